@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+project(berth VERSION 0.1.0 LANGUAGES CXX)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/modules.cmake)
+
+# One target a folder, each naming what it may use.
+berth_module(base PRIVATE fmt::fmt)
+berth_module(api USES base PRIVATE simdjson::simdjson yaml-cpp nlohmann_json::nlohmann_json)
+berth_module(cel USES base PRIVATE PkgConfig::re2)
+berth_module(workload USES api)
+berth_module(devices USES api cel)
+berth_module(core/constraints USES api)
+berth_module(core/quota USES workload)
+berth_module(core/ledger USES workload devices core/quota core/constraints)
+berth_module(core/placement USES core/ledger)
+berth_module(core/eviction USES core/placement)
+berth_module(core/engine USES core/eviction)
+berth_module(kube USES api PRIVATE CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json)
+berth_module(scheduler USES core/engine kube PRIVATE nlohmann_json::nlohmann_json)
+berth_module(sandbox USES kube PRIVATE OpenSSL::Crypto nlohmann_json::nlohmann_json)
+berth_module(cli USES scheduler sandbox PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)

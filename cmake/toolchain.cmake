@@ -1,0 +1,22 @@
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+
+# No NDEBUG: invariants are checked in every build. -g1 is enough for profiles and backtraces.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1")
+
+# Designated initializers leave fields out on purpose. g++ 12 reports -Wrestrict falsely in std::string.
+add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-shadow -Wshadow=local)
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+find_program(MOLD mold)
+if(MOLD)
+  add_link_options(-fuse-ld=mold)
+endif()

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <variant>
+
+#include "api/cluster.h"
+#include "api/dra.h"
+#include "api/json.h"
+#include "api/pod.h"
+#include "api/scheduling.h"
+#include "api/storage.h"
+#include "base/result.h"
+
+namespace berth::api {
+
+// Any object that scheduling depends on, with only the fields that it reads.
+using Object =
+    std::variant<Node, Pod, Namespace, PriorityClass, RuntimeClass, DisruptionBudget, Workload, Queue, PodGroup,
+                 CoschedulingGroup, DeviceClass, ResourceSlice, ResourceClaim, ResourceClaimTemplate, DeviceTaintRule,
+                 PersistentVolume, PersistentVolumeClaim, StorageClass, CsiNode, CsiDriver, CsiStorageCapacity,
+                 VolumeAttachment>;
+
+struct Type {
+  std::string_view api_version;
+  std::string_view kind;
+};
+
+const Meta& MetaOf(const Object& object);
+Meta& MetaOf(Object& object);
+
+// An object of that type with no field set, or nothing if berth does not read the type.
+std::optional<Object> Blank(Type type);
+
+// Reads `json` as an object of that type, which Blank must know, and applies the API server's defaults. The type is
+// given apart because the items of a list do not carry it. Throws FieldError.
+Object DecodeOrThrow(Type type, Json json);
+
+// As above. The error names the object, the field and the cause.
+Result<Object> Decode(Type type, Json json);
+
+}  // namespace berth::api

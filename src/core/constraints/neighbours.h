@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "api/cluster.h"
+#include "api/pod.h"
+#include "base/id.h"
+
+namespace berth::core {
+
+// The constraints between pods: host ports, affinity, anti-affinity and topology spread. Counts are kept up to date
+// for each distinct term, so that checking a pod does not walk the cluster's pods.
+class Neighbours {
+ public:
+  // The verdicts for one pod. Valid until the next call that changes its Neighbours.
+  class Check {
+   public:
+    Check();
+    Check(Check&&) noexcept;
+    Check& operator=(Check&&) noexcept;
+    ~Check();
+
+    // False if Refusal is empty for every node.
+    [[nodiscard]] bool constrains() const;
+    // Why the node will not do, as static text that reads on from "3 nodes: ". Empty if it will.
+    [[nodiscard]] std::string_view Refusal(NodeId node) const;
+    // False if Preference is equal for every node.
+    [[nodiscard]] bool prefers() const;
+    // Higher is better. A preferred term of weight w that the node meets is worth about w.
+    [[nodiscard]] int64_t Preference(NodeId node) const;
+
+   private:
+    friend class Neighbours;
+    struct State;
+    std::unique_ptr<State> state_;
+  };
+
+  Neighbours();
+  Neighbours(const Neighbours&) = delete;
+  Neighbours& operator=(const Neighbours&) = delete;
+  ~Neighbours();
+
+  // A node may change while pods are on it, and is removed only once none is.
+  void PutNode(NodeId id, std::shared_ptr<const api::Node> node);
+  void RemoveNode(NodeId id);
+  void Put(const api::Namespace& ns);
+  void RemoveNamespace(std::string_view name);
+
+  // Exact inverses. `pod` must stay where it is, unchanged, from one to the other.
+  void Add(const api::Pod& pod, NodeId node);
+  void Remove(const api::Pod& pod, NodeId node);
+
+  // `pod` must not be added at the time. Allocates nothing for a pod that no rule concerns.
+  [[nodiscard]] Check Prepare(const api::Pod& pod);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace berth::core

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/object.h"
+#include "base/time.h"
+#include "core/engine/effects.h"
+#include "core/engine/policy.h"
+
+namespace berth::core {
+
+// Chooses which waiting gangs start, and which running pods make room for them. It has no I/O, clock or threads, and
+// equal sequences of calls give equal results. Objects may arrive in any order. Not thread-safe.
+class Engine {
+ public:
+  explicit Engine(Policy policy = {});
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  void SetPolicy(Policy policy);
+
+  // Adds or updates an object; one with a known name and a new uid replaces the old. A pod that the engine has placed
+  // stays placed, and a claim allocated, while updates still show it without a node or an allocation.
+  void Put(api::Object object);
+  // Reads only the object's type and key (and the kind of a Workload).
+  void Erase(const api::Object& object);
+
+  // Takes back a Binding that certainly did not happen: the pod waits again, shows `cause`, and is retried after a
+  // pause that grows with each failure. Its fresh allocations are forgotten, unless Put has shown them as written.
+  // Needed for a pod that was deleted meanwhile too.
+  void BindingFailed(const Binding& binding, std::string cause, Instant now);
+  // Takes back an Eviction. If it was `refused`, the pod is left out of plans for a while.
+  void EvictionFailed(const api::Ref& pod, bool refused, Instant now);
+
+  // Tries every gang that the calls since the last one, or the passing of time, could have helped.
+  [[nodiscard]] Effects Decide(Instant now);
+  // May be called as rarely as the caller likes, after Decide; changes are merged until then.
+  [[nodiscard]] Report TakeReport();
+
+  // The object as it was last put, or null. Valid until the next call that changes the engine.
+  [[nodiscard]] const api::Pod* FindPod(std::string_view key) const;
+  [[nodiscard]] const api::ResourceClaim* FindClaim(std::string_view key) const;
+  [[nodiscard]] const api::PersistentVolumeClaim* FindVolumeClaim(std::string_view key) const;
+  [[nodiscard]] const api::PersistentVolume* FindVolume(std::string_view name) const;
+
+  // Recomputes every sum from its parts, and returns what differs. For tests.
+  [[nodiscard]] std::vector<std::string> Audit() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace berth::core

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/time.h"
+
+namespace berth::core {
+
+// The operator's choices. docs/configuration.md describes each.
+struct Policy {
+  enum class Reclaim : uint8_t { kOnDemand, kStrict, kOff };
+  enum class Eviction : uint8_t { kOn, kReportOnly, kPaused };
+  // kProportion ignores spec.deserved, and shares everything by weight.
+  enum class QuotaModel : uint8_t { kCapacity, kProportion };
+  enum class AcceleratorNodes : uint8_t { kLast, kExclusive, kOpen };
+
+  std::vector<std::string> scheduler_names = {"berth", "volcano"};
+  Reclaim reclaim = Reclaim::kOnDemand;
+  bool preemption = true;
+  Eviction eviction = Eviction::kOn;
+  std::optional<int64_t> max_evicted_devices_per_minute;
+  QuotaModel quota_model = QuotaModel::kCapacity;
+  AcceleratorNodes accelerator_nodes = AcceleratorNodes::kLast;
+  // How long a gang may stay below its minimum before the rest of it is evicted.
+  Duration broken_gang_timeout = std::chrono::minutes(5);
+  // How long a gang waits before it reserves room against its equals.
+  Duration reserve_after = std::chrono::minutes(10);
+  // How long a device may take to meet its binding conditions, or a volume to be bound.
+  Duration binding_timeout = std::chrono::minutes(10);
+  // Steps of search for one pod's devices on one node, and for the arrangement of one gang.
+  int64_t search_budget = 100'000;
+
+  bool operator==(const Policy&) const = default;
+};
+
+}  // namespace berth::core
