@@ -21,3 +21,10 @@ berth_module(kube USES api PRIVATE CURL::libcurl OpenSSL::Crypto nlohmann_json::
 berth_module(scheduler USES core/engine kube PRIVATE nlohmann_json::nlohmann_json)
 berth_module(sandbox USES kube PRIVATE OpenSSL::Crypto nlohmann_json::nlohmann_json)
 berth_module(cli USES scheduler sandbox PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+file(GLOB main CONFIGURE_DEPENDS src/cli/main.cc)
+if(main)
+  add_executable(berth ${main})
+  target_link_libraries(berth PRIVATE berth_cli CLI11::CLI11 fmt::fmt)
+  target_precompile_headers(berth REUSE_FROM precompiled)
+endif()

@@ -1,3 +1,5 @@
+include(cmake/precompiled.cmake)
+
 # berth_module(FOLDER [USES folder...] [PRIVATE library...])
 #
 # Makes the library berth_FOLDER from src/FOLDER/*.cc, and the test program FOLDER_test from the *_test.cc files
@@ -17,6 +19,7 @@ function(berth_module folder)
     add_library(berth_${name} STATIC ${sources})
     target_include_directories(berth_${name} PUBLIC src)
     target_link_libraries(berth_${name} PUBLIC ${ARG_USES} PRIVATE fmt::fmt ${ARG_PRIVATE})
+    target_precompile_headers(berth_${name} REUSE_FROM precompiled)
   else()
     add_library(berth_${name} INTERFACE)
     target_include_directories(berth_${name} INTERFACE src)
@@ -25,8 +28,8 @@ function(berth_module folder)
 
   if(BUILD_TESTING AND tests)
     add_executable(${name}_test ${tests})
-    # Tests are mostly macros, which take far longer to optimise than to run.
-    target_compile_options(${name}_test PRIVATE -O0)
+    target_compile_options(${name}_test PRIVATE ${berth_test_options})
+    target_precompile_headers(${name}_test REUSE_FROM precompiled_for_tests)
     target_compile_definitions(${name}_test PRIVATE BERTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
     target_link_libraries(${name}_test PRIVATE berth_${name} fmt::fmt ${ARG_PRIVATE} GTest::gmock GTest::gtest_main)
     set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test)

@@ -12,9 +12,17 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-shadow -Wshadow=local)
 endif()
 
+# Some libraries add -pthread, and a precompiled header serves only files that agree with it on that.
+add_compile_options(-pthread)
+
+# Tests are mostly macros, which take far longer to optimise than to run.
+set(berth_test_options -O0)
+
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # The sloppiness lets ccache work with precompiled headers; depend mode saves a preprocessor run on each miss.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros
+                                  CCACHE_DEPEND=1 CCACHE_INODECACHE=1 ${CCACHE})
 endif()
 find_program(MOLD mold)
 if(MOLD)
