@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "kube/transport.h"
+
+namespace berth::kube {
+
+// Gets a failure only where the server did not say; what is not served is an empty list.
+using OnNames = std::function<void(Result<std::vector<std::string>>)>;
+
+// The served versions of a named group, such as "resource.k8s.io/v1", the server's favourite first.
+Handle DiscoverVersions(Transport& transport, const std::string& group, OnNames on_versions);
+
+// The plurals served under one API version, with subresources as in "pods/binding".
+Handle DiscoverResources(Transport& transport, const std::string& api_version, OnNames on_resources);
+
+}  // namespace berth::kube
