@@ -1,0 +1,172 @@
+#include "scheduler/config.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+#include "api/json.h"
+#include "api/yaml.h"
+
+namespace berth::scheduler {
+namespace {
+
+using core::Policy;
+
+constexpr std::streamsize kMaxConfigBytes = 1 << 16;
+// Keeps deadlines far from overflow.
+constexpr Duration kLongestSetting = std::chrono::days(3650);
+
+// Each in the order of its enumerators.
+constexpr std::array<std::string_view, 3> kReclaimWords = {"onDemand", "strict", "off"};
+constexpr std::array<std::string_view, 3> kEvictionWords = {"enabled", "reportOnly", "paused"};
+constexpr std::array<std::string_view, 2> kQuotaModelWords = {"capacity", "proportion"};
+constexpr std::array<std::string_view, 3> kAcceleratorWords = {"last", "exclusive", "open"};
+
+template <typename Enum, size_t N>
+Enum ReadChoice(api::Json value, const std::array<std::string_view, N>& words) {
+  const std::string text = value.is_string() ? value.String() : value.Dump();
+  // YAML 1.1 reads a bare `off` as a boolean.
+  const auto found = std::ranges::find(words, !value.is_string() && text == "false" ? "off" : text);
+  if (found == words.end()) value.Reject(fmt::format("{} is not one of {}", value.Dump(), fmt::join(words, ", ")));
+  return static_cast<Enum>(found - words.begin());
+}
+
+int64_t ReadAtLeast(api::Json value, int64_t least) {
+  if (value.Int() < least) value.Reject(fmt::format("must be at least {}", least));
+  return value.Int();
+}
+
+Duration ReadSpan(api::Json value) {
+  if (value.Dump() == "0") return Duration::zero();
+  if (!value.is_string()) value.Reject("must be a duration with a unit, such as 90s or 5m");
+  const Result<Duration> span = ParseDuration(value.View());
+  if (!span) value.Reject(span.error().message);
+  if (*span > kLongestSetting) value.Reject("must be at most ten years");
+  return *span;
+}
+
+Duration ReadPositiveSpan(api::Json value) {
+  const Duration span = ReadSpan(value);
+  if (span == Duration::zero()) value.Reject("must be above zero");
+  return span;
+}
+
+std::vector<std::string> ReadSchedulerNames(api::Json value) {
+  std::vector<std::string> names = value.Strings();
+  if (names.empty()) value.Reject("must name at least one scheduler");
+  if (std::ranges::any_of(names, &std::string::empty)) value.Reject("must not have an empty name");
+  return names;
+}
+
+struct ConfigKey {
+  std::string_view name;
+  void (*read)(api::Json value, Config& config);
+};
+
+constexpr auto kConfigKeys = std::to_array<ConfigKey>({
+    {"schedulerNames", [](api::Json v, Config& c) { c.scheduler_names = ReadSchedulerNames(v); }},
+    {"reclaim", [](api::Json v, Config& c) { c.reclaim = ReadChoice<Policy::Reclaim>(v, kReclaimWords); }},
+    {"preemption", [](api::Json v, Config& c) { c.preemption = v.Bool(); }},
+    {"eviction", [](api::Json v, Config& c) { c.eviction = ReadChoice<Policy::Eviction>(v, kEvictionWords); }},
+    {"maxEvictedDevicesPerMinute",
+     [](api::Json v, Config& c) { c.max_evicted_devices_per_minute = ReadAtLeast(v, 0); }},
+    {"quotaModel", [](api::Json v, Config& c) { c.quota_model = ReadChoice<Policy::QuotaModel>(v, kQuotaModelWords); }},
+    {"acceleratorNodes",
+     [](api::Json v, Config& c) { c.accelerator_nodes = ReadChoice<Policy::AcceleratorNodes>(v, kAcceleratorWords); }},
+    {"brokenGangTimeout", [](api::Json v, Config& c) { c.broken_gang_timeout = ReadSpan(v); }},
+    {"reserveAfter", [](api::Json v, Config& c) { c.reserve_after = ReadSpan(v); }},
+    {"bindingTimeout", [](api::Json v, Config& c) { c.binding_timeout = ReadPositiveSpan(v); }},
+    {"searchBudget", [](api::Json v, Config& c) { c.search_budget = ReadAtLeast(v, 1); }},
+});
+
+std::string KnownConfigKeys() {
+  std::vector<std::string_view> names(kConfigKeys.size());
+  std::ranges::transform(kConfigKeys, names.begin(), &ConfigKey::name);
+  return fmt::to_string(fmt::join(names, ", "));
+}
+
+Config ReadConfigKeys(api::Json root) {
+  if (!root.is_object()) root.Reject("the configuration must be a map of keys to values");
+  Config config;
+  root.ForEachField([&](std::string_view name, api::Json value) {
+    const auto* key = std::ranges::find(kConfigKeys, name, &ConfigKey::name);
+    if (key == kConfigKeys.end()) value.Reject("unknown key; the keys are " + KnownConfigKeys());
+    if (value) key->read(value, config);
+  });
+  return config;
+}
+
+}  // namespace
+
+Policy Config::Over(Policy defaults) const {
+  const auto set = [](auto& field, const auto& given) {
+    if (given) field = *given;
+  };
+  set(defaults.scheduler_names, scheduler_names);
+  set(defaults.reclaim, reclaim);
+  set(defaults.preemption, preemption);
+  set(defaults.eviction, eviction);
+  set(defaults.max_evicted_devices_per_minute, max_evicted_devices_per_minute);
+  set(defaults.quota_model, quota_model);
+  set(defaults.accelerator_nodes, accelerator_nodes);
+  set(defaults.broken_gang_timeout, broken_gang_timeout);
+  set(defaults.reserve_after, reserve_after);
+  set(defaults.binding_timeout, binding_timeout);
+  set(defaults.search_budget, search_budget);
+  return defaults;
+}
+
+Result<Config> ParseConfig(std::string_view text, std::string_view file) {
+  const Result<api::Documents> parsed = api::ParseDocuments(text, file);
+  if (!parsed) return std::unexpected(parsed.error());
+  // A key given twice could silently undo a pause.
+  if (!parsed->warnings.empty()) return Fail(parsed->warnings.front());
+  if (parsed->documents.empty()) return Config{};
+  if (parsed->documents.size() > 1) {
+    return Fail(fmt::format("{}:{}: the configuration must be one document", file, parsed->documents[1].LineOf("")));
+  }
+  const api::Document& document = parsed->documents.front();
+  api::JsonParser parser;
+  const Result<api::Json> root = parser.Parse(document.json);
+  if (!root) return Fail(fmt::format("{}:{}: {}", file, document.LineOf(""), root.error().message));
+  try {
+    return ReadConfigKeys(*root);
+  } catch (const api::FieldError& error) {
+    return Fail(fmt::format("{}:{}: {}", file, document.LineOf(error.path()), error.what()));
+  }
+}
+
+Result<std::string> ReadConfigText(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kMaxConfigBytes, '\0');
+  if (file) file.read(text.data(), kMaxConfigBytes);
+  if (file) return Fail(fmt::format("{}: too large for a configuration file", path));
+  if (!file.eof()) return Fail(fmt::format("{}: {}", path, std::strerror(errno)));
+  return text.substr(0, static_cast<size_t>(file.gcount()));
+}
+
+Result<Policy> LoadPolicy(const std::string& path) {
+  const Result<std::string> text = ReadConfigText(path);
+  if (!text) return std::unexpected(text.error());
+  const Result<Config> config = ParseConfig(*text, path);
+  if (!config) return std::unexpected(config.error());
+  return config->Over({});
+}
+
+std::string Describe(const Policy& policy) {
+  const std::optional<int64_t>& cap = policy.max_evicted_devices_per_minute;
+  return fmt::format(
+      "schedulerNames=[{}] reclaim={} preemption={} eviction={} maxEvictedDevicesPerMinute={} quotaModel={} "
+      "acceleratorNodes={} brokenGangTimeout={} reserveAfter={} bindingTimeout={} searchBudget={}",
+      fmt::join(policy.scheduler_names, ","), kReclaimWords.at(std::to_underlying(policy.reclaim)), policy.preemption,
+      kEvictionWords.at(std::to_underlying(policy.eviction)), cap ? std::to_string(*cap) : "none",
+      kQuotaModelWords.at(std::to_underlying(policy.quota_model)),
+      kAcceleratorWords.at(std::to_underlying(policy.accelerator_nodes)), FormatDuration(policy.broken_gang_timeout),
+      FormatDuration(policy.reserve_after), FormatDuration(policy.binding_timeout), policy.search_budget);
+}
+
+}  // namespace berth::scheduler

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "core/engine/policy.h"
+
+namespace berth::scheduler {
+
+// The keys that a configuration file sets; docs/configuration.md describes each. The rest keep their defaults.
+struct Config {
+  std::optional<std::vector<std::string>> scheduler_names;
+  std::optional<core::Policy::Reclaim> reclaim;
+  std::optional<bool> preemption;
+  std::optional<core::Policy::Eviction> eviction;
+  std::optional<int64_t> max_evicted_devices_per_minute;
+  std::optional<core::Policy::QuotaModel> quota_model;
+  std::optional<core::Policy::AcceleratorNodes> accelerator_nodes;
+  std::optional<Duration> broken_gang_timeout;
+  std::optional<Duration> reserve_after;
+  std::optional<Duration> binding_timeout;
+  std::optional<int64_t> search_budget;
+
+  // `defaults` with these keys set.
+  [[nodiscard]] core::Policy Over(core::Policy defaults) const;
+
+  bool operator==(const Config&) const = default;
+};
+
+// Reads YAML or JSON. An unknown key or a bad value is an error, as "file:line: key: cause".
+Result<Config> ParseConfig(std::string_view text, std::string_view file);
+
+// The text of the configuration file at `path`.
+Result<std::string> ReadConfigText(const std::string& path);
+
+// The default policy with the keys of the file at `path`.
+Result<core::Policy> LoadPolicy(const std::string& path);
+
+// On one line, in the words of the file.
+std::string Describe(const core::Policy& policy);
+
+}  // namespace berth::scheduler
