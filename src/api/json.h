@@ -23,11 +23,13 @@ class FieldError : public std::runtime_error {
  public:
   FieldError(std::string path, const std::string& cause);
 
-  // From the document's root, such as "items[2].spec.minMember".
+  // From the document's root, such as "items[2].spec.minMember". what() is the path, a colon and the cause.
   [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] const std::string& cause() const { return cause_; }
 
  private:
   std::string path_;
+  std::string cause_;
 };
 
 // A cheap read-only view of one JSON value, valid until its parser parses again. A missing field and null are both
@@ -41,6 +43,7 @@ class Json {
   [[nodiscard]] bool is_array() const;
   [[nodiscard]] bool is_string() const;
 
+  // If the field is missing, the result refers to `key`, for the sake of Reject.
   Json operator[](std::string_view key) const;
   [[nodiscard]] std::vector<Json> Items() const;
   void ForEachField(const std::function<void(std::string_view key, Json value)>& visit) const;
@@ -56,11 +59,17 @@ class Json {
   // This value as compact JSON text.
   [[nodiscard]] std::string Dump() const;
 
+  // Its place in the document, as in a FieldError. Slow.
+  [[nodiscard]] std::string Path() const;
   // Throws FieldError for this value, or for the place where it is missing.
   [[noreturn]] void Reject(const std::string& cause) const;
+  // Notes a mistake that the reader can work around. It has no effect outside JsonParser::Review.
+  void Doubt(const std::string& cause) const;
 
  private:
   friend class JsonParser;
+  struct Cursor;
+
   std::array<uintptr_t, 5> state_{};
 };
 
@@ -74,7 +83,12 @@ class JsonParser {
 
   Result<Json> Parse(std::string_view text);
 
+  // Calls `read`, which reads values of the current document. Returns what it doubted, and the keys that it never
+  // asked for although they are spelt much like one that it asked for in vain.
+  std::vector<FieldError> Review(const std::function<void()>& read);
+
  private:
+  friend class Json;
   struct State;
   std::unique_ptr<State> state_;
 };

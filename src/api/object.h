@@ -15,11 +15,10 @@
 namespace berth::api {
 
 // Any object that scheduling depends on, with only the fields that it reads.
-using Object =
-    std::variant<Node, Pod, Namespace, PriorityClass, RuntimeClass, DisruptionBudget, Workload, Queue, PodGroup,
-                 CoschedulingGroup, DeviceClass, ResourceSlice, ResourceClaim, ResourceClaimTemplate, DeviceTaintRule,
-                 PersistentVolume, PersistentVolumeClaim, StorageClass, CsiNode, CsiDriver, CsiStorageCapacity,
-                 VolumeAttachment>;
+using Object = std::variant<Node, Pod, Namespace, PriorityClass, RuntimeClass, DisruptionBudget, Workload, Queue,
+                            PodGroup, CoschedulingGroup, DeviceClass, ResourceSlice, ResourceClaim,
+                            ResourceClaimTemplate, DeviceTaintRule, PersistentVolume, PersistentVolumeClaim,
+                            StorageClass, CsiNode, CsiDriver, CsiStorageCapacity, VolumeAttachment>;
 
 struct Type {
   std::string_view api_version;

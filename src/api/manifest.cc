@@ -1,0 +1,198 @@
+#include "api/manifest.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "api/decode.h"
+#include "api/spelling.h"
+#include "api/yaml.h"
+
+namespace berth::api {
+namespace {
+
+std::string_view GroupOf(std::string_view api_version) {
+  const size_t slash = api_version.find('/');
+  return slash == std::string_view::npos ? "" : api_version.substr(0, slash);
+}
+
+// Throws if a type that berth does not read is a mistake for one that it does. Other projects reuse names such as Job
+// and Queue in groups of their own.
+void RejectMistakenType(Type type, Json json) {
+  const std::string_view group = GroupOf(type.api_version);
+  std::vector<std::string_view> versions;
+  bool mistaken = false;
+  for (const Type& known : KnownTypes()) {
+    if (known.api_version == type.api_version && IsMisspelling(type.kind, known.kind)) {
+      json["kind"].Reject(fmt::format("unknown kind; did you mean \"{}\"?", known.kind));
+    }
+    if (known.kind != type.kind) continue;
+    versions.push_back(known.api_version);
+    const std::string_view known_group = GroupOf(known.api_version);
+    mistaken = mistaken || group == known_group || !group.contains('.') || IsMisspelling(group, known_group);
+  }
+  if (mistaken) {
+    json["apiVersion"].Reject(
+        fmt::format("berth reads this kind as {}, not {}", fmt::join(versions, " or "), type.api_version));
+  }
+}
+
+// Why a plan may be wrong for want of this object, or nothing.
+std::string_view CaveatOf(Type type, Json json) {
+  static constexpr std::string_view kPodMakers[] = {
+      "CronJob",    "DaemonSet",  "Deployment", "Job",        "JobSet",     "LeaderWorkerSet",       "MPIJob",
+      "PyTorchJob", "RayCluster", "RayJob",     "RayService", "ReplicaSet", "ReplicationController", "StatefulSet",
+      "TFJob",      "TrainJob"};
+  // In a cluster, it has already had its effect on the pods.
+  if (json["metadata"]["resourceVersion"]) return {};
+  if (std::ranges::find(kPodMakers, type.kind) != std::end(kPodMakers)) {
+    return "its pods are not planned, because only its controller can make them; give them as Pod objects";
+  }
+  if (type.kind == "LimitRange" || type.kind == "ResourceQuota") return "it is not applied to the pods";
+  if (type.kind == "Queue" || type.kind == "PodGroup") return Blank(type) ? "" : "berth does not read its API group";
+  return {};
+}
+
+class ManifestReader {
+ public:
+  explicit ManifestReader(std::string_view default_namespace) : default_namespace_(default_namespace) {}
+
+  Result<> Read(const Result<Documents>& documents, std::string_view file) {
+    if (!documents) return std::unexpected(documents.error());
+    file_ = file;
+    manifests_.warnings.insert(manifests_.warnings.end(), documents->warnings.begin(), documents->warnings.end());
+    for (const Document& document : documents->documents) {
+      document_ = &document;
+      const Result<Json> json = parser_.Parse(document.json);
+      if (!json) return Fail(fmt::format("{}:{}: {}", file_, document.LineOf(""), json.error().message));
+      if (Result<> read = ReadValue(*json, {}); !read) return read;
+    }
+    return {};
+  }
+
+  Manifests Take() { return std::move(manifests_); }
+
+ private:
+  // An object or a list of them. `type` is what the enclosing list implies.
+  Result<> ReadValue(Json json, Type type) {
+    try {
+      if (!json.is_object()) json.Reject("expected a Kubernetes object, which is a mapping with apiVersion and kind");
+      if (json["kind"] || json["apiVersion"]) {
+        type = {};
+        type.kind = json["kind"].View();
+        type.api_version = json["apiVersion"].View();
+      }
+      if (json["items"] || type.kind == "List") return ReadList(json, type);
+      if (type.kind.empty()) json["kind"].Reject("is required");
+      if (type.api_version.empty()) json["apiVersion"].Reject("is required");
+      if (Blank(type)) {
+        ReadObject(json, type);
+      } else {
+        RejectMistakenType(type, json);
+      }
+      if (const std::string_view caveat = CaveatOf(type, json); !caveat.empty()) {
+        manifests_.warnings.push_back(Locate(type, json, FieldError(json.Path(), std::string(caveat))));
+      }
+      return {};
+    } catch (const FieldError& error) {
+      return Fail(Locate(type, json, error));
+    }
+  }
+
+  Result<> ReadList(Json json, Type type) {
+    if (type.kind.ends_with("List")) type.kind.remove_suffix(std::string_view("List").size());
+    for (const Json& item : json["items"].Items()) {
+      if (Result<> read = ReadValue(item, type); !read) return read;
+    }
+    return {};
+  }
+
+  void ReadObject(Json json, Type type) {
+    const std::vector<FieldError> doubts = parser_.Review([&] {
+      Meta meta = DecodeMeta(json["metadata"], IsNamespaced(type) ? default_namespace_ : "");
+      // A number stands in for the random suffix that an API server would add.
+      if (const std::string_view prefix = json["metadata"]["generateName"].View();
+          meta.name.empty() && !prefix.empty()) {
+        meta.name = fmt::format("{}{}", prefix, ++generated_names_[KeyOf(meta.ns, prefix)]);
+      }
+      const Object& object = manifests_.objects.emplace_back(DecodeWithMeta(type, json, std::move(meta)));
+      if (const Pod* pod = std::get_if<Pod>(&object)) ReadEphemeralClaims(json["spec"]["volumes"], *pod);
+    });
+    const Meta& meta = MetaOf(manifests_.objects.back());
+    for (const FieldError& doubt : doubts) {
+      if (meta.resource_version.empty()) throw FieldError(doubt);
+      manifests_.warnings.push_back(Locate(type, json, doubt));
+    }
+    if (meta.name.empty()) json["metadata"]["name"].Reject("is required");
+    if (meta.name.contains('/')) json["metadata"]["name"].Reject("must not contain a slash");
+    if (meta.ns.contains('/')) json["metadata"]["namespace"].Reject("must not contain a slash");
+  }
+
+  void ReadEphemeralClaims(Json volumes, const Pod& pod) {
+    for (const Json& volume : volumes.Items()) {
+      const Json claim = volume["ephemeral"]["volumeClaimTemplate"];
+      if (!claim) continue;
+      Meta meta = DecodeMeta(claim["metadata"], pod.meta.ns);
+      meta.name = pod.meta.name + "-" + volume["name"].String();
+      meta.controller = {.kind = "Pod", .name = pod.meta.name};
+      manifests_.ephemeral_claims.push_back(DecodePersistentVolumeClaim(claim, std::move(meta)));
+    }
+  }
+
+  [[nodiscard]] std::string Locate(Type type, Json object, const FieldError& error) const {
+    return fmt::format("{}:{}: {}", file_, document_->LineOf(error.path()), DescribeError(type.kind, object, error));
+  }
+
+  std::string_view default_namespace_;
+  JsonParser parser_;
+  StringMap<int> generated_names_;
+  Manifests manifests_;
+  // What is being read.
+  std::string file_;
+  const Document* document_ = nullptr;
+};
+
+// The path itself, unless it is a folder.
+Result<std::vector<std::string>> FilesAt(const std::string& path) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  if (path == "-" || !fs::is_directory(path, error)) return std::vector{path};
+  std::vector<std::string> files;
+  for (fs::directory_iterator entry(path, error); !error && entry != fs::directory_iterator(); entry.increment(error)) {
+    const fs::path extension = entry->path().extension();
+    std::error_code unreadable;  // Reported when the file is read.
+    if ((extension == ".json" || extension == ".yaml" || extension == ".yml") && !entry->is_directory(unreadable)) {
+      files.push_back(entry->path().string());
+    }
+  }
+  if (error) return Fail(path + ": " + error.message());
+  if (files.empty()) return Fail(path + ": the folder has no .json, .yaml or .yml file");
+  std::ranges::sort(files);
+  return files;
+}
+
+}  // namespace
+
+Result<Manifests> ReadManifests(const std::vector<std::string>& paths, std::string_view default_namespace) {
+  ManifestReader reader(default_namespace);
+  for (const std::string& path : paths) {
+    const Result<std::vector<std::string>> files = FilesAt(path);
+    if (!files) return std::unexpected(files.error());
+    for (const std::string& file : *files) {
+      if (const Result<> read = reader.Read(ReadDocuments(file), DisplayName(file)); !read) {
+        return std::unexpected(read.error());
+      }
+    }
+  }
+  return reader.Take();
+}
+
+Result<Manifests> ParseManifests(std::string_view text, std::string_view file, std::string_view default_namespace) {
+  ManifestReader reader(default_namespace);
+  if (const Result<> read = reader.Read(ParseDocuments(text, file), file); !read) return std::unexpected(read.error());
+  return reader.Take();
+}
+
+}  // namespace berth::api

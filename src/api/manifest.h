@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/object.h"
+#include "base/result.h"
+
+namespace berth::api {
+
+struct Manifests {
+  // In the order read, with lists flattened.
+  std::vector<Object> objects;
+  // The claims that pods' ephemeral volumes describe. Each names its pod as controller, without a uid.
+  std::vector<PersistentVolumeClaim> ephemeral_claims;
+  // Each "file:line: text".
+  std::vector<std::string> warnings;
+};
+
+// Reads files, folders (their .json, .yaml and .yml files, by name) and "-" for standard input, as kubectl does.
+// Objects without a namespace get `default_namespace`. Kinds that berth does not read are passed over.
+//
+// The first bad object is an error of the form "file:line: Kind name: field: cause". That includes misspelt fields and
+// values that an API server would refuse, which are only warnings in an object that has a resourceVersion.
+Result<Manifests> ReadManifests(const std::vector<std::string>& paths, std::string_view default_namespace = "default");
+
+// The same for `text`, which messages call `file`.
+Result<Manifests> ParseManifests(std::string_view text, std::string_view file = "text",
+                                 std::string_view default_namespace = "default");
+
+}  // namespace berth::api
