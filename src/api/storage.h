@@ -95,6 +95,7 @@ struct CsiStorageCapacity {
   std::string storage_class;
   // Over the labels of nodes. An absent selector matches none.
   std::optional<LabelSelector> nodes;
+  std::optional<Quantity> capacity;
   // maximumVolumeSize, else capacity.
   std::optional<Quantity> largest_volume;
 };

@@ -15,6 +15,11 @@ std::string NodeRefusal(const api::NodeRules& rules, const api::Node& node);
 // The same for a queue's node groups.
 std::string NodeRefusal(const api::NodeGroupRules& rules, const api::Node& node);
 
+// Two parts of NodeRefusal. Whether the node meets both the selector and the required affinity.
+bool Selects(const api::NodeRules& rules, const api::Node& node);
+// The node's first NoSchedule or NoExecute taint that is not tolerated, or null.
+const api::Taint* BarringTaint(const api::NodeRules& rules, const api::Node& node);
+
 // Higher is better: the weights of the preferred terms met, less a penalty for each PreferNoSchedule taint that is not
 // tolerated.
 int64_t NodePreference(const api::NodeRules& rules, const api::Node& node);

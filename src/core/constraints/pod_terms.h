@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "api/meta.h"
+#include "api/pod.h"
+#include "base/string_map.h"
+
+namespace berth::core {
+
+// The labels of each namespace, by its name.
+using NamespaceLabels = StringTable<api::Labels>;
+
+// Whether the term is about this pod. A namespace that is not listed has only the label that holds its name.
+bool Selects(const api::PodAffinityTerm& term, const api::Pod& pod, const NamespaceLabels& namespaces);
+
+// What every pod that the term selects meets, in the form that a LabelIndex takes.
+std::vector<api::Requirement> RequirementsOf(const api::PodAffinityTerm& term);
+
+}  // namespace berth::core
