@@ -54,7 +54,7 @@ def pod(
         "containers": [{"name": "main", "image": "example.com/trainer", "resources": resources}],
     }
     if claim or template:
-        source = {"resourceClaimName": claim} if claim else {"resourceClaimTemplateName": template}
+        source: Json = {"resourceClaimName": claim} if claim else {"resourceClaimTemplateName": template}
         defaults["resourceClaims"] = [{"name": "gpu", **source}]
         resources["claims"] = [{"name": "gpu"}]
     annotations = {key: value for key, value in ((GROUP_ANNOTATION, group), (QUEUE_ANNOTATION, queue)) if value}

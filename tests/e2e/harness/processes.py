@@ -13,9 +13,10 @@ CRDS = ROOT / "deploy/helm/berth/crds"
 
 
 def program(name: str) -> str:
-    """The path of etcd or a Kubernetes program, from KUBEBUILDER_ASSETS or PATH."""
-    assets = os.environ.get("KUBEBUILDER_ASSETS")
-    found = (assets and shutil.which(name, path=assets)) or shutil.which(name)
+    """The path of etcd or a Kubernetes program, from KUBEBUILDER_ASSETS, PATH or where ./dev installs them."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folders = [os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH"), str(cache / "berth/kubernetes-1.34.3/bin")]
+    found = shutil.which(name, path=os.pathsep.join(filter(None, folders)))
     if not found:
         raise FileNotFoundError(f"{name} is in neither KUBEBUILDER_ASSETS nor PATH; ./dev test installs it")
     return found
