@@ -71,13 +71,16 @@ NodeGroupRules DecodeNodeGroupRules(Json affinity) {
 
 QueueSpec DecodeQueueSpec(Json json) {
   const Json dra = json["dra"];
+  // Volcano's guide leaves out the `resource` level, and berth's CRD admits that.
+  const bool nested = static_cast<bool>(json["guarantee"]["resource"]);
   QuotaReader quotas;
   QueueSpec spec{
       .parent = json["parent"].String(),
       .capability = quotas.Read(json["capability"], "spec.capability", dra["capability"], "spec.dra.capability"),
       .deserved = quotas.Read(json["deserved"], "spec.deserved", dra["deserved"], "spec.dra.deserved"),
       .guarantee =
-          quotas.Read(json["guarantee"]["resource"], "spec.guarantee.resource", dra["guarantee"], "spec.dra.guarantee"),
+          quotas.Read(nested ? json["guarantee"]["resource"] : json["guarantee"],
+                      nested ? "spec.guarantee.resource" : "spec.guarantee", dra["guarantee"], "spec.dra.guarantee"),
       .weight = DecodeInt32(json["weight"]),
       .priority = DecodeInt32(json["priority"]),
       .reclaimable = json["reclaimable"].Bool(true),
@@ -86,8 +89,9 @@ QueueSpec DecodeQueueSpec(Json json) {
   };
   if (spec.weight < 0) quotas.Note(json["weight"], "spec.weight", "must not be negative");
   spec.weight = std::max(spec.weight, 1);
-  json["guarantee"].ForEachField([](std::string_view key, Json value) {
-    if (key != "resource") value.Doubt("unknown field; amounts belong under spec.guarantee.resource");
+  json["guarantee"].ForEachField([&](std::string_view key, Json value) {
+    if (nested && key != "resource")
+      quotas.Note(value, "spec.guarantee", "amounts belong under spec.guarantee.resource");
   });
   spec.problem = quotas.problem();
   return spec;
