@@ -4,6 +4,7 @@ project(berth VERSION 0.1.0 LANGUAGES CXX)
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)
+include(cmake/embed.cmake)
 
 # One target a folder, each naming what it may use.
 berth_module(base PRIVATE nlohmann_json::nlohmann_json)
@@ -18,9 +19,11 @@ berth_module(core/placement USES core/ledger)
 berth_module(core/eviction USES core/placement)
 berth_module(core/engine USES core/eviction)
 berth_module(kube USES api PRIVATE CURL::libcurl nlohmann_json::nlohmann_json)
-berth_module(scheduler USES core/engine kube PRIVATE nlohmann_json::nlohmann_json)
+berth_module(scheduler USES core/engine kube PRIVATE PkgConfig::httplib nlohmann_json::nlohmann_json)
 berth_module(sandbox USES kube PRIVATE OpenSSL::Crypto nlohmann_json::nlohmann_json)
 berth_module(cli USES scheduler sandbox PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+berth_embed(berth_sandbox crds.inc deploy/helm/berth/crds/*.yaml)
 
 add_executable(berth src/cli/main.cc)
 target_link_libraries(berth PRIVATE berth_cli CLI11::CLI11 fmt::fmt)
@@ -39,3 +42,5 @@ if(BUILD_TESTING)
   target_precompile_headers(kube_probe REUSE_FROM precompiled)
   set_target_properties(kube_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test)
 endif()
+
+include(cmake/benchmarks.cmake)

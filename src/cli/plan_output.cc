@@ -1,0 +1,98 @@
+#include "cli/plan_output.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "api/encode.h"
+#include "cli/commands.h"
+
+namespace berth::cli {
+namespace {
+
+using api::Quote;
+
+std::string JsonLines(const std::vector<std::string>& items) {
+  return items.empty() ? "[]" : fmt::format("[\n    {}\n  ]", fmt::join(items, ",\n    "));
+}
+
+std::string BindingsAsJson(const StringMap<Plan::Place>& places) {
+  std::vector<std::string> items;
+  for (const auto& [pod, place] : places) {
+    std::vector<std::string> devices;
+    devices.reserve(place.devices.size());
+    for (const Plan::Device& device : place.devices) {
+      devices.push_back(fmt::format(R"({{"claim": {}, "request": {}, "driver": {}, "pool": {}, "device": {}}})",
+                                    Quote(device.claim), Quote(device.request), Quote(device.driver),
+                                    Quote(device.pool), Quote(device.name)));
+    }
+    items.push_back(fmt::format(R"({{"pod": {}, "node": {}, "devices": [{}]}})", Quote(pod), Quote(place.node),
+                                fmt::join(devices, ", ")));
+  }
+  return JsonLines(items);
+}
+
+std::string CausesAsJson(const StringMap<Plan::Cause>& causes) {
+  std::vector<std::string> items;
+  for (const auto& [pod, cause] : causes) {
+    items.push_back(fmt::format(R"({{"pod": {}, "reason": {}, "message": {}}})", Quote(pod), Quote(cause.reason),
+                                Quote(cause.message)));
+  }
+  return JsonLines(items);
+}
+
+using PlanRow = std::array<std::string, 3>;
+
+// The first row is the heading. Empty if it is the only one.
+std::string PlanTable(std::vector<PlanRow> rows) {
+  if (rows.size() == 1) return {};
+  size_t first_width = 0;
+  size_t second_width = 0;
+  for (PlanRow& row : rows) {
+    for (std::string& cell : row) cell = Printable(cell);
+    first_width = std::max(first_width, row[0].size());
+    second_width = std::max(second_width, row[1].size());
+  }
+  std::string text;
+  for (const PlanRow& row : rows) {
+    text += fmt::format("{:{}}  {:{}}  {}\n", row[0], first_width, row[1], second_width, row[2]);
+  }
+  return text + "\n";
+}
+
+// Such as "gpu.example.com: gpu-0, gpu-1; nic.example.com/rack-1: eth2". A pool named after the node is left out.
+std::string DevicesAsText(const Plan::Place& place) {
+  StringMap<std::vector<std::string_view>> by_source;
+  for (const Plan::Device& device : place.devices) {
+    by_source[device.pool == place.node ? device.driver : device.driver + "/" + device.pool].push_back(device.name);
+  }
+  std::string text;
+  for (const auto& [source, names] : by_source) {
+    text += fmt::format("{}{}: {}", text.empty() ? "" : "; ", source, fmt::join(names, ", "));
+  }
+  return text.empty() ? "-" : text;
+}
+
+std::string CausesAsText(const char* heading, const StringMap<Plan::Cause>& causes) {
+  std::vector<PlanRow> rows = {{heading, "REASON", "MESSAGE"}};
+  for (const auto& [pod, cause] : causes) rows.push_back({pod, cause.reason, cause.message});
+  return PlanTable(std::move(rows));
+}
+
+}  // namespace
+
+std::string PlanAsJson(const Plan& plan) {
+  return fmt::format("{{\n  \"bind\": {},\n  \"evict\": {},\n  \"wait\": {}\n}}\n", BindingsAsJson(plan.bind),
+                     CausesAsJson(plan.evict), CausesAsJson(plan.wait));
+}
+
+std::string PlanAsText(const Plan& plan) {
+  std::vector<PlanRow> rows = {{"START", "NODE", "DEVICES"}};
+  for (const auto& [pod, place] : plan.bind) rows.push_back({pod, place.node, DevicesAsText(place)});
+  return fmt::format("{}{}{}{} to start, {} to evict, {} waiting\n", PlanTable(std::move(rows)),
+                     CausesAsText("EVICT", plan.evict), CausesAsText("WAIT", plan.wait), plan.bind.size(),
+                     plan.evict.size(), plan.wait.size());
+}
+
+}  // namespace berth::cli

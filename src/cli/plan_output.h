@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/string_map.h"
+
+namespace berth::cli {
+
+// What `berth plan` found. Each map is by the pod's "namespace/name".
+struct Plan {
+  struct Device {
+    std::string claim;
+    std::string request;
+    std::string driver;
+    std::string pool;
+    std::string name;
+  };
+  struct Place {
+    std::string node;
+    std::vector<Device> devices;
+  };
+  struct Cause {
+    std::string reason;
+    std::string message;
+  };
+
+  StringMap<Place> bind;
+  StringMap<Cause> evict;
+  StringMap<Cause> wait;
+};
+
+std::string PlanAsJson(const Plan& plan);
+// An aligned table for each map that is not empty, then the totals.
+std::string PlanAsText(const Plan& plan);
+
+}  // namespace berth::cli
