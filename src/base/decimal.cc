@@ -78,11 +78,6 @@ Decimal Rounded(std::string_view digits, int64_t exponent) {
   return result;
 }
 
-bool ExceedsInt64(const Decimal& number) {
-  if (number.exponent > 0) return true;  // Only digits beyond the 37th raise the exponent of a binary quantity.
-  return number.digits > Decimal{.digits = INT64_MAX}.DigitsAt(number.exponent);
-}
-
 }  // namespace
 
 Result<Decimal> Decimal::Parse(std::string_view text) {
@@ -103,7 +98,7 @@ Result<Decimal> Decimal::Parse(std::string_view text) {
   std::string written = std::string(whole).append(fraction);
   for (int64_t i = 0; i < suffix->power_of_1024; ++i) MultiplyBy1024(written);
   Decimal result = Rounded(written, suffix->power_of_ten - std::ssize(fraction));
-  if (suffix->power_of_1024 > 0 && ExceedsInt64(result)) result = {.digits = INT64_MAX};
+  if (suffix->power_of_1024 > 0 && result.Compare({.digits = INT64_MAX}) > 0) result = {.digits = INT64_MAX};
   if (negative) result.digits = -result.digits;
   result.format = suffix->format;
   result.compact = IsCompact(whole, fraction, *suffix);
@@ -116,6 +111,16 @@ std::optional<Int128> Decimal::DigitsAt(int64_t lower) const {
     if (__builtin_mul_overflow(scaled, 10, &scaled)) return std::nullopt;
   }
   return scaled;
+}
+
+std::strong_ordering Decimal::Compare(const Decimal& other) const {
+  const int64_t lower = std::min(exponent, other.exponent);
+  const std::optional<Int128> mine = DigitsAt(lower);
+  const std::optional<Int128> theirs = other.DigitsAt(lower);
+  // Only one of them is scaled up. If that overflows, it is the further from zero.
+  if (!mine) return digits <=> 0;
+  if (!theirs) return 0 <=> other.digits;
+  return *mine <=> *theirs;
 }
 
 std::optional<int64_t> Decimal::AsInteger() const {

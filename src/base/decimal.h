@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -18,6 +19,8 @@ struct Decimal {
   [[nodiscard]] std::optional<Int128> DigitsAt(int64_t lower) const;
   // The value, where Kubernetes takes it for an integer. That depends on the spelling: "2" is one, "2000m" is not.
   [[nodiscard]] std::optional<int64_t> AsInteger() const;
+  // By value, whatever the spelling.
+  [[nodiscard]] std::strong_ordering Compare(const Decimal& other) const;
 
   Int128 digits = 0;
   int64_t exponent = 0;

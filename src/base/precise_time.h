@@ -13,6 +13,8 @@ struct PreciseTime {
   std::chrono::sys_seconds seconds;
   // Less than a second, and not negative.
   std::chrono::nanoseconds fraction{};
+
+  auto operator<=>(const PreciseTime&) const = default;
 };
 
 Result<PreciseTime> ParsePreciseTime(std::string_view text);
