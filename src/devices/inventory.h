@@ -16,7 +16,7 @@
 namespace berth::devices {
 
 // A claim's spec, compiled. Equal specs give the same pointer for as long as anyone holds it.
-class Demand;
+struct Demand;
 using DemandPtr = std::shared_ptr<const Demand>;
 
 const api::ClaimSpec& SpecOf(const Demand& demand);

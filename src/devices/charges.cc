@@ -1,0 +1,162 @@
+#include "devices/charges.h"
+
+#include "devices/capacity.h"
+
+namespace berth::devices {
+namespace {
+
+constexpr std::string_view kClassInfix = "deviceclass/";
+
+std::string QuotaKey(std::string_view dimension, std::string_view class_name) {
+  std::string key;
+  key.reserve(dimension.size() + 1 + kClassInfix.size() + class_name.size());
+  if (!dimension.empty()) key.append(dimension).push_back('.');
+  key.append(kClassInfix).append(class_name);
+  return key;
+}
+
+std::string_view DimensionOf(std::string_view key, std::string_view driver) {
+  const QualifiedName name = Qualify(key, driver);
+  return name.domain == driver ? name.id : key;
+}
+
+const Class* ClassNamedFor(const Demand& demand, const api::DeviceResult& result) {
+  for (const Request& request : demand.requests) {
+    for (const Ask& ask : request.asks) {
+      if (ask.label == result.request) return ask.device_class.get();
+    }
+  }
+  return nullptr;
+}
+
+void ChargeClass(api::ResourceList& charges, const Class& charged, const api::DeviceResult& result,
+                 const Device* device) {
+  charges[QuotaKey("", charged.name)] += Quantity::Units(1);
+  const auto charge = [&](const std::string& key, Quantity amount) {
+    charges[QuotaKey(DimensionOf(key, result.driver), charged.name)] += amount;
+  };
+  if (!result.share_id.empty()) {
+    for (const auto& [key, amount] : result.consumed) charge(key, amount);
+  } else if (device != nullptr) {
+    for (const auto& [key, capacity] : device->model->capacity) charge(key, capacity.value);
+  }
+}
+
+}  // namespace
+
+api::ResourceList ChargesOf(const Demand& demand, const api::Allocation& allocation, Catalogue& catalogue,
+                            const Classes& classes) {
+  api::ResourceList charges;
+  for (const api::DeviceResult& result : allocation.results) {
+    if (result.admin_access) continue;
+    const Pool* pool = catalogue.FindPool(result.driver, result.pool);
+    const Usage* usage = pool == nullptr ? nullptr : pool->FindUsage(result.device);
+    const Device* device = usage == nullptr ? nullptr : usage->newest;
+    const Class* named = ClassNamedFor(demand, result);
+    if (named != nullptr) ChargeClass(charges, *named, result, device);
+    if (device == nullptr) continue;
+    for (const auto& [name, other] : classes.defined()) {
+      if (other.get() != named && other->Selects(*device)) ChargeClass(charges, *other, result, device);
+    }
+  }
+  return charges;
+}
+
+api::ResourceList NominalChargesOf(const Demand& demand, const Catalogue& catalogue) {
+  api::ResourceList charges;
+  for (const Request& request : demand.requests) {
+    if (request.asks.empty()) continue;
+    const Ask& ask = request.asks.front();
+    if (ask.spec->admin_access || ask.least < 1) continue;
+    const std::string& class_name = ask.device_class->name;
+    charges[QuotaKey("", class_name)] += Quantity::Units(ask.least);
+    for (const auto& [key, amount] : ask.spec->capacity) {
+      // No device is chosen yet, so any driver's domain is taken to be that of the device.
+      const QualifiedName name = Qualify(key, class_name);
+      const bool own_domain = name.domain == class_name || catalogue.HasDriver(name.domain);
+      if (amount.positive()) charges[QuotaKey(own_domain ? name.id : key, class_name)] += amount.Times(ask.least);
+    }
+  }
+  return charges;
+}
+
+void ParseLimits(const api::ResourceList& quota, const Classes& classes, std::vector<Limit>& limits) {
+  for (const auto& [text, room] : quota) {
+    const std::string_view key = text;
+    const size_t infix = key.rfind(kClassInfix);
+    if (infix == std::string_view::npos || infix == 1 || (infix > 0 && key[infix - 1] != '.')) continue;
+    const auto* named = Find(classes.defined(), key.substr(infix + kClassInfix.size()));
+    if (named == nullptr) continue;
+    Limit limit{.key = key, .device_class = named->get(), .room = room};
+    if (infix > 0) limit.dimension = key.substr(0, infix - 1);
+    limits.push_back(limit);
+  }
+}
+
+Quantity CostOf(const Limit& limit, const Ask& ask, const Device& device) {
+  // A result names no generation, so it is charged as the newest.
+  const Device& newest = *device.usage->newest;
+  if (ask.spec->admin_access) return {};
+  if (limit.device_class != ask.device_class.get() && !limit.device_class->Selects(newest)) return {};
+  if (limit.dimension.empty()) return Quantity::Units(1);
+  const bool shared = device.model->shareable;
+  Quantity cost;
+  for (const auto& [key, capacity] : (shared ? device : newest).model->capacity) {
+    if (DimensionOf(key, device.model->driver) != limit.dimension) continue;
+    cost += shared ? ShareOf(key, capacity, ask.spec->capacity).value_or(Quantity()) : capacity.value;
+  }
+  return cost;
+}
+
+void ClusterTotals::Update(const Catalogue::Changes& changes, const Classes& classes) {
+  if (!sums_ || !changes.any) return;
+  for (const Device* device : changes.gained) Count(*device, +1, classes);
+  for (const Device* device : changes.lost) Count(*device, -1, classes);
+  list_is_current_ = false;
+}
+
+void ClusterTotals::Invalidate() {
+  sums_.reset();
+  list_is_current_ = false;
+}
+
+const api::ResourceList& ClusterTotals::Get(const Catalogue& catalogue, const Classes& classes) {
+  if (list_is_current_) return list_;
+  if (!sums_) {
+    sums_.emplace();
+    for (const auto& [name, slice] : catalogue.slices()) {
+      for (const Device& device : slice->devices) {
+        if (device.reached_by > 0) Count(device, +1, classes);
+      }
+    }
+  }
+  list_.clear();
+  for (const auto& [name, defined] : classes.defined()) list_.try_emplace(QuotaKey("", name));
+  std::erase_if(*sums_, [](const auto& entry) { return entry.second.devices == 0; });
+  for (const auto& [key, sum] : *sums_) {
+    if (sum.unbounded > 0) {
+      list_.erase(key);
+    } else {
+      list_[key] = sum.amount;
+    }
+  }
+  list_is_current_ = true;
+  return list_;
+}
+
+void ClusterTotals::Count(const Device& device, int sign, const Classes& classes) {
+  const Model& model = *device.model;
+  for (const auto& entry : classes.defined()) {
+    if (!entry.second->Selects(device)) continue;
+    const auto add = [&](std::string_view dimension, Quantity amount) -> Sum& {
+      Sum& sum = (*sums_)[QuotaKey(dimension, entry.first)];
+      sum.amount += sign > 0 ? amount : -amount;
+      sum.devices += sign;
+      return sum;
+    };
+    add("", Quantity::Units(1)).unbounded += model.shareable ? sign : 0;
+    for (const auto& [key, capacity] : model.capacity) add(DimensionOf(key, model.driver), capacity.value);
+  }
+}
+
+}  // namespace berth::devices

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/dra.h"
+#include "devices/catalogue.h"
+#include "devices/classes.h"
+#include "devices/demand.h"
+
+// What devices cost in quota. Inventory states the rules.
+namespace berth::devices {
+
+api::ResourceList ChargesOf(const Demand& demand, const api::Allocation& allocation, Catalogue& catalogue,
+                            const Classes& classes);
+api::ResourceList NominalChargesOf(const Demand& demand, const Catalogue& catalogue);
+
+// One key of a quota, taken apart. It borrows from the quota.
+struct Limit {
+  std::string_view key;
+  const Class* device_class = nullptr;
+  // Empty for a count.
+  std::string_view dimension;
+  Quantity room;
+};
+
+// Appends the keys that are about a class that exists.
+void ParseLimits(const api::ResourceList& quota, const Classes& classes, std::vector<Limit>& limits);
+
+// What ChargesOf will put under the limit's key once `ask` has been given `device`.
+Quantity CostOf(const Limit& limit, const Ask& ask, const Device& device);
+
+// How much the devices that some node can use come to under each key.
+class ClusterTotals {
+ public:
+  void Update(const Catalogue::Changes& changes, const Classes& classes);
+  // For when a class changes. The next Get counts every device again.
+  void Invalidate();
+  const api::ResourceList& Get(const Catalogue& catalogue, const Classes& classes);
+
+ private:
+  struct Sum {
+    Quantity amount;
+    int64_t devices = 0;
+    int64_t unbounded = 0;
+  };
+
+  void Count(const Device& device, int sign, const Classes& classes);
+
+  std::optional<StringMap<Sum>> sums_;
+  api::ResourceList list_;
+  bool list_is_current_ = false;
+};
+
+}  // namespace berth::devices

@@ -1,0 +1,70 @@
+#include "devices/usage.h"
+
+#include <algorithm>
+
+#include "devices/capacity.h"
+
+namespace berth::devices {
+namespace {
+
+int64_t FreeThousandths(const Offer& offer) {
+  const Device& device = *offer.device;
+  if (device.held()) return 0;
+  if (device.usage->shares > 0) {
+    if (device.model->capacity.empty()) return kWhole;
+    int64_t sum = 0;
+    for (const auto& [key, capacity] : device.model->capacity) {
+      sum += Thousandths(RoomIn(*device.usage, key, capacity), capacity.value);
+    }
+    return sum / std::ssize(device.model->capacity);
+  }
+  int64_t free = kWhole;
+  for (const CounterDraw& draw : offer.draws) {
+    free = std::min(free, Thousandths(offer.edition->Counters()[draw.counter].room, draw.amount));
+  }
+  return free;
+}
+
+bool OverdrawsCounter(Pool& pool, const Device& device) {
+  if (device.model->consumes.empty()) return false;
+  Edition& edition = pool.WholeEdition(device.slice->spec.generation);
+  const std::vector<CounterDraw>* draws = edition.DrawsOf(*device.slice);
+  return draws != nullptr &&
+         std::ranges::any_of(draws[&device - device.slice->devices.data()], [&](const CounterDraw& draw) {
+           return edition.Counters()[draw.counter].room < Quantity();
+         });
+}
+
+}  // namespace
+
+NodeStock StockOf(const View& view) {
+  NodeStock stock;
+  view.ForEachOffer([&](const Offer& offer) {
+    if (offer.device->reached_by != 1) return;
+    stock.total += kWhole;
+    stock.free += FreeThousandths(offer);
+  });
+  return stock;
+}
+
+bool IsOverbooked(Pool& pool, const api::DeviceResult& result) {
+  const Usage* usage = pool.FindUsage(result.device);
+  if (usage == nullptr) return false;
+  const Device* device = usage->newest;
+  const bool shareable = usage->exclusive == 0 && (device == nullptr || device->model->shareable);
+  if (!shareable && usage->exclusive + usage->shares > 1) return true;
+  if (device == nullptr) return false;
+  for (const auto& [key, capacity] : device->model->capacity) {
+    if (RoomIn(*usage, key, capacity) < Quantity()) return true;
+  }
+  return OverdrawsCounter(pool, *device);
+}
+
+bool CountersAllow(const Offer& offer) {
+  if (offer.draws.empty() || (offer.device->model->shareable && offer.device->usage->taken())) return true;
+  const std::vector<Counter>& counters = offer.edition->Counters();
+  return std::ranges::all_of(offer.draws,
+                             [&](const CounterDraw& draw) { return draw.amount <= counters[draw.counter].room; });
+}
+
+}  // namespace berth::devices

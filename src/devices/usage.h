@@ -1,0 +1,19 @@
+#pragma once
+
+#include "api/dra.h"
+#include "devices/inventory.h"
+#include "devices/pool.h"
+#include "devices/view.h"
+
+// What the bookings of a pool leave of its devices.
+namespace berth::devices {
+
+NodeStock StockOf(const View& view);
+
+// Whether the device of `result`, which is booked in `pool`, is held twice or is past a capacity or a counter.
+bool IsOverbooked(Pool& pool, const api::DeviceResult& result);
+
+// Whether the counters that the device draws on have room for it. A device that is already shared draws no more.
+bool CountersAllow(const Offer& offer);
+
+}  // namespace berth::devices
