@@ -1,0 +1,85 @@
+#include "kube/text.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <system_error>
+
+namespace berth::kube {
+namespace {
+
+constexpr std::string_view kBlanks = " \t\r\n";
+constexpr std::string_view kBase64Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+constexpr size_t kLargestFile = size_t{64} << 20U;
+
+}  // namespace
+
+std::string_view Trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
+
+std::vector<std::string_view> SplitAt(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  while (!text.empty()) {
+    const std::string_view part = text.substr(0, text.find(separator));
+    if (!part.empty()) parts.push_back(part);
+    text.remove_prefix(std::min(part.size() + 1, text.size()));
+  }
+  return parts;
+}
+
+bool HasControlCharacter(std::string_view text) {
+  return std::ranges::any_of(text, [](unsigned char c) { return c < 0x20 || c == 0x7f; });
+}
+
+std::string ToBase64(std::string_view bytes) {
+  std::string text;
+  uint32_t held = 0;
+  unsigned bits = 0;
+  for (const char byte : bytes) {
+    held = held << 8U | static_cast<unsigned char>(byte);
+    for (bits += 8; bits >= 6; bits -= 6) text += kBase64Digits[(held >> (bits - 6)) % 64];
+  }
+  if (bits > 0) text += kBase64Digits[(held << (6 - bits)) % 64];
+  while (text.size() % 4 != 0) text += '=';
+  return text;
+}
+
+std::optional<std::string> FromBase64(std::string_view text) {
+  std::string bytes;
+  uint32_t held = 0;
+  unsigned bits = 0;
+  for (const char c : text.substr(0, text.find_last_not_of("= \t\r\n") + 1)) {
+    if (kBlanks.contains(c)) continue;
+    const size_t digit = kBase64Digits.find(c);
+    if (digit == std::string_view::npos) return std::nullopt;
+    held = held << 6U | static_cast<uint32_t>(digit);
+    for (bits += 6; bits >= 8; bits -= 8) bytes += static_cast<char>(held >> (bits - 8));
+  }
+  return bytes;
+}
+
+Result<std::string> ReadWholeFile(const std::string& path) {
+  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  int error = fd < 0 ? errno : 0;
+  std::string text;
+  std::array<char, 4096> buffer{};
+  while (error == 0) {
+    const ssize_t count = read(fd, buffer.data(), buffer.size());
+    if (count == 0) break;
+    if (count > 0) text.append(buffer.data(), count);
+    if (count < 0 && errno != EINTR) error = errno;
+    if (text.size() > kLargestFile) error = EFBIG;
+  }
+  if (fd >= 0) close(fd);
+  if (error != 0) return Fail(fmt::format("cannot read {}: {}", path, std::generic_category().message(error)));
+  return text;
+}
+
+}  // namespace berth::kube
