@@ -29,13 +29,13 @@ inline const std::string* ValueOf(const api::Meta& object, std::string_view key)
 template <typename Item>
 class LabelIndex {
  public:
-  // Every match of `item` meets all of `requirements`. Returns the one that it is filed under, valid until it is
-  // erased, or null.
+  // Every match of `item` meets all of `requirements`, of which the later win ties. Returns the one that it is filed
+  // under, valid until it is erased, or null.
   const api::Requirement* Insert(Item* item, std::span<const api::Requirement> requirements) {
     const api::Requirement* best = nullptr;
     for (const api::Requirement& requirement : requirements) {
       if (requirement.op != Operator::kIn && requirement.op != Operator::kExists) continue;
-      if (best == nullptr || Crowding(requirement) < Crowding(*best)) best = &requirement;
+      if (best == nullptr || Crowding(requirement) <= Crowding(*best)) best = &requirement;
     }
     if (best == nullptr) {
       unfiled_.push_back(item);
@@ -106,7 +106,9 @@ class LabelIndex {
     }
   };
 
+  // Coarse, so that the few terms of one job do not push each other onto a label that many jobs share.
   [[nodiscard]] size_t Crowding(const api::Requirement& requirement) const {
+    constexpr size_t kFew = 6;
     if (requirement.op == Operator::kExists) return SIZE_MAX;
     const Shelf* shelf = Find(shelves_, requirement.key);
     if (shelf == nullptr) return 0;
@@ -114,7 +116,7 @@ class LabelIndex {
     for (const std::string& value : requirement.values) {
       if (const std::vector<Item*>* filed = Find(shelf->by_value, value)) items += filed->size();
     }
-    return items;
+    return items / kFew;
   }
 
   StringMap<Shelf> shelves_;

@@ -26,8 +26,9 @@ bool Selects(const api::PodAffinityTerm& term, const api::Pod& pod, const Namesp
 std::vector<api::Requirement> RequirementsOf(const api::PodAffinityTerm& term) {
   // No pod is in one of no namespaces.
   if (!term.selector) return {{.key = std::string(kNamespaceKey)}};
-  std::vector<api::Requirement> requirements = term.selector->requirements;
+  std::vector<api::Requirement> requirements;
   if (!term.namespace_selector) requirements.push_back({.key = std::string(kNamespaceKey), .values = term.namespaces});
+  requirements.insert(requirements.end(), term.selector->requirements.begin(), term.selector->requirements.end());
   return requirements;
 }
 
