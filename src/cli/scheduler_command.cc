@@ -1,0 +1,148 @@
+#include "cli/scheduler_command.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "kube/event_loop.h"
+#include "kube/http_transport.h"
+#include "kube/leader.h"
+#include "scheduler/config_file.h"
+#include "scheduler/health.h"
+#include "scheduler/scheduler.h"
+#include "scheduler/write_queue.h"
+
+namespace berth::cli {
+namespace {
+
+constexpr std::string_view kLeaseName = "berth";
+constexpr Duration kHealthBeat = std::chrono::milliseconds(200);
+// Beside the write queue's slots, for lists and discovery.
+constexpr size_t kReadSlots = 8;
+
+// The life of the process: standing by, leading, and stopping.
+class SchedulerProcess {
+ public:
+  Result<> Start(const SchedulerOptions& options) {
+    if (Result<> read = FollowConfig(options.config); !read) return read;
+    const Result<kube::Config> cluster = options.kube.Load();
+    if (!cluster) return std::unexpected(cluster.error());
+    if (Result<> connected = Connect(*cluster); !connected) return connected;
+    Result<scheduler::HealthServer> health = scheduler::HealthServer::Listen(options.listen);
+    if (!health) return std::unexpected(health.error());
+    health_.emplace(*std::move(health));
+    LogInfo("serving /healthz and /readyz on http://" + health_->address());
+
+    if (options.leader_elect) {
+      Compete(options.lease_namespace);
+    } else {
+      Lead();
+    }
+    Beat();
+    return {};
+  }
+
+  int Run() {
+    loop_.Run();
+    return status_;
+  }
+
+ private:
+  Result<> FollowConfig(const std::string& path) {
+    if (path.empty()) return {};
+    const Result<std::string> text = scheduler::ReadConfigText(path);
+    const Result<scheduler::Config> config = text ? scheduler::ParseConfig(*text, path) : std::unexpected(text.error());
+    if (!config) return std::unexpected(config.error());
+    config_ = *config;
+    // A pipe can be read only once.
+    if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return {};
+    config_file_.emplace(loop_, path, *text, [this](scheduler::Config changed) {
+      config_ = std::move(changed);
+      if (scheduler_) scheduler_->SetConfig(config_);
+    });
+    return {};
+  }
+
+  Result<> Connect(const kube::Config& cluster) {
+    using scheduler::WriteQueue;
+    auto work =
+        kube::MakeHttpTransport(loop_, cluster,
+                                {.max_in_flight = WriteQueue::kUrgentSlots + WriteQueue::kBackgroundSlots + kReadSlots,
+                                 .may_write = [this] { return !elector_ || elector_->leading(); }});
+    if (!work) return std::unexpected(work.error());
+    auto lease = kube::MakeHttpTransport(loop_, cluster);
+    if (!lease) return std::unexpected(lease.error());
+    transport_ = *std::move(work);
+    lease_transport_ = *std::move(lease);
+    LogInfo("using the API server at " + cluster.server);
+    return {};
+  }
+
+  void Compete(const std::string& ns) {
+    const kube::LeaseOptions lease{.ns = ns, .name = std::string(kLeaseName), .identity = kube::UniqueIdentity()};
+    LogInfo(fmt::format("waiting for Lease {}/{} as {}", lease.ns, lease.name, lease.identity));
+    elector_.emplace(loop_, *lease_transport_, lease,
+                     kube::LeaderCallbacks{.started = [this] { Lead(); },
+                                           .lost =
+                                               [this](const std::string& why) {
+                                                 LogError("lost the lease, so stopping at once: " + why);
+                                                 status_ = kExitFailure;
+                                                 scheduler_.reset();
+                                                 loop_.Stop();
+                                               }});
+  }
+
+  void Lead() {
+    LogInfo("leading; listing the cluster");
+    scheduler_.emplace(loop_, *transport_, config_);
+  }
+
+  // A standby is ready, or a rolling update would wait for ever for the old leader to go.
+  void Beat() {
+    health_->Beat(!stopping_ && (!scheduler_ || scheduler_->ready()));
+    beat_ = loop_.After(kHealthBeat, [this] { Beat(); });
+  }
+
+  void Terminate() {
+    // A second signal means now.
+    if (std::exchange(stopping_, true)) return Leave();
+    LogInfo("stopping");
+    if (!scheduler_) return Leave();
+    scheduler_->Stop([this] { leaving_ = loop_.Post([this] { Leave(); }); });
+  }
+
+  void Leave() {
+    scheduler_.reset();
+    if (!elector_ || std::exchange(released_, true)) return loop_.Stop();
+    elector_->Release([this] { loop_.Stop(); });
+  }
+
+  kube::EventLoop loop_;
+  kube::Handle termination_ = loop_.OnTermination([this] { Terminate(); });
+  scheduler::Config config_;
+  std::optional<scheduler::ConfigFile> config_file_;
+  std::optional<scheduler::HealthServer> health_;
+  std::unique_ptr<kube::Transport> transport_;
+  std::unique_ptr<kube::Transport> lease_transport_;
+  std::optional<kube::LeaderElector> elector_;
+  std::optional<scheduler::Scheduler> scheduler_;
+  kube::Handle beat_;
+  kube::Handle leaving_;
+  bool stopping_ = false;
+  bool released_ = false;
+  int status_ = kExitSuccess;
+};
+
+}  // namespace
+
+int RunScheduler(const SchedulerOptions& options) {
+  SchedulerProcess process;
+  if (const Result<> started = process.Start(options); !started) return ReportFailure(started.error());
+  return process.Run();
+}
+
+}  // namespace berth::cli

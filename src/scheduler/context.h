@@ -1,0 +1,36 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "core/engine/policy.h"
+#include "kube/loop.h"
+#include "scheduler/editor.h"
+#include "scheduler/events.h"
+#include "scheduler/sources.h"
+#include "scheduler/write_queue.h"
+
+namespace berth::scheduler {
+
+// What the parts that carry out the engine's effects share. All of it outlives them.
+struct Context {
+  kube::Loop& loop;
+  const Sources& sources;
+  WriteQueue& writes;
+  Editor& editor;
+  Events& events;
+  // The policy in force, which changes live.
+  const core::Policy& policy;
+
+  [[nodiscard]] bool AnswersTo(std::string_view scheduler_name) const {
+    return std::ranges::find(policy.scheduler_names, scheduler_name) != policy.scheduler_names.end();
+  }
+};
+
+inline Kind KindOf(const core::Anchor& anchor) {
+  constexpr std::array kKinds = {Kind::kPod, Kind::kPodGroup, Kind::kCoschedulingGroup, Kind::kQueue};
+  return kKinds.at(std::to_underlying(anchor.kind));
+}
+
+}  // namespace berth::scheduler

@@ -1,0 +1,87 @@
+#include "scheduler/evictor.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "scheduler/pod_steps.h"
+
+namespace berth::scheduler {
+
+void Evictor::Add(core::EvictionPlan plan) {
+  if (!plan.report_only) return running_.Start(Run(std::move(plan)));
+  for (const core::Eviction& eviction : plan.evictions) Tell(eviction, true);
+}
+
+void Evictor::Add(core::Mark mark) { running_.Start(Keep(std::move(mark))); }
+
+Task<> Evictor::Run(core::EvictionPlan plan) {
+  Result<> marked;
+  if (plan.mark) marked = co_await Store(*plan.mark, Lane::kUrgent);
+  if (!marked) {
+    LogWarning(fmt::format("evicting nothing for {}, whose claim to the room cannot be stored: {}",
+                           plan.mark->on.ref.key(), marked.error().message));
+    // As a refusal, so that the engine does not make the same plan at once.
+    for (const core::Eviction& eviction : plan.evictions) on_failed_(eviction.pod, true);
+    co_return;
+  }
+
+  // Waves start at one pod and grow, so that an early refusal costs little and a large plan is still quick.
+  size_t sent = 0;
+  Result<> going;
+  while (sent < plan.evictions.size() && going && context_.policy.eviction == core::Policy::Eviction::kOn) {
+    const size_t end = std::min(plan.evictions.size(), sent + std::min(1 + (sent / 4), WriteQueue::kUrgentSlots));
+    std::vector<Attempt> wave;
+    for (; sent < end; ++sent) wave.push_back(Evict(&plan.evictions[sent]));
+    going = co_await AllOrError(&context_.loop, std::move(wave));
+  }
+  for (; sent < plan.evictions.size(); ++sent) on_failed_(plan.evictions[sent].pod, false);
+}
+
+Attempt Evictor::Evict(const core::Eviction* eviction) {
+  bool asked = false;
+  const auto evict = [&asked](const api::Pod* pod) {
+    Step step = EvictPod(pod);
+    asked = asked || step->has_value();
+    return step;
+  };
+  const Result<> evicted = co_await context_.editor.Edit<api::Pod>(eviction->pod, evict);
+  if (!evicted) {
+    LogWarning(fmt::format("could not evict pod {}: {}", eviction->pod.key(), evicted.error().message));
+    on_failed_(eviction->pod, true);
+  } else if (asked) {
+    Tell(*eviction, false);
+  }
+  co_return evicted;
+}
+
+void Evictor::Tell(const core::Eviction& eviction, bool report_only) {
+  const std::string why = fmt::format("{}: {}", eviction.reason, eviction.message);
+  LogInfo(fmt::format("{} pod {}: {}", report_only ? "would evict" : "evicted", eviction.pod.key(), why));
+  context_.events.Add({.about = eviction.pod,
+                       .warning = true,
+                       .reason = report_only ? "WouldEvict" : "Evict",
+                       .message = report_only ? why + " (not evicted, as eviction is reportOnly)" : why});
+}
+
+Task<> Evictor::Keep(core::Mark mark) {
+  const Result<> stored = co_await Store(mark, Lane::kBackground);
+  if (!stored && !mark.value.empty()) {
+    LogWarning(fmt::format("could not set {} on {}: {}", mark.key, mark.on.ref.key(), stored.error().message));
+  }
+}
+
+Attempt Evictor::Store(const core::Mark& mark, Lane lane) {
+  const kube::Resource resource = context_.sources.ResourceOf(KindOf(mark.on));
+  kube::Request request = Annotate(mark.on.ref.uid, mark.key, mark.value).To(resource, mark.on.ref);
+  return turns_.Take(mark.on.ref.uid + mark.key, Send(lane, std::move(request)));
+}
+
+Attempt Evictor::Send(Lane lane, kube::Request request) {
+  const kube::Reply reply = co_await context_.writes.Deliver(lane, std::move(request));
+  if (!reply.ok()) co_return Fail(reply.Describe());
+  co_return Result<>();
+}
+
+}  // namespace berth::scheduler

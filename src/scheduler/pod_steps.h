@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string_view>
+
+#include "api/pod.h"
+#include "core/engine/effects.h"
+#include "scheduler/write.h"
+
+// The next write that a pod needs, given the pod as last seen, or null if it is gone.
+namespace berth::scheduler {
+
+// An error if the pod can no longer be bound to the node.
+Result<> CheckBindable(const api::Pod* pod, std::string_view node);
+
+Step BindPod(const api::Pod* pod, std::string_view node);
+
+// Through the Eviction API, with the pod's own grace period.
+Step EvictPod(const api::Pod* pod);
+
+// Tells the kubelet which claim serves the pod's extended resources, or that none does any more.
+Step NameExtendedClaim(const api::Pod* pod, const core::ClaimUse& use);
+Step ForgetExtendedClaim(const api::Pod* pod, std::string_view claim);
+
+}  // namespace berth::scheduler

@@ -1,0 +1,201 @@
+#include "scheduler/reporter.h"
+
+#include <fmt/format.h>
+
+#include "base/log.h"
+#include "scheduler/rival.h"
+
+namespace berth::scheduler {
+namespace {
+
+constexpr std::string_view kGroupNameAnnotation = "scheduling.k8s.io/group-name";
+constexpr Duration kPauseAfterRefusal = std::chrono::seconds(30);
+
+template <typename T>
+const T* FindSame(const StringTable<T>& objects, const api::Ref& ref) {
+  const T* object = Find(objects, ref.key());
+  return object != nullptr && object->meta.uid == ref.uid ? object : nullptr;
+}
+
+}  // namespace
+
+void Reporter::Put(const api::Object& object) {
+  if (const auto* pod = std::get_if<api::Pod>(&object)) {
+    const Key key{.topic = Topic::kPod, .object = pod->meta.key()};
+    const std::string* name = Find(pod->meta.annotations, kGroupNameAnnotation);
+    const bool member = name != nullptr && pod->spec.scheduler_name != kVolcanoName;
+    TrackMember(key.object, member ? api::KeyOf(pod->meta.ns, *name) : "");
+    if (!pod->spec.node_name.empty()) entries_.erase(key);
+    Review(key);
+  } else if (const auto* group = std::get_if<api::PodGroup>(&object)) {
+    groups_[group->meta.key()] = *group;
+    Review({.topic = Topic::kPodGroup, .object = group->meta.key()});
+  } else if (const auto* coscheduled = std::get_if<api::CoschedulingGroup>(&object)) {
+    coscheduling_groups_[coscheduled->meta.key()] = *coscheduled;
+    Review({.topic = Topic::kCoschedulingGroup, .object = coscheduled->meta.key()});
+  } else if (const auto* queue = std::get_if<api::Queue>(&object)) {
+    queues_[queue->meta.name] = *queue;
+    Review({.topic = Topic::kQueue, .object = queue->meta.name});
+    Review({.topic = Topic::kQueueProblem, .object = queue->meta.name});
+  }
+}
+
+void Reporter::Erase(const api::Object& object) {
+  const std::string key = api::MetaOf(object).key();
+  const auto drop = [&](Topic topic) { entries_.erase({.topic = topic, .object = key}); };
+  if (std::holds_alternative<api::Pod>(object)) {
+    TrackMember(key, "");
+    drop(Topic::kPod);
+  } else if (std::holds_alternative<api::PodGroup>(object)) {
+    groups_.erase(key);
+    drop(Topic::kPodGroup);
+  } else if (std::holds_alternative<api::CoschedulingGroup>(object)) {
+    coscheduling_groups_.erase(key);
+    drop(Topic::kCoschedulingGroup);
+  } else if (std::holds_alternative<api::Queue>(object)) {
+    queues_.erase(key);
+    drop(Topic::kQueue);
+    drop(Topic::kQueueProblem);
+  }
+}
+
+void Reporter::TrackMember(const std::string& pod, const std::string& group) {
+  if (const std::string* old = Find(group_of_, pod)) {
+    if (*old == group) return;
+    if (--members_[*old] == 0) members_.erase(*old);
+    group_of_.erase(pod);
+  }
+  if (group.empty()) return;
+  group_of_[pod] = group;
+  if (++members_[group] == 1 && yielding_) Review({.topic = Topic::kPodGroup, .object = group});
+}
+
+void Reporter::Add(core::Report report) {
+  for (core::GroupReport& each : report.groups) {
+    const api::Ref& ref = each.group.ref;
+    if (KindOf(each.group) == Kind::kPodGroup && FindSame(groups_, ref) != nullptr) {
+      Want(Topic::kPodGroup, ref, std::move(each.status));
+    } else if (KindOf(each.group) == Kind::kCoschedulingGroup && FindSame(coscheduling_groups_, ref) != nullptr) {
+      Want(Topic::kCoschedulingGroup, ref, std::move(each.status));
+    }
+  }
+  for (core::QueueReport& each : report.queues) {
+    if (FindSame(queues_, each.queue) == nullptr) continue;
+    Want(Topic::kQueue, each.queue, std::move(each.status));
+    Want(Topic::kQueueProblem, each.queue, std::move(each.problem));
+  }
+  for (core::PodWait& wait : report.waits) {
+    if (context_.editor.Find<api::Pod>(wait.pod) == nullptr) continue;
+    Want(Topic::kPod, wait.pod, api::Condition{.reason = std::move(wait.reason), .message = std::move(wait.message)});
+  }
+}
+
+void Reporter::Forget(const api::Ref& pod) { entries_.erase({.topic = Topic::kPod, .object = pod.key()}); }
+
+void Reporter::YieldToVolcano(bool yield) {
+  if (std::exchange(yielding_, yield) == yield) return;
+  for (const auto& [key, entry] : entries_) Review(key);
+}
+
+Kind Reporter::KindOfTopic(Topic topic) {
+  constexpr std::array kKinds = {Kind::kPodGroup, Kind::kCoschedulingGroup, Kind::kQueue, Kind::kQueue, Kind::kPod};
+  return kKinds.at(std::to_underlying(topic));
+}
+
+void Reporter::Want(Topic topic, const api::Ref& ref, Wanted wanted) {
+  const Key key{.topic = topic, .object = ref.key()};
+  Entry& entry = entries_[key];
+  if (entry.ref == ref && entry.wanted == wanted) return;
+  entry.ref = ref;
+  entry.wanted = std::move(wanted);
+  entry.news = true;
+  Review(key);
+}
+
+void Reporter::Review(const Key& key) {
+  Entry* entry = Find(entries_, key);
+  if (entry == nullptr) return;
+  if (entry->writing) {
+    entry->stale = true;
+    return;
+  }
+  if (std::exchange(entry->queued, true)) return;
+  (key.topic == Topic::kPod ? due_pods_ : due_).push_back(key);
+  // From the loop, by when the engine has the object too.
+  starting_ = context_.loop.Post([this] {
+    for (size_t i = writers_.size(); i < WriteQueue::kBackgroundSlots; ++i) writers_.Start(WriteDue());
+  });
+}
+
+Task<> Reporter::WriteDue() {
+  while (!stopped_ && !(due_.empty() && due_pods_.empty())) {
+    std::deque<Key>& line = due_.empty() ? due_pods_ : due_;
+    const Key key = std::move(line.front());
+    line.pop_front();
+    Entry* entry = Find(entries_, key);
+    if (entry == nullptr || !std::exchange(entry->queued, false)) continue;
+    std::optional<StatusChange> change = ChangeFor(key, *entry);
+    if (!change || MustPause(key, *entry, *change)) continue;
+
+    const Kind kind = KindOfTopic(key.topic);
+    if (kind != Kind::kPod && !context_.sources.HasStatusSubresource(kind)) change->write.subresource = {};
+    kube::Request request = change->write.To(context_.sources.ResourceOf(kind), entry->ref);
+    entry->writing = true;
+    const bool news = std::exchange(entry->news, false);
+    const kube::Reply reply = co_await context_.writes.Deliver(Lane::kBackground, std::move(request));
+    if (reply.ok() && change->event) context_.events.Add(*std::move(change->event));
+    Settle(key, reply, news);
+  }
+}
+
+std::optional<StatusChange> Reporter::ChangeFor(const Key& key, const Entry& entry) const {
+  const Instant now = context_.loop.Now();
+  if (const auto* wait = std::get_if<api::Condition>(&entry.wanted)) {
+    const auto* pod = context_.editor.Find<api::Pod>(entry.ref);
+    if (pod == nullptr || !pod->spec.node_name.empty() || pod->finished() ||
+        !context_.AnswersTo(pod->spec.scheduler_name)) {
+      return std::nullopt;
+    }
+    return ChangeOf(*pod, *wait, now);
+  }
+  if (const auto* status = std::get_if<api::PodGroupStatus>(&entry.wanted)) {
+    if (key.topic == Topic::kCoschedulingGroup) return ChangeOf(coscheduling_groups_.at(key.object), *status);
+    if (yielding_ && !members_.contains(key.object)) return std::nullopt;
+    return ChangeOf(groups_.at(key.object), *status, now);
+  }
+  if (yielding_) return std::nullopt;
+  if (const auto* status = std::get_if<api::QueueStatus>(&entry.wanted))
+    return ChangeOf(queues_.at(key.object), *status);
+  return ProblemChangeOf(queues_.at(key.object), std::get<std::string>(entry.wanted));
+}
+
+bool Reporter::MustPause(const Key& key, Entry& entry, const StatusChange& change) {
+  if (!entry.written) return false;
+  const Duration left =
+      *entry.written + (entry.news && !change.message_only ? kPause : kLongPause) - context_.loop.Elapsed();
+  if (left <= Duration::zero()) return false;
+  entry.pause = context_.loop.After(left, [this, key] { Review(key); });
+  return true;
+}
+
+void Reporter::Settle(const Key& key, const kube::Reply& reply, bool was_news) {
+  Entry* entry = Find(entries_, key);
+  if (entry == nullptr) return;
+  entry->writing = false;
+  if (reply.ok()) {
+    entry->written = context_.loop.Elapsed();
+  } else {
+    entry->news = entry->news || was_news;
+  }
+  const bool stale = std::exchange(entry->stale, false);
+  // After 404 or 409, the watch brings what has changed.
+  if (reply.ok() || reply.code == 404 || reply.code == 409) {
+    if (stale) Review(key);
+    return;
+  }
+  LogWarning(fmt::format("could not write the status of {} {}: {}",
+                         context_.sources.TypeOf(KindOfTopic(key.topic)).kind, key.object, reply.Describe()));
+  entry->pause = context_.loop.After(kPauseAfterRefusal, [this, key] { Review(key); });
+}
+
+}  // namespace berth::scheduler

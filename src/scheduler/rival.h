@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "api/object.h"
+#include "kube/watcher.h"
+
+namespace berth::scheduler {
+
+// Volcano's scheduler name, which is also that of its Lease.
+inline constexpr std::string_view kVolcanoName = "volcano";
+inline constexpr std::string_view kVolcanoNamespace = "volcano-system";
+
+// Tells whether Volcano's scheduler is running. It may run without a Lease, and outside the cluster, so a fresh Lease
+// and a running pod of its Deployment each count.
+class Rival {
+ public:
+  // `changed` is called when `synced` or `evidence` may have changed.
+  Rival(kube::Loop& loop, kube::Transport& transport, std::function<void()> changed);
+
+  // To be told of every object that the watches bring or take.
+  void Put(const api::Object& object);
+  void Erase(const api::Object& object);
+
+  [[nodiscard]] bool synced() const { return lease_watcher_.synced(); }
+  // What shows that it is running, for people. Empty if nothing does.
+  [[nodiscard]] std::string evidence() const;
+
+ private:
+  void PutLease(api::Json lease);
+  // Counts `sign` until it is withdrawn, or for `span` at most.
+  void Note(const std::string& sign, std::optional<Duration> span);
+  void Withdraw(const std::string& sign);
+
+  kube::Loop& loop_;
+  std::function<void()> changed_;
+  // Each with the timer that ends it.
+  StringMap<kube::Handle> signs_;
+  std::optional<Instant> renewed_;
+  kube::Watcher lease_watcher_;
+};
+
+}  // namespace berth::scheduler

@@ -1,0 +1,202 @@
+#include "scheduler/scheduler.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "core/engine/engine.h"
+#include "scheduler/binder.h"
+#include "scheduler/builtin_queues.h"
+#include "scheduler/evictor.h"
+#include "scheduler/reporter.h"
+#include "scheduler/rival.h"
+#include "scheduler/volcano_config.h"
+#include "scheduler/volcano_defaults.h"
+
+namespace berth::scheduler {
+namespace {
+
+// Status trails a decision by this long, so that a pod whose claim or group is just being made reports nothing.
+constexpr Duration kReportDelay = std::chrono::milliseconds(100);
+constexpr Duration kStopPoll = std::chrono::milliseconds(10);
+
+}  // namespace
+
+class Scheduler::Machine {
+ public:
+  Machine(kube::Loop& loop, kube::Transport& transport, Config config)
+      : loop_(loop),
+        config_(std::move(config)),
+        policy_(config_.Over({})),
+        engine_(policy_),
+        sources_(loop, transport,
+                 {.put = [this](api::Object object) { Put(std::move(object)); },
+                  .erase = [this](const api::Object& object) { Erase(object); },
+                  .listed = [this] { Wake(); }}),
+        rival_(loop, transport, [this] { Wake(); }),
+        volcano_defaults_(loop, transport, [this] { Wake(); }),
+        writes_(loop, transport),
+        editor_(loop, engine_, sources_, writes_),
+        events_(loop, sources_, writes_),
+        builtin_queues_(context(), [this] { Wake(); }),
+        reporter_(context()),
+        binder_(context(),
+                [this](const core::Binding& binding, std::string cause) {
+                  engine_.BindingFailed(binding, std::move(cause), loop_.Now());
+                  Wake();
+                }),
+        evictor_(context(), [this](const api::Ref& pod, bool refused) {
+          engine_.EvictionFailed(pod, refused, loop_.Now());
+          Wake();
+        }) {}
+
+  void SetConfig(Config config) {
+    config_ = std::move(config);
+    Wake();
+  }
+
+  [[nodiscard]] bool ready() const { return sources_.synced() && rival_.synced() && volcano_defaults_.synced(); }
+
+  void Stop(std::function<void()> done) {
+    stopping_ = true;
+    binder_.Stop();
+    // The engine counts the dropped Starts as made, so what it reports is no longer true.
+    reporter_.Stop();
+    AwaitIdle(loop_.Elapsed() + kStopLimit, std::move(done));
+  }
+
+ private:
+  Context context() {
+    return {
+        .loop = loop_, .sources = sources_, .writes = writes_, .editor = editor_, .events = events_, .policy = policy_};
+  }
+
+  void Put(api::Object object) {
+    rival_.Put(object);
+    volcano_defaults_.Put(object);
+    builtin_queues_.Put(object);
+    reporter_.Put(object);
+    engine_.Put(std::move(object));
+    Wake();
+  }
+
+  void Erase(const api::Object& object) {
+    rival_.Erase(object);
+    builtin_queues_.Erase(object);
+    reporter_.Erase(object);
+    engine_.Erase(object);
+    Wake();
+  }
+
+  // Decides once the input at hand is dealt with.
+  void Wake() {
+    if (std::exchange(awake_, true)) return;
+    deciding_ = loop_.Post([this] {
+      awake_ = false;
+      if (stopping_ || !ready()) return;
+      RefreshPolicy();
+      if (!std::exchange(announced_, true)) LogInfo("every list is in; scheduling with " + Describe(policy_));
+      CarryOut(engine_.Decide(loop_.Now()));
+      Report();
+    });
+  }
+
+  void RefreshPolicy() {
+    const std::optional<Config> defaults = volcano_defaults_.Current();
+    builtin_queues_.Ensure(defaults ? EncodeVolcanoDefaults(*defaults) : "");
+    core::Policy policy = config_.Over(defaults.value_or(Config{}).Over({}));
+
+    const std::string evidence = rival_.evidence();
+    const bool live = !evidence.empty();
+    if (live) std::erase(policy.scheduler_names, kVolcanoName);
+    if (std::exchange(volcano_live_, live) != live) AnnounceRival(evidence);
+    reporter_.YieldToVolcano(live);
+
+    if (policy == policy_) return;
+    policy_ = std::move(policy);
+    engine_.SetPolicy(policy_);
+    if (announced_) LogInfo("now scheduling with " + Describe(policy_));
+  }
+
+  static void AnnounceRival(const std::string& evidence) {
+    if (evidence.empty()) return LogInfo("Volcano's scheduler is gone; berth takes over");
+    LogWarning(fmt::format(
+        "Volcano's scheduler is live ({}). So as not to race it, berth leaves it the pods with schedulerName volcano, "
+        "their groups and the status of Queues, and takes over once it is stopped",
+        evidence));
+  }
+
+  void CarryOut(core::Effects effects) {
+    for (core::ClaimRelease& release : effects.releases) binder_.Release(std::move(release));
+    for (core::EvictionPlan& plan : effects.evictions) evictor_.Add(std::move(plan));
+    for (core::Mark& mark : effects.marks) evictor_.Add(std::move(mark));
+    for (core::Start& start : effects.starts) {
+      for (const core::Binding& binding : start.bindings) reporter_.Forget(binding.pod);
+      binder_.Add(std::move(start));
+    }
+    alarm_ = {};
+    if (effects.wake) alarm_ = loop_.After(std::max(*effects.wake - loop_.Now(), Duration(1)), [this] { Wake(); });
+  }
+
+  // A report is only ever taken straight after a decision.
+  void Report() {
+    if (!report_at_) {
+      report_at_ = loop_.Elapsed() + kReportDelay;
+      reporting_ = loop_.After(kReportDelay, [this] { Wake(); });
+    } else if (loop_.Elapsed() >= *report_at_) {
+      report_at_.reset();
+      reporting_ = {};
+      reporter_.Add(engine_.TakeReport());
+    }
+  }
+
+  void AwaitIdle(Duration deadline, std::function<void()> done) {
+    stop_ = loop_.After(kStopPoll, [this, deadline, done = std::move(done)] {
+      const bool idle = binder_.idle() && evictor_.idle() && builtin_queues_.idle() && events_.idle();
+      if (!idle && loop_.Elapsed() < deadline) return AwaitIdle(deadline, done);
+      if (!idle) LogWarning("stopping with writes outstanding; the next scheduler takes up what they leave");
+      done();
+    });
+  }
+
+  kube::Loop& loop_;
+  Config config_;
+  core::Policy policy_;
+  core::Engine engine_;
+
+  Sources sources_;
+  Rival rival_;
+  VolcanoDefaults volcano_defaults_;
+
+  WriteQueue writes_;
+  Editor editor_;
+  Events events_;
+  BuiltinQueues builtin_queues_;
+  Reporter reporter_;
+  Binder binder_;
+  Evictor evictor_;
+
+  bool awake_ = false;
+  bool announced_ = false;
+  bool volcano_live_ = false;
+  bool stopping_ = false;
+  std::optional<Duration> report_at_;
+  kube::Handle deciding_;
+  kube::Handle alarm_;
+  kube::Handle reporting_;
+  kube::Handle stop_;
+};
+
+Scheduler::Scheduler(kube::Loop& loop, kube::Transport& transport, Config config)
+    : machine_(std::make_unique<Machine>(loop, transport, std::move(config))) {}
+
+Scheduler::~Scheduler() = default;
+
+void Scheduler::SetConfig(Config config) { machine_->SetConfig(std::move(config)); }
+
+bool Scheduler::ready() const { return machine_->ready(); }
+
+void Scheduler::Stop(std::function<void()> done) { machine_->Stop(std::move(done)); }
+
+}  // namespace berth::scheduler

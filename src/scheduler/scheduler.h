@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "kube/loop.h"
+#include "kube/transport.h"
+#include "scheduler/config.h"
+
+namespace berth::scheduler {
+
+// The live loop: it feeds the engine from the cluster, carries out its effects and reports status. It starts from
+// fresh lists when made, so make it only once this process leads. Destroying it stops all writing at once.
+class Scheduler {
+ public:
+  static constexpr Duration kStopLimit = std::chrono::seconds(7);
+
+  // `loop` and `transport` must outlive it.
+  Scheduler(kube::Loop& loop, kube::Transport& transport, Config config);
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  ~Scheduler();
+
+  void SetConfig(Config config);
+  // Whether every list is in, so that it decides.
+  [[nodiscard]] bool ready() const;
+
+  // Decides no more, finishes or undoes what it has begun, and sends the events that it owes. Calls `done` from the
+  // loop after that, or after kStopLimit.
+  void Stop(std::function<void()> done);
+
+ private:
+  class Machine;
+  std::unique_ptr<Machine> machine_;
+};
+
+}  // namespace berth::scheduler

@@ -1,0 +1,127 @@
+#include "scheduler/status.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "api/encode.h"
+
+namespace berth::scheduler {
+namespace {
+
+Write PatchStatus(const api::Meta& meta, std::string_view fields) {
+  return {.subresource = "status",
+          .body = fmt::format(R"({{"metadata":{{{}}},"status":{{{}}}}})", Guard(meta), fields),
+          .last = true};
+}
+
+std::string EncodeCondition(const api::Condition& condition, Instant now) {
+  return fmt::format(R"({{"type":{},"status":{},"reason":{},"message":{},"lastTransitionTime":"{}"}})",
+                     api::Quote(condition.type), api::Quote(condition.status), api::Quote(condition.reason),
+                     api::Quote(condition.message), FormatTime(condition.changed.value_or(now)));
+}
+
+// The reported conditions, with the times of those that have not changed, and the types that others own.
+std::vector<api::Condition> MergeConditions(const std::vector<api::Condition>& present,
+                                            std::vector<api::Condition> reported) {
+  for (const api::Condition& old : present) {
+    const auto same = std::ranges::find(reported, old.type, &api::Condition::type);
+    if (same == reported.end()) {
+      if (old.type != "Scheduled" && old.type != "Unschedulable") reported.push_back(old);
+    } else if (same->status == old.status) {
+      same->changed = old.changed;
+    }
+  }
+  return reported;
+}
+
+bool SameProgress(const api::PodGroupStatus& a, const api::PodGroupStatus& b) {
+  return std::tie(a.phase, a.running, a.succeeded, a.failed) == std::tie(b.phase, b.running, b.succeeded, b.failed);
+}
+
+std::string EncodeProgress(const api::PodGroupStatus& status) {
+  return fmt::format(R"("phase":{},"running":{},"succeeded":{},"failed":{})", api::Quote(status.phase), status.running,
+                     status.succeeded, status.failed);
+}
+
+std::string CoschedulingPhase(const api::PodGroupStatus& status, int32_t min_member) {
+  if (status.phase == "Inqueue") return "Scheduling";
+  if (status.phase != "Completed") return status.phase;
+  return status.failed > 0 && status.succeeded < std::max(min_member, 1) ? "Failed" : "Finished";
+}
+
+}  // namespace
+
+std::optional<StatusChange> ChangeOf(const api::Pod& pod, const api::Condition& wait, Instant now) {
+  api::Condition wanted{.type = "PodScheduled", .status = "False", .reason = wait.reason, .message = wait.message};
+  const bool was_waiting = pod.scheduled && pod.scheduled->status == "False";
+  const bool same_reason = was_waiting && pod.scheduled->reason == wait.reason;
+  if (same_reason && pod.scheduled->message == wait.message) return std::nullopt;
+  if (was_waiting) wanted.changed = pod.scheduled->changed;
+
+  Write write = PatchStatus(pod.meta, fmt::format(R"("conditions":[{}])", EncodeCondition(wanted, now)));
+  write.content_type = kube::kStrategicMergePatch;
+  return StatusChange{
+      .write = std::move(write),
+      .message_only = same_reason,
+      .event = Event{.about = pod.meta.ref(), .warning = true, .reason = "FailedScheduling", .message = wait.message}};
+}
+
+std::optional<StatusChange> ChangeOf(const api::PodGroup& group, const api::PodGroupStatus& status, Instant now) {
+  const std::vector<api::Condition>& present = group.status.conditions;
+  const std::vector<api::Condition> wanted = MergeConditions(present, status.conditions);
+  const auto same_gist = [](const api::Condition& a, const api::Condition& b) {
+    return std::tie(a.type, a.status, a.reason) == std::tie(b.type, b.status, b.reason);
+  };
+  const bool same_progress = SameProgress(group.status, status);
+  if (same_progress && std::ranges::is_permutation(present, wanted)) return std::nullopt;
+
+  std::vector<std::string> conditions;
+  conditions.reserve(wanted.size());
+  for (const api::Condition& condition : wanted) conditions.push_back(EncodeCondition(condition, now));
+  return StatusChange{.write = PatchStatus(group.meta, fmt::format(R"({},"conditions":[{}])", EncodeProgress(status),
+                                                                   fmt::join(conditions, ","))),
+                      .message_only = same_progress && std::ranges::is_permutation(present, wanted, same_gist)};
+}
+
+std::optional<StatusChange> ChangeOf(const api::CoschedulingGroup& group, const api::PodGroupStatus& status) {
+  api::PodGroupStatus wanted = status;
+  wanted.phase = CoschedulingPhase(status, group.spec.min_member);
+  if (SameProgress(group.status, wanted)) return std::nullopt;
+  return StatusChange{.write = PatchStatus(group.meta, EncodeProgress(wanted))};
+}
+
+std::optional<StatusChange> ChangeOf(const api::Queue& queue, const api::QueueStatus& status) {
+  if (queue.status == status) return std::nullopt;
+  std::vector<std::string> allocated;
+  for (const auto& [key, amount] : status.allocated) {
+    allocated.push_back(fmt::format(R"({}:"{}")", api::Quote(key), amount.ToString()));
+  }
+  for (const auto& [key, amount] : queue.status.allocated) {
+    if (!status.allocated.contains(key)) allocated.push_back(api::Quote(key) + ":null");
+  }
+  const std::string fields =
+      fmt::format(R"("state":{},"pending":{},"inqueue":{},"running":{},"unknown":{},"completed":{},"allocated":{{{}}})",
+                  api::Quote(status.state), status.pending, status.inqueue, status.running, status.unknown,
+                  status.completed, fmt::join(allocated, ","));
+  return StatusChange{.write = PatchStatus(queue.meta, fields)};
+}
+
+std::optional<StatusChange> ProblemChangeOf(const api::Queue& queue, std::string_view problem) {
+  const std::string* present = Find(queue.meta.annotations, kProblemAnnotation);
+  if (present == nullptr ? problem.empty() : *present == problem) return std::nullopt;
+  StatusChange change{.write = Annotate(queue.meta.uid, kProblemAnnotation, problem),
+                      .message_only = present != nullptr && !problem.empty()};
+  if (!problem.empty()) {
+    change.event = Event{.kind = Kind::kQueue,
+                         .about = queue.meta.ref(),
+                         .warning = true,
+                         .reason = "InvalidQueue",
+                         .message = std::string(problem)};
+  }
+  return change;
+}
+
+}  // namespace berth::scheduler

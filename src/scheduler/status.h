@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "api/pod.h"
+#include "api/scheduling.h"
+#include "scheduler/events.h"
+#include "scheduler/write.h"
+
+// The write that makes an object say what the engine reports, or nothing if it already does. A write of status fails
+// unless the object is still as it was seen.
+namespace berth::scheduler {
+
+inline constexpr std::string_view kProblemAnnotation = "berth.dev/problem";
+
+struct StatusChange {
+  Write write;
+  // Nothing but the wording of a message differs.
+  bool message_only = false;
+  // To be sent once the write is made.
+  std::optional<Event> event;
+};
+
+// Reads the reason and the message of `wait`.
+std::optional<StatusChange> ChangeOf(const api::Pod& pod, const api::Condition& wait, Instant now);
+std::optional<StatusChange> ChangeOf(const api::PodGroup& group, const api::PodGroupStatus& status, Instant now);
+std::optional<StatusChange> ChangeOf(const api::CoschedulingGroup& group, const api::PodGroupStatus& status);
+std::optional<StatusChange> ChangeOf(const api::Queue& queue, const api::QueueStatus& status);
+std::optional<StatusChange> ProblemChangeOf(const api::Queue& queue, std::string_view problem);
+
+}  // namespace berth::scheduler

@@ -1,0 +1,94 @@
+#include "scheduler/write_queue.h"
+
+#include <algorithm>
+
+#include "scheduler/waiting.h"
+
+namespace berth::scheduler {
+namespace {
+
+constexpr Duration kFirstPause = std::chrono::milliseconds(50);
+constexpr Duration kLongestPause = std::chrono::seconds(2);
+constexpr int kInternalErrorTries = 3;
+
+}  // namespace
+
+bool IsHopeless(const kube::Reply& reply, int failures) { return reply.code == 500 && failures >= kInternalErrorTries; }
+
+Task<kube::Reply> WriteQueue::Send(Lane lane, kube::Request request, int failures) {
+  Slots& slots = lane == Lane::kUrgent ? urgent_ : background_;
+  if (lane == Lane::kUrgent && slots.waiting.empty() && slots.taken < kUrgentSlots) {
+    ++slots.taken;
+  } else {
+    Signal admitted;
+    slots.waiting.push_back(&admitted);
+    Refill();
+    co_await admitted.Wait();
+  }
+
+  request.priority = lane == Lane::kUrgent ? kube::Priority::kHigh : kube::Priority::kLow;
+  kube::Reply reply;
+  Signal answered;
+  const kube::Handle call = transport_.Send(std::move(request), [&reply, &answered](kube::Reply answer) {
+    reply = std::move(answer);
+    answered.Fire();
+  });
+  co_await answered.Wait();
+  if (reply.transient()) co_await Sleep(&loop_, PauseAfter(reply, failures));
+
+  --slots.taken;
+  Refill();
+  co_return reply;
+}
+
+Task<kube::Reply> WriteQueue::Deliver(Lane lane, kube::Request request) {
+  for (int failures = 0;; ++failures) {
+    kube::Reply reply = co_await Send(lane, request, failures);
+    if (!reply.transient() || IsHopeless(reply, failures + 1)) co_return reply;
+  }
+}
+
+void WriteQueue::Refill() {
+  if (std::exchange(refilling_, true)) return;
+  // Posted twice, so that a task between two of its writes gets to the next one before new work takes the slot.
+  refill_ = loop_.Post([this] {
+    refill_ = loop_.Post([this] {
+      refilling_ = false;
+      HandOut();
+    });
+  });
+}
+
+void WriteQueue::Slots::Admit(size_t limit) {
+  while (taken < limit && !waiting.empty()) {
+    Signal* next = waiting.front();
+    waiting.pop_front();
+    ++taken;
+    next->Fire();
+  }
+}
+
+void WriteQueue::HandOut() {
+  urgent_.Admit(kUrgentSlots);
+  while (urgent_.taken < kUrgentSlots && open_ && open_()) {
+  }
+  background_.Admit(BackgroundLimit());
+  if (!background_.waiting.empty()) patience_ = loop_.After(kPatience / 5, [this] { HandOut(); });
+}
+
+size_t WriteQueue::BackgroundLimit() {
+  if (urgent_.taken == 0) {
+    busy_since_.reset();
+    return kBackgroundSlots;
+  }
+  if (!busy_since_) busy_since_ = loop_.Elapsed();
+  return std::min(kBackgroundSlots, static_cast<size_t>((loop_.Elapsed() - *busy_since_) / kPatience));
+}
+
+Duration WriteQueue::PauseAfter(const kube::Reply& reply, int failures) {
+  const Duration grown = kFirstPause * (1 << std::min(failures, 8));
+  const Duration pause = std::min(kLongestPause, std::max(grown, reply.retry_after.value_or(Duration::zero())));
+  return pause + loop_.Jitter(pause / 2);
+}
+
+}  // namespace berth::scheduler
