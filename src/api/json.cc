@@ -92,6 +92,10 @@ struct ReviewLog {
       const dom::object object = visit.object.get_object().value_unsafe();
       for (const dom::key_value_pair field : object) {
         if (visit.asked.contains(field.key)) continue;
+        if (!IsPrintableAscii(field.key)) {
+          doubts.emplace_back(PathOf(root, field.value), "unknown field; its name has characters that are not ASCII");
+          continue;
+        }
         for (const std::string& known : visit.asked) {
           if (!IsMisspelling(field.key, known) || object.at_key(known).error() == simdjson::SUCCESS) continue;
           doubts.emplace_back(PathOf(root, field.value), fmt::format("unknown field; did you mean \"{}\"?", known));

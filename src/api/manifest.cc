@@ -13,6 +13,9 @@
 namespace berth::api {
 namespace {
 
+// The most that Kubernetes supports in one cluster.
+constexpr int64_t kMaxBatchedPods = 150'000;
+
 std::string_view GroupOf(std::string_view api_version) {
   const size_t slash = api_version.find('/');
   return slash == std::string_view::npos ? "" : api_version.substr(0, slash);
@@ -21,6 +24,7 @@ std::string_view GroupOf(std::string_view api_version) {
 // Throws if a type that berth does not read is a mistake for one that it does. Other projects reuse names such as Job
 // and Queue in groups of their own.
 void RejectMistakenType(Type type, Json json) {
+  if (!IsPrintableAscii(type.kind)) json["kind"].Reject("has characters that are not ASCII");
   const std::string_view group = GroupOf(type.api_version);
   std::vector<std::string_view> versions;
   bool mistaken = false;
@@ -39,14 +43,44 @@ void RejectMistakenType(Type type, Json json) {
   }
 }
 
+// Whether its pods are yet to be made, and are simply copies of its template.
+bool IsPodBatch(Type type, Json json) {
+  const bool replicated = type.api_version == "apps/v1" && (type.kind == "Deployment" || type.kind == "ReplicaSet");
+  const bool job = type.api_version == "batch/v1" && type.kind == "Job";
+  return (replicated || job) && !json["metadata"]["resourceVersion"];
+}
+
+int32_t InitialPodCount(Type type, Json spec) {
+  if (!spec["template"]) return 0;
+  if (type.kind != "Job") return DecodeCount(spec["replicas"], 1);
+  const int32_t parallelism = DecodeCount(spec["parallelism"], 1);
+  return spec["suspend"].Bool() ? 0 : std::min(parallelism, DecodeCount(spec["completions"], parallelism));
+}
+
+Meta MetaOfMember(const Workload& workload, Json spec, int32_t index) {
+  const Json metadata = spec["template"]["metadata"];
+  Meta meta{.ns = workload.meta.ns,
+            .name = fmt::format("{}-{}", workload.meta.name, index),
+            .labels = DecodeLabels(metadata["labels"]),
+            .annotations = DecodeLabels(metadata["annotations"]),
+            .controller = Owner{.kind = workload.kind, .name = workload.meta.name}};
+  if (workload.kind != "Job") return meta;
+  meta.labels["job-name"] = meta.labels["batch.kubernetes.io/job-name"] = workload.meta.name;
+  if (spec["completionMode"].View() == "Indexed") {
+    constexpr const char* kIndex = "batch.kubernetes.io/job-completion-index";
+    meta.labels[kIndex] = meta.annotations[kIndex] = std::to_string(index);
+  }
+  return meta;
+}
+
 // Why a plan may be wrong for want of this object, or nothing.
 std::string_view CaveatOf(Type type, Json json) {
   static constexpr std::string_view kPodMakers[] = {
-      "CronJob",    "DaemonSet",  "Deployment", "Job",        "JobSet",     "LeaderWorkerSet",       "MPIJob",
-      "PyTorchJob", "RayCluster", "RayJob",     "RayService", "ReplicaSet", "ReplicationController", "StatefulSet",
+      "CronJob",    "DaemonSet",  "Job",    "JobSet",     "LeaderWorkerSet",       "MPIJob",
+      "PyTorchJob", "RayCluster", "RayJob", "RayService", "ReplicationController", "StatefulSet",
       "TFJob",      "TrainJob"};
   // In a cluster, it has already had its effect on the pods.
-  if (json["metadata"]["resourceVersion"]) return {};
+  if (json["metadata"]["resourceVersion"] || IsPodBatch(type, json)) return {};
   if (std::ranges::find(kPodMakers, type.kind) != std::end(kPodMakers)) {
     return "its pods are not planned, because only its controller can make them; give them as Pod objects";
   }
@@ -87,7 +121,7 @@ class ManifestReader {
       if (json["items"] || type.kind == "List") return ReadList(json, type);
       if (type.kind.empty()) json["kind"].Reject("is required");
       if (type.api_version.empty()) json["apiVersion"].Reject("is required");
-      if (Blank(type)) {
+      if (Blank(type) || IsPodBatch(type, json)) {
         ReadObject(json, type);
       } else {
         RejectMistakenType(type, json);
@@ -111,23 +145,44 @@ class ManifestReader {
 
   void ReadObject(Json json, Type type) {
     const std::vector<FieldError> doubts = parser_.Review([&] {
-      Meta meta = DecodeMeta(json["metadata"], IsNamespaced(type) ? default_namespace_ : "");
-      // A number stands in for the random suffix that an API server would add.
-      if (const std::string_view prefix = json["metadata"]["generateName"].View();
-          meta.name.empty() && !prefix.empty()) {
-        meta.name = fmt::format("{}{}", prefix, ++generated_names_[KeyOf(meta.ns, prefix)]);
-      }
+      const bool batch = IsPodBatch(type, json);
+      Meta meta = ReadMeta(json["metadata"], batch || IsNamespaced(type));
+      if (batch) ReadBatch(json["spec"], type, meta);
+      if (type.kind == "Deployment") return;
       const Object& object = manifests_.objects.emplace_back(DecodeWithMeta(type, json, std::move(meta)));
       if (const Pod* pod = std::get_if<Pod>(&object)) ReadEphemeralClaims(json["spec"]["volumes"], *pod);
     });
-    const Meta& meta = MetaOf(manifests_.objects.back());
     for (const FieldError& doubt : doubts) {
-      if (meta.resource_version.empty()) throw FieldError(doubt);
+      if (json["metadata"]["resourceVersion"].View().empty()) throw FieldError(doubt);
       manifests_.warnings.push_back(Locate(type, json, doubt));
     }
-    if (meta.name.empty()) json["metadata"]["name"].Reject("is required");
-    if (meta.name.contains('/')) json["metadata"]["name"].Reject("must not contain a slash");
-    if (meta.ns.contains('/')) json["metadata"]["namespace"].Reject("must not contain a slash");
+  }
+
+  Meta ReadMeta(Json metadata, bool namespaced) {
+    Meta meta = DecodeMeta(metadata, namespaced ? default_namespace_ : "");
+    // A number stands in for the random suffix that an API server would add.
+    if (const std::string_view prefix = metadata["generateName"].View(); meta.name.empty() && !prefix.empty()) {
+      meta.name = fmt::format("{}{}", prefix, ++generated_names_[KeyOf(meta.ns, prefix)]);
+    }
+    if (meta.name.empty()) metadata["name"].Reject("is required");
+    if (meta.name.contains('/')) metadata["name"].Reject("must not contain a slash");
+    if (meta.ns.contains('/')) metadata["namespace"].Reject("must not contain a slash");
+    return meta;
+  }
+
+  void ReadBatch(Json spec, Type type, const Meta& meta) {
+    PodBatch batch{.workload = {.meta = meta, .kind = type.kind == "Job" ? "Job" : "ReplicaSet"}};
+    if (type.kind == "Deployment") batch.workload.meta.controller = {.kind = "Deployment", .name = meta.name};
+    const int32_t count = InitialPodCount(type, spec);
+    batched_pods_ += count;
+    if (batched_pods_ > kMaxBatchedPods) {
+      spec.Reject(fmt::format("the workloads so far make more than {} pods", kMaxBatchedPods));
+    }
+    for (int32_t index = 0; index < count; ++index) {
+      batch.pods.push_back(DecodePod(spec["template"], MetaOfMember(batch.workload, spec, index)));
+      ReadEphemeralClaims(spec["template"]["spec"]["volumes"], batch.pods.back());
+    }
+    manifests_.batches.push_back(std::move(batch));
   }
 
   void ReadEphemeralClaims(Json volumes, const Pod& pod) {
@@ -148,6 +203,7 @@ class ManifestReader {
   std::string_view default_namespace_;
   JsonParser parser_;
   StringMap<int> generated_names_;
+  int64_t batched_pods_ = 0;
   Manifests manifests_;
   // What is being read.
   std::string file_;

@@ -9,9 +9,19 @@
 
 namespace berth::api {
 
+// The pods that a batch Job, Deployment or ReplicaSet would start with.
+struct PodBatch {
+  // Their controller. For a Deployment it is a ReplicaSet of the same name, whose own controller is the Deployment.
+  Workload workload;
+  // Named NAME-0, NAME-1 and so on.
+  std::vector<Pod> pods;
+};
+
 struct Manifests {
   // In the order read, with lists flattened.
   std::vector<Object> objects;
+  // Of the workloads that no cluster has stored yet.
+  std::vector<PodBatch> batches;
   // The claims that pods' ephemeral volumes describe. Each names its pod as controller, without a uid.
   std::vector<PersistentVolumeClaim> ephemeral_claims;
   // Each "file:line: text".

@@ -1,5 +1,6 @@
 #include "api/spelling.h"
 
+#include <algorithm>
 #include <cctype>
 
 namespace berth::api {
@@ -28,6 +29,10 @@ bool WithinSlips(std::string_view a, std::string_view b, size_t slips) {
 bool IsMisspelling(std::string_view word, std::string_view known) {
   constexpr size_t kLongWord = 7;
   return word != known && WithinSlips(word, known, known.size() >= kLongWord ? 2 : 1);
+}
+
+bool IsPrintableAscii(std::string_view text) {
+  return std::ranges::all_of(text, [](char letter) { return letter >= ' ' && letter <= '~'; });
 }
 
 }  // namespace berth::api

@@ -20,11 +20,21 @@ class OfflineStore {
     objects_.insert_or_assign(std::move(key), std::move(object));
   }
 
-  // Adds a new object with its uid and creation time, unless the name is taken. Returns whether it did.
-  bool Create(api::Object object) {
+  // Adds a new object with its uid and creation time, unless the name is taken.
+  void Create(api::Object object) {
     Key key = KeyOf(object);
     Stamp(key, object);
-    return objects_.try_emplace(std::move(key), std::move(object)).second;
+    objects_.try_emplace(std::move(key), std::move(object));
+  }
+
+  // The same, but adds a number to a name that is taken. Returns the name.
+  std::string CreateUnderFreeName(api::Object object) {
+    api::Meta& meta = api::MetaOf(object);
+    const std::string stem = meta.name;
+    for (int number = 2; objects_.contains(KeyOf(object)); ++number) meta.name = fmt::format("{}-{}", stem, number);
+    std::string name = meta.name;
+    Create(std::move(object));
+    return name;
   }
 
   void StampAll() {
@@ -32,8 +42,8 @@ class OfflineStore {
   }
 
   template <typename T>
-  T* Get(std::string_view ns, std::string_view name) {
-    api::Object* object = Find(objects_, Key(IndexOf<T>(), api::KeyOf(ns, name), ""));
+  T* Get(std::string_view ns, std::string_view name, std::string_view workload_kind = "") {
+    api::Object* object = Find(objects_, Key(IndexOf<T>(), api::KeyOf(ns, name), workload_kind));
     return object == nullptr ? nullptr : &std::get<T>(*object);
   }
 
@@ -80,6 +90,33 @@ class OfflineStore {
   Instant now_;
   std::map<Key, api::Object> objects_;
 };
+
+// A workload whose pods, or whose ReplicaSets, are among the manifests has had its turn.
+void CreateBatchedPods(OfflineStore& store, std::vector<api::PodBatch> batches) {
+  using WorkloadKey = std::tuple<std::string, std::string, std::string>;
+  std::map<WorkloadKey, api::PodBatch> due;
+  for (api::PodBatch& batch : batches) {
+    const api::Meta& meta = batch.workload.meta;
+    const bool deployed = meta.controller && meta.controller->kind == "Deployment";
+    WorkloadKey key(meta.ns, deployed ? "Deployment" : batch.workload.kind, meta.name);
+    due[std::move(key)] = std::move(batch);
+  }
+  const auto drop_controller_of = [&](const api::Meta& meta) {
+    if (meta.controller) due.erase({meta.ns, meta.controller->kind, meta.controller->name});
+  };
+  for (const api::Pod* pod : store.All<api::Pod>()) drop_controller_of(pod->meta);
+  for (const api::Workload* workload : store.All<api::Workload>()) drop_controller_of(workload->meta);
+
+  for (auto& [key, batch] : due) {
+    store.Create(batch.workload);
+    const api::Workload& workload =
+        *store.Get<api::Workload>(batch.workload.meta.ns, batch.workload.meta.name, batch.workload.kind);
+    for (api::Pod& pod : batch.pods) {
+      pod.meta.controller = {.kind = workload.kind, .name = workload.meta.name, .uid = workload.meta.uid};
+      store.CreateUnderFreeName(std::move(pod));
+    }
+  }
+}
 
 void CreateBuiltIns(OfflineStore& store) {
   store.Create(api::PriorityClass{.meta = {.name = "system-cluster-critical"}, .value = 2'000'000'000});
@@ -194,17 +231,12 @@ bool AwaitsNode(const api::Pod& pod) { return pod.spec.node_name.empty() && !pod
 
 constexpr std::string_view kPodClaimAnnotation = "resource.kubernetes.io/pod-claim-name";
 
-std::string CreateClaim(OfflineStore& store, const api::Pod& pod, const api::PodClaim& entry,
-                        const api::ResourceClaimTemplate& source) {
-  const std::string stem = pod.meta.name + "-" + entry.name;
-  api::ResourceClaim claim{
-      .meta = {.ns = pod.meta.ns,
-               .name = stem,
-               .annotations = {{std::string(kPodClaimAnnotation), entry.name}},
-               .controller = api::Owner{.kind = "Pod", .name = pod.meta.name, .uid = pod.meta.uid}},
-      .spec = source.spec};
-  for (int attempt = 2; !store.Create(claim); ++attempt) claim.meta.name = fmt::format("{}-{}", stem, attempt);
-  return claim.meta.name;
+api::ResourceClaim ClaimFor(const api::Pod& pod, const api::PodClaim& entry, const api::ResourceClaimTemplate& source) {
+  return {.meta = {.ns = pod.meta.ns,
+                   .name = pod.meta.name + "-" + entry.name,
+                   .annotations = {{std::string(kPodClaimAnnotation), entry.name}},
+                   .controller = api::Owner{.kind = "Pod", .name = pod.meta.name, .uid = pod.meta.uid}},
+          .spec = source.spec};
 }
 
 void MakeClaimsFromTemplates(OfflineStore& store) {
@@ -221,7 +253,7 @@ void MakeClaimsFromTemplates(OfflineStore& store) {
       if (const std::string* name = Find(made, std::pair(pod->meta.uid, entry.name))) {
         entry.claim_name = *name;
       } else if (source != nullptr && AwaitsNode(*pod)) {
-        entry.claim_name = CreateClaim(store, *pod, entry, *source);
+        entry.claim_name = store.CreateUnderFreeName(ClaimFor(*pod, entry, *source));
       }
     }
   }
@@ -256,6 +288,7 @@ OfflineCluster ApplyOffline(api::Manifests manifests, Instant now) {
   for (api::Object& object : manifests.objects) store.Put(std::move(object));
   AdoptReservedUids(store);
   store.StampAll();
+  CreateBatchedPods(store, std::move(manifests.batches));
   CreateBuiltIns(store);
   std::vector<OfflineCluster::Rejection> rejections = AdmitPods(store);
   MakeEphemeralClaims(store, std::move(manifests.ephemeral_claims));

@@ -22,6 +22,7 @@ struct OfflineCluster {
 };
 
 // Does the work of an API server and its controllers:
+// - makes the pods of Jobs, Deployments and ReplicaSets that have none yet;
 // - adds the namespaces in use, the system PriorityClasses, and the queues root and default;
 // - gives every object a uid and a creation time, `now`, if it has none;
 // - gives pods their priority, their RuntimeClass's settings and the default tolerations;

@@ -96,6 +96,31 @@ TEST(Offline, MakesClaimsWhateverTheOrder) {
   }
 }
 
+TEST(Offline, MakesThePodsOfWorkloadsThatHaveNone) {
+  const auto workload = [](const std::string& type, const std::string& meta, const std::string& spec) {
+    return "---\n{" + type + ", metadata: {" + meta + "}, spec: {template: {metadata: {labels: {a: b}}}, " + spec +
+           "}}\n";
+  };
+  const std::string job = "apiVersion: batch/v1, kind: Job";
+  const std::string deployment = "apiVersion: apps/v1, kind: Deployment";
+  const std::string text = workload(job, "name: a", "parallelism: 9, completions: 2") +
+                           workload(deployment, "name: a", "") + workload(job, "name: held", "suspend: true") +
+                           workload(job, "name: stored, resourceVersion: '1'", "") +
+                           workload(deployment, "name: b", "replicas: 3") +
+                           workload(deployment, "name: b", "replicas: 1") + workload(job, "name: begun", "") +
+                           PodDocument("name: p, ownerReferences: [{kind: Job, name: begun, controller: true}]", "");
+  const std::vector<api::Object> objects = ApplyOffline(WithClasses(text), kApplied).objects;
+  std::vector<std::string> names;
+  for (const api::Object& object : objects) {
+    if (std::holds_alternative<api::Pod>(object)) names.push_back(api::MetaOf(object).name);
+  }
+  EXPECT_THAT(names, testing::ElementsAre("a-0", "a-0-2", "a-1", "b-0", "p"));
+  EXPECT_EQ(Named<api::Pod>(objects, "a-1").meta.labels.at("job-name"), "a");
+  const auto pod = Named<api::Pod>(objects, "b-0");
+  EXPECT_EQ(pod.meta.labels.at("a"), "b");
+  EXPECT_EQ(pod.meta.controller, (api::Owner{"ReplicaSet", "b", Named<api::Workload>(objects, "b").meta.uid}));
+}
+
 TEST(Offline, LeavesAStoredPodAloneAndKeepsTheLaterDuplicate) {
   const api::Manifests manifests =
       WithClasses(PodDocument("name: p", "") +
