@@ -1,0 +1,75 @@
+#include "cli/sandbox_command.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+
+#include "cli/commands.h"
+#include "sandbox/sandbox.h"
+
+namespace berth::cli {
+namespace {
+
+Result<std::filesystem::path> SandboxFolder(const SandboxOptions& options) {
+  if (options.folder.empty()) return sandbox::DefaultFolder();
+  return options.folder;
+}
+
+std::string ShellWord(const std::string& text) {
+  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || std::string_view("/._-").contains(c); };
+  if (std::ranges::all_of(text, plain)) return text;
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
+  return quoted + "'";
+}
+
+void PrintHowToGoOn(const SandboxOptions& options, const sandbox::Running& running) {
+  if (running.already) {
+    fmt::print("# A sandbox is up already, and is left as it is. To use it:\n");
+  } else {
+    fmt::print("# The sandbox is up, with {} simulated nodes of {} GPUs each and {}. To use it:\n", options.nodes,
+               options.gpus_per_node, options.no_scheduler ? "no scheduler" : "berth's scheduler");
+  }
+  fmt::print("export KUBECONFIG={}\n", ShellWord(running.kubeconfig));
+  const std::string kubectl = running.kubectl.empty() ? "kubectl" : ShellWord(running.kubectl);
+  const std::string folder = options.folder.empty() ? "" : " --dir " + ShellWord(running.kubeconfig.parent_path());
+  fmt::print("# Look around:  {} get nodes,resourceslices,queues\n", Printable(kubectl));
+  fmt::print("# Remove it:    berth sandbox down{}\n", Printable(folder));
+}
+
+}  // namespace
+
+int RunSandboxUp(const SandboxOptions& options) {
+  const Result<std::filesystem::path> folder = SandboxFolder(options);
+  if (!folder) return ReportFailure(folder.error());
+  const Result<sandbox::Running> running = sandbox::Up({.folder = *folder,
+                                                        .nodes = options.nodes,
+                                                        .gpus_per_node = options.gpus_per_node,
+                                                        .scheduler = !options.no_scheduler});
+  if (!running) return ReportFailure(running.error());
+  PrintHowToGoOn(options, *running);
+  return kExitSuccess;
+}
+
+int RunSandboxDown(const SandboxOptions& options) {
+  const Result<std::filesystem::path> folder = SandboxFolder(options);
+  if (!folder) return ReportFailure(folder.error());
+  const Result<sandbox::Found> found = sandbox::Down(*folder);
+  if (!found) return ReportFailure(found.error());
+  switch (*found) {
+    case sandbox::Found::kNothing:
+      fmt::print("No sandbox is up in {}.\n", Printable(folder->string()));
+      break;
+    case sandbox::Found::kLeftovers:
+      fmt::print("The sandbox had stopped already; its files are removed.\n");
+      break;
+    case sandbox::Found::kRunning:
+      fmt::print("The sandbox is stopped and removed.\n");
+      break;
+  }
+  return kExitSuccess;
+}
+
+}  // namespace berth::cli

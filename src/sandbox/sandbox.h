@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "base/result.h"
+
+// A real control plane on this machine, with simulated nodes. One supervisor process owns the sandbox's folder and is
+// the parent of all its programs, none of which can outlive it.
+namespace berth::sandbox {
+
+struct Settings {
+  std::filesystem::path folder;
+  int nodes = 0;
+  int gpus_per_node = 0;
+  bool scheduler = true;
+};
+
+struct Running {
+  // It was up before the call, with whatever settings it had then.
+  bool already = false;
+  std::filesystem::path kubeconfig;
+  std::filesystem::path kubectl;
+};
+
+// Starts a sandbox in the background and returns once it is ready. A start that fails leaves nothing behind. Forks, so
+// the caller must have no other threads.
+Result<Running> Up(const Settings& settings);
+
+enum class Found : uint8_t { kNothing, kLeftovers, kRunning };
+
+// Stops the sandbox in that folder and removes its files. Says what there was.
+Result<Found> Down(const std::filesystem::path& path);
+
+// This user's folder for a sandbox.
+Result<std::filesystem::path> DefaultFolder();
+
+}  // namespace berth::sandbox

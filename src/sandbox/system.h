@@ -1,0 +1,85 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/result.h"
+
+// Files and child processes.
+namespace berth::sandbox {
+
+// "WHAT: " and the text of errno.
+std::unexpected<Error> SystemFailure(std::string_view what);
+
+// Owns an open file.
+class Descriptor {
+ public:
+  explicit Descriptor(int fd) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor&&) = delete;
+  ~Descriptor() { Close(); }
+
+  explicit operator bool() const { return fd_ >= 0; }
+  [[nodiscard]] int get() const { return fd_; }
+
+  [[nodiscard]] Result<> Write(std::string_view text) const;
+  // Up to the end, or to the first error.
+  [[nodiscard]] std::string ReadAll() const;
+  void Close();
+
+ private:
+  int fd_;
+};
+
+struct Pipe {
+  Descriptor reader;
+  Descriptor writer;
+};
+
+Result<Pipe> MakePipe();
+
+// Only the owner can read it.
+Result<> WritePrivateFile(const std::filesystem::path& path, std::string_view text);
+
+// The folder in that environment variable, else `in_home` under $HOME, else an empty path.
+std::filesystem::path UserFolder(const char* variable, std::string_view in_home);
+
+// Appends standard output and error to `log`, and ends standard input.
+Result<> RedirectOutput(const std::filesystem::path& log);
+// Spares standard input, output and error too.
+void CloseInheritedFilesExcept(int kept);
+
+struct Command {
+  // The first is the program's path.
+  std::vector<std::string> words;
+  std::filesystem::path working_folder;
+  std::filesystem::path log;
+};
+
+// A program that is killed when this object is destroyed, or when this process dies in any way.
+class Child {
+ public:
+  static Result<Child> Start(const Command& command);
+  Child(Child&& other) noexcept;
+  Child& operator=(Child&&) = delete;
+  ~Child();
+
+  // Nothing while it runs. Afterwards, how it ended and the last line of its log.
+  std::optional<std::string> Ending();
+
+ private:
+  Child(pid_t pid, std::filesystem::path log) : pid_(pid), log_(std::move(log)) {}
+
+  // Zero once it has been waited for.
+  pid_t pid_;
+  int status_ = 0;
+  std::filesystem::path log_;
+};
+
+}  // namespace berth::sandbox
