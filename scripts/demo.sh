@@ -13,13 +13,15 @@ submit() {
   kube apply -f "$1" >/dev/null
 }
 
-# One line a pod: POD|NODE|GPUS for those that hold GPUs, and POD|REASON|MESSAGE for those that were refused.
+# Prints POD|NODE|GPUS for each pod that holds GPUs.
 holders() {
   # shellcheck disable=SC2016
   kube get resourceclaims -o go-template='{{range $claim := .items}}{{range .status.reservedFor}}{{.name}}|
     {{- (index $claim.status.allocation.devices.results 0).pool}}|
     {{- range $claim.status.allocation.devices.results}}{{.device}} {{end}}{{"\n"}}{{end}}{{end}}'
 }
+
+# Prints POD|REASON|MESSAGE for each pod that waits.
 refusals() {
   # shellcheck disable=SC2016
   kube get pods -o go-template='{{range $pod := .items}}{{range .status.conditions}}
@@ -27,11 +29,11 @@ refusals() {
     {{- $pod.metadata.name}}|{{.reason}}|{{.message}}{{"\n"}}{{end}}{{end}}{{end}}'
 }
 
-# Prints "RUNNING WAITING" for the pods whose names start with $1. A missing claim is no verdict yet.
+# Prints "RUNNING WAITING" for the pods whose names start with $1. Reasons that pass by themselves do not count.
 pod_counts() {
   local running waiting
   running=$(kube get pods --field-selector status.phase=Running -o name | grep -c "^pod/$1") || true
-  waiting=$(refusals | grep -vi 'claim.*\(exist\|created\|made\)' | grep -c "^$1") || true
+  waiting=$(refusals | grep -Ev '\|(ClaimNotUsable|GangIncomplete|WaitingForEviction)\|' | grep -c "^$1") || true
   echo "$running $waiting"
 }
 
