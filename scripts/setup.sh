@@ -87,7 +87,7 @@ need_ruff() {
     die "ruff $RUFF_VERSION is needed: put it on PATH, or install micromamba, mamba or conda"
 }
 
-# Prints a Python that has that module. Debian's packages serve only Debian's own Python, which may not be first on PATH.
+# Prints a Python that has that module. Debian's packages serve only its own Python, which may not be first on PATH.
 python_with() {
   if /usr/bin/python3 -c "import $1" 2>/dev/null; then echo /usr/bin/python3; else echo python3; fi
 }

@@ -201,7 +201,8 @@ spec:
                   message: gives a device class another count than spec.deserved does
                   fieldPath: .dra.deserved
                 - rule: >-
-                    !has(self.dra) || !has(self.dra.guarantee) || !has(self.guarantee) || !has(self.guarantee.resource) ||
+                    !has(self.dra) || !has(self.dra.guarantee) || !has(self.guarantee) ||
+                    !has(self.guarantee.resource) ||
                     self.dra.guarantee.all(c,
                     !has(self.dra.guarantee[c].count) || !('deviceclass/' + c in self.guarantee.resource) ||
                     [self.guarantee.resource['deviceclass/' + c]].all(v,
