@@ -167,6 +167,8 @@ class Connections::Pool {
     curl_easy_setopt(curl, CURLOPT_NOPROXY, "");
 
     curl_easy_setopt(curl, CURLOPT_SSLVERSION, CurlNumber{CURL_SSLVERSION_TLSv1_2});
+    // Every server takes P-256. One without X25519, OpenSSL's first offer, may ask for P-384, which doubles the cost.
+    curl_easy_setopt(curl, CURLOPT_SSL_EC_CURVES, "P-256:X25519:P-384:P-521");
     curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, insecure_ ? 0L : 1L);
     curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, insecure_ ? 0L : 2L);
     // The system's folder of roots would be trusted beside the configured authority. Without it, libcurl also parses

@@ -45,7 +45,7 @@ class Exchange(BaseHTTPRequestHandler):
         self.close_connection = True
         self.server.respond(self)
 
-    do_GET = do_POST = _serve  # noqa: N815
+    do_GET = do_POST = _serve
 
 
 class Stub(ThreadingHTTPServer):
