@@ -1,6 +1,7 @@
 #include "devices/bounds.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 
 namespace berth::devices {
@@ -26,7 +27,21 @@ std::optional<Obstacle> Bounds::Check(const Puzzle& puzzle, const Position& posi
       return obstacle;
     }
   }
-  return needs_.size() > 1 ? CheckNeeds(needs_) : std::nullopt;
+  if (needs_.size() < 2) return std::nullopt;
+  const std::optional<Obstacle> obstacle = CheckNeeds(needs_);
+  return obstacle || position.option != kNone ? obstacle : CheckPairs();
+}
+
+// Counted with many small partitions, a parent seems roomy even if it holds only one of two large ones.
+std::optional<Obstacle> Bounds::CheckPairs() {
+  constexpr size_t kMostNeeds = 8;
+  if (puzzle_->meters.empty() || needs_.size() > kMostNeeds) return std::nullopt;
+  for (size_t i = 0; i < needs_.size(); ++i) {
+    for (size_t j = 0; j < i; ++j) {
+      if (const auto kind = CheckSupply(std::array{needs_[j], needs_[i]})) return Obstacle{.kind = *kind};
+    }
+  }
+  return std::nullopt;
 }
 
 Bounds::Need Bounds::NeedOf(const Option& option, uint32_t next, uint32_t count) {

@@ -32,7 +32,7 @@ struct Position {
 };
 
 // Proves by counting that a position leads nowhere. Each count is optimistic, so that no solution is ever cut off. It
-// counts each remaining request alone and then all of them together:
+// counts each remaining request alone, then all of them together, and before the first pick also in pairs:
 //   - devices, and the shares that each has room for, as a matching;
 //   - partitions, by how many each parent has room for;
 //   - the least that they draw from each family of meters;
@@ -67,6 +67,7 @@ class Bounds {
   Need NeedOf(const Option& option, uint32_t next, uint32_t count);
   std::optional<Obstacle> AddGoal(const Goal& goal);
 
+  std::optional<Obstacle> CheckPairs();
   std::optional<Obstacle> CheckNeeds(Needs needs);
   bool SomeValueServes(Needs needs, const Rule& rule);
   bool EnoughValues(Needs needs, const Rule& rule);

@@ -18,6 +18,12 @@ Result<> CheckDeviceNames(std::span<Slice* const> slices) {
   return {};
 }
 
+bool HasOwnCounters(const Slice& slice) { return !slice.devices.empty() && !slice.spec.shared_counters.empty(); }
+
+std::string_view WithoutNumber(std::string_view name) {
+  return name.substr(0, name.find_last_not_of("0123456789") + 1);
+}
+
 void AddDraw(std::vector<CounterDraw>& draws, uint32_t counter, Quantity amount) {
   const auto same = std::ranges::find(draws, counter, &CounterDraw::counter);
   if (same == draws.end()) {
@@ -64,9 +70,9 @@ Edition::Edition(const Pool& pool, std::span<Slice* const> slices) : pool_(&pool
 
 Result<Edition::CounterIndex> Edition::AddCounters(std::span<Slice* const> slices) {
   CounterIndex index;
-  std::map<std::string_view, uint32_t> name_ids;
+  std::map<std::string_view, uint32_t> families;
   for (const Slice* slice : slices) {
-    const std::string_view scope = slice->devices.empty() ? std::string_view() : slice->name;
+    const std::string_view scope = HasOwnCounters(*slice) ? slice->name : std::string_view();
     for (const api::CounterSet& set : slice->spec.shared_counters) {
       const auto [entry, added] = index.try_emplace(SetKey(set.name, scope));
       if (!added) return Fail(fmt::format("counter set {} is defined twice", set.name));
@@ -74,8 +80,8 @@ Result<Edition::CounterIndex> Edition::AddCounters(std::span<Slice* const> slice
       const auto end = static_cast<uint32_t>(begin + set.counters.size());
       for (const auto& [name, size] : set.counters) {
         entry->second[name] = static_cast<uint32_t>(counters_.size());
-        const uint32_t name_id = name_ids.try_emplace(name, name_ids.size()).first->second;
-        counters_.push_back({.size = size, .set_begin = begin, .set_end = end, .name_id = name_id});
+        const uint32_t family = families.try_emplace(WithoutNumber(name), families.size()).first->second;
+        counters_.push_back({.size = size, .set_begin = begin, .set_end = end, .family = family});
       }
     }
   }
@@ -120,7 +126,13 @@ const std::vector<Counter>& Edition::Counters() {
       for (const CounterDraw& draw : partitions.draws[i]) counters_[draw.counter].room -= draw.amount;
     }
   }
+  overdrawn_ = std::ranges::any_of(counters_, [](const Counter& counter) { return counter.room < Quantity(); });
   return counters_;
+}
+
+bool Edition::Overdrawn() {
+  Counters();
+  return overdrawn_;
 }
 
 void Pool::Reindex() {
@@ -151,7 +163,10 @@ Pool::Standing Pool::StandingOf(std::span<Slice* const> reached) const {
   if (std::ssize(reached) == spec.slice_count) return Standing::kComplete;
   const auto [newest, count] = *slices_by_generation_.rbegin();
   if (newest > spec.generation) return Standing::kObsolete;
-  return count == spec.slice_count ? Standing::kComplete : Standing::kIncomplete;
+  // Only a 1.34 server admits counters beside devices, and that release does not mind more slices than are stated.
+  const bool surplus_allowed = std::ranges::all_of(reached, [](const Slice* slice) { return HasOwnCounters(*slice); });
+  const bool complete = count == spec.slice_count || (count > spec.slice_count && surplus_allowed);
+  return complete ? Standing::kComplete : Standing::kIncomplete;
 }
 
 Edition& Pool::EditionOf(std::span<Slice* const> reached) {

@@ -39,8 +39,9 @@ struct Counter {
   // The counters of its set are [set_begin, set_end).
   uint32_t set_begin = 0;
   uint32_t set_end = 0;
-  // Equal for counters of the same name, and less than the number of counters.
-  uint32_t name_id = 0;
+  // Equal for counters whose names differ at most in a final number, such as memorySlice0 and memorySlice1. Any
+  // grouping gives the search a sound bound; this one adds up like with like.
+  uint32_t family = 0;
 };
 
 struct CounterDraw {
@@ -59,6 +60,8 @@ class Edition {
   [[nodiscard]] const std::vector<CounterDraw>* DrawsOf(const Slice& slice) const;
   // As of the latest Take or Release.
   const std::vector<Counter>& Counters();
+  // Whether taken devices draw more than some counter has. Kubernetes then gives out no further partition of the pool.
+  bool Overdrawn();
 
  private:
   // A set's name and, if it lies beside devices and so serves only them, its slice's.
@@ -77,6 +80,7 @@ class Edition {
   std::vector<Counter> counters_;
   std::map<std::string_view, Partitions> partitions_;
   uint64_t counted_at_ = 0;
+  bool overdrawn_ = false;
 };
 
 // The slices that one driver publishes under one pool name, in all generations, and what is taken of their devices.

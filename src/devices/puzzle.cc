@@ -147,7 +147,7 @@ uint32_t Puzzle::FirstMeterOf(Edition& edition) {
   const uint32_t first = edition_meters_.emplace_back(&edition, EndOf(meters)).second;
   const uint32_t first_family = families;
   for (const Counter& counter : edition.Counters()) {
-    meters.push_back({.room = counter.room, .size = counter.size, .family = first_family + counter.name_id});
+    meters.push_back({.room = counter.room, .size = counter.size, .family = first_family + counter.family});
     families = std::max(families, meters.back().family + 1);
   }
   return first;

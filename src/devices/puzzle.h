@@ -33,7 +33,7 @@ struct Range {
 struct Meter {
   Quantity room;
   Quantity size;
-  // Shared by the counters of one name, or the capacities of one name.
+  // Shared by the counters of one family, or the capacities of one name.
   uint32_t family = 0;
 };
 

@@ -18,6 +18,7 @@ int64_t FreeThousandths(const Offer& offer) {
     }
     return sum / std::ssize(device.model->capacity);
   }
+  if (!device.model->consumes.empty() && offer.edition->Overdrawn()) return 0;
   int64_t free = kWhole;
   for (const CounterDraw& draw : offer.draws) {
     free = std::min(free, Thousandths(offer.edition->Counters()[draw.counter].room, draw.amount));
@@ -61,7 +62,9 @@ bool IsOverbooked(Pool& pool, const api::DeviceResult& result) {
 }
 
 bool CountersAllow(const Offer& offer) {
-  if (offer.draws.empty() || (offer.device->model->shareable && offer.device->usage->taken())) return true;
+  const Model& model = *offer.device->model;
+  if (model.consumes.empty() || (model.shareable && offer.device->usage->taken())) return true;
+  if (offer.edition->Overdrawn()) return false;
   const std::vector<Counter>& counters = offer.edition->Counters();
   return std::ranges::all_of(offer.draws,
                              [&](const CounterDraw& draw) { return draw.amount <= counters[draw.counter].room; });
