@@ -122,14 +122,7 @@ void StorageCatalog::Erase(const api::CsiNode& node) { csi_nodes_.erase(node.met
 void StorageCatalog::Erase(const api::CsiDriver& driver) { drivers_.erase(driver.meta.key()); }
 
 const api::StorageClass* StorageCatalog::ClassOf(const api::PersistentVolumeClaim& claim) const {
-  if (claim.storage_class) return Find(classes_, *claim.storage_class);
-  if (!claim.meta.resource_version.empty()) return nullptr;
-  const api::StorageClass* newest = nullptr;
-  for (const auto& [name, candidate] : classes_) {
-    if (candidate.is_default && (newest == nullptr || candidate.meta.created > newest->meta.created))
-      newest = &candidate;
-  }
-  return newest;
+  return claim.storage_class ? Find(classes_, *claim.storage_class) : nullptr;
 }
 
 std::vector<const api::PersistentVolume*> StorageCatalog::FreeVolumes(std::string_view storage_class,

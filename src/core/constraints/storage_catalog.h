@@ -37,7 +37,6 @@ class StorageCatalog {
   [[nodiscard]] const api::PersistentVolumeClaim* Claim(std::string_view key) const { return Find(claims_, key); }
   [[nodiscard]] const api::CsiNode* CsiNode(std::string_view name) const { return Find(csi_nodes_, name); }
   [[nodiscard]] const api::CsiDriver* Driver(std::string_view name) const { return Find(drivers_, name); }
-  // A claim that names no class and has not passed through an API server has the newest default class.
   [[nodiscard]] const api::StorageClass* ClassOf(const api::PersistentVolumeClaim& claim) const;
 
   // The volumes whose spec.claimRef has the claim's namespace and name.
@@ -57,7 +56,7 @@ class StorageCatalog {
  private:
   StringTable<api::PersistentVolume> volumes_;
   StringTable<api::PersistentVolumeClaim> claims_;
-  StringMap<api::StorageClass> classes_;
+  StringTable<api::StorageClass> classes_;
   StringTable<api::CsiNode> csi_nodes_;
   StringTable<api::CsiDriver> drivers_;
   StringTable<api::CsiStorageCapacity> capacities_;

@@ -217,10 +217,10 @@ TEST(Volumes, StaticMatching) {
 TEST(Volumes, Provisioning) {
   const std::string two = Pvc("a", kFast) + Pvc("b", kFast);
   const std::string zonal =
-      Class("zonal, annotations: {storageclass.kubernetes.io/is-default-class: 'true'}", "disk",
+      Class("zonal", "disk",
             "allowedTopologies: [{matchLabelExpressions: [{key: topology.kubernetes.io/zone, values: [b]}]}]");
   ExpectVerdicts({
-      {"a default class with topologies", zonal + Pvc("a", ""), Uses("a"), "n1:new"},
+      {"allowed topologies", zonal + Pvc("a", "storageClassName: zonal"), Uses("a"), "n1:new"},
       {"selected node", Pvc("a, annotations: {volume.kubernetes.io/selected-node: n2}", kFast), Uses("a"), "n2:new"},
       {"shared", two, Uses("a"), "n0:new", Uses("a")},
       {"capacity", two + CapacityOnNode0("capacity: 9Gi"), Uses("a"), "n0:new"},
