@@ -16,54 +16,15 @@
 #include "kube/resource.h"
 
 namespace berth::kube {
-namespace {
 
 // libcurl takes its numbers as long, through varargs.
 using CurlNumber = long;  // NOLINT(google-runtime-int)
-
-constexpr CurlNumber kConnectSeconds = 10;
-// Below the 90 seconds after which the server closes an idle connection, so that no write races with that.
-constexpr CurlNumber kIdleSeconds = 60;
-constexpr CurlNumber kKeepaliveSeconds = 10;
-constexpr unsigned kUnacknowledgedMillis = 25'000;
-constexpr CurlNumber kMostIdleConnections = 256;
-constexpr curl_off_t kLongestRetryAfterSeconds = 300;
 
 template <auto kFree>
 struct FreeWith {
   void operator()(auto* pointer) const { kFree(pointer); }
 };
 using Lines = std::unique_ptr<curl_slist, FreeWith<curl_slist_free_all>>;
-
-void Append(Lines& lines, const std::string& line) { lines.reset(curl_slist_append(lines.release(), line.c_str())); }
-
-void SetBlob(CURL* easy, CURLoption option, std::string text) {
-  curl_blob blob{.data = text.data(), .len = text.size(), .flags = CURL_BLOB_COPY};
-  curl_easy_setopt(easy, option, text.empty() ? nullptr : &blob);
-}
-
-int TuneSocket(void* /*unused*/, curl_socket_t fd, curlsocktype /*purpose*/) {
-  fcntl(fd, F_SETFD, FD_CLOEXEC);
-  setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &kUnacknowledgedMillis, sizeof kUnacknowledgedMillis);
-  return CURL_SOCKOPT_OK;
-}
-
-// As with kubectl, a SOCKS proxy resolves the server's name, which libcurl spells socks5h.
-std::string ProxyForCurl(const std::string& url) {
-  return url.starts_with("socks5:") ? "socks5h" + url.substr(url.find(':')) : url;
-}
-
-std::vector<std::string> ImpersonationHeaders(const Impersonation& other) {
-  std::vector<std::string> headers;
-  if (!other.user.empty()) headers.push_back("Impersonate-User: " + other.user);
-  if (!other.uid.empty()) headers.push_back("Impersonate-Uid: " + other.uid);
-  for (const std::string& group : other.groups) headers.push_back("Impersonate-Group: " + group);
-  for (const auto& [key, values] : other.extra) {
-    for (const std::string& value : values)
-      headers.push_back(fmt::format("Impersonate-Extra-{}: {}", Escape(key), value));
-  }
-  return headers;
-}
 
 // An easy handle with the options that all requests share. Setting those up costs more than a request, so it is kept.
 struct Easy {
@@ -94,6 +55,46 @@ struct Exchange {
     return static_cast<int>(code);
   }
 };
+
+namespace {
+
+constexpr CurlNumber kConnectSeconds = 10;
+// Below the 90 seconds after which the server closes an idle connection, so that no write races with that.
+constexpr CurlNumber kIdleSeconds = 60;
+constexpr CurlNumber kKeepaliveSeconds = 10;
+constexpr unsigned kUnacknowledgedMillis = 25'000;
+constexpr CurlNumber kMostIdleConnections = 256;
+constexpr curl_off_t kLongestRetryAfterSeconds = 300;
+
+void Append(Lines& lines, const std::string& line) { lines.reset(curl_slist_append(lines.release(), line.c_str())); }
+
+void SetBlob(CURL* easy, CURLoption option, std::string text) {
+  curl_blob blob{.data = text.data(), .len = text.size(), .flags = CURL_BLOB_COPY};
+  curl_easy_setopt(easy, option, text.empty() ? nullptr : &blob);
+}
+
+int TuneSocket(void* /*unused*/, curl_socket_t fd, curlsocktype /*purpose*/) {
+  fcntl(fd, F_SETFD, FD_CLOEXEC);
+  setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &kUnacknowledgedMillis, sizeof kUnacknowledgedMillis);
+  return CURL_SOCKOPT_OK;
+}
+
+// As with kubectl, a SOCKS proxy resolves the server's name, which libcurl spells socks5h.
+std::string ProxyForCurl(const std::string& url) {
+  return url.starts_with("socks5:") ? "socks5h" + url.substr(url.find(':')) : url;
+}
+
+std::vector<std::string> ImpersonationHeaders(const Impersonation& other) {
+  std::vector<std::string> headers;
+  if (!other.user.empty()) headers.push_back("Impersonate-User: " + other.user);
+  if (!other.uid.empty()) headers.push_back("Impersonate-Uid: " + other.uid);
+  for (const std::string& group : other.groups) headers.push_back("Impersonate-Group: " + group);
+  for (const auto& [key, values] : other.extra) {
+    for (const std::string& value : values)
+      headers.push_back(fmt::format("Impersonate-Extra-{}: {}", Escape(key), value));
+  }
+  return headers;
+}
 
 }  // namespace
 

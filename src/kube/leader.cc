@@ -14,7 +14,6 @@
 #include "kube/resource.h"
 
 namespace berth::kube {
-namespace {
 
 // A Lease as it was last seen. It is written back whole, so that fields of others survive.
 struct Lease {
@@ -23,6 +22,8 @@ struct Lease {
   Duration duration{};
   int64_t transitions = 0;
 };
+
+namespace {
 
 std::optional<Lease> ParseLease(std::string_view text) {
   try {

@@ -40,7 +40,7 @@ class Watcher {
   Watcher& operator=(Watcher&&) noexcept;
   ~Watcher();
 
-  // Whether the last list that was answered for good succeeded.
+  // True from the first whole list on, except while the resource is unavailable.
   [[nodiscard]] bool synced() const;
   // How many objects are known.
   [[nodiscard]] size_t size() const;
