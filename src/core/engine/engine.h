@@ -38,7 +38,8 @@ class Engine {
 
   // Tries every gang that the calls since the last one, or the passing of time, could have helped.
   [[nodiscard]] Effects Decide(Instant now);
-  // May be called as rarely as the caller likes, after Decide; changes are merged until then.
+  // May be called as rarely as the caller likes; changes are merged until then. Empty unless Decide has been called
+  // since the last change.
   [[nodiscard]] Report TakeReport();
 
   // The object as it was last put, or null. Valid until the next call that changes the engine.

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "core/engine/effects.h"
+#include "core/engine/line.h"
+#include "core/engine/policy.h"
+#include "core/engine/roster.h"
+#include "core/eviction/budgets.h"
+#include "core/ledger/ledger.h"
+#include "core/placement/terms.h"
+
+namespace berth::core {
+
+// The state that the parts of the engine share.
+struct Context {
+  Policy policy;
+  Ledger ledger;
+  Budgets budgets;
+  Roster roster{ledger, budgets, policy};
+  Line line{ledger.queues()};
+
+  // Of the present round of decisions, or the last.
+  Instant now;
+  uint64_t round = 0;
+  Effects effects;
+
+  // Gangs that must be looked at when a time comes, whatever else happens.
+  std::set<std::pair<Instant, workload::GangKey>> timers;
+  // Gangs for which room is held.
+  std::set<Entrant*, EntrantsByKey> holders;
+  // Gangs whose status, or whose pods' conditions, may have changed since the last report.
+  std::set<Entrant*, EntrantsByKey> unreported;
+
+  // For pods that are to start now.
+  [[nodiscard]] Terms StartTerms() const {
+    return {.explain = true,
+            .exclusive_accelerators = policy.accelerator_nodes == Policy::AcceleratorNodes::kExclusive,
+            .search_budget = policy.search_budget,
+            .round = round};
+  }
+
+  // Keeps the earlier of this and the gang's present timer.
+  void RemindAt(Entrant& gang, Instant when) {
+    if (gang.timer && *gang.timer <= when) return;
+    if (gang.timer) timers.erase({*gang.timer, gang.key});
+    gang.timer = when;
+    timers.emplace(when, gang.key);
+  }
+};
+
+}  // namespace berth::core

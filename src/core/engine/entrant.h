@@ -1,0 +1,112 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "core/engine/effects.h"
+#include "core/ledger/gang.h"
+
+namespace berth::core {
+
+struct Cohort;
+
+// A gang's place among those of its queue. Less goes first.
+struct Rank {
+  // Who is served before the queues are, in this order.
+  enum class Call : uint8_t { kPartlyRunning, kRoomFreed, kOrdinary };
+
+  Call call = Call::kOrdinary;
+  int64_t minus_priority = 0;
+  bool elastic = false;
+  // Its dominant share of the cluster, if it asks for elastic members.
+  int64_t share = 0;
+  Instant created;
+
+  auto operator<=>(const Rank&) const = default;
+};
+
+// What the engine must remember of a gang across restarts.
+struct Memory {
+  // How many of its pods room was freed for, and have not started.
+  int32_t room_freed_for = 0;
+  std::optional<Instant> short_since;
+  // The last minimum that it met. A gang is not broken because its minimum was raised.
+  int32_t minimum_met = 0;
+};
+
+// A gang, with what the engine knows of it beyond the ledger. Every Gang in the engine is one.
+struct Entrant : Gang {
+  static Entrant& Of(Gang& gang) { return static_cast<Entrant&>(gang); }
+
+  int32_t finished = 0;
+  // How many members have a blocker.
+  size_t blocked = 0;
+  bool ever_succeeded = false;
+  bool ever_had_object = false;
+  // How many members have each priority.
+  std::map<int32_t, int32_t> priorities;
+  // What is wrong with the way that its minimum is given.
+  std::string bad_minimum;
+
+  Memory memory;
+  // The object that holds the memory, and the values of its three annotations as last read or written.
+  std::optional<Anchor> anchor;
+  std::array<std::string, 3> marks;
+
+  // Why it is not in line, if it has pods that wait.
+  std::optional<Refusal> obstacle;
+  // Set by the line. Null unless it is in line.
+  Cohort* cohort = nullptr;
+  Rank rank;
+  // The queue and priority under which the line counts it as running.
+  std::optional<std::pair<QueueId, int32_t>> running_as;
+
+  std::optional<Instant> timer;
+  // Whom a report-only plan for it last named.
+  size_t reported_victims = 0;
+
+  // What reports say of its turn.
+  struct Turn {
+    // From 1, or 0 if it is far back or not in line.
+    size_t place = 0;
+    // Its pods past this many would be held up by a bound on `limiting` once those ahead of them had started.
+    size_t within_quota = SIZE_MAX;
+    const Queue* limiting = nullptr;
+
+    bool operator==(const Turn&) const = default;
+  };
+  Turn turn;
+  std::optional<Instant> estimated_start;
+  // The queue whose status counts it, and under which phase.
+  Queue* counted_in = nullptr;
+  std::string counted_as;
+
+  bool touched = false;
+
+  [[nodiscard]] bool is_group() const {
+    return key.source == workload::GangKey::Source::kPodGroup || key.source == workload::GangKey::Source::kCoscheduling;
+  }
+  // Its PodGroup, or else its first pod. It must have one or the other.
+  [[nodiscard]] Anchor NaturalAnchor() const {
+    if (!object) return {.kind = Anchor::Kind::kPod, .ref = (*members.begin())->object.meta.ref()};
+    const bool volcano = key.source == workload::GangKey::Source::kPodGroup;
+    return {.kind = volcano ? Anchor::Kind::kPodGroup : Anchor::Kind::kCoschedulingGroup, .ref = object->meta.ref()};
+  }
+};
+
+struct EntrantsByKey {
+  bool operator()(const Entrant* a, const Entrant* b) const { return a->key < b->key; }
+};
+
+struct EntrantsByRank {
+  bool operator()(const Entrant* a, const Entrant* b) const {
+    const auto order = a->rank <=> b->rank;
+    return std::is_eq(order) ? a->key < b->key : std::is_lt(order);
+  }
+};
+
+}  // namespace berth::core

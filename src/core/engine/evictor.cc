@@ -1,0 +1,213 @@
+#include "core/engine/evictor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <utility>
+
+#include "core/engine/memory.h"
+#include "core/eviction/eviction_rules.h"
+#include "workload/annotations.h"
+
+namespace berth::core {
+namespace {
+
+constexpr Duration kRateWindow = std::chrono::minutes(1);
+constexpr Duration kPauseAfterFailure = std::chrono::seconds(1);
+constexpr Duration kRestAfterRefusal = std::chrono::seconds(30);
+
+bool NeverPreempts(const Entrant& gang) {
+  return std::ranges::any_of(gang.waiting,
+                             [](const auto& entry) { return (*entry.second.pods.begin())->shape->key.never_preempts; });
+}
+
+}  // namespace
+
+void Evictor::BeginRound() {
+  planner_.emplace(context_.ledger, context_.budgets, context_.StartTerms(), context_.now);
+  retry_at_.reset();
+  lent_.clear();
+  while (!recent_.empty() && recent_.front().first + kRateWindow <= context_.now) recent_.pop_front();
+}
+
+std::optional<Instant> Evictor::retry_at() const {
+  const std::optional<Instant> planned = planner_->retry_at();
+  return planned && retry_at_ ? std::min(planned, retry_at_) : std::max(planned, retry_at_);
+}
+
+Policy::Eviction Evictor::mode() const {
+  const std::string_view text = workload::Setting(context_.ledger.queues().root().object.meta, workload::kEvictionMode);
+  if (text.empty() || text == "enabled") return context_.policy.eviction;
+  // A misspelt pause must not leave eviction on.
+  return std::max(context_.policy.eviction,
+                  text == "reportOnly" ? Policy::Eviction::kReportOnly : Policy::Eviction::kPaused);
+}
+
+std::optional<int64_t> Evictor::Allowance() const {
+  const std::optional<int64_t>& cap = context_.policy.max_evicted_devices_per_minute;
+  if (!cap) return std::nullopt;
+  int64_t left = Quantity::Units(std::min<int64_t>(*cap, INT32_MAX)).MilliValue();
+  for (const auto& [when, accelerators] : recent_) left -= accelerators;
+  return std::max<int64_t>(left, 0);
+}
+
+std::string Evictor::Hindrance(int64_t accelerators) {
+  if (mode() == Policy::Eviction::kPaused) return "eviction is paused";
+  if (mode() == Policy::Eviction::kReportOnly) return "eviction is set to report only";
+  if (context_.now < resume_at_) {
+    RetryAt(resume_at_);
+    return "the last eviction failed";
+  }
+  if (accelerators <= Allowance().value_or(accelerators)) return {};
+  if (!recent_.empty()) RetryAt(recent_.front().first + kRateWindow);
+  return fmt::format("that would pass the cap of {} evicted devices a minute",
+                     context_.policy.max_evicted_devices_per_minute.value_or(0));
+}
+
+void Evictor::ReportOnly(size_t& last_reported, EvictionPlan plan) {
+  if (mode() != Policy::Eviction::kReportOnly) return;
+  size_t victims = 1;
+  for (const Eviction& eviction : plan.evictions)
+    victims += std::hash<std::string>()(eviction.pod.key() + eviction.pod.uid);
+  if (std::exchange(last_reported, victims) == victims) return;
+  plan.report_only = true;
+  context_.effects.evictions.push_back(std::move(plan));
+}
+
+void Evictor::Record(Pod& pod, const Entrant* for_gang) {
+  pod.evicted = std::make_unique<Pod::Eviction>(context_.now);
+  if (for_gang != nullptr) pod.evicted->for_gang = for_gang->key;
+  context_.budgets.NoteEviction(pod.object);
+  if (recent_.empty() || recent_.back().first != context_.now) recent_.emplace_back(context_.now, 0);
+  recent_.back().second += context_.ledger.AcceleratorsOf(pod);
+  context_.roster.Touch(Entrant::Of(*pod.gang));
+}
+
+void Evictor::Failed(Pod& pod, bool refused, Instant now) {
+  if (!pod.evicted) return;
+  const std::unique_ptr<Pod::Eviction> eviction = std::move(pod.evicted);
+  const auto spent = std::ranges::find(recent_, eviction->at, &std::pair<Instant, int64_t>::first);
+  if (spent != recent_.end() && pod.shape) spent->second -= context_.ledger.AcceleratorsOf(pod);
+  context_.budgets.ForgetEviction(pod.object);
+  if (refused) pod.rest_until = now + kRestAfterRefusal;
+  resume_at_ = now + kPauseAfterFailure;
+  if (Entrant* gang = eviction->for_gang ? context_.roster.FindGang(*eviction->for_gang) : nullptr) {
+    context_.roster.DropHold(*gang);
+  }
+  context_.roster.Refresh(pod);
+}
+
+Planner::Request Evictor::RequestOf(const Entrant& gang) {
+  const Policy& policy = context_.policy;
+  Planner::Request request{.claimant = gang.memory.room_freed_for > 0};
+  if (gang.queue->suspect || NeverPreempts(gang)) return request;
+  request.preempt = policy.preemption && context_.line.RunsBelow(*gang.queue, gang.priority);
+  request.reclaim = policy.reclaim != Policy::Reclaim::kOff;
+  return request;
+}
+
+bool Evictor::MightEvict(const Entrant& gang) {
+  const Planner::Request request = RequestOf(gang);
+  if (request.preempt || !request.reclaim) return request.preempt;
+  const auto [lent, added] = lent_.try_emplace(gang.queue->id);
+  if (added) lent->second = planner_->AnyoneBorrows(*gang.queue);
+  return lent->second;
+}
+
+Eviction Evictor::Describe(const Victim& victim, const Entrant* for_gang) const {
+  const Gang& gang = *victim.pod->gang;
+  Eviction eviction{.pod = victim.pod->object.meta.ref(),
+                    .reason = victim.borrowed.valid() ? "Reclaimed" : "Preempted"};
+  if (!victim.borrowed.valid()) {
+    eviction.message = fmt::format("{} needs the room, and has priority {} against this pod's {} in queue \"{}\"",
+                                   for_gang->name(), for_gang->priority, gang.priority, gang.queue->name);
+    return eviction;
+  }
+  const std::string claimant =
+      for_gang != nullptr ? fmt::format("{} of queue \"{}\" needs the room", for_gang->name(), for_gang->queue->name)
+                          : "reclaim is strict and a sibling queue has work";
+  eviction.message =
+      fmt::format("{}, and queue \"{}\" was above the {} {} that it deserves", claimant, gang.queue->name,
+                  Quantity::Millis(gang.queue->deserved[victim.borrowed].MilliValue()).ToString(),
+                  context_.ledger.names().Name(victim.borrowed));
+  return eviction;
+}
+
+Evictor::Outcome Evictor::MakeRoomFor(Entrant& gang, const ReservedRoom* reserved) {
+  Planner::Request request = RequestOf(gang);
+  request.allowance = Allowance();
+  request.reserved = reserved;
+  if (request.reclaim) context_.ledger.queues().SettleShares();
+  Trial trial(context_.ledger);
+  std::optional<RoomPlan> plan = planner_->MakeRoom(gang, request);
+  if (!plan) return {};
+  EvictionPlan evictions;
+  evictions.evictions.reserve(plan->victims.size());
+  for (const Victim& victim : plan->victims) evictions.evictions.push_back(Describe(victim, &gang));
+  if (const std::string hindrance = plan->victims.empty() ? "" : Hindrance(plan->accelerators); !hindrance.empty()) {
+    planner_->Forget();
+    ReportOnly(gang.reported_victims, std::move(evictions));
+    const size_t count = plan->victims.size();
+    return {.note = fmt::format("evicting {} pod{} would make room, but {}", count, count == 1 ? "" : "s", hindrance)};
+  }
+  trial.Keep();
+  for (const Victim& victim : plan->victims) Record(*victim.pod, &gang);
+  gang.held = std::move(plan->units);
+  gang.memory.room_freed_for = 0;
+  for (const Unit& unit : gang.held) {
+    for (Pod* pod : unit) context_.roster.Delist(*pod);
+    gang.memory.room_freed_for += static_cast<int32_t>(unit.size());
+  }
+  if (!evictions.evictions.empty()) {
+    evictions.mark = MarkRoomFreed(gang);
+    context_.effects.evictions.push_back(std::move(evictions));
+  }
+  return {.holds_room = true};
+}
+
+void Evictor::PullBack() {
+  Ledger& ledger = context_.ledger;
+  for (const Queue& queue : ledger.queues().queues()) {
+    for (size_t i = 0; i < ledger.names().size(); ++i) {
+      const ResourceId key(i);
+      if (WithinDeserved(queue, key, Quantity()) || !ledger.queues().HeldToDeserved(queue, key)) continue;
+      Trial trial(ledger);
+      const std::optional<RoomPlan> plan = planner_->PullBack(queue, key, Allowance());
+      if (!plan) continue;
+      EvictionPlan evictions;
+      for (const Victim& victim : plan->victims) evictions.evictions.push_back(Describe(victim, nullptr));
+      if (!Hindrance(plan->accelerators).empty()) {
+        ReportOnly(reported_pull_backs_[{queue.id, key}], std::move(evictions));
+        continue;
+      }
+      trial.Keep();
+      for (const Victim& victim : plan->victims) Record(*victim.pod, nullptr);
+      if (!WithinDeserved(queue, key, Quantity())) RetryAt(context_.now + kRateWindow);
+      context_.effects.evictions.push_back(std::move(evictions));
+    }
+  }
+}
+
+bool Evictor::Expel(Entrant& gang, const Unit& pods, const std::string& reason, const std::string& message) {
+  EvictionPlan plan;
+  int64_t accelerators = 0;
+  for (const Pod* pod : pods) {
+    plan.evictions.push_back({.pod = pod->object.meta.ref(), .reason = reason, .message = message});
+    accelerators += context_.ledger.AcceleratorsOf(*pod);
+  }
+  if (!Hindrance(accelerators).empty()) {
+    ReportOnly(gang.reported_victims, std::move(plan));
+    return false;
+  }
+  context_.roster.Unadmit(gang);
+  for (Pod* pod : pods) {
+    context_.ledger.ChangeTenure(*pod, Tenure::kTerminating);
+    Record(*pod, nullptr);
+  }
+  context_.effects.evictions.push_back(std::move(plan));
+  return true;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,260 @@
+#include "core/engine/reporter.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "core/engine/standing.h"
+#include "core/engine/verdict.h"
+#include "core/eviction/outlook.h"
+#include "core/placement/selection.h"
+
+namespace berth::core {
+namespace {
+
+// Further back, a place would change with every start, and each change is a write for each pod.
+constexpr size_t kPlacesShown = 20;
+constexpr size_t kGangsForecast = 10;
+
+const Refusal* VerdictOf(const Entrant& gang) {
+  if (gang.cohort != nullptr && gang.cohort->sleep) return &gang.cohort->sleep->verdict;
+  return gang.obstacle ? &*gang.obstacle : nullptr;
+}
+
+bool CountsInLine(const Entrant& gang) { return !gang.rank.elastic && !gang.cohort->hopeless(); }
+
+std::string WithTurn(const Entrant& gang, std::string message) {
+  if (gang.cohort == nullptr || !CountsInLine(gang)) return message;
+  message += gang.turn.place > 0
+                 ? fmt::format("; number {} in line in queue \"{}\"", gang.turn.place, gang.queue->name)
+                 : fmt::format("; behind {} or more others in queue \"{}\"", kPlacesShown, gang.queue->name);
+  if (gang.estimated_start) message += "; estimated start " + FormatTime(*gang.estimated_start);
+  return message;
+}
+
+// What a queue's bounds leave, as the gangs in its line use it up.
+class Purse {
+ public:
+  Purse(Ledger& ledger, const Queue& queue) {
+    for (size_t i = 0; i < ledger.names().size(); ++i) {
+      const std::optional<Limit> limit = ledger.queues().Room({.queue = &queue, .later = true}, ResourceId(i));
+      if (limit && limit->kind != Limit::Kind::kClusterWithheld) limits_.push_back(*limit);
+    }
+  }
+
+  [[nodiscard]] bool bounded() const { return !limits_.empty(); }
+
+  // Null if it could pay, else the queue whose bound it would pass.
+  const Queue* Pay(const Amounts& ask) {
+    for (const Limit& limit : limits_) {
+      if (workload::AmountOf(ask, limit.key) > limit.room) return limit.queue;
+    }
+    for (Limit& limit : limits_) limit.room -= workload::AmountOf(ask, limit.key);
+    return nullptr;
+  }
+
+ private:
+  std::vector<Limit> limits_;
+};
+
+// How many of the gang's pods more nodes would start.
+void ChargeTo(Purse& purse, Ledger& ledger, const Entrant& gang, Entrant::Turn& turn) {
+  const Refusal* verdict = VerdictOf(gang);
+  if (verdict == nullptr || ReasonOf(verdict->kind) != "Unschedulable" || !gang.promised.empty()) return;
+  const Unit minimum = gang.rank.elastic ? Unit() : NextPods(ledger, gang);
+  turn.limiting = purse.Pay(AskOf(ledger, minimum, true));
+  size_t paid = turn.limiting == nullptr ? minimum.size() : 0;
+  size_t skipped = 0;
+  for (const auto& [key, batch] : gang.waiting) {
+    for (auto pod = batch.pods.begin(); pod != batch.pods.end() && turn.limiting == nullptr; ++pod) {
+      if (skipped++ < minimum.size()) continue;
+      turn.limiting = purse.Pay(AskOf(ledger, {*pod}, true));
+      if (turn.limiting == nullptr) ++paid;
+    }
+  }
+  if (turn.limiting != nullptr) turn.within_quota = paid;
+}
+
+std::string PhaseOf(const Entrant& gang, int32_t bound) {
+  const int32_t minimum = gang.spec.min_member;
+  if (HasFinished(gang) && gang.finished >= minimum) return "Completed";
+  if (bound + gang.finished >= minimum || (bound > 0 && gang.whole())) return "Running";
+  if (bound > 0) return "Unknown";
+  const bool refused = gang.obstacle && gang.obstacle->kind == Refusal::Kind::kQueue;
+  return refused || gang.needs_admission() ? "Pending" : "Inqueue";
+}
+
+}  // namespace
+
+void Reporter::SetTurn(Entrant& gang, Entrant::Turn turn) {
+  if (std::exchange(gang.turn, turn) != turn) context_.unreported.insert(&gang);
+}
+
+void Reporter::WalkLine(const Queue& queue) {
+  std::set<Entrant*, EntrantsByKey> before = std::exchange(with_turns_[queue.id], {});
+  Purse purse(context_.ledger, queue);
+  size_t places = 0;
+  for (Entrant* gang : context_.line.Of(queue)) {
+    if (places == kPlacesShown && !purse.bounded()) break;
+    Entrant::Turn turn;
+    if (CountsInLine(*gang) && places < kPlacesShown) turn.place = ++places;
+    if (purse.bounded() && !gang->cohort->hopeless()) ChargeTo(purse, context_.ledger, *gang, turn);
+    SetTurn(*gang, turn);
+    if (turn.place == 0) continue;
+    before.erase(gang);
+    with_turns_[queue.id].insert(gang);
+  }
+  for (Entrant* gang : before) {
+    Entrant::Turn turn = gang->turn;
+    turn.place = 0;
+    if (gang->queue == &queue) SetTurn(*gang, turn);
+  }
+}
+
+void Reporter::Forecast() {
+  std::vector<Gang*> line;
+  std::vector<Entrant*> heads;
+  for (const Queue& queue : context_.ledger.queues().queues()) {
+    size_t taken = 0;
+    for (Entrant* gang : context_.line.Of(queue)) {
+      if (!CountsInLine(*gang) || gang->obstacle || gang->waiting.empty()) continue;
+      heads.push_back(gang);
+      if (++taken == kGangsForecast) break;
+    }
+  }
+  std::ranges::sort(heads, [&](const Entrant* a, const Entrant* b) { return context_.line.Precedes(*a, *b); });
+  line.assign(heads.begin(), heads.begin() + static_cast<std::ptrdiff_t>(std::min(heads.size(), kGangsForecast)));
+  const std::vector<Instant> starts = core::Forecast(context_.ledger, line, context_.StartTerms(), context_.now);
+  const auto estimate = [&](Entrant& gang, std::optional<Instant> start) {
+    if (std::exchange(gang.estimated_start, start) != start) context_.unreported.insert(&gang);
+  };
+  std::set<Entrant*, EntrantsByKey> before = std::exchange(forecast_, {});
+  for (size_t i = 0; i < starts.size(); ++i) {
+    // A gang that would fit now waits for something else, such as a reservation.
+    if (starts[i] <= context_.now) continue;
+    estimate(*heads[i], std::chrono::ceil<std::chrono::minutes>(starts[i]));
+    forecast_.insert(heads[i]);
+    before.erase(heads[i]);
+  }
+  for (Entrant* gang : before) estimate(*gang, std::nullopt);
+}
+
+void Reporter::Forget(Entrant& gang) {
+  CountGroup(gang, nullptr, "");
+  context_.unreported.erase(&gang);
+  forecast_.erase(&gang);
+  if (gang.turn.place == 0) return;
+  for (auto& [queue, gangs] : with_turns_) gangs.erase(&gang);
+}
+
+void Reporter::ReportWaits(const Entrant& gang, Report& report) const {
+  const auto say = [&](const Pod& pod, Refusal::Kind kind, const std::string& message) {
+    report.waits.push_back({.pod = pod.object.meta.ref(), .reason = std::string(ReasonOf(kind)), .message = message});
+  };
+  for (const Pod* pod : gang.members) {
+    if (pod->blocker) say(*pod, pod->blocker->kind, pod->blocker->message);
+    if (pod->Has(Tenure::kHeld) && gang.obstacle) say(*pod, gang.obstacle->kind, gang.obstacle->message);
+  }
+  const Refusal* verdict = VerdictOf(gang);
+  if (verdict == nullptr) return;
+  const Refusal unformed{.kind = Refusal::Kind::kIncomplete, .message = std::string(kSubgroupIncomplete)};
+  const bool by_batch =
+      gang.cohort != nullptr && gang.rank.elastic && gang.waiting.size() > 1 && verdict->kind != Refusal::Kind::kBehind;
+  size_t counted = 0;
+  for (const auto& [key, batch] : gang.waiting) {
+    const Refusal* refusal = verdict;
+    if (by_batch) refusal = batch.refusal ? &*batch.refusal : &unformed;
+    const std::string message = WithTurn(gang, refusal->message);
+    for (const Pod* pod : batch.pods) {
+      if (counted++ < gang.turn.within_quota || refusal->kind != Refusal::Kind::kNoRoom || gang.cohort == nullptr) {
+        say(*pod, refusal->kind, message);
+      } else {
+        say(*pod, Refusal::Kind::kQuota,
+            WithTurn(gang, fmt::format("the pods ahead of it will use up what queue \"{}\" may have",
+                                       gang.turn.limiting->name)));
+      }
+    }
+  }
+}
+
+void Reporter::CountGroup(Entrant& gang, Queue* queue, const std::string& phase) {
+  if (gang.counted_in == queue && gang.counted_as == phase) return;
+  for (const auto& [where, as, change] :
+       {std::tuple(gang.counted_in, gang.counted_as, -1), std::tuple(queue, phase, +1)}) {
+    if (where == nullptr) continue;
+    phases_[where->id][as] += change;
+    context_.ledger.queues().MarkUnreported(*where);
+  }
+  gang.counted_in = queue;
+  gang.counted_as = phase;
+}
+
+void Reporter::ReportGroup(Entrant& gang, Report& report) {
+  if (!gang.object) return CountGroup(gang, nullptr, "");
+  api::PodGroupStatus status;
+  int32_t bound = 0;
+  bool pending = false;
+  for (const Pod* pod : gang.members) {
+    bound += pod->Has(Tenure::kBound) ? 1 : 0;
+    pending = pending || pod->pending();
+    status.running += pod->object.phase == api::Pod::Phase::kRunning ? 1 : 0;
+    status.succeeded += pod->object.phase == api::Pod::Phase::kSucceeded ? 1 : 0;
+    status.failed += pod->object.phase == api::Pod::Phase::kFailed ? 1 : 0;
+  }
+  status.phase = PhaseOf(gang, bound);
+  const Refusal* verdict = VerdictOf(gang);
+  if (status.phase == "Running" || status.phase == "Completed") {
+    status.conditions.push_back({.type = "Scheduled", .status = "True", .reason = "MinimumPlaced"});
+  } else if (verdict != nullptr && (pending || status.phase != "Inqueue")) {
+    status.conditions.push_back(
+        {.type = "Unschedulable",
+         .status = "True",
+         .reason = verdict->kind == Refusal::Kind::kIncomplete ? "NotEnoughTasks" : "NotEnoughResources",
+         .message = WithTurn(gang, verdict->message)});
+  }
+  CountGroup(gang, gang.queue, status.phase);
+  report.groups.push_back({.group = gang.NaturalAnchor(), .status = std::move(status)});
+}
+
+QueueReport Reporter::ReportQueue(const Queue& queue) {
+  StringMap<int32_t>& phases = phases_[queue.id];
+  api::QueueStatus status{.state = "Open",
+                          .pending = phases["Pending"],
+                          .inqueue = phases["Inqueue"],
+                          .running = phases["Running"],
+                          .unknown = phases["Unknown"],
+                          .completed = phases["Completed"]};
+  Totals allocated = queue.usage.used;
+  allocated -= queue.usage.held;
+  allocated.Add(queue.usage.leaving.Entries());
+  for (const auto& [key, value] : allocated.Entries()) status.allocated[context_.ledger.names().Name(key)] = value;
+  if (queue.closed == &queue) status.state = status.allocated.empty() ? "Closed" : "Closing";
+  return {.queue = queue.object.meta.ref(), .status = std::move(status), .problem = queue.problem};
+}
+
+Report Reporter::Take() {
+  QueueTree& tree = context_.ledger.queues();
+  std::vector<Queue*> queues = tree.TakeUnreported();
+  std::set<QueueId> lanes = context_.line.TakeChangedLanes();
+  for (const Queue* queue : queues) lanes.insert(queue->id);
+  for (const QueueId lane : lanes) WalkLine(tree.queues()[lane.index()]);
+  for (Entrant* gang : context_.line.TakeRejudged()) context_.unreported.insert(gang);
+
+  Report report;
+  for (Entrant* gang : std::exchange(context_.unreported, {})) {
+    ReportWaits(*gang, report);
+    ReportGroup(*gang, report);
+  }
+  // Counting the groups may have changed further queues.
+  for (Queue* queue : queues) tree.MarkUnreported(*queue);
+  queues = tree.TakeUnreported();
+  std::ranges::sort(queues, {}, &Queue::name);
+  for (const Queue* queue : queues) {
+    if (!queue->object.meta.name.empty()) report.queues.push_back(ReportQueue(*queue));
+  }
+  return report;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/engine/context.h"
+
+namespace berth::core {
+
+// Says why each pod waits, and what state each group and queue is in.
+class Reporter {
+ public:
+  explicit Reporter(Context& context) : context_(context) {}
+
+  Report Take();
+  // Estimates when the first gangs in line will start, from the run times that are known.
+  void Forecast();
+  [[nodiscard]] bool has_forecast() const { return !forecast_.empty(); }
+  // The gang is about to be dismissed.
+  void Forget(Entrant& gang);
+
+ private:
+  void WalkLine(const Queue& queue);
+  void SetTurn(Entrant& gang, Entrant::Turn turn);
+  void ReportWaits(const Entrant& gang, Report& report) const;
+  void ReportGroup(Entrant& gang, Report& report);
+  void CountGroup(Entrant& gang, Queue* queue, const std::string& phase);
+  QueueReport ReportQueue(const Queue& queue);
+
+  Context& context_;
+  // For each queue, how many groups are in each phase, and the gangs that were last given a place in its line.
+  std::map<QueueId, StringMap<int32_t>> phases_;
+  std::map<QueueId, std::set<Entrant*, EntrantsByKey>> with_turns_;
+  std::set<Entrant*, EntrantsByKey> forecast_;
+};
+
+}  // namespace berth::core

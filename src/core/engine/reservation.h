@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/engine/context.h"
+#include "core/engine/evictor.h"
+#include "core/eviction/outlook.h"
+
+namespace berth::core {
+
+// Keeps room, as it frees up, for the first gang that its quota allows but that does not fit. Who that is, and which
+// room, is worked out only when another gang is about to start.
+class Reservation {
+ public:
+  Reservation(Context& context, const Evictor& evictor) : context_(context), evictor_(evictor) {}
+
+  // The cohort has just been put to sleep.
+  void Refused(const Cohort& cohort);
+  // The gang has just been filed again, or is about to be dismissed.
+  void Refiled(const Entrant& gang);
+  void Changed(const Changes& changes);
+
+  // Whether the gang might have to keep out of reserved room. Cheap.
+  bool Concerns(const Entrant& gang);
+  // The room that a gang which it concerns must keep out of, or null. Not during a trial.
+  const ReservedRoom* RoomAgainst(const Entrant& gang);
+  [[nodiscard]] const Entrant* holder() const { return holder_; }
+
+ private:
+  void Choose();
+  void Drop();
+  [[nodiscard]] bool Matured(const Entrant& gang) const;
+  [[nodiscard]] bool Displaces(const Entrant& challenger, const Entrant& incumbent) const;
+  [[nodiscard]] bool OwedRoom(const Entrant& gang, const Unit& pods) const;
+  [[nodiscard]] bool CouldBeEvicted(const Entrant& gang, const Unit& pods) const;
+  [[nodiscard]] bool EndsInTime(const Entrant& gang) const;
+
+  Context& context_;
+  const Evictor& evictor_;
+  Entrant* holder_ = nullptr;
+  // There may be a gang with a better claim than the holder's.
+  bool contested_ = false;
+  std::optional<Prospect> prospect_;
+  // The round in which the prospect was found, or 0 if it is out of date.
+  uint64_t found_in_ = 0;
+};
+
+}  // namespace berth::core

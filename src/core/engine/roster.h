@@ -1,0 +1,155 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <vector>
+
+#include "api/object.h"
+#include "core/engine/entrant.h"
+#include "core/engine/policy.h"
+#include "core/eviction/budgets.h"
+#include "core/ledger/ledger.h"
+
+namespace berth::core {
+
+// What has happened since the last round of decisions, as far as it could help a gang that waits.
+struct Changes {
+  // The nodes, the devices, the queues or the policy have changed.
+  bool everything = false;
+  // Something was given up: room on these nodes, room that is on no one node, or just quota.
+  std::vector<NodeId> freed;
+  bool freed_anywhere = false;
+  bool released = false;
+  // The earliest round in which anything that was given up had been placed.
+  uint64_t oldest_freed = UINT64_MAX;
+  // A pod has come or gone, or a volume has changed, which matters to pods with neighbour rules or volumes.
+  bool neighbours = false;
+  // Anything at all, which may change who can be evicted.
+  bool any = false;
+};
+
+// Owns the pods, claims and gangs, and keeps the ledger in step with the objects. A changed pod is taken out of every
+// sum at once and put back at the next Settle, when the objects that it depends on are in too.
+class Roster {
+ public:
+  Roster(Ledger& ledger, Budgets& budgets, const Policy& policy)
+      : ledger_(ledger), budgets_(budgets), policy_(policy) {}
+
+  void Put(api::Object object);
+  void Erase(const api::Object& object);
+  void PolicyChanged(const Policy& before);
+
+  // Counts everything that has changed.
+  void Settle(Instant now, uint64_t round);
+  // The gangs that have changed since the last call, each once.
+  std::vector<Entrant*> TakeTouched();
+  // Forgets a gang that has no pods and no object, and that nothing points to any more.
+  void Dismiss(const Entrant& gang);
+  Changes& changes() { return changes_; }
+
+  void Touch(Entrant& gang);
+  // Has the pod read again at the next Settle.
+  void Refresh(Pod& pod);
+  void Refresh(Claim& claim);
+  // Gives the claim's devices back, if it has any.
+  void Revoke(Claim& claim);
+  void Unadmit(Entrant& gang);
+  // Takes a pod that has been seated off its gang's waiting list.
+  void Delist(Pod& pod);
+  // Notes that a seated pod is being bound.
+  void Assume(Pod& pod);
+  void MakeSolo(Pod& pod);
+  // Gives up the room that is held for the gang.
+  void DropHold(Entrant& gang);
+  void NoteFreed(const Node* node, uint64_t round);
+
+  Pod* FindPod(std::string_view key);
+  // Null if there is none, or it is another of that name.
+  Pod* FindPod(const api::Ref& ref);
+  Claim* FindClaim(std::string_view key);
+  Entrant* FindGang(const workload::GangKey& key);
+  // Whether any running pod is known to end.
+  [[nodiscard]] bool knows_ends() const { return pods_with_ends_ > 0; }
+  [[nodiscard]] std::vector<std::string> Audit() const;
+
+  static Batch::Key BatchKeyOf(const Pod& pod);
+
+ private:
+  void PutOne(api::Pod object);
+  void PutOne(api::ResourceClaim object);
+  void PutOne(api::Workload object);
+  void PutOne(api::Namespace object);
+  void PutOne(api::PriorityClass object);
+  void PutOne(api::Queue object);
+  void PutGroup(workload::GangKey::Source source, api::PodGroup object);
+  void ErasePod(std::string_view key);
+  void EraseClaim(std::string_view key);
+  void EraseGroup(workload::GangKey::Source source, const api::Meta& meta);
+  void EraseQueue(std::string_view name);
+  void SetWorkload(const api::Workload& object, bool steers);
+  void RefreshPods(const std::function<bool(const Pod&)>& chosen);
+  void TouchAll();
+
+  // In roster_pods.cc.
+  bool UpdateInPlace(Pod& pod, api::Pod& object);
+  void Detach(Pod& pod);
+  void Attach(Pod& pod);
+  void Join(Pod& pod);
+  void CountMember(Pod& pod, int sign);
+  Claim& LinkClaim(Pod& pod, std::string_view name);
+  void AttachPlaced(Pod& pod);
+  void AttachPending(Pod& pod);
+  void Enlist(Pod& pod);
+  Shape::Key ShapeOf(Pod& pod);
+  std::optional<Refusal> BlockerOf(const Pod& pod);
+  std::optional<std::string> ClaimProblem(const Pod& pod);
+
+  // In roster_claims.cc.
+  Claim& ClaimNamed(const std::string& key);
+  void RefreshUsers(const Claim& claim, bool seated_too);
+  void GrantStoredAllocations();
+  void CloseClaims();
+  void Recharge();
+  bool IsAbandoned(const Claim& claim);
+
+  // In roster_gangs.cc.
+  Entrant& GangNamed(const workload::GangKey& key);
+  void RefreshMembers(const Entrant& gang);
+  void Resolve(Entrant& gang);
+  Queue& QueueOf(const Entrant& gang, const workload::Membership* member);
+  void MoveToQueue(Entrant& gang, Queue& queue);
+  [[nodiscard]] int32_t PriorityOf(const Entrant& gang) const;
+
+  Ledger& ledger_;
+  Budgets& budgets_;
+  const Policy& policy_;
+  Instant now_;
+  uint64_t round_ = 0;
+
+  StringTable<Pod> pods_;
+  StringTable<Claim> claims_;
+  std::map<workload::GangKey, Entrant> gangs_;
+  // Of those that steer their pods, by kind, namespace and name.
+  StringMap<api::Meta> workloads_;
+  StringMap<std::string> namespace_queues_;
+  StringMap<api::PriorityClass> priority_classes_;
+
+  // Keys, since a pod may be erased before the next Settle.
+  std::vector<std::string> stale_pods_;
+  std::vector<Claim*> stale_claims_;
+  std::vector<Entrant*> touched_;
+  std::unordered_set<Pod*> pending_with_volumes_;
+  bool all_touched_ = false;
+  bool classes_changed_ = false;
+  bool volumes_changed_ = false;
+  size_t names_counted_ = 0;
+  int64_t pods_with_ends_ = 0;
+  Changes changes_;
+};
+
+}  // namespace berth::core

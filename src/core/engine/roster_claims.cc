@@ -1,0 +1,127 @@
+// Keeps each claim's grant in step with its object.
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "core/engine/roster.h"
+
+namespace berth::core {
+namespace {
+
+bool SameDevices(const api::Allocation& a, const api::Allocation& b) {
+  const auto identity = [](const api::DeviceResult& result) {
+    return std::tie(result.request, result.driver, result.pool, result.device, result.admin_access, result.consumed);
+  };
+  return std::ranges::equal(a.results, b.results, {}, identity, identity);
+}
+
+}  // namespace
+
+Claim* Roster::FindClaim(std::string_view key) { return Find(claims_, key); }
+
+Claim& Roster::ClaimNamed(const std::string& key) {
+  const auto [entry, added] = claims_.try_emplace(key);
+  if (added) entry->second.key = key;
+  return entry->second;
+}
+
+void Roster::Refresh(Claim& claim) {
+  if (!std::exchange(claim.stale, true)) stale_claims_.push_back(&claim);
+}
+
+void Roster::RefreshUsers(const Claim& claim, bool seated_too) {
+  for (Pod* pod : std::vector(claim.named_by)) {
+    if (seated_too || pod->pending()) Refresh(*pod);
+  }
+}
+
+void Roster::Revoke(Claim& claim) {
+  RefreshUsers(claim, false);
+  Refresh(claim);
+  // Dropping a hold may have revoked it already.
+  if (!claim.grant) return;
+  const Grant grant = ledger_.RevokeClaim(claim);
+  NoteFreed(ledger_.inventory().HasSharedPools() ? nullptr : grant.node, grant.round);
+  // It may have stood in the way of a gang that was thought never to fit.
+  if (grant.node == nullptr) changes_.everything = true;
+}
+
+void Roster::PutOne(api::ResourceClaim object) {
+  const std::string key = object.meta.key();
+  Claim& claim = ClaimNamed(key);
+  if (claim.object && claim.object->meta.uid != object.meta.uid) EraseClaim(key);
+  if (!claim.object) {
+    claim.demand = ledger_.inventory().Compile(object.spec);
+    RefreshUsers(claim, !claim.grant);
+  } else if (claim.object->meta.deleted != object.meta.deleted || claim.object->reserved_for != object.reserved_for ||
+             claim.object->allocation.has_value() != object.allocation.has_value()) {
+    RefreshUsers(claim, false);
+  }
+  if (claim.grant && object.allocation && SameDevices(*claim.grant->allocation, *object.allocation)) {
+    claim.grant->tenure = Tenure::kBound;
+    claim.grant->to_create.reset();
+  } else if (claim.grant && (object.allocation || claim.grant->tenure == Tenure::kBound)) {
+    Revoke(claim);
+  }
+  claim.object = std::make_unique<api::ResourceClaim>(std::move(object));
+  claim.release_asked.reset();
+  Refresh(claim);
+}
+
+void Roster::EraseClaim(std::string_view key) {
+  Claim* claim = FindClaim(key);
+  if (claim == nullptr || !claim->object) return;
+  Revoke(*claim);
+  claim->object.reset();
+  claim->demand.reset();
+}
+
+bool Roster::IsAbandoned(const Claim& claim) {
+  if (!claim.grant || !claim.object || claim.users > 0) return false;
+  const api::ResourceClaim& object = *claim.object;
+  if (object.reserved_for.empty()) return object.meta.deleted.has_value();
+  return std::ranges::all_of(object.reserved_for, [&](const api::Consumer& consumer) {
+    const Pod* pod = FindPod(api::Ref{.ns = object.meta.ns, .name = consumer.name, .uid = consumer.uid});
+    return consumer.is_pod() && (pod == nullptr || pod->object.finished());
+  });
+}
+
+void Roster::GrantStoredAllocations() {
+  for (Claim* stale : stale_claims_) {
+    Claim& claim = *stale;
+    if (claim.grant || !claim.object || !claim.object->allocation) continue;
+    Grant grant{.allocation = std::make_shared<const api::Allocation>(*claim.object->allocation),
+                .demand = claim.demand,
+                .round = round_};
+    grant.charges = ledger_.ChargesOf(*grant.demand, *grant.allocation);
+    grant.node = ledger_.NodeOf(*grant.allocation);
+    ledger_.GrantClaim(claim, std::move(grant));
+    const auto user =
+        std::ranges::find_if(claim.named_by, [](const Pod* pod) { return pod->seat && pod->gang != nullptr; });
+    if (user != claim.named_by.end()) ledger_.Adopt(claim, **user);
+    changes_.any = true;
+  }
+}
+
+void Roster::CloseClaims() {
+  for (Claim* claim : std::exchange(stale_claims_, {})) {
+    claim->stale = false;
+    claim->abandoned = IsAbandoned(*claim) ? claim->abandoned.value_or(now_) : std::optional<Instant>();
+    if (!claim->object && !claim->grant && claim->named_by.empty()) claims_.erase(std::string(claim->key));
+  }
+}
+
+// What a device is charged as depends on its slice and on every class.
+void Roster::Recharge() {
+  for (auto& [key, claim] : claims_) {
+    if (!claim.grant) continue;
+    Amounts charges = ledger_.ChargesOf(*claim.grant->demand, *claim.grant->allocation);
+    if (charges == claim.grant->charges) continue;
+    Grant grant = ledger_.RevokeClaim(claim);
+    grant.charges = std::move(charges);
+    ledger_.GrantClaim(claim, std::move(grant));
+  }
+}
+
+}  // namespace berth::core

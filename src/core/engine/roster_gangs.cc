@@ -1,0 +1,150 @@
+// Works out each gang's minimum, queue and priority from its PodGroup or its pods.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/engine/memory.h"
+#include "core/engine/roster.h"
+#include "workload/annotations.h"
+#include "workload/requests.h"
+
+namespace berth::core {
+namespace {
+
+// As in Volcano, task minimums that add up to more than minMember are not held to.
+api::PodGroupSpec InForce(api::PodGroupSpec spec) {
+  int64_t by_task = 0;
+  for (const auto& [role, least] : spec.min_task_member) by_task += least;
+  if (by_task > spec.min_member) spec.min_task_member.clear();
+  spec.min_member = std::max(1, spec.min_member);
+  return spec;
+}
+
+bool SaysAdmitted(const api::PodGroupStatus& status) {
+  return status.phase == "Inqueue" || status.phase == "Scheduling" || status.phase == "Running" ||
+         status.phase == "Unknown";
+}
+
+}  // namespace
+
+Entrant* Roster::FindGang(const workload::GangKey& key) { return Find(gangs_, key); }
+
+Entrant& Roster::GangNamed(const workload::GangKey& key) {
+  const auto [entry, added] = gangs_.try_emplace(key);
+  if (added) entry->second.key = key;
+  return entry->second;
+}
+
+void Roster::Dismiss(const Entrant& gang) { gangs_.erase(workload::GangKey(gang.key)); }
+
+void Roster::RefreshMembers(const Entrant& gang) {
+  for (Pod* pod : std::vector(gang.members.begin(), gang.members.end())) Refresh(*pod);
+}
+
+void Roster::Unadmit(Entrant& gang) {
+  if (!gang.admitted) return;
+  ledger_.SetAdmitted(gang, false);
+  changes_.released = true;
+}
+
+void Roster::PutGroup(workload::GangKey::Source source, api::PodGroup object) {
+  Entrant& gang = GangNamed({.ns = object.meta.ns, .name = object.meta.name, .source = source});
+  if (gang.object && gang.object->meta.uid != object.meta.uid) EraseGroup(source, object.meta);
+  const bool is_new = !gang.object;
+  api::PodGroupSpec spec = InForce(object.spec);
+  if (is_new || spec.min_task_member != gang.spec.min_task_member || spec.sub_groups != gang.spec.sub_groups ||
+      !workload::SameTraits(gang.object->meta, object.meta)) {
+    RefreshMembers(gang);
+  }
+  if (spec.min_member != gang.spec.min_member) DropHold(gang);
+  gang.spec = std::move(spec);
+  gang.object = std::make_unique<api::PodGroup>(std::move(object));
+  gang.ever_had_object = true;
+  if (gang.queue == nullptr) gang.queue = &QueueOf(gang, nullptr);
+  if (is_new) ReadMarks(gang, gang.NaturalAnchor().kind, gang.object->meta, round_ == 0);
+
+  Amounts min_resources = ledger_.names().Intern(workload::MinimumResources(gang.spec));
+  if (is_new || min_resources != gang.min_resources) {
+    // A status is believed only at the start, since whoever creates a PodGroup can write its status too.
+    const bool admitted = is_new ? round_ == 0 && SaysAdmitted(gang.object->status) : gang.admitted && gang.live > 0;
+    Unadmit(gang);
+    gang.min_resources = std::move(min_resources);
+    if (admitted && !gang.min_resources.empty()) ledger_.SetAdmitted(gang, true);
+  }
+  Touch(gang);
+}
+
+void Roster::EraseGroup(workload::GangKey::Source source, const api::Meta& meta) {
+  Entrant* gang = FindGang({.ns = meta.ns, .name = meta.name, .source = source});
+  if (gang == nullptr || !gang->object) return;
+  RefreshMembers(*gang);
+  Unadmit(*gang);
+  gang->object.reset();
+  gang->spec = {.min_member = 1};
+  gang->min_resources.clear();
+  gang->memory = {};
+  gang->anchor.reset();
+  gang->marks = {};
+  gang->ever_succeeded = false;
+  Touch(*gang);
+}
+
+Queue& Roster::QueueOf(const Entrant& gang, const workload::Membership* member) {
+  std::string_view name;
+  if (gang.object) name = gang.spec.queue.empty() ? workload::QueueNamedBy(gang.object->meta) : gang.spec.queue;
+  const bool volcano = gang.object && gang.key.source == workload::GangKey::Source::kPodGroup;
+  if (name.empty() && !volcano && member != nullptr) name = member->queue;
+  // Pods that outlive their PodGroup stay where they were charged.
+  if (name.empty() && !gang.object && gang.ever_had_object) return *gang.queue;
+  // The schema fills in "default", so in a PodGroup that is no choice.
+  if (name.empty() || (volcano && name == "default")) {
+    const std::string* by_namespace = Find(namespace_queues_, gang.key.ns);
+    name = by_namespace != nullptr ? std::string_view(*by_namespace) : "default";
+  }
+  return ledger_.queues().Named(name);
+}
+
+void Roster::MoveToQueue(Entrant& gang, Queue& queue) {
+  RefreshMembers(gang);
+  const bool admitted = gang.admitted;
+  Unadmit(gang);
+  gang.queue = &queue;
+  if (admitted && round_ <= 1) ledger_.SetAdmitted(gang, true);
+  changes_.released = true;
+}
+
+int32_t Roster::PriorityOf(const Entrant& gang) const {
+  if (const api::PriorityClass* named = Find(priority_classes_, gang.spec.priority_class)) return named->value;
+  if (!gang.priorities.empty()) return gang.priorities.rbegin()->first;
+  for (const auto& [name, each] : priority_classes_) {
+    if (each.global_default) return each.value;
+  }
+  return 0;
+}
+
+void Roster::Resolve(Entrant& gang) {
+  const Pod* first = gang.members.empty() ? nullptr : *gang.members.begin();
+  if (first == nullptr && !gang.object) return;
+  gang.priority = PriorityOf(gang);
+  if (gang.object) {
+    gang.created = gang.object->meta.created;
+  } else {
+    // It keeps its place in line while its pods are replaced.
+    const Instant created = first->object.meta.created;
+    gang.created = gang.created == Instant() || gang.key.source == workload::GangKey::Source::kLonePod
+                       ? created
+                       : std::min(gang.created, created);
+    const std::string& text = first->membership.minimum;
+    const std::optional<int32_t> minimum = text.empty() ? 1 : workload::ReadInt(text);
+    gang.bad_minimum = minimum ? "" : fmt::format("the gang's minimum, \"{}\", is not a whole number", text);
+    gang.spec.min_member = std::max(1, minimum.value_or(1));
+  }
+  if (gang.finished > 0 && std::cmp_equal(gang.finished, gang.members.size())) Unadmit(gang);
+  if (Queue& queue = QueueOf(gang, first != nullptr ? &first->membership : nullptr); &queue != gang.queue) {
+    MoveToQueue(gang, queue);
+  }
+}
+
+}  // namespace berth::core

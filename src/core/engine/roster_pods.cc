@@ -1,0 +1,367 @@
+// Puts pods into the ledger and their gangs, and takes them out.
+
+#include <fmt/core.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "core/engine/memory.h"
+#include "core/engine/roster.h"
+#include "core/placement/pod_placer.h"
+#include "workload/requests.h"
+
+namespace berth::core {
+namespace {
+
+bool SameApartFromMarks(const api::Labels& a, const api::Labels& b) {
+  const auto theirs = std::views::filter([](const auto& entry) { return !IsMarkKey(entry.first); });
+  return std::ranges::equal(a | theirs, b | theirs);
+}
+
+bool HasNeighbourRules(const api::PodSpec& spec) {
+  const api::NeighbourRules& rules = spec.neighbour_rules;
+  return !rules.host_ports.empty() || !rules.affinity.empty() || !rules.anti_affinity.empty() || !rules.spread.empty();
+}
+
+bool IsPlaced(const Pod& pod) { return !pod.object.finished() && (pod.assumed || !pod.object.spec.node_name.empty()); }
+
+}  // namespace
+
+Pod* Roster::FindPod(std::string_view key) { return Find(pods_, key); }
+
+Pod* Roster::FindPod(const api::Ref& ref) {
+  Pod* pod = FindPod(ref.key());
+  return pod != nullptr && pod->object.meta.uid == ref.uid ? pod : nullptr;
+}
+
+Batch::Key Roster::BatchKeyOf(const Pod& pod) {
+  return {.shape = pod.shape->serial,
+          .task_priority = pod.traits.task_priority,
+          .position = pod.position,
+          .solo = pod.solo ? pod.name() : std::string()};
+}
+
+void Roster::PutOne(api::Pod object) {
+  std::string key = object.meta.key();
+  Pod* pod = FindPod(key);
+  if (pod != nullptr && pod->object.meta.uid != object.meta.uid) {
+    ErasePod(key);
+    pod = nullptr;
+  }
+  if (pod == nullptr) {
+    pod = &pods_[key];
+    pod->round = round_;
+    stale_pods_.push_back(std::move(key));
+  } else if (pod->attached) {
+    if (UpdateInPlace(*pod, object)) return;
+    Refresh(*pod);
+  }
+  if (!object.spec.node_name.empty() || object.finished()) pod->assumed.reset();
+  pod->object = std::move(object);
+}
+
+// Most updates change only the status, or show a binding that was assumed.
+bool Roster::UpdateInPlace(Pod& pod, api::Pod& object) {
+  api::Pod& known = pod.object;
+  const bool confirms = pod.assumed && pod.assumed->volumes.empty() && pod.assumed->node == object.spec.node_name;
+  if (confirms) known.spec.node_name = object.spec.node_name;
+  if (known.spec != object.spec || known.finished() || object.finished() || known.meta.deleted != object.meta.deleted ||
+      known.meta.labels != object.meta.labels || known.meta.controller != object.meta.controller ||
+      !SameApartFromMarks(known.meta.annotations, object.meta.annotations) ||
+      (known.extended_claim != object.extended_claim && !pod.assumed)) {
+    return false;
+  }
+  if (confirms) {
+    pod.assumed.reset();
+    if (pod.Has(Tenure::kAssumed)) pod.seat->tenure = Tenure::kBound;
+    changes_.any = true;
+  }
+  if (pod.gang != nullptr && (confirms || known.phase != object.phase || known.started != object.started)) {
+    Touch(Entrant::Of(*pod.gang));
+  }
+  known.meta.resource_version = std::move(object.meta.resource_version);
+  known.meta.annotations = std::move(object.meta.annotations);
+  known.phase = object.phase;
+  known.ready = object.ready;
+  known.started = object.started;
+  known.scheduled = std::move(object.scheduled);
+  known.extended_claim = std::move(object.extended_claim);
+  pod.started = object.started.value_or(pod.started);
+  return true;
+}
+
+void Roster::ErasePod(std::string_view key) {
+  const auto entry = pods_.find(key);
+  if (entry == pods_.end()) return;
+  Pod& pod = entry->second;
+  if (pod.seat) NoteFreed(pod.seat->node, pod.round);
+  if (pod.evicted) budgets_.ForgetEviction(pod.object);
+  Detach(pod);
+  pods_.erase(entry);
+}
+
+void Roster::Refresh(Pod& pod) {
+  if (!pod.attached) return;
+  // It may not come back as it was: until Settle, an update of it is not compared with anything.
+  if (pod.seat) NoteFreed(pod.seat->node, pod.round);
+  Detach(pod);
+  stale_pods_.push_back(pod.object.meta.key());
+}
+
+void Roster::DropHold(Entrant& gang) {
+  for (const Unit& unit : std::exchange(gang.held, {})) {
+    for (Pod* pod : unit) {
+      NoteFreed(pod->seat->node, 0);
+      Withdraw(ledger_, *pod);
+      Enlist(*pod);
+    }
+  }
+  Touch(gang);
+}
+
+void Roster::Detach(Pod& pod) {
+  if (!pod.attached) return;
+  if (pod.Has(Tenure::kHeld)) DropHold(Entrant::Of(*pod.gang));
+  pod.attached = false;
+  if (pod.seat) {
+    // Gangs that were thought never to fit had it in their way.
+    if (pod.traits.daemon) changes_.everything = true;
+    if (pod.shape->key.run_limit) --pods_with_ends_;
+    ledger_.UnseatPod(pod);
+  } else if (pod.blocker) {
+    --Entrant::Of(*pod.gang).blocked;
+  } else if (pod.shape) {
+    Delist(pod);
+  }
+  pending_with_volumes_.erase(&pod);
+  for (Claim* claim : std::exchange(pod.claims, {})) {
+    std::erase(claim->named_by, &pod);
+    Refresh(*claim);
+  }
+  if (pod.gang != nullptr) CountMember(pod, -1);
+  pod.gang = nullptr;
+  pod.extended = nullptr;
+  pod.shape.reset();
+  pod.blocker.reset();
+  pod.solo = false;
+}
+
+void Roster::CountMember(Pod& pod, int sign) {
+  Entrant& gang = Entrant::Of(*pod.gang);
+  sign > 0 ? void(gang.members.insert(&pod)) : void(gang.members.erase(&pod));
+  const int32_t priority = pod.object.spec.priority.value_or(0);
+  if ((gang.priorities[priority] += sign) == 0) gang.priorities.erase(priority);
+  if (pod.object.finished()) gang.finished += sign;
+  if (pod.object.phase == api::Pod::Phase::kSucceeded) {
+    gang.ever_succeeded = true;
+    gang.tally.Add(pod.position, gang.spec, sign);
+  }
+  Touch(gang);
+}
+
+void Roster::Join(Pod& pod) {
+  const api::Meta& meta = pod.object.meta;
+  const api::Meta* workload =
+      meta.controller && !workloads_.empty()
+          ? Find(workloads_, meta.controller->kind + "/" + api::KeyOf(meta.ns, meta.controller->name))
+          : nullptr;
+  pod.membership = workload::MembershipOf(pod.object, workload);
+  Entrant& gang = GangNamed(pod.membership.gang);
+  if (gang.queue == nullptr) gang.queue = &QueueOf(gang, &pod.membership);
+  if (!gang.object) ReadMarks(gang, Anchor::Kind::kPod, meta, round_ <= 1);
+  pod.gang = &gang;
+  pod.position = workload::PositionOf(pod.object, gang.spec);
+  CountMember(pod, +1);
+}
+
+void Roster::Attach(Pod& pod) {
+  pod.attached = true;
+  if (std::ranges::count(policy_.scheduler_names, pod.object.spec.scheduler_name) > 0) Join(pod);
+  if (pod.object.finished()) return;
+  pod.traits =
+      workload::TraitsOf(pod.object, pod.gang != nullptr && pod.gang->object ? &pod.gang->object->meta : nullptr);
+  for (const api::PodClaim& entry : pod.object.spec.claims) {
+    if (!entry.claim_name.empty()) LinkClaim(pod, entry.claim_name);
+  }
+  if (IsPlaced(pod)) {
+    AttachPlaced(pod);
+  } else if (pod.gang != nullptr && pod.pending()) {
+    AttachPending(pod);
+  }
+}
+
+Claim& Roster::LinkClaim(Pod& pod, std::string_view name) {
+  Claim& claim = ClaimNamed(api::KeyOf(pod.object.meta.ns, name));
+  if (std::ranges::count(pod.claims, &claim) > 0) return claim;
+  pod.claims.push_back(&claim);
+  claim.named_by.push_back(&pod);
+  Refresh(claim);
+  if (Pod& first = *claim.named_by.front(); claim.named_by.size() == 2 && first.pending() && first.shape)
+    MakeSolo(first);
+  return claim;
+}
+
+Shape::Key Roster::ShapeOf(Pod& pod) {
+  ResourceNames& names = ledger_.names();
+  devices::Inventory& inventory = ledger_.inventory();
+  const api::Pod& object = pod.object;
+  Shape::Key shape{.requests = names.Intern(workload::EffectiveRequests(object.spec)),
+                   .pinned = pod.traits.pinned(),
+                   .never_preempts = object.spec.never_preempts,
+                   .has_cooldown = pod.traits.cooldown > Duration(),
+                   .run_limit = pod.traits.run_limit};
+  if (const std::optional<Duration> most = pod.gang != nullptr ? pod.gang->queue->limits.max_run_time : std::nullopt) {
+    shape.run_limit = std::min(shape.run_limit.value_or(*most), *most);
+  }
+  shape.nominal = shape.requests;
+  for (const Claim* claim : pod.claims) {
+    if (claim->demand) workload::AddTo(shape.nominal, names.Intern(inventory.NominalCharges(*claim->demand)));
+  }
+  for (const auto& [key, value] : shape.requests) {
+    const std::string* device_class = key > workload::kPods ? inventory.ClassServing(names.Name(key)) : nullptr;
+    if (device_class == nullptr) continue;
+    shape.served.push_back(key);
+    workload::AddTo(shape.nominal, {{.key = names.Intern("deviceclass/" + *device_class), .value = value}});
+  }
+  const bool named = !object.extended_claim.empty() && !object.spec.node_name.empty();
+  if (named || !shape.served.empty()) {
+    pod.extended = &LinkClaim(pod, named ? object.extended_claim : workload::ExtendedClaimName(object));
+  }
+  return shape;
+}
+
+void Roster::AttachPlaced(Pod& pod) {
+  const api::Pod& object = pod.object;
+  pod.shape = ledger_.Intern(ShapeOf(pod));
+  Seat seat{.node = &ledger_.NodeNamed(pod.assumed ? pod.assumed->node : object.spec.node_name)};
+  if (pod.assumed) {
+    seat.tenure = Tenure::kAssumed;
+    seat.volumes = pod.assumed->volumes;
+  }
+  if (object.meta.deleted || pod.evicted) seat.tenure = Tenure::kTerminating;
+  if (object.started) {
+    pod.started = *object.started;
+  } else if (pod.started == Instant()) {
+    pod.started = now_;
+  }
+  if (pod.shape->key.run_limit) ++pods_with_ends_;
+  ledger_.SeatPod(pod, std::move(seat));
+  changes_.neighbours = changes_.any = true;
+  if (pod.gang == nullptr) return;
+  for (Claim* claim : pod.claims) {
+    if (!claim->grant) continue;
+    const bool paid_alike = claim->grant->payer == pod.gang->queue && claim->grant->pinned == pod.shape->key.pinned;
+    if (!paid_alike && (claim->users == 1 || claim->grant->payer == nullptr)) ledger_.Adopt(*claim, pod);
+  }
+}
+
+void Roster::AttachPending(Pod& pod) {
+  const api::PodSpec& spec = pod.object.spec;
+  Shape::Key shape = ShapeOf(pod);
+  if (!spec.volumes.empty()) pending_with_volumes_.insert(&pod);
+  if (std::optional<Refusal> blocker = BlockerOf(pod)) {
+    pod.blocker = std::make_unique<Refusal>(*std::move(blocker));
+    ++Entrant::Of(*pod.gang).blocked;
+    return;
+  }
+  Siting::Key siting{.rules = spec.node_rules, .node_groups = pod.gang->queue->spec().node_groups};
+  pod.solo = HasNeighbourRules(spec) || !spec.volumes.empty() || (!shape.served.empty() && spec.containers.size() > 1);
+  for (const Claim* claim : pod.claims) {
+    pod.solo = pod.solo || claim->grant || claim->named_by.size() > 1;
+    if (claim != pod.extended && !claim->grant) siting.demands.push_back(claim->demand);
+  }
+  siting.accelerated =
+      !pod.claims.empty() || pod.traits.daemon ||
+      std::ranges::any_of(shape.requests, [&](const Amount& ask) { return ledger_.names().IsAccelerator(ask.key); });
+  shape.siting = ledger_.Intern(std::move(siting));
+  pod.shape = ledger_.Intern(std::move(shape));
+  Enlist(pod);
+}
+
+std::optional<std::string> Roster::ClaimProblem(const Pod& pod) {
+  const api::Meta& meta = pod.object.meta;
+  for (const api::PodClaim& entry : pod.object.spec.claims) {
+    if (entry.skipped) continue;
+    if (entry.claim_name.empty()) {
+      return fmt::format("no claim has been made for \"{}\" yet; check that ResourceClaimTemplate \"{}\" exists",
+                         entry.name, entry.template_name);
+    }
+    const Claim& claim = *FindClaim(api::KeyOf(meta.ns, entry.claim_name));
+    const auto problem = [&](std::string_view text) {
+      return fmt::format("ResourceClaim \"{}\"{}", entry.claim_name, text);
+    };
+    if (!claim.object) return problem(" does not exist");
+    if (claim.object->meta.deleted) return problem(" is being deleted");
+    const std::optional<api::Owner>& owner = claim.object->meta.controller;
+    if (!entry.template_name.empty() && (!owner || owner->uid != meta.uid))
+      return problem(" was not made for this pod");
+    if (claim.object->allocation) continue;
+    if (const std::optional<std::string> cause = ledger_.inventory().Problem(*claim.demand))
+      return problem(": " + *cause);
+  }
+  if (pod.extended != nullptr && (pod.extended->object || pod.extended->grant)) {
+    return fmt::format("ResourceClaim {}, left by an earlier attempt, is being removed", pod.extended->key);
+  }
+  return std::nullopt;
+}
+
+std::optional<Refusal> Roster::BlockerOf(const Pod& pod) {
+  using Kind = Refusal::Kind;
+  const api::PodSpec& spec = pod.object.spec;
+  if (!spec.gates.empty()) {
+    return Refusal{.kind = Kind::kGated,
+                   .message = fmt::format("it has scheduling gates: {}", fmt::join(spec.gates, ", "))};
+  }
+  if (!spec.unsupported.empty()) {
+    return Refusal{.kind = Kind::kUnsupported,
+                   .message = fmt::format("berth does not understand {}", fmt::join(spec.unsupported, "; "))};
+  }
+  if (pod.rest_until > now_) return Refusal{.kind = Kind::kBindingFailed, .message = pod.failure};
+  const Queue& queue = *pod.gang->queue;
+  if (const std::optional<Duration> most = queue.limits.max_run_time; most && pod.traits.run_limit > most) {
+    return Refusal{.kind = Kind::kQueue,
+                   .message = fmt::format("it asks to run for {}, and queue \"{}\" allows {}",
+                                          FormatDuration(pod.traits.run_limit.value_or(Duration())), queue.name,
+                                          FormatDuration(*most))};
+  }
+  if (std::optional<std::string> problem = ClaimProblem(pod))
+    return Refusal{.kind = Kind::kClaim, .message = *std::move(problem)};
+  if (Result<> ready = ledger_.volumes().Ready(pod.object); !ready) {
+    return Refusal{.kind = Kind::kVolume, .message = std::move(ready.error().message)};
+  }
+  return std::nullopt;
+}
+
+void Roster::Enlist(Pod& pod) {
+  pod.gang->waiting[BatchKeyOf(pod)].pods.insert(&pod);
+  ledger_.queues().Post(*pod.gang->queue, &Usage::wanted, pod.shape->key.nominal, +1);
+}
+
+void Roster::Delist(Pod& pod) {
+  const auto batch = pod.gang->waiting.find(BatchKeyOf(pod));
+  batch->second.pods.erase(&pod);
+  if (batch->second.pods.empty()) pod.gang->waiting.erase(batch);
+  ledger_.queues().Post(*pod.gang->queue, &Usage::wanted, pod.shape->key.nominal, -1);
+}
+
+void Roster::MakeSolo(Pod& pod) {
+  if (pod.solo) return;
+  const bool listed = !pod.seat;
+  if (listed) Delist(pod);
+  pod.solo = true;
+  if (listed) Enlist(pod);
+  Touch(Entrant::Of(*pod.gang));
+}
+
+void Roster::Assume(Pod& pod) {
+  pod.assumed = std::make_unique<Pod::Assumption>(pod.seat->node->name(), pod.seat->volumes);
+  pod.started = now_;
+  pod.round = round_;
+  if (pod.shape->key.run_limit) ++pods_with_ends_;
+  pending_with_volumes_.erase(&pod);
+  changes_.neighbours = changes_.any = true;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,260 @@
+#include "core/engine/starter.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "core/engine/standing.h"
+#include "core/engine/upkeep.h"
+#include "core/engine/verdict.h"
+#include "core/eviction/eviction_rules.h"
+#include "core/placement/gang_placer.h"
+#include "core/placement/pod_placer.h"
+#include "core/placement/selection.h"
+
+namespace berth::core {
+namespace {
+
+bool StillTaken(Ledger& ledger, const Pod& pod) {
+  const Node& node = *pod.seat->node;
+  const auto overrun = [&](const Amount& ask) {
+    return node.Free(ask.key) < Quantity() && node.Supplies(*pod.shape, ask.key);
+  };
+  const auto overbooked = [&](const Claim* claim) {
+    return claim->grant && ledger.inventory().Overbooked(*claim->grant->allocation);
+  };
+  return std::ranges::any_of(pod.shape->key.requests, overrun) || std::ranges::any_of(pod.claims, overbooked);
+}
+
+bool AnythingLeaves(const Node& node, Instant now) {
+  return std::ranges::any_of(node.pods, [&](const Pod* pod) { return IsLeaving(*pod, now); }) ||
+         std::ranges::any_of(node.claims, [&](const Claim* claim) { return IsLeaving(*claim, now); });
+}
+
+Binding BindingOf(const Pod& pod) {
+  Binding binding{.pod = pod.object.meta.ref(), .node = pod.seat->node->name(), .volumes = pod.seat->volumes};
+  for (const Claim* claim : pod.claims) {
+    if (!claim->grant) continue;
+    const Grant& grant = *claim->grant;
+    binding.claims.push_back(
+        {.claim = claim->object ? claim->object->meta.ref()
+                                : api::Ref{.ns = pod.object.meta.ns, .name = workload::ExtendedClaimName(pod.object)},
+         .allocation = grant.allocation,
+         .fresh = grant.unwritten,
+         .create = grant.to_create});
+  }
+  return binding;
+}
+
+}  // namespace
+
+std::optional<Refusal> Starter::BehindTheHead(const Entrant& gang) {
+  if (!gang.queue->spec().fifo) return std::nullopt;
+  for (const Entrant* ahead : context_.line.Of(*gang.queue)) {
+    if (ahead == &gang) break;
+    if (ahead->rank.elastic || ahead->cohort->hopeless()) continue;
+    return Refusal{.kind = Refusal::Kind::kBehind,
+                   .message = fmt::format("queue \"{}\" is first in, first out, and a gang ahead of this one waits",
+                                          gang.queue->name)};
+  }
+  return std::nullopt;
+}
+
+// Within a trial.
+std::optional<Refusal> Starter::Admit(Entrant& gang) {
+  context_.ledger.SetAdmitted(gang, true);
+  for (const auto& [key, least] : gang.min_resources) {
+    if (const std::optional<Limit> limit = context_.ledger.queues().Excess({.queue = gang.queue}, key, true)) {
+      Refusal refusal = OverLimit(*limit, least, context_.ledger.names());
+      refusal.message = "its minResources cannot be admitted: " + refusal.message;
+      return refusal;
+    }
+  }
+  return std::nullopt;
+}
+
+Result<Unit, Refusal> Starter::PlaceElastic(Entrant& gang, const Terms& terms) {
+  std::optional<Refusal> first;
+  for (Unit& unit : WaitingUnits(context_.ledger, gang, UnitOrder::kByName, 1)) {
+    if (std::cmp_less(unit.size(), gang.tally.Missing(unit.front()->position, gang.spec))) continue;
+    Batch& batch = gang.waiting.at(Roster::BatchKeyOf(*unit.front()));
+    if (batch.refused_in != pass_ || gang.waiting.size() == 1) {
+      Result<void, Refusal> placed =
+          SeatUnit(context_.ledger, unit, [&](Pod& pod) { return PlacePod(context_.ledger, pod, terms); });
+      if (placed) return std::move(unit);
+      Refusal& refusal = placed.error();
+      if (refusal.kind == Refusal::Kind::kNoRoom && !refusal.limit)
+        refusal.message = fmt::format("no node fits ({})", refusal.message);
+      for (const Pod* pod : unit) gang.waiting.at(Roster::BatchKeyOf(*pod)).refusal = refusal;
+      batch.refused_in = pass_;
+    }
+    if (!first) first = batch.refusal;
+    if (first && batch.refusal && batch.refusal->personal) first->personal = true;
+  }
+  return std::unexpected(
+      first.value_or(Refusal{.kind = Refusal::Kind::kIncomplete, .message = std::string(kSubgroupIncomplete)}));
+}
+
+// Within a trial.
+Result<Unit, Refusal> Starter::Place(Entrant& gang, const Terms& terms) {
+  if (gang.needs_admission()) {
+    if (std::optional<Refusal> refusal = Admit(gang)) return std::unexpected(*std::move(refusal));
+  }
+  return gang.whole() ? PlaceElastic(gang, terms) : PlaceMinimum(context_.ledger, gang, terms);
+}
+
+void Starter::Commit(Entrant& gang, const Unit& pods) {
+  Start start;
+  start.bindings.reserve(pods.size());
+  for (Pod* pod : pods) {
+    start.bindings.push_back(BindingOf(*pod));
+    context_.roster.Assume(*pod);
+  }
+  for (const Pod* pod : pods) {
+    for (Claim* claim : pod->claims) {
+      if (claim->grant) claim->grant->unwritten = false;
+    }
+  }
+  context_.effects.starts.push_back(std::move(start));
+  gang.memory.room_freed_for = std::max(0, gang.memory.room_freed_for - static_cast<int32_t>(pods.size()));
+  gang.estimated_start.reset();
+  context_.roster.Touch(gang);
+}
+
+void Starter::Refuse(Cohort& cohort, Cohort::Sleep sleep) {
+  Entrant& gang = cohort.head();
+  if (sleep.verdict.personal && cohort.key->alone == nullptr) {
+    // Others of its shape may fare better, so it is tried again as one of a kind.
+    Unit pods;
+    for (const auto& [key, batch] : gang.waiting) pods.insert(pods.end(), batch.pods.begin(), batch.pods.end());
+    for (Pod* pod : pods) context_.roster.MakeSolo(*pod);
+    return;
+  }
+  if (sleep.hopeless && gang.live == 0) context_.roster.Unadmit(gang);
+  if (std::exchange(gang.memory.room_freed_for, 0) > 0) context_.roster.Touch(gang);
+  if (cohort.key->alone != nullptr)
+    ReleaseStaleClaims(context_, gang, sleep.verdict.personal ? Stale::kAll : Stale::kOurs);
+  context_.line.PutToSleep(cohort, std::move(sleep));
+  reservation_.Refused(cohort);
+}
+
+// A Job's controller makes no pods until its group is admitted. So a group that may take room from others is admitted
+// without it, or eviction would never see its pods.
+void Starter::AdmitWithoutPods(Cohort& cohort) {
+  Entrant& gang = cohort.head();
+  const Queue& queue = *gang.queue;
+  Ledger& ledger = context_.ledger;
+  const bool possible = std::ranges::all_of(gang.min_resources, [&](const Amount& least) {
+    return !CeilingBelow(queue, least) && least.value <= ledger.queues().Capacity(least.key).value_or(least.value);
+  });
+  const bool may_evict =
+      possible && evictor_.MightEvict(gang) && std::ranges::all_of(gang.min_resources, [&](const Amount& least) {
+        const Quantity promised = queue.usage.promised[least.key];
+        const bool preempts =
+            context_.policy.preemption && context_.line.RunsBelow(queue, gang.priority) && !promised.positive();
+        return preempts || WithinDeserved(queue, least.key, promised + least.value);
+      });
+  std::optional<Refusal> refusal;
+  {
+    Trial trial(ledger);
+    refusal = Admit(gang);
+    if (!refusal || may_evict) {
+      trial.Keep();
+      return context_.roster.Touch(gang);
+    }
+  }
+  Refuse(cohort, SleepUnder(gang, *std::move(refusal)));
+}
+
+void Starter::Serve(Cohort& cohort) {
+  Entrant& gang = cohort.head();
+  if (std::optional<Refusal> behind = BehindTheHead(gang)) return Refuse(cohort, {.verdict = *std::move(behind)});
+  if (gang.obstacle || gang.waiting.empty()) return AdmitWithoutPods(cohort);
+
+  Terms terms = context_.StartTerms();
+  const auto attempt = [&](bool keep) {
+    Trial trial(context_.ledger);
+    Result<Unit, Refusal> placed = Place(gang, terms);
+    if (placed && keep) trial.Keep();
+    return placed;
+  };
+  // Finding the reserved room is dear, so it is not done for a gang that does not fit anyway.
+  const bool concerned = reservation_.Concerns(gang);
+  Result<Unit, Refusal> placed = attempt(!concerned);
+  if (placed && concerned) {
+    terms.reserved = reservation_.RoomAgainst(gang);
+    placed = attempt(true);
+  }
+  if (placed) {
+    for (Pod* pod : *placed) context_.roster.Delist(*pod);
+    return Commit(gang, *placed);
+  }
+
+  Cohort::Sleep sleep = Diagnose(context_, cohort, std::move(placed.error()));
+  const Refusal::Kind kind = sleep.verdict.kind;
+  const bool room_would_help = !sleep.hopeless && (kind == Refusal::Kind::kNoRoom || kind == Refusal::Kind::kQuota);
+  if (room_would_help && (gang.memory.room_freed_for > 0 || evictor_.MightEvict(gang))) {
+    const Evictor::Outcome outcome = evictor_.MakeRoomFor(gang, concerned ? reservation_.RoomAgainst(gang) : nullptr);
+    if (outcome.holds_room) return context_.roster.Touch(gang);
+    if (!outcome.note.empty()) sleep.verdict.message += "; " + outcome.note;
+  }
+  Refuse(cohort, std::move(sleep));
+}
+
+// Each pod goes back to the node that was held for it if it can, since that arrangement is known to work.
+Result<void, Refusal> Starter::RestartHeld(const Unit& unit) {
+  Ledger& ledger = context_.ledger;
+  Terms terms = context_.StartTerms();
+  terms.explain = false;
+  Trial trial(ledger);
+  std::map<const Pod*, Node*> held_on;
+  for (Pod* pod : unit) {
+    held_on[pod] = pod->seat->node;
+    Withdraw(ledger, *pod);
+  }
+  Result<void, Refusal> placed = SeatUnit(ledger, unit, [&](Pod& pod) -> Result<void, Refusal> {
+    PodPlacer placer(ledger, pod, terms);
+    if (Node& node = *held_on[&pod]; node.exists && placer.siting().nodes.Test(node.rank) && !placer.Veto()) {
+      if (Result<Slot, Obstacle> slot = placer.Fit(node)) {
+        placer.Take(*std::move(slot));
+        return {};
+      }
+    }
+    return PlacePod(ledger, pod, terms);
+  });
+  if (placed) trial.Keep();
+  return placed;
+}
+
+void Starter::RetryHold(Entrant& gang, bool thorough) {
+  Ledger& ledger = context_.ledger;
+  const Instant now = context_.now;
+  bool in_vain = false;
+  std::erase_if(gang.held, [&](const Unit& unit) {
+    const bool taken = std::ranges::any_of(unit, [&](const Pod* pod) { return StillTaken(ledger, *pod); });
+    if (taken && !thorough) return false;
+    std::vector<const Node*> nodes;
+    for (const Pod* pod : unit) nodes.push_back(pod->seat->node);
+    const Result<void, Refusal> placed = RestartHeld(unit);
+    if (placed) {
+      // If it started elsewhere, what was held for it is anyone's.
+      for (size_t i = 0; i < unit.size(); ++i) {
+        if (unit[i]->seat->node != nodes[i]) context_.roster.NoteFreed(nodes[i], 0);
+      }
+      Commit(gang, unit);
+      return true;
+    }
+    if (!thorough || in_vain) return false;
+    const auto leaves = [&](const Node* node) { return AnythingLeaves(*node, now); };
+    const bool depends_on_all = placed.error().limit || placed.error().personal || ledger.inventory().HasSharedPools();
+    in_vain =
+        !std::ranges::all_of(nodes, &Node::exists) ||
+        (std::ranges::none_of(nodes, leaves) && (!depends_on_all || std::ranges::none_of(ledger.nodes(), leaves)));
+    return false;
+  });
+  if (in_vain) context_.roster.DropHold(gang);
+}
+
+}  // namespace berth::core

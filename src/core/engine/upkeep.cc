@@ -1,0 +1,90 @@
+#include "core/engine/upkeep.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+
+namespace berth::core {
+namespace {
+
+constexpr Duration kRetry = std::chrono::seconds(10);
+
+bool IsBroken(const Entrant& gang) {
+  if (gang.live == 0 || gang.whole()) return false;
+  const int32_t met = gang.memory.minimum_met;
+  if (met > 0 && met < gang.spec.min_member && gang.tally.total() >= met) return false;
+  // A job that is finishing may have had its succeeded pods deleted.
+  return !gang.ever_succeeded || std::ranges::any_of(gang.members, &Pod::pending);
+}
+
+bool OnlyWaitersUse(const Claim& claim, const Entrant& gang) {
+  return std::ranges::all_of(claim.object->reserved_for, [&](const api::Consumer& consumer) {
+    return std::ranges::any_of(claim.named_by, [&](const Pod* pod) {
+      return pod->object.meta.uid == consumer.uid && pod->gang == &gang && pod->pending();
+    });
+  });
+}
+
+}  // namespace
+
+void ReleaseIfBroken(Context& context, Evictor& evictor, Entrant& gang) {
+  Memory& memory = gang.memory;
+  if (!gang.held.empty()) return;
+  if (gang.live == 0) memory.minimum_met = 0;
+  if (gang.live > 0 && gang.whole()) memory.minimum_met = gang.spec.min_member;
+  if (!IsBroken(gang)) return memory.short_since.reset();
+  if (!memory.short_since) memory.short_since = std::chrono::ceil<std::chrono::seconds>(context.now);
+  const Instant due = *memory.short_since + context.policy.broken_gang_timeout;
+  if (context.now < due) return context.RemindAt(gang, due);
+
+  Unit pods;
+  bool ready = true;
+  for (Pod* pod : gang.members) {
+    if (!pod->seat || pod->Has(Tenure::kTerminating)) continue;
+    if (pod->traits.pinned()) return;
+    ready = ready && pod->Has(Tenure::kBound) && pod->rest_until <= context.now;
+    pods.push_back(pod);
+  }
+  const std::string message =
+      fmt::format("its gang has had only {} for {}, and waits its turn to start whole",
+                  gang.tally.DescribeShortfall(gang.spec), FormatDuration(context.policy.broken_gang_timeout));
+  if (!ready || !evictor.Expel(gang, pods, "GangReleased", message)) context.RemindAt(gang, context.now + kRetry);
+}
+
+void EnforceRunTime(Context& context, Evictor& evictor, Entrant& gang) {
+  const std::optional<Duration> most = gang.live > 0 ? gang.queue->limits.max_run_time : std::nullopt;
+  if (!most) return;
+  Unit overdue;
+  for (Pod* pod : gang.members) {
+    if (!pod->Has(Tenure::kBound) || pod->traits.essential) continue;
+    const Instant due = std::max(pod->started + *most, pod->rest_until);
+    due <= context.now ? overdue.push_back(pod) : context.RemindAt(gang, due);
+  }
+  if (overdue.empty()) return;
+  const std::string message =
+      fmt::format("it has run for the {} that queue \"{}\" allows", FormatDuration(*most), gang.queue->name);
+  if (!evictor.Expel(gang, overdue, "RunTimeExceeded", message)) context.RemindAt(gang, context.now + kRetry);
+}
+
+void ReleaseStaleClaims(Context& context, Entrant& gang, Stale which) {
+  for (const Pod* pod : gang.members) {
+    if (pod->seat || !pod->pending() || (which == Stale::kOfBlockedPods && !pod->blocker)) continue;
+    for (Claim* claim : pod->claims) {
+      if (!claim->object || claim->users > 0) continue;
+      const api::ResourceClaim& object = *claim->object;
+      const bool leftover = claim == pod->extended;
+      const bool ours =
+          std::ranges::count(object.meta.finalizers, api::kClaimFinalizer) > 0 || !object.reserved_for.empty();
+      if (!leftover && (!object.allocation || !(ours || which == Stale::kAll) || !OnlyWaitersUse(*claim, gang)))
+        continue;
+      context.RemindAt(gang, context.now + kRetry);
+      if (claim->release_asked && context.now < *claim->release_asked + kRetry) continue;
+      claim->release_asked = context.now;
+      context.effects.releases.push_back(
+          {.claim = object.meta.ref(), .resource_version = object.meta.resource_version, .remove = leftover});
+    }
+  }
+}
+
+}  // namespace berth::core

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/engine/context.h"
+#include "core/engine/evictor.h"
+
+// What is owed to a gang apart from its turn in line.
+namespace berth::core {
+
+// Evicts the rest of a gang that has been below its minimum for too long.
+void ReleaseIfBroken(Context& context, Evictor& evictor, Entrant& gang);
+
+// Evicts pods that have run for longer than their queue allows.
+void EnforceRunTime(Context& context, Evictor& evictor, Entrant& gang);
+
+enum class Stale : uint8_t {
+  // Those that a scheduler allocated for pods that cannot be placed at all.
+  kOfBlockedPods,
+  // Those that a scheduler allocated.
+  kOurs,
+  // Those that anyone allocated, since they may be what keeps the gang from fitting.
+  kAll,
+};
+
+// Asks for the deallocation of claims that only this gang's waiting pods use.
+void ReleaseStaleClaims(Context& context, Entrant& gang, Stale which);
+
+}  // namespace berth::core

@@ -1,0 +1,103 @@
+#include "core/engine/verdict.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/engine/standing.h"
+#include "core/eviction/outlook.h"
+#include "core/placement/selection.h"
+
+namespace berth::core {
+namespace {
+
+bool AnyPinned(const Entrant& gang) {
+  return std::ranges::any_of(gang.waiting,
+                             [](const auto& entry) { return (*entry.second.pods.begin())->shape->key.pinned; });
+}
+
+std::optional<Refusal> OverQuota(Ledger& ledger, const Entrant& gang, const Amounts& ask, bool pinned) {
+  for (const Amount& each : ask) {
+    if (const Queue* queue = CeilingBelow(*gang.queue, each)) {
+      return OverLimit({.queue = queue, .key = each.key}, each.value, ledger.names());
+    }
+  }
+  const Asker asker{.queue = gang.queue, .promised = &gang.promised, .pinned = pinned};
+  for (const auto& [key, value] : ask) {
+    const std::optional<Limit> limit = ledger.queues().Room(asker, key);
+    if (limit && value > limit->room && limit->kind != Limit::Kind::kClusterWithheld)
+      return OverLimit(*limit, value, ledger.names());
+  }
+  return std::nullopt;
+}
+
+// A resource of which all the nodes together have too little free.
+std::optional<Cohort::Threshold> Scarcity(Ledger& ledger, const Unit& pods) {
+  Totals ask;
+  for (const Pod* pod : pods) {
+    if (!pod->shape->key.served.empty()) return std::nullopt;
+    ask.Add(pod->shape->key.requests);
+  }
+  std::optional<Cohort::Threshold> threshold;
+  for (const auto& [key, value] : ask.Entries()) {
+    if (value > ledger.index().free()[key]) threshold = {.gauge = {.key = key}, .needed = value};
+  }
+  return threshold;
+}
+
+}  // namespace
+
+const Queue* CeilingBelow(const Queue& queue, const Amount& amount) {
+  for (const Queue* each = &queue; each != nullptr; each = each->parent) {
+    const Quantity* capability = workload::FindAmount(each->capability, amount.key);
+    if (capability != nullptr && *capability < amount.value) return each;
+  }
+  return nullptr;
+}
+
+Cohort::Sleep SleepUnder(const Entrant& gang, Refusal refusal) {
+  Cohort::Sleep sleep{.verdict = std::move(refusal)};
+  if (const std::optional<Limit>& limit = sleep.verdict.limit) {
+    sleep.threshold = {.gauge = {.queue = gang.queue, .key = limit->key, .pinned = limit->kind == Limit::Kind::kPinned},
+                       .needed = sleep.verdict.needed - workload::AmountOf(gang.promised, limit->key)};
+  }
+  return sleep;
+}
+
+Cohort::Sleep Diagnose(Context& context, Cohort& cohort, Refusal refusal) {
+  Entrant& gang = cohort.head();
+  Ledger& ledger = context.ledger;
+  const bool for_minimum = !gang.whole();
+  if ((refusal.kind != Refusal::Kind::kNoRoom && refusal.kind != Refusal::Kind::kQuota) ||
+      (!for_minimum && gang.waiting.size() > 1)) {
+    return {.verdict = std::move(refusal)};
+  }
+  const Unit pods = NextPods(ledger, gang);
+  // With unlike pods to choose from, no one selection shows what the gang needs at the least.
+  size_t waiting = 0;
+  for (const auto& [key, batch] : gang.waiting) waiting += batch.pods.size();
+  const bool ask_is_certain = gang.waiting.size() == 1 || waiting == pods.size();
+
+  if (std::optional<Refusal> over = OverQuota(ledger, gang, AskOf(ledger, pods, true), AnyPinned(gang));
+      over && over->limit) {
+    const Amount needed{.key = over->limit->key, .value = over->needed};
+    over->message += fmt::format("; the {} needs {}", pods.size() == 1 ? "pod" : "gang", needed.value.ToString());
+    if (!ask_is_certain) return {.verdict = *std::move(over)};
+    if (CeilingBelow(*gang.queue, needed) != nullptr) return {.verdict = *std::move(over), .hopeless = true};
+    return SleepUnder(gang, *std::move(over));
+  }
+  if (for_minimum && refusal.kind == Refusal::Kind::kNoRoom && cohort.feasible_in != ledger.epoch()) {
+    if (std::optional<Refusal> never = WhyNeverFits(ledger, gang, context.StartTerms())) {
+      return {.verdict = *std::move(never), .hopeless = true};
+    }
+    cohort.feasible_in = ledger.epoch();
+  }
+  // The bound was met part of the way through the gang, so it is not known how much room is enough.
+  if (refusal.limit) return {.verdict = std::move(refusal)};
+  std::optional<Cohort::Threshold> threshold =
+      ask_is_certain && !refusal.reserved ? Scarcity(ledger, pods) : std::nullopt;
+  return {.verdict = std::move(refusal), .threshold = threshold};
+}
+
+}  // namespace berth::core

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "core/engine/context.h"
+
+// From the refusal of one pod to the verdict on its gang, and to what must change before it is tried again.
+namespace berth::core {
+
+inline constexpr std::string_view kSubgroupIncomplete = "its subgroup has too few pods that can start";
+
+// The nearest queue, itself included, whose capability is less than the amount. Null if there is none.
+const Queue* CeilingBelow(const Queue& queue, const Amount& amount);
+
+// For a refusal that names a limit.
+Cohort::Sleep SleepUnder(const Entrant& gang, Refusal refusal);
+
+// For the cohort's first gang. A want of quota goes before a want of room, so that no node is bought for a gang that
+// could not use it.
+Cohort::Sleep Diagnose(Context& context, Cohort& cohort, Refusal refusal);
+
+}  // namespace berth::core

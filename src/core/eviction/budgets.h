@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "api/cluster.h"
+#include "core/ledger/ledger.h"
+
+namespace berth::core {
+
+// The PodDisruptionBudgets, less the evictions that they do not show yet.
+class Budgets {
+ public:
+  struct Budget {
+    api::DisruptionBudget object;
+    // Pods evicted since the status was written.
+    std::set<std::string> unseen;
+  };
+
+  void Put(api::DisruptionBudget object);
+  void Erase(const api::Meta& meta);
+  void NoteEviction(const api::Pod& pod);
+  // The pod has gone, or its eviction failed.
+  void ForgetEviction(const api::Pod& pod);
+
+  [[nodiscard]] std::vector<const Budget*> Covering(const api::Pod& pod) const;
+  // How many more pods may be evicted. A budget without a status, as in a manifest, is worked out from its spec.
+  [[nodiscard]] static int64_t Allowance(const Budget& budget, const Ledger& ledger);
+
+ private:
+  // By namespace, then by name.
+  StringMap<StringMap<Budget>> budgets_;
+};
+
+}  // namespace berth::core

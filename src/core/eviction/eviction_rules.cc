@@ -1,0 +1,201 @@
+#include "core/eviction/eviction_rules.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+namespace berth::core {
+namespace {
+
+// Added to each victim's time run, so that a few old pods are not always dearer than many new ones.
+constexpr Duration kRestartCost = std::chrono::minutes(10);
+// For weighing lost work.
+constexpr int64_t kCpusPerAccelerator = 32;
+
+bool IsLive(const Pod& pod) { return pod.seat && pod.seat->tenure != Tenure::kTerminating; }
+
+// The pod's subgroup, if that would no longer be whole without it, or else the pod.
+Unit WithItsSubgroup(Pod& pod) {
+  const Gang& gang = *pod.gang;
+  if (pod.position.policy < 0) return {&pod};
+  Unit subgroup;
+  for (Pod* member : gang.members) {
+    if (IsLive(*member) && member->position.subgroup == pod.position.subgroup) subgroup.push_back(member);
+  }
+  return std::cmp_greater(subgroup.size(), gang.spec.sub_groups[pod.position.policy].size) ? Unit{&pod} : subgroup;
+}
+
+bool WholeWithout(const Gang& gang, const Unit& pods) {
+  if (gang.tally.total() - static_cast<int32_t>(pods.size()) < gang.spec.min_member) return false;
+  if (gang.spec.min_task_member.empty() && gang.spec.sub_groups.empty()) return true;
+  Tally tally = gang.tally;
+  for (const Pod* pod : pods) tally.Add(pod->position, gang.spec, -1);
+  return tally.Met(gang.spec);
+}
+
+bool IsElastic(const Pod& pod) {
+  const Gang& gang = *pod.gang;
+  if (gang.tally.total() <= gang.spec.min_member) return false;
+  if (gang.spec.min_task_member.empty() && gang.spec.sub_groups.empty()) return true;
+  Tally tally = gang.tally;
+  tally.Add(pod.position, gang.spec, -1);
+  return tally.Met(gang.spec);
+}
+
+// What each queue on the way up uses of what it is guaranteed.
+std::vector<Quantity> GuaranteedUse(const Queue& from, const Queue& ancestor, size_t keys) {
+  std::vector<Quantity> use;
+  for (const Queue* queue = &from; queue != &ancestor; queue = queue->parent) {
+    for (size_t i = 0; i < keys && !queue->spec().guarantee.empty(); ++i) {
+      use.push_back(std::min(queue->usage.used[ResourceId(i)], queue->guarantee[ResourceId(i)]));
+    }
+  }
+  return use;
+}
+
+}  // namespace
+
+bool Borrows(const Queue& queue, const Queue& ancestor, ResourceId key) {
+  for (const Queue* each = &queue; each != &ancestor; each = each->parent) {
+    if (!each->spec().reclaimable || each->suspect || each->usage.used[key] <= each->deserved[key]) return false;
+  }
+  return &queue != &ancestor;
+}
+
+bool WithinDeserved(const Queue& queue, ResourceId key, Quantity more) {
+  return queue.usage.used[key] + more <= queue.deserved[key];
+}
+
+Keys KeysThatCount(const Queue& queue, const Shape& shape, const ResourceNames& names, bool devices) {
+  const auto is_device = [&](ResourceId key) {
+    return names.IsDevice(key) || std::ranges::count(shape.key.served, key) > 0;
+  };
+  Keys asked;
+  for (const auto& [key, value] : shape.key.nominal) {
+    if (is_device(key) == devices) asked.push_back(key);
+  }
+  if (!devices || asked.empty()) return asked;
+  // "memory.deviceclass/C" measures the same devices as "deviceclass/C".
+  const auto same_devices = [&](ResourceId stated) {
+    return std::ranges::any_of(asked, [&](ResourceId key) { return names.Name(stated).ends_with(names.Name(key)); });
+  };
+  Keys stated;
+  for (const auto& [key, value] : queue.stated) {
+    if (is_device(key) && same_devices(key)) stated.push_back(key);
+  }
+  // Another class may select them too.
+  for (const auto& [key, value] : stated.empty() ? queue.stated : Amounts()) {
+    if (names.IsDevice(key)) asked.push_back(key);
+  }
+  return stated.empty() ? asked : stated;
+}
+
+bool EvictionRules::Evictable(const Pod& pod) const {
+  if (!pod.Has(Tenure::kBound) || pod.traits.pinned()) return false;
+  const Instant from =
+      std::max(pod.rest_until, pod.traits.cooldown > Duration() ? pod.started + pod.traits.cooldown : Instant());
+  if (from > options_.now) retry_at_ = std::min(retry_at_.value_or(from), from);
+  return from <= options_.now;
+}
+
+bool EvictionRules::Lends(const Queue& queue) const {
+  if (lends_.size() <= queue.id.index()) lends_.resize(queue.id.index() + 1);
+  int8_t& verdict = lends_[queue.id.index()];
+  if (verdict == 0) {
+    const Queue& ancestor = CommonAncestor(queue, *options_.queue);
+    verdict = -1;
+    for (size_t i = 0; i < ledger_.names().size(); ++i) {
+      if (Borrows(queue, ancestor, ResourceId(i))) verdict = 1;
+    }
+  }
+  return verdict > 0;
+}
+
+Harm EvictionRules::HarmAlone(const Pod& pod) const {
+  const Quantity cpu =
+      std::min(workload::AmountOf(pod.shape->key.requests, workload::kCpu), Quantity::Units(1'000'000));
+  const int64_t size =
+      1 + ledger_.AcceleratorsOf(pod) + (static_cast<int64_t>(cpu.nanos()) / 1'000'000 / kCpusPerAccelerator);
+  const Duration lost = std::max(Duration(), options_.now - pod.started) + kRestartCost;
+  const Queue& queue = *pod.gang->queue;
+  // With both allowed, borrowers go before the queue's own pods.
+  const int32_t distance = &queue == options_.queue
+                               ? options_.queue->depth + 1
+                               : options_.queue->depth - CommonAncestor(queue, *options_.queue).depth;
+  return {.distance = distance, .priority = pod.gang->priority, .lost_work = Int128{size} * lost.count()};
+}
+
+std::optional<Harm> EvictionRules::HarmOf(const Pod& pod) const {
+  const Gang* gang = pod.gang;
+  if (gang == nullptr || gang == options_.gang || !gang->held.empty()) return std::nullopt;
+  const bool candidate = gang->queue == options_.queue ? options_.preempt && gang->priority < options_.gang->priority
+                                                       : options_.reclaim && Lends(*gang->queue);
+  if (!candidate || !Evictable(pod)) return std::nullopt;
+  Harm harm = HarmAlone(pod);
+  if (!IsElastic(pod)) {
+    harm.breaks_a_gang = true;
+    harm.lost_work *= gang->live;
+  }
+  return harm;
+}
+
+Harm EvictionRules::HarmDone(const Vacancy::Entry& entry) const {
+  Harm harm = HarmAlone(*entry.pod);
+  harm.breaks_a_gang = !entry.pod->gang->whole();
+  return harm;
+}
+
+Unit EvictionRules::Casualties(Pod& pod) const {
+  Unit casualties = WithItsSubgroup(pod);
+  if (!WholeWithout(*pod.gang, casualties) && pod.gang->live > 1) {
+    casualties.clear();
+    for (Pod* member : pod.gang->members) {
+      if (IsLive(*member)) casualties.push_back(member);
+    }
+  }
+  if (!std::ranges::all_of(casualties, [&](const Pod* each) { return Evictable(*each); })) casualties.clear();
+  return casualties;
+}
+
+bool EvictionRules::WithinBudgets(const Unit& pods) {
+  std::map<Spending*, int64_t> more;
+  for (const Pod* pod : pods) {
+    const std::vector<const Budgets::Budget*> covering = budgets_.Covering(pod->object);
+    if (covering.empty()) continue;
+    // The Eviction API refuses a pod that two budgets cover.
+    if (covering.size() > 1) return false;
+    const auto [entry, added] = spending_.try_emplace(covering.front());
+    Spending& spending = entry->second;
+    if (added) spending.allowance = Budgets::Allowance(*covering.front(), ledger_);
+    if (std::ranges::count(spending.pods, pod) == 0) spending.pods.push_back(pod);
+    ++more[&spending];
+  }
+  return std::ranges::all_of(more, [](const auto& entry) {
+    const auto& [spending, count] = entry;
+    return std::ranges::count_if(spending->pods, [](const Pod* pod) { return !pod->seat; }) + count <=
+           spending->allowance;
+  });
+}
+
+bool EvictionRules::Lift(Pod& pod, const Keys& short_of, bool counted) {
+  const Queue& queue = *pod.gang->queue;
+  const Queue& ancestor = CommonAncestor(queue, *options_.queue);
+  Keys borrowed;
+  if (&queue != options_.queue) {
+    if (std::ranges::find_first_of(short_of, unowed_) != short_of.end()) return false;
+    for (const ResourceId key : short_of) {
+      if (!counted || Borrows(queue, ancestor, key)) borrowed.push_back(key);
+    }
+    if (borrowed.empty()) return false;
+  }
+  const Unit casualties = Casualties(pod);
+  if (casualties.empty() || (!WithinBudgets(casualties) && counted)) return false;
+  Vacancy::Attempt attempt(vacancy_);
+  const std::vector<Quantity> before = GuaranteedUse(queue, ancestor, ledger_.names().size());
+  for (Pod* casualty : casualties) vacancy_.Lift(*casualty, borrowed);
+  if (counted && GuaranteedUse(queue, ancestor, ledger_.names().size()) != before) return false;
+  attempt.Keep();
+  return true;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "core/eviction/budgets.h"
+#include "core/eviction/victim_rules.h"
+
+namespace berth::core {
+
+// Whether every queue from `queue` up to `ancestor`, but not that one, may be reclaimed from and is above deserved.
+bool Borrows(const Queue& queue, const Queue& ancestor, ResourceId key);
+// Whether the queue stays within deserved on that key if it takes `more`.
+bool WithinDeserved(const Queue& queue, ResourceId key, Quantity more);
+// The shape's device keys, or its other keys, by which the queue's share is judged. Devices have several keys, for
+// their count and capacity and for each class, and where the queue states any of them, its share by weight of the
+// others means nothing.
+Keys KeysThatCount(const Queue& queue, const Shape& shape, const ResourceNames& names, bool devices);
+
+// Who may be evicted: borrowers, for a queue that is owed room, and lower priorities within a queue.
+class EvictionRules final : public VictimRules {
+ public:
+  struct Options {
+    // Borrowers are judged by their branches below where they meet this queue.
+    const Queue* queue = nullptr;
+    // The gang that needs the room. Null for a pull-back.
+    const Gang* gang = nullptr;
+    bool reclaim = false;
+    bool preempt = false;
+    Instant now;
+  };
+
+  EvictionRules(Ledger& ledger, const Budgets& budgets, Vacancy& vacancy, Options options)
+      : ledger_(ledger), budgets_(budgets), vacancy_(vacancy), options_(options) {}
+
+  [[nodiscard]] std::optional<Harm> HarmOf(const Pod& pod) const override;
+  [[nodiscard]] Harm HarmDone(const Vacancy::Entry& entry) const override;
+  bool Lift(Pod& pod, const Keys& short_of, bool counted) override;
+  [[nodiscard]] bool whole_gangs() const override { return true; }
+
+  // The keys on which the claimant is not owed more. A shortage of one gives no right to reclaim.
+  void SetUnowed(Keys keys) { unowed_ = std::move(keys); }
+  // When the first pod that was passed over for its cool-down, or after a refusal, can be looked at again.
+  [[nodiscard]] std::optional<Instant> retry_at() const { return retry_at_; }
+
+ private:
+  [[nodiscard]] bool Evictable(const Pod& pod) const;
+  [[nodiscard]] bool Lends(const Queue& queue) const;
+  [[nodiscard]] Harm HarmAlone(const Pod& pod) const;
+  [[nodiscard]] Unit Casualties(Pod& pod) const;
+  bool WithinBudgets(const Unit& pods);
+
+  Ledger& ledger_;
+  const Budgets& budgets_;
+  Vacancy& vacancy_;
+  Options options_;
+  Keys unowed_;
+  // Whether each queue borrowed anything when the plan began, by id: 0 if not yet known, else 1 or -1.
+  mutable std::vector<int8_t> lends_;
+  // For each budget met so far, its allowance when the plan began and the pods lifted under it.
+  struct Spending {
+    int64_t allowance = 0;
+    std::vector<const Pod*> pods;
+  };
+  std::map<const Budgets::Budget*, Spending> spending_;
+  mutable std::optional<Instant> retry_at_;
+};
+
+}  // namespace berth::core

@@ -1,0 +1,175 @@
+#include "core/eviction/outlook.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/eviction/room_maker.h"
+#include "core/placement/eligibility.h"
+#include "core/placement/gang_placer.h"
+#include "core/placement/pod_placer.h"
+
+namespace berth::core {
+namespace {
+
+constexpr Instant kUnknownEnd = Instant::max();
+
+bool WillEnd(const Pod& pod, const Gang& waiter) { return !pod.traits.daemon && pod.gang != &waiter; }
+
+// Any pod but a daemon ends some day, whoever owns it.
+class WaitRules final : public VictimRules {
+ public:
+  WaitRules(const Ledger& ledger, Vacancy& vacancy, const Gang& waiter, Instant now)
+      : ledger_(ledger), vacancy_(vacancy), waiter_(waiter), now_(now) {}
+
+  [[nodiscard]] std::optional<Harm> HarmOf(const Pod& pod) const override {
+    if (!WillEnd(pod, waiter_) || pod.Has(Tenure::kTerminating)) return std::nullopt;
+    return WaitFor(pod);
+  }
+  [[nodiscard]] Harm HarmDone(const Vacancy::Entry& entry) const override { return WaitFor(*entry.pod); }
+  bool Lift(Pod& pod, const Keys& /*short_of*/, bool /*counted*/) override {
+    vacancy_.Lift(pod);
+    return true;
+  }
+  [[nodiscard]] bool whole_gangs() const override { return false; }
+
+ private:
+  [[nodiscard]] Harm WaitFor(const Pod& pod) const {
+    return {.until = pod.KnownEnd(now_).value_or(kUnknownEnd), .lost_work = 1000 + ledger_.AcceleratorsOf(pod)};
+  }
+
+  const Ledger& ledger_;
+  Vacancy& vacancy_;
+  const Gang& waiter_;
+  Instant now_;
+};
+
+Terms TermsForOutlook(Terms terms, Terms::Quota quota, const Gang& gang) {
+  terms.tenure = Tenure::kHeld;
+  terms.quota = quota;
+  terms.relieved = gang.queue;
+  terms.reserved = nullptr;
+  terms.explain = false;
+  return terms;
+}
+
+struct Wait {
+  Unit pods;
+  Instant until;
+};
+
+// Leaves the gang seated and the pods that it waits for lifted, for an enclosing trial to undo.
+std::optional<Wait> SeatAfterWaiting(Ledger& ledger, Gang& gang, const Terms& terms, Instant now) {
+  Trial trial(ledger);
+  Vacancy vacancy(ledger, &gang);
+  WaitRules rules(ledger, vacancy, gang, now);
+  Offers offers;
+  RoomMaker maker({.ledger = ledger, .vacancy = vacancy, .rules = rules, .offers = offers, .terms = terms, .now = now},
+                  gang);
+  Result<Unit, Refusal> seated = SeatMinimum(ledger, gang, [&](Pod& pod) { return maker.Seat(pod); });
+  if (!seated || !maker.Relieve() || !maker.SpareAll()) return std::nullopt;
+  Wait wait{.pods = *std::move(seated), .until = now};
+  for (const Vacancy::Entry& entry : vacancy.entries()) {
+    if (entry.victim()) wait.until = std::max(wait.until, rules.HarmDone(entry).until);
+  }
+  trial.Keep();
+  return wait;
+}
+
+void Empty(Vacancy& vacancy, Node& node, const Gang& waiter) {
+  for (size_t i = node.pods.size(); i-- > 0;) {
+    if (WillEnd(*node.pods[i], waiter)) vacancy.Lift(*node.pods[i]);
+  }
+  for (size_t i = node.claims.size(); i-- > 0;) vacancy.Lift(*node.claims[i]);
+}
+
+// The nodes that could take one of the gang's pods if they were empty.
+std::vector<Node*> NodesOfUse(Ledger& ledger, const Gang& gang, const Terms& terms) {
+  std::vector<const Shape*> shapes;
+  for (const auto& [key, batch] : gang.waiting) {
+    const Shape* shape = (*batch.pods.begin())->shape.get();
+    if (shapes.empty() || shapes.back() != shape) shapes.push_back(shape);
+    Survey(ledger, *shape->key.siting, terms.exclusive_accelerators);
+  }
+  std::vector<Node*> nodes;
+  for (Node* node : ledger.nodes()) {
+    const auto takes = [&](const Shape* shape) {
+      return shape->key.siting->nodes.Test(node->rank) &&
+             std::ranges::all_of(shape->key.requests, [&](const Amount& ask) {
+               return ask.value <= node->allocatable[ask.key] || !node->Supplies(*shape, ask.key);
+             });
+    };
+    if (std::ranges::any_of(shapes, takes)) nodes.push_back(node);
+  }
+  return nodes;
+}
+
+// Empties twice as many nodes each time, so that the cost follows the gang's size unless the answer is no. Leaves the
+// gang seated, for an enclosing trial to undo.
+Result<Unit, Refusal> SeatOnEmptyNodes(Ledger& ledger, Gang& gang, const Terms& terms) {
+  Vacancy vacancy(ledger, &gang);
+  const bool reaches_far =
+      ledger.inventory().HasSharedPools() ||
+      std::ranges::any_of(gang.waiting, [](const auto& entry) { return !entry.first.solo.empty(); });
+  const std::vector<Node*> nodes = reaches_far ? ledger.nodes() : NodesOfUse(ledger, gang, terms);
+  size_t emptied = 0;
+  for (size_t step = 1; emptied < nodes.size(); step *= 2) {
+    for (const size_t end = std::min(nodes.size(), emptied + step); emptied < end; ++emptied) {
+      Empty(vacancy, *nodes[emptied], gang);
+    }
+    if (auto seated = SeatMinimum(ledger, gang, [&](Pod& pod) { return PlacePod(ledger, pod, terms); })) return seated;
+  }
+  Terms explained = terms;
+  explained.explain = true;
+  return PlaceMinimum(ledger, gang, explained);
+}
+
+}  // namespace
+
+std::optional<Refusal> WhyNeverFits(Ledger& ledger, Gang& gang, const Terms& terms) {
+  const Trial trial(ledger);
+  Result<Unit, Refusal> seated = SeatOnEmptyNodes(ledger, gang, TermsForOutlook(terms, Terms::Quota::kIgnored, gang));
+  // A pod that it has affinity for may be among those taken away, or yet to come.
+  if (seated || seated.error().kind != Refusal::Kind::kNoRoom || seated.error().personal) return std::nullopt;
+  return Refusal{.kind = Refusal::Kind::kNeverFits,
+                 .message = "it could not fit even the empty cluster, so it holds nothing: " + seated.error().message};
+}
+
+std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& terms, Instant now) {
+  const Trial trial(ledger);
+  const Terms unbounded = TermsForOutlook(terms, Terms::Quota::kIgnored, gang);
+  std::optional<Wait> wait = SeatAfterWaiting(ledger, gang, unbounded, now);
+  if (!wait) {
+    Result<Unit, Refusal> seated = SeatOnEmptyNodes(ledger, gang, unbounded);
+    if (!seated) return std::nullopt;
+    wait = {.pods = *std::move(seated), .until = kUnknownEnd};
+  }
+  Prospect prospect{.room = {.gang = gang.name()}};
+  if (wait->until != kUnknownEnd) prospect.start = wait->until;
+  for (const Pod* pod : wait->pods) {
+    ReservedRoom::OnNode& reserved = prospect.room.nodes[pod->seat->node->id];
+    reserved.requests.Add(pod->shape->key.requests);
+    for (const Claim* claim : pod->claims) {
+      if (claim->grant && claim->grant->unwritten &&
+          std::ranges::count(reserved.allocations, claim->grant->allocation) == 0) {
+        reserved.allocations.push_back(claim->grant->allocation);
+      }
+    }
+  }
+  return prospect;
+}
+
+std::vector<Instant> Forecast(Ledger& ledger, const std::vector<Gang*>& line, const Terms& terms, Instant now) {
+  const Trial trial(ledger);
+  std::vector<Instant> starts;
+  for (Gang* gang : line) {
+    const std::optional<Wait> wait =
+        SeatAfterWaiting(ledger, *gang, TermsForOutlook(terms, Terms::Quota::kDeferred, *gang), now);
+    if (!wait || wait->until == kUnknownEnd) break;
+    starts.push_back(std::max(wait->until, starts.empty() ? now : starts.back()));
+    // A waiting pod's start means nothing until it is placed.
+    for (Pod* pod : wait->pods) pod->started = starts.back();
+  }
+  return starts;
+}
+
+}  // namespace berth::core

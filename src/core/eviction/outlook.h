@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/eviction/vacancy.h"
+#include "core/placement/terms.h"
+
+// What would fit as running pods end by themselves. Nothing here changes the ledger.
+namespace berth::core {
+
+// Why the gang's minimum would not fit even if only DaemonSet pods and its own ran. Nothing if it would, or might.
+std::optional<Refusal> WhyNeverFits(Ledger& ledger, Gang& gang, const Terms& terms);
+
+struct Prospect {
+  ReservedRoom room;
+  // When the last pod that is in the way ends, if that is known.
+  std::optional<Instant> start;
+};
+
+// Where the gang's minimum can start soonest: on the nodes whose pods are known to end first, or else on those with the
+// least to drain. Nothing if no such place is found.
+std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& terms, Instant now);
+
+// When each gang would start if they went in this order and nothing else arrived. It stops at the first whose start
+// hangs on a pod with no known end.
+std::vector<Instant> Forecast(Ledger& ledger, const std::vector<Gang*>& line, const Terms& terms, Instant now);
+
+}  // namespace berth::core

@@ -1,0 +1,251 @@
+#include "core/eviction/planner.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "core/eviction/eviction_rules.h"
+#include "core/placement/gang_placer.h"
+#include "core/placement/selection.h"
+
+namespace berth::core {
+namespace {
+
+bool IsReclaimed(const Vacancy::Entry& entry) { return entry.victim() && !entry.borrowed.empty(); }
+
+bool Contains(const Keys& keys, ResourceId key) { return std::ranges::find(keys, key) != keys.end(); }
+
+int64_t AcceleratorsSince(const Ledger& ledger, const Vacancy& vacancy, size_t mark) {
+  int64_t accelerators = 0;
+  for (size_t i = mark; i < vacancy.entries().size(); ++i) {
+    if (vacancy.entries()[i].victim()) accelerators += ledger.AcceleratorsOf(*vacancy.entries()[i].pod);
+  }
+  return accelerators;
+}
+
+void AddVictims(const Ledger& ledger, const Vacancy& vacancy, RoomPlan& plan) {
+  for (const Vacancy::Entry& entry : vacancy.entries()) {
+    if (!entry.victim()) continue;
+    plan.victims.push_back(
+        {.pod = entry.pod, .borrowed = entry.borrowed.empty() ? ResourceId() : entry.borrowed.front()});
+  }
+  plan.accelerators = AcceleratorsSince(ledger, vacancy, 0);
+}
+
+Terms TermsForPlan(Terms terms, const Queue* relieved) {
+  terms.tenure = Tenure::kHeld;
+  terms.quota = Terms::Quota::kDeferred;
+  terms.relieved = relieved;
+  terms.explain = false;
+  return terms;
+}
+
+}  // namespace
+
+// One try at a plan, undone unless it is finished.
+class Planner::Draft {
+ public:
+  Draft(Planner& planner, Gang& gang, Mode mode, Offers& offers)
+      : ledger_(planner.ledger_),
+        gang_(gang),
+        queue_(*gang.queue),
+        mode_(mode),
+        trial_(ledger_),
+        terms_(TermsForPlan(planner.terms_, mode.preempt ? &queue_ : queue_.parent)),
+        vacancy_(ledger_, &gang),
+        rules_(
+            ledger_, planner.budgets_, vacancy_,
+            {.queue = &queue_, .gang = &gang, .reclaim = mode.reclaim, .preempt = mode.preempt, .now = planner.now_}),
+        maker_({.ledger = ledger_,
+                .vacancy = vacancy_,
+                .rules = rules_,
+                .offers = offers,
+                .terms = terms_,
+                .now = planner.now_},
+               gang) {}
+
+  bool AddMinimum() {
+    const Unit likely = SelectMinimum(gang_, WaitingUnits(ledger_, gang_, UnitOrder::kByName, INT64_MAX)).pods;
+    if (!MayAskFor(likely)) return false;
+    Result<Unit, Refusal> seated = SeatMinimum(ledger_, gang_, [&](Pod& pod) { return maker_.Seat(pod); });
+    if (!seated || !maker_.Relieve()) return false;
+    plan_.units.push_back(*std::move(seated));
+    return true;
+  }
+
+  bool AddElastic(size_t most_units, std::optional<int64_t> allowance) {
+    std::set<uint64_t> refused_shapes;
+    int64_t spent = 0;
+    for (const Unit& unit : WaitingUnits(ledger_, gang_, UnitOrder::kByName, INT64_MAX)) {
+      const Pod& first = *unit.front();
+      if (plan_.units.size() == most_units) break;
+      if (refused_shapes.contains(first.shape->serial) ||
+          std::cmp_less(unit.size(), gang_.tally.Missing(first.position, gang_.spec))) {
+        continue;
+      }
+      Vacancy::Attempt attempt(vacancy_);
+      if (!MayAskFor(unit) || !SeatUnit(ledger_, unit, [&](Pod& pod) { return maker_.Seat(pod); }) ||
+          !maker_.Relieve()) {
+        refused_shapes.insert(first.shape->serial);
+        continue;
+      }
+      spent += AcceleratorsSince(ledger_, vacancy_, attempt.mark());
+      // A first unit that is past the allowance is planned all the same, so that the gang can say what it waits for.
+      if (!plan_.units.empty() && spent > allowance.value_or(spent)) break;
+      attempt.Keep();
+      plan_.units.push_back(unit);
+    }
+    return !plan_.units.empty();
+  }
+
+  std::optional<RoomPlan> Finish() {
+    if (!maker_.SpareAll() || maker_.Overrun() || !ReclaimIsJust()) return std::nullopt;
+    vacancy_.ReturnAll();
+    AddVictims(ledger_, vacancy_, plan_);
+    trial_.Keep();
+    return std::move(plan_);
+  }
+
+  [[nodiscard]] size_t units() const { return plan_.units.size(); }
+  [[nodiscard]] std::optional<Instant> retry_at() const { return rules_.retry_at(); }
+
+ private:
+  // Judges by what the pods are likely to be charged, to steer the search. ReclaimIsJust has the last word.
+  bool MayAskFor(const Unit& pods) {
+    if (!mode_.reclaim) return true;
+    Keys unowed;
+    Keys stated;
+    for (const auto& [key, value] : AskOf(ledger_, pods, true)) {
+      const bool is_stated = workload::FindAmount(queue_.stated, key) != nullptr;
+      if (is_stated) stated.push_back(key);
+      // Its own victims may bring it back within deserved.
+      if (mode_.preempt ? value <= queue_.deserved[key] : WithinDeserved(queue_, key, value)) continue;
+      if (is_stated) return false;
+      unowed.push_back(key);
+    }
+    rules_.SetUnowed(std::move(unowed));
+    if (mode_.preempt) maker_.HoldToDeserved(std::move(stated));
+    return true;
+  }
+
+  // The keys that the gang would be short of if the reclaimed pods stayed. They must be seated as terminating.
+  Keys ShortKeys() {
+    Keys keys;
+    const auto add = [&](ResourceId key) {
+      if (!Contains(keys, key)) keys.push_back(key);
+    };
+    for (const Unit& unit : plan_.units) {
+      for (const Pod* pod : unit) {
+        const Node& node = *pod->seat->node;
+        for (const auto& [key, value] : pod->shape->key.requests) {
+          if (node.Free(key) < Quantity() && node.Supplies(*pod->shape, key)) add(key);
+        }
+        for (const Claim* claim : pod->claims) {
+          if (!claim->grant || !ledger_.inventory().Overbooked(*claim->grant->allocation)) continue;
+          for (const ResourceId key : KeysThatCount(queue_, *pod->shape, ledger_.names(), true)) {
+            if (Contains(maker_.grown(), key)) add(key);
+          }
+        }
+      }
+    }
+    std::ranges::for_each(maker_.Relieved(), add);
+    return keys;
+  }
+
+  bool ReclaimIsJust() {
+    const std::vector<Vacancy::Entry>& entries = vacancy_.entries();
+    if (std::ranges::none_of(entries, IsReclaimed)) return true;
+    vacancy_.Return(IsReclaimed);
+    const Keys short_of = ShortKeys();
+    for (const ResourceId key : maker_.grown()) {
+      const bool counts = Contains(short_of, key) || workload::FindAmount(queue_.stated, key) != nullptr;
+      if (counts && !WithinDeserved(queue_, key, Quantity())) return false;
+    }
+    return std::ranges::all_of(entries, [&](const Vacancy::Entry& entry) {
+      return !IsReclaimed(entry) || std::ranges::find_first_of(entry.borrowed, short_of) != entry.borrowed.end();
+    });
+  }
+
+  Ledger& ledger_;
+  Gang& gang_;
+  const Queue& queue_;
+  Mode mode_;
+  Trial trial_;
+  Terms terms_;
+  Vacancy vacancy_;
+  EvictionRules rules_;
+  RoomMaker maker_;
+  RoomPlan plan_;
+};
+
+bool Planner::AnyoneBorrows(const Queue& claimant) const {
+  ledger_.queues().SettleShares();
+  return std::ranges::any_of(ledger_.queues().queues(), [&](const Queue& queue) {
+    if (!queue.own.used[workload::kPods].positive()) return false;
+    const Queue& ancestor = CommonAncestor(queue, claimant);
+    for (size_t i = 0; i < ledger_.names().size(); ++i) {
+      if (Borrows(queue, ancestor, ResourceId(i))) return true;
+    }
+    return false;
+  });
+}
+
+void Planner::NoteRetry(std::optional<Instant> at) {
+  if (at) retry_at_ = std::min(retry_at_.value_or(*at), *at);
+}
+
+std::optional<RoomPlan> Planner::Try(Gang& gang, Mode mode, const Request& request) {
+  const bool elastic = gang.whole();
+  const std::tuple key(gang.queue->id, gang.priority, mode, request.reserved != nullptr);
+  terms_.reserved = request.reserved;
+  // Charges can differ from what was likely, so a plan for fewer elastic members may stand where one for more does not.
+  for (size_t most_units = SIZE_MAX; most_units > 0;) {
+    Draft draft(*this, gang, mode, offers_[key]);
+    const bool drafted = elastic ? draft.AddElastic(most_units, request.allowance) : draft.AddMinimum();
+    most_units = draft.units() / 2;
+    NoteRetry(draft.retry_at());
+    std::optional<RoomPlan> plan = drafted ? draft.Finish() : std::nullopt;
+    // Nodes that a failed unit used up have left the heaps.
+    if (!plan || elastic) offers_.erase(key);
+    if (plan) return plan;
+  }
+  return std::nullopt;
+}
+
+std::optional<RoomPlan> Planner::MakeRoom(Gang& gang, const Request& request) {
+  const bool sound = !gang.queue->suspect;
+  const bool reclaim = sound && request.reclaim && AnyoneBorrows(*gang.queue);
+  const bool preempt = sound && request.preempt;
+  std::optional<RoomPlan> plan;
+  if (request.claimant) plan = Try(gang, {}, request);
+  if (!plan && reclaim) plan = Try(gang, {.reclaim = true}, request);
+  if (!plan && preempt) plan = Try(gang, {.preempt = true}, request);
+  if (!plan && reclaim && preempt) plan = Try(gang, {.reclaim = true, .preempt = true}, request);
+  return plan;
+}
+
+std::optional<RoomPlan> Planner::PullBack(const Queue& queue, ResourceId key, std::optional<int64_t> allowance) {
+  Trial trial(ledger_);
+  Vacancy vacancy(ledger_, nullptr);
+  EvictionRules rules(ledger_, budgets_, vacancy, {.queue = queue.parent, .reclaim = true, .now = now_});
+  Relief relief(ledger_, rules, queue, key);
+  for (int64_t spent = 0; !WithinDeserved(queue, key, Quantity());) {
+    Vacancy::Attempt attempt(vacancy);
+    if (!relief.LiftNext()) break;
+    spent += AcceleratorsSince(ledger_, vacancy, attempt.mark());
+    if (attempt.mark() > 0 && spent > allowance.value_or(spent)) break;
+    attempt.Keep();
+  }
+  NoteRetry(rules.retry_at());
+  const Quantity reached = std::max(queue.usage.used[key], queue.deserved[key]);
+  vacancy.Spare(0, {.blocks = [](const Vacancy::Entry&) { return false; },
+                    .harmless = [&](const Vacancy::Entry&) { return queue.usage.used[key] <= reached; }});
+  RoomPlan plan;
+  AddVictims(ledger_, vacancy, plan);
+  if (plan.victims.empty()) return std::nullopt;
+  vacancy.ReturnAll();
+  trial.Keep();
+  return plan;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "core/eviction/budgets.h"
+#include "core/eviction/room_maker.h"
+
+namespace berth::core {
+
+struct Victim {
+  Pod* pod = nullptr;
+  // A key on which its queue is above deserved. Invalid if it is preempted within its queue.
+  ResourceId borrowed;
+};
+
+struct RoomPlan {
+  // The gang's pods that the room is for.
+  std::vector<Unit> units;
+  // None if pods that are leaving anyway free enough.
+  std::vector<Victim> victims;
+  // That the victims hold, in thousandths.
+  int64_t accelerators = 0;
+};
+
+// Plans evictions, for one round of decisions. A plan is left in the ledger, with the victims terminating and the
+// gang's pods held, for an enclosing trial to keep or undo; without a plan nothing is changed.
+class Planner {
+ public:
+  struct Request {
+    bool reclaim = false;
+    bool preempt = false;
+    // Room was freed for the gang before, so it may hold what is leaving even if it may evict nothing now.
+    bool claimant = false;
+    // For elastic members: plan for no more of them than these many accelerators, in thousandths, will serve.
+    std::optional<int64_t> allowance;
+    // Room to keep out of. May be null.
+    const ReservedRoom* reserved = nullptr;
+  };
+
+  Planner(Ledger& ledger, const Budgets& budgets, const Terms& terms, Instant now)
+      : ledger_(ledger), budgets_(budgets), terms_(terms), now_(now) {}
+
+  // For the gang's minimum, or if that is met, for as many elastic members as may have room. Borrowers are tried
+  // first, then lower priorities in its own queue, then both.
+  std::optional<RoomPlan> MakeRoom(Gang& gang, const Request& request);
+  // Takes the queue back to what it deserves of the key, as far as its pods may be evicted and the allowance goes.
+  std::optional<RoomPlan> PullBack(const Queue& queue, ResourceId key, std::optional<int64_t> allowance);
+
+  // Whether any queue could be reclaimed from for this one. Not during a trial.
+  [[nodiscard]] bool AnyoneBorrows(const Queue& claimant) const;
+  // To be called when a plan is undone, or room is given up.
+  void Forget() { offers_.clear(); }
+  // When the first pod that was passed over only for now can be evicted.
+  [[nodiscard]] std::optional<Instant> retry_at() const { return retry_at_; }
+
+ private:
+  class Draft;
+  struct Mode {
+    bool reclaim = false;
+    bool preempt = false;
+
+    auto operator<=>(const Mode&) const = default;
+  };
+
+  std::optional<RoomPlan> Try(Gang& gang, Mode mode, const Request& request);
+  void NoteRetry(std::optional<Instant> at);
+
+  Ledger& ledger_;
+  const Budgets& budgets_;
+  Terms terms_;
+  Instant now_;
+  // Gangs of one queue and priority have the same candidates.
+  std::map<std::tuple<QueueId, int32_t, Mode, bool>, Offers> offers_;
+  std::optional<Instant> retry_at_;
+};
+
+}  // namespace berth::core

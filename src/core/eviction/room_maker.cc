@@ -1,0 +1,329 @@
+#include "core/eviction/room_maker.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "core/eviction/eviction_rules.h"
+#include "core/placement/eligibility.h"
+#include "core/placement/pod_placer.h"
+
+namespace berth::core {
+namespace {
+
+using workload::AmountOf;
+
+bool WorseOffer(const Offers::Offer& a, const Offers::Offer& b) {
+  return std::tie(a.harm, a.node->rank) > std::tie(b.harm, b.node->rank);
+}
+
+bool HoldsDevices(const Pod& pod) {
+  return std::ranges::any_of(pod.claims, [](const Claim* claim) { return claim->grant.has_value(); });
+}
+
+Keys LackingOn(const Pod& pod, const Node& node, const Terms& terms) {
+  Keys lacking;
+  for (const auto& [key, value] : pod.shape->key.requests) {
+    if (value > terms.Usable(node, key) && node.Supplies(*pod.shape, key)) lacking.push_back(key);
+  }
+  return lacking;
+}
+
+}  // namespace
+
+RoomMaker::RoomMaker(Parts parts, Gang& gang) : parts_(parts), gang_(gang), promised_before_(gang.promised) {
+  if (!gang.needs_admission() || parts.terms.quota == Terms::Quota::kIgnored) return;
+  parts.ledger.SetAdmitted(gang, true);
+  NoteGrowth(gang.min_resources);
+}
+
+Result<void, Refusal> RoomMaker::Seat(Pod& pod) {
+  seated_.push_back(&pod);
+  any_solo_ = any_solo_ || pod.solo;
+  if (Result<void, Refusal> placed = PlacePod(parts_.ledger, pod, parts_.terms); !placed) {
+    any_solo_ = any_solo_ || placed.error().personal;
+    if (placed.error().kind != Refusal::Kind::kNoRoom ||
+        (!SeatOnBestOffer(pod) && !SeatByLiftingAnywhere(pod, placed.error()))) {
+      seated_.pop_back();
+      return placed;
+    }
+  }
+  any_pinned_ = any_pinned_ || pod.shape->key.pinned;
+  NoteGrowth(pod.shape->key.requests);
+  for (const Claim* claim : pod.claims) {
+    if (claim->grant && claim->grant->unwritten) NoteGrowth(claim->grant->charges);
+  }
+  return {};
+}
+
+// By sums alone, with devices merely counted. Nothing if taking every candidate away would not do.
+std::optional<Harm> RoomMaker::Estimate(const Pod& pod, const Node& node) const {
+  Amounts lacking;
+  for (const ResourceId key : LackingOn(pod, node, parts_.terms)) {
+    lacking.push_back({.key = key, .value = AmountOf(pod.shape->key.requests, key) - parts_.terms.Usable(node, key)});
+  }
+  int64_t devices =
+      pod.claims.empty() ? 0 : parts_.ledger.AcceleratorsOf(pod) - parts_.ledger.inventory().Stock(node.id).free;
+  const auto take = [&](const Pod& other) {
+    bool useful = devices > 0 && HoldsDevices(other);
+    if (useful) devices -= parts_.ledger.AcceleratorsOf(other);
+    for (auto& [key, value] : lacking) {
+      const Quantity given = AmountOf(other.shape->key.requests, key);
+      useful = useful || (value.positive() && given.positive());
+      value -= given;
+    }
+    return useful;
+  };
+  bool anything = std::ranges::any_of(node.claims, [&](const Claim* claim) { return IsLeaving(*claim, parts_.now); });
+  if (anything) devices = 0;
+  for (const Pod* other : node.pods) {
+    if (!IsLeaving(*other, parts_.now)) continue;
+    take(*other);
+    anything = true;
+  }
+  Harm harm;
+  for (const Candidate& candidate : CandidatesOn(parts_.rules, node)) {
+    if (take(*candidate.pod)) harm += candidate.harm;
+    anything = true;
+  }
+  if (!anything || std::ranges::any_of(lacking, [](const Amount& left) { return left.value.positive(); })) return {};
+  return harm;
+}
+
+std::vector<Offers::Offer>& RoomMaker::OffersFor(const Pod& pod) {
+  const auto [entry, added] = parts_.offers.by_shape.try_emplace(pod.shape->serial);
+  std::vector<Offers::Offer>& heap = entry->second;
+  if (!added) return heap;
+  const Bitset& allowed = Survey(parts_.ledger, *pod.shape->key.siting, parts_.terms.exclusive_accelerators).nodes;
+  for (size_t rank = allowed.Next(0); rank != Bitset::kEnd; rank = allowed.Next(rank + 1)) {
+    Node* node = parts_.ledger.nodes()[rank];
+    if (const std::optional<Harm> harm = Estimate(pod, *node)) heap.push_back({.harm = *harm, .node = node});
+  }
+  std::ranges::make_heap(heap, WorseOffer);
+  return heap;
+}
+
+bool RoomMaker::SeatOnBestOffer(Pod& pod) {
+  std::vector<Offers::Offer>& heap = OffersFor(pod);
+  const auto push = [&](const Offers::Offer& offer) {
+    heap.push_back(offer);
+    std::ranges::push_heap(heap, WorseOffer);
+  };
+  // A node that will not do for a solo pod may do for the next of its shape.
+  std::vector<Offers::Offer> passed_over;
+  bool seated = false;
+  while (!seated && !heap.empty()) {
+    std::ranges::pop_heap(heap, WorseOffer);
+    const Offers::Offer offer = heap.back();
+    heap.pop_back();
+    Vacancy::Attempt attempt(parts_.vacancy);
+    if (!SeatOn(pod, *offer.node)) {
+      if (pod.solo) passed_over.push_back(offer);
+      continue;
+    }
+    const Harm harm = HarmSince(attempt.mark());
+    if (!offer.exact && !heap.empty() && harm > heap.front().harm) {
+      push({.harm = harm, .node = offer.node, .exact = true});
+      continue;
+    }
+    attempt.Keep();
+    seated = true;
+    if (const std::optional<Harm> next = Estimate(pod, *offer.node)) push({.harm = *next, .node = offer.node});
+  }
+  std::ranges::for_each(passed_over, push);
+  return seated;
+}
+
+Harm RoomMaker::HarmSince(size_t mark) const {
+  Harm harm;
+  const std::vector<Vacancy::Entry>& entries = parts_.vacancy.entries();
+  for (size_t i = mark; i < entries.size(); ++i) {
+    if (entries[i].victim()) harm += parts_.rules.HarmDone(entries[i]);
+  }
+  return harm;
+}
+
+RoomMaker::Want RoomMaker::WantOn(Pod& pod, Node& node) {
+  return {.resources = LackingOn(pod, node, parts_.terms),
+          .devices = !pod.claims.empty() && PodPlacer(parts_.ledger, pod, parts_.terms).LacksDevices(node)};
+}
+
+Keys RoomMaker::KeysOf(const Pod& pod, const Want& want) const {
+  Keys keys = want.devices ? KeysThatCount(*gang_.queue, *pod.shape, parts_.ledger.names(), true) : Keys();
+  keys.insert(keys.end(), want.resources.begin(), want.resources.end());
+  return keys;
+}
+
+bool RoomMaker::TrySeat(Pod& pod, Node& node) {
+  PodPlacer placer(parts_.ledger, pod, parts_.terms);
+  Result<Slot, Obstacle> slot = placer.Fit(node);
+  if (slot) placer.Take(*std::move(slot));
+  return slot.has_value();
+}
+
+// On failure the caller must undo what this lifted.
+bool RoomMaker::SeatOn(Pod& pod, Node& node) {
+  Vacancy& vacancy = parts_.vacancy;
+  vacancy.LiftLeaving(node, parts_.now);
+  const Keys short_of = KeysOf(pod, WantOn(pod, node));
+  {
+    Vacancy::Attempt attempt(vacancy);
+    if (LiftUntilSeated(pod, node, short_of, true, nullptr)) {
+      attempt.Keep();
+      return true;
+    }
+    if (vacancy.entries().size() == attempt.mark()) return false;
+  }
+  // Victims that were of no use may have spent all that their queue can lose. Find those that are, and take only them.
+  Unit needed;
+  {
+    const Vacancy::Attempt attempt(vacancy);
+    if (!LiftUntilSeated(pod, node, short_of, false, nullptr)) return false;
+    for (size_t i = attempt.mark(); i < vacancy.entries().size(); ++i) {
+      if (vacancy.entries()[i].victim()) needed.push_back(vacancy.entries()[i].pod);
+    }
+  }
+  return LiftUntilSeated(pod, node, short_of, true, &needed);
+}
+
+bool RoomMaker::LiftUntilSeated(Pod& pod, Node& node, const Keys& short_of, bool counted, const Unit* only) {
+  const size_t mark = parts_.vacancy.entries().size();
+  std::vector<Candidate> candidates = CandidatesOn(parts_.rules, node);
+  if (only != nullptr)
+    std::erase_if(candidates, [&](const Candidate& each) { return !std::ranges::count(*only, each.pod); });
+  for (Want want = WantOn(pod, node); !want.resources.empty() || want.devices || !TrySeat(pod, node);
+       want = WantOn(pod, node)) {
+    // With resources and devices to spare, it is a neighbour or a volume that is in the way.
+    const auto useful = [&](const Candidate& each) {
+      if (!each.pod->seat) return false;
+      if (want.resources.empty() && !want.devices) return true;
+      return (want.devices && HoldsDevices(*each.pod)) ||
+             std::ranges::any_of(want.resources, [&](ResourceId key) { return Holds(*each.pod, key); });
+    };
+    Pod* lifted = nullptr;
+    while (lifted == nullptr) {
+      const auto next = std::ranges::find_if(candidates, useful);
+      if (next == candidates.end()) return false;
+      if (parts_.rules.Lift(*next->pod, short_of, counted)) lifted = next->pod;
+      candidates.erase(next);
+    }
+    // Its gang has one elastic member less.
+    if (lifted->gang != nullptr && lifted->gang->live > 0 && parts_.rules.whole_gangs()) {
+      for (Candidate& each : candidates) {
+        if (each.pod->gang == lifted->gang) each.harm = parts_.rules.HarmOf(*each.pod).value_or(each.harm);
+      }
+      std::ranges::stable_sort(candidates, {}, &Candidate::harm);
+    }
+  }
+  if (parts_.vacancy.entries().size() > mark + 1) Spare(mark, false);
+  return true;
+}
+
+// For what no one node's pods can give: devices of a pool that spans nodes, or a zone free of some other pod.
+bool RoomMaker::SeatByLiftingAnywhere(Pod& pod, const Refusal& refusal) {
+  const bool pooled = !pod.claims.empty() && parts_.ledger.inventory().HasSharedPools();
+  if (!pooled && !refusal.personal && !pod.solo) return false;
+  Vacancy::Attempt attempt(parts_.vacancy);
+  for (Node* node : parts_.ledger.nodes()) parts_.vacancy.LiftLeaving(*node, parts_.now);
+  const Keys short_of = KeysOf(pod, {.devices = pooled});
+  const std::vector<Candidate> candidates = CandidatesAnywhere(parts_.ledger, parts_.rules, [&](const Pod& other) {
+    return refusal.personal || pod.solo || HoldsDevices(other);
+  });
+  for (size_t next = 0, step = 1; !PlacePod(parts_.ledger, pod, parts_.terms); step *= 2) {
+    if (next == candidates.size()) return false;
+    for (const size_t end = std::min(candidates.size(), next + step); next < end; ++next) {
+      if (candidates[next].pod->seat) parts_.rules.Lift(*candidates[next].pod, short_of, true);
+    }
+  }
+  Spare(attempt.mark(), false);
+  attempt.Keep();
+  return true;
+}
+
+void RoomMaker::NoteGrowth(const Amounts& amounts) {
+  for (const auto& [key, value] : amounts) {
+    if (std::ranges::count(grown_, key) == 0) grown_.push_back(key);
+  }
+}
+
+std::optional<Limit> RoomMaker::Overrun() const {
+  if (parts_.terms.quota == Terms::Quota::kIgnored) return std::nullopt;
+  const Asker asker{.queue = gang_.queue, .pinned = any_pinned_};
+  for (const ResourceId key : grown_) {
+    const bool beyond_promise =
+        !AmountOf(promised_before_, key).positive() || gang_.used[key] > AmountOf(gang_.min_resources, key);
+    if (const std::optional<Limit> limit = parts_.ledger.queues().Excess(asker, key, beyond_promise)) return limit;
+  }
+  for (const ResourceId key : held_to_deserved_) {
+    if (!WithinDeserved(*gang_.queue, key, Quantity())) return Limit{.queue = gang_.queue, .key = key};
+  }
+  return std::nullopt;
+}
+
+bool RoomMaker::Relieve() {
+  while (const std::optional<Limit> limit = Overrun()) {
+    if (limit->kind == Limit::Kind::kPinned) return false;
+    const auto [entry, added] =
+        relief_.try_emplace({limit->queue->id, limit->key}, parts_.ledger, parts_.rules, *limit->queue, limit->key);
+    if (!entry->second.LiftNext()) return false;
+  }
+  return true;
+}
+
+Keys RoomMaker::Relieved() const {
+  Keys keys;
+  for (const auto& [bound, relief] : relief_) keys.push_back(bound.second);
+  return keys;
+}
+
+bool RoomMaker::Blocks(const Vacancy::Entry& entry) const {
+  const Node& node = *entry.seat.node;
+  for (const auto& [key, value] : entry.pod->shape->key.requests) {
+    if (value <= parts_.terms.Usable(node, key)) continue;
+    const auto needs_it = [&, wanted = key](const Pod* pod) {
+      return pod->gang == &gang_ && pod->pending() && node.Supplies(*pod->shape, wanted) &&
+             AmountOf(pod->shape->key.requests, wanted).positive();
+    };
+    if (std::ranges::any_of(node.pods, needs_it)) return true;
+  }
+  return false;
+}
+
+bool RoomMaker::NeighboursAgree() {
+  Ledger& ledger = parts_.ledger;
+  // In the order in which they were seated, since that is how spread and affinity were judged.
+  const Trial trial(ledger);
+  std::vector<std::pair<Pod*, core::Seat>> seats;
+  for (Pod* pod : seated_) {
+    if (pod->seat) seats.emplace_back(pod, ledger.UnseatPod(*pod));
+  }
+  return std::ranges::all_of(seats, [&](auto& entry) {
+    auto& [pod, seat] = entry;
+    const NodeId node = seat.node->id;
+    if (!ledger.neighbours().Prepare(pod->object).Refusal(node).empty() || !ledger.volumes().Fit(pod->object, node))
+      return false;
+    ledger.SeatPod(*pod, std::move(seat));
+    return true;
+  });
+}
+
+bool RoomMaker::Harmless(const Vacancy::Entry& entry) {
+  for (const Claim* claim : entry.pod->claims) {
+    if (claim->grant && parts_.ledger.inventory().Overbooked(*claim->grant->allocation)) return false;
+  }
+  return (!any_solo_ && entry.pod->object.spec.neighbour_rules.anti_affinity.empty()) || NeighboursAgree();
+}
+
+void RoomMaker::Spare(size_t from, bool with_quota) {
+  parts_.vacancy.Spare(
+      from, {.blocks = [&](const Vacancy::Entry& entry) { return Blocks(entry); },
+             .harmless = [&](const Vacancy::Entry& entry) { return !(with_quota && Overrun()) && Harmless(entry); },
+             .whole_gangs = parts_.rules.whole_gangs()});
+}
+
+bool RoomMaker::SpareAll() {
+  Spare(0, true);
+  return !any_solo_ || NeighboursAgree();
+}
+
+}  // namespace berth::core

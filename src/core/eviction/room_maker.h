@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "core/eviction/candidates.h"
+#include "core/eviction/vacancy.h"
+#include "core/eviction/victim_rules.h"
+#include "core/placement/terms.h"
+
+namespace berth::core {
+
+// For each shape, the nodes on which room might be made, as a heap with the least harm on top. An entry is checked when
+// it comes up, so the heaps stay usable for as long as room only shrinks.
+struct Offers {
+  struct Offer {
+    Harm harm;
+    Node* node = nullptr;
+    // The harm was found by making the room, not estimated.
+    bool exact = false;
+  };
+
+  std::map<uint64_t, std::vector<Offer>> by_shape;
+};
+
+// Seats one gang's pods, lifting others out of their way where it must. Each pod takes the node where that does the
+// least harm. To be used within a trial.
+class RoomMaker {
+ public:
+  struct Parts {
+    Ledger& ledger;
+    Vacancy& vacancy;
+    VictimRules& rules;
+    Offers& offers;
+    const Terms& terms;
+    Instant now;
+  };
+
+  // Admits the gang, if it needs that.
+  RoomMaker(Parts parts, Gang& gang);
+
+  // Seats the pod, or changes nothing.
+  Result<void, Refusal> Seat(Pod& pod);
+  // Lifts pods until the gang's queues are within their bounds. On failure the caller must undo what it lifted.
+  bool Relieve();
+  // Puts back every victim that the seated pods leave room for. False if those pods are then not all validly placed.
+  bool SpareAll();
+
+  // The keys that the seated pods are charged for, and those of the minResources that were admitted with them.
+  [[nodiscard]] const Keys& grown() const { return grown_; }
+  // The keys for which Relieve had to lift pods.
+  [[nodiscard]] Keys Relieved() const;
+  // The first bound that the gang's queues are past.
+  [[nodiscard]] std::optional<Limit> Overrun() const;
+  // From now on the gang's own queue must also end within deserved on these keys.
+  void HoldToDeserved(Keys keys) { held_to_deserved_ = std::move(keys); }
+
+ private:
+  // What keeps a pod off a node.
+  struct Want {
+    Keys resources;
+    bool devices = false;
+  };
+
+  [[nodiscard]] std::optional<Harm> Estimate(const Pod& pod, const Node& node) const;
+  [[nodiscard]] Want WantOn(Pod& pod, Node& node);
+  [[nodiscard]] Keys KeysOf(const Pod& pod, const Want& want) const;
+  [[nodiscard]] Harm HarmSince(size_t mark) const;
+  [[nodiscard]] bool Blocks(const Vacancy::Entry& entry) const;
+  [[nodiscard]] bool Harmless(const Vacancy::Entry& entry);
+  [[nodiscard]] bool NeighboursAgree();
+  std::vector<Offers::Offer>& OffersFor(const Pod& pod);
+  bool SeatOnBestOffer(Pod& pod);
+  bool SeatOn(Pod& pod, Node& node);
+  bool LiftUntilSeated(Pod& pod, Node& node, const Keys& short_of, bool counted, const Unit* only);
+  bool TrySeat(Pod& pod, Node& node);
+  bool SeatByLiftingAnywhere(Pod& pod, const Refusal& refusal);
+  void NoteGrowth(const Amounts& amounts);
+  void Spare(size_t from, bool with_quota);
+
+  Parts parts_;
+  Gang& gang_;
+  Keys grown_;
+  Amounts promised_before_;
+  Keys held_to_deserved_;
+  // Every pod seated here, some since unseated by a trial.
+  Unit seated_;
+  bool any_solo_ = false;
+  bool any_pinned_ = false;
+  std::map<std::pair<QueueId, ResourceId>, Relief> relief_;
+};
+
+}  // namespace berth::core

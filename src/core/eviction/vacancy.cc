@@ -1,0 +1,144 @@
+#include "core/eviction/vacancy.h"
+
+#include <algorithm>
+#include <chrono>
+#include <ranges>
+#include <set>
+#include <span>
+#include <unordered_map>
+#include <utility>
+
+namespace berth::core {
+namespace {
+
+// A pod on a dead node, or with a finalizer that nobody removes, may never go.
+constexpr Duration kOverdue = std::chrono::minutes(5);
+
+}  // namespace
+
+bool IsLeaving(const Pod& pod, Instant now) {
+  return pod.Has(Tenure::kTerminating) && now < pod.object.meta.deleted.value_or(now) + kOverdue;
+}
+
+bool IsLeaving(const Claim& claim, Instant now) {
+  return claim.grant && claim.users == 0 && claim.abandoned && now < *claim.abandoned + kOverdue;
+}
+
+Vacancy::Attempt::~Attempt() {
+  if (!kept_) vacancy_.entries_.resize(mark_);
+}
+
+void Vacancy::Attempt::Keep() {
+  kept_ = true;
+  trial_.Keep();
+}
+
+// Kubernetes deallocates a claim when the last pod in reservedFor has gone.
+bool Vacancy::WouldBeFreed(const Claim& claim) const {
+  if (!claim.grant || claim.users > 0) return false;
+  if (claim.object && !std::ranges::all_of(claim.object->reserved_for, &api::Consumer::is_pod)) return false;
+  return std::ranges::none_of(claim.named_by, [&](const Pod* pod) { return pod->gang == claimant_ && pod->pending(); });
+}
+
+void Vacancy::Lift(Pod& pod, Keys borrowed) {
+  if (pod.gang != nullptr && pod.gang->admitted && !pod.Has(Tenure::kTerminating)) {
+    ledger_.SetAdmitted(*pod.gang, false);
+    waived_.push_back(pod.gang);
+  }
+  entries_.push_back({.pod = &pod, .seat = ledger_.UnseatPod(pod), .borrowed = std::move(borrowed)});
+  for (Claim* claim : pod.claims) Lift(*claim);
+}
+
+void Vacancy::Lift(Claim& claim) {
+  if (!WouldBeFreed(claim)) return;
+  if (grants_.insert_or_assign(&claim, ledger_.RevokeClaim(claim)).second) lifted_claims_.push_back(&claim);
+}
+
+void Vacancy::LiftLeaving(Node& node, Instant now) {
+  // Lifting moves the last of each list into the gap, so they are walked from the end.
+  for (size_t i = node.pods.size(); i-- > 0;) {
+    if (IsLeaving(*node.pods[i], now)) Lift(*node.pods[i]);
+  }
+  for (size_t i = node.claims.size(); i-- > 0;) {
+    if (IsLeaving(*node.claims[i], now)) Lift(*node.claims[i]);
+  }
+}
+
+void Vacancy::PutBack(const Entry& entry, Tenure tenure) {
+  Seat seat = entry.seat;
+  seat.tenure = tenure;
+  ledger_.SeatPod(*entry.pod, std::move(seat));
+  for (Claim* claim : entry.pod->claims) {
+    const Grant* grant = claim->grant ? nullptr : Find(grants_, claim);
+    if (grant != nullptr) ledger_.GrantClaim(*claim, *grant);
+  }
+}
+
+void Vacancy::Spare(size_t from, const Judge& judge) {
+  std::vector<std::vector<Entry*>> groups;
+  std::unordered_map<const Gang*, size_t> group_of;
+  for (Entry& entry : std::views::reverse(std::span(entries_).subspan(from))) {
+    if (!entry.victim()) continue;
+    const Gang* gang = entry.pod->gang;
+    if (!judge.whole_gangs || gang->members.size() == 1) {
+      if (!judge.blocks(entry)) groups.push_back({&entry});
+      continue;
+    }
+    const auto [group, added] = group_of.try_emplace(gang, groups.size());
+    (added ? groups.emplace_back() : groups[group->second]).push_back(&entry);
+  }
+  for (const std::vector<Entry*>& group : groups) SpareOfGang(group, judge);
+}
+
+void Vacancy::SpareOfGang(const std::vector<Entry*>& entries, const Judge& judge) {
+  const Gang* gang = entries.front()->pod->gang;
+  const auto hopeful = std::ranges::count_if(entries, [&](const Entry* entry) { return !judge.blocks(*entry); });
+  const bool may_all_return = std::cmp_equal(hopeful, entries.size());
+  if (hopeful == 0 || (!may_all_return && gang->tally.total() + hopeful < gang->spec.min_member)) return;
+
+  Trial trial(ledger_);
+  std::vector<Entry*> back;
+  for (Entry* entry : entries) {
+    if (judge.blocks(*entry)) continue;
+    Trial one(ledger_);
+    PutBack(*entry, entry->seat.tenure);
+    if (!judge.harmless(*entry)) continue;
+    one.Keep();
+    back.push_back(entry);
+  }
+  if (back.size() < entries.size()) {
+    if (back.empty()) return;
+    std::erase_if(back, [&](const Entry* entry) {
+      if (gang->tally.Missing(entry->pod->position, gang->spec) == 0) return false;
+      ledger_.UnseatPod(*entry->pod);
+      for (Claim* claim : entry->pod->claims) Lift(*claim);
+      return true;
+    });
+    if (!gang->whole()) return;
+  }
+  trial.Keep();
+  for (Entry* entry : back) entry->out = false;
+}
+
+void Vacancy::Return(const std::function<bool(const Entry&)>& chosen) {
+  for (const Entry& entry : entries_) {
+    if (entry.out && !entry.pod->seat && chosen(entry)) PutBack(entry, Tenure::kTerminating);
+  }
+}
+
+void Vacancy::ReturnAll() {
+  Return([](const Entry&) { return true; });
+  for (Claim* claim : lifted_claims_) {
+    if (!claim->grant) ledger_.GrantClaim(*claim, grants_.at(claim));
+  }
+  if (waived_.empty()) return;
+  std::set<const Gang*> hurt;
+  for (const Entry& entry : entries_) {
+    if (entry.victim()) hurt.insert(entry.pod->gang);
+  }
+  for (Gang* gang : waived_) {
+    if (!gang->admitted && !hurt.contains(gang)) ledger_.SetAdmitted(*gang, true);
+  }
+}
+
+}  // namespace berth::core

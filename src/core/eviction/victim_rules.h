@@ -1,0 +1,53 @@
+#pragma once
+
+#include <algorithm>
+#include <compare>
+#include <cstdint>
+#include <limits>
+#include <optional>
+
+#include "core/eviction/vacancy.h"
+
+namespace berth::core {
+
+// The harm in taking pods away. Less is better, field by field.
+struct Harm {
+  // How far up the tree the farthest of their queues meets the claimant's.
+  int32_t distance = 0;
+  bool breaks_a_gang = false;
+  int32_t priority = std::numeric_limits<int32_t>::min();
+  // When the last of them ends, for a plan that waits.
+  Instant until;
+  Int128 lost_work = 0;
+
+  Harm& operator+=(const Harm& other) {
+    distance = std::max(distance, other.distance);
+    breaks_a_gang = breaks_a_gang || other.breaks_a_gang;
+    priority = std::max(priority, other.priority);
+    until = std::max(until, other.until);
+    lost_work += other.lost_work;
+    return *this;
+  }
+  auto operator<=>(const Harm&) const = default;
+};
+
+// Which pods a plan may take away.
+class VictimRules {
+ public:
+  VictimRules() = default;
+  VictimRules(const VictimRules&) = delete;
+  VictimRules& operator=(const VictimRules&) = delete;
+  virtual ~VictimRules() = default;
+
+  // Of taking a seated pod away, with those that must go with it. Nothing if it is no candidate.
+  [[nodiscard]] virtual std::optional<Harm> HarmOf(const Pod& pod) const = 0;
+  // The same for a pod that has been lifted, alone.
+  [[nodiscard]] virtual Harm HarmDone(const Vacancy::Entry& entry) const = 0;
+  // Lifts a candidate and those that must go with it, for a claimant that is short of these keys, or changes nothing.
+  // Unless `counted`, it overlooks how much has been taken from their queue and budgets already.
+  virtual bool Lift(Pod& pod, const Keys& short_of, bool counted) = 0;
+  // Whether a gang below its minimum goes whole.
+  [[nodiscard]] virtual bool whole_gangs() const = 0;
+};
+
+}  // namespace berth::core

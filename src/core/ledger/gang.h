@@ -1,0 +1,78 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "api/scheduling.h"
+#include "core/ledger/records.h"
+#include "core/ledger/tally.h"
+#include "workload/membership.h"
+
+namespace berth::core {
+
+// Waiting pods of one gang that are interchangeable.
+struct Batch {
+  struct Key {
+    uint64_t shape = 0;
+    int32_t task_priority = 0;
+    workload::Position position;
+    // The pod's name, if it is solo.
+    std::string solo;
+
+    auto operator<=>(const Key&) const = default;
+  };
+
+  std::set<Pod*, PodsByName> pods;
+  // Why one of them was last refused as an elastic member, and in which pass over the line.
+  std::optional<Refusal> refusal;
+  uint64_t refused_in = 0;
+};
+
+// Pods that are placed together or not at all.
+using Unit = std::vector<Pod*>;
+
+// Pods that are scheduled as one: those of a group, or a pod alone.
+struct Gang {
+  workload::GangKey key;
+  // Null unless a PodGroup of either kind stands for it.
+  std::unique_ptr<api::PodGroup> object;
+  // The minimum in force: of one pod at least, and without task minimums that minMember does not cover.
+  api::PodGroupSpec spec = {.min_member = 1};
+  Queue* queue = nullptr;
+  int32_t priority = 0;
+  Instant created;
+
+  std::set<Pod*, PodsByName> members;
+  // The members that wait and that nothing keeps from being placed. Seating one in a trial leaves it here.
+  std::map<Batch::Key, Batch> waiting;
+
+  // Succeeded pods, and seated ones that are not terminating.
+  Tally tally;
+  // How many are seated and not terminating, and their nominal use.
+  int32_t live = 0;
+  Totals used;
+
+  Amounts min_resources;
+  // While it is, the unused part of min_resources is promised to it.
+  bool admitted = false;
+  Amounts promised;
+
+  // The units for which room is held.
+  std::vector<Unit> held;
+
+  // "namespace/name".
+  [[nodiscard]] std::string name() const { return api::KeyOf(key.ns, key.name); }
+  [[nodiscard]] bool whole() const { return tally.Met(spec); }
+  [[nodiscard]] bool needs_admission() const { return !admitted && live == 0 && !min_resources.empty(); }
+  [[nodiscard]] Asker AskerFor(const Shape& shape, bool later) const {
+    return {.queue = queue, .promised = &promised, .pinned = shape.key.pinned, .later = later};
+  }
+};
+
+}  // namespace berth::core

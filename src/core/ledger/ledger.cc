@@ -1,0 +1,172 @@
+// The operations on pods, claims and gangs, and their undoing.
+
+#include "core/ledger/ledger.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/check.h"
+
+namespace berth::core {
+namespace {
+
+template <typename T>
+void EraseUnordered(std::vector<T*>& items, const T* item) {
+  // A trial takes back the newest first.
+  *std::find(items.rbegin(), items.rend(), item) = items.back();
+  items.pop_back();
+}
+
+}  // namespace
+
+void Ledger::SeatPod(Pod& pod, Seat seat) {
+  Check(!pod.seat, "a pod is seated once");
+  if (trials_ > 0) undo_.emplace_back(OldSeat{.pod = &pod});
+  seat.node->pods.push_back(&pod);
+  neighbours_.Add(pod.object, seat.node->id);
+  volumes_.Add(pod.object, seat.node->id, seat.volumes);
+  PostPod(pod, seat, +1);
+  pod.seat = std::move(seat);
+}
+
+Seat Ledger::UnseatPod(Pod& pod) {
+  Check(pod.seat.has_value(), "only a seated pod is unseated");
+  Seat seat = *std::exchange(pod.seat, std::nullopt);
+  if (trials_ > 0) undo_.emplace_back(OldSeat{.pod = &pod, .seat = seat});
+  EraseUnordered(seat.node->pods, &pod);
+  neighbours_.Remove(pod.object, seat.node->id);
+  volumes_.Remove(pod.object, seat.node->id, seat.volumes);
+  PostPod(pod, seat, -1);
+  return seat;
+}
+
+void Ledger::PostPod(Pod& pod, const Seat& seat, int sign) {
+  const Shape::Key& shape = pod.shape->key;
+  Node& node = *seat.node;
+  sign > 0 ? node.used.Add(shape.requests) : node.used.Subtract(shape.requests);
+  index_.Touch(node);
+  // The queues have what open nodes offer and what is in use on the others, less what other schedulers' pods take.
+  if (node.object->unschedulable) queues_.PostCapacity(shape.requests, sign);
+  if (pod.gang == nullptr) queues_.PostCapacity(shape.requests, -sign);
+
+  const bool live = seat.tenure != Tenure::kTerminating;
+  for (Claim* claim : pod.claims) CountUser(*claim, live, sign);
+  if (pod.gang == nullptr) return;
+  Gang& gang = *pod.gang;
+  queues_.Post(*gang.queue, live ? &Usage::used : &Usage::leaving, shape.requests, sign);
+  if (!live) return;
+  if (seat.tenure == Tenure::kHeld) queues_.Post(*gang.queue, &Usage::held, shape.requests, sign);
+  if (shape.pinned) queues_.Post(*gang.queue, &Usage::pinned, shape.requests, sign);
+  gang.tally.Add(pod.position, gang.spec, sign);
+  gang.live += sign;
+  sign > 0 ? gang.used.Add(shape.nominal) : gang.used.Subtract(shape.nominal);
+  if (gang.admitted) RenewPromise(gang);
+}
+
+void Ledger::CountUser(Claim& claim, bool live, int sign) {
+  claim.users += sign;
+  if (!live) return;
+  const bool changes_account = claim.live_users == 0 || claim.live_users + sign == 0;
+  if (changes_account) PostClaim(claim, -1);
+  claim.live_users += sign;
+  if (changes_account) PostClaim(claim, +1);
+}
+
+void Ledger::PostClaim(const Claim& claim, int sign) {
+  if (!claim.grant) return;
+  const Grant& grant = *claim.grant;
+  if (grant.payer == nullptr) {
+    queues_.PostCapacity(grant.charges, -sign);
+    return;
+  }
+  const bool live = claim.live_users > 0;
+  queues_.Post(*grant.payer, live ? &Usage::used : &Usage::leaving, grant.charges, sign);
+  if (live && grant.tenure == Tenure::kHeld) queues_.Post(*grant.payer, &Usage::held, grant.charges, sign);
+  if (live && grant.pinned) queues_.Post(*grant.payer, &Usage::pinned, grant.charges, sign);
+}
+
+void Ledger::GrantClaim(Claim& claim, Grant grant) {
+  Check(!claim.grant, "a claim is granted once");
+  if (trials_ > 0) undo_.emplace_back(OldGrant{.claim = &claim});
+  inventory_.Take(*grant.allocation);
+  if (grant.node != nullptr) grant.node->claims.push_back(&claim);
+  claim.grant = std::move(grant);
+  PostClaim(claim, +1);
+}
+
+Grant Ledger::RevokeClaim(Claim& claim) {
+  Check(claim.grant.has_value(), "only a granted claim is revoked");
+  PostClaim(claim, -1);
+  Grant grant = *std::exchange(claim.grant, std::nullopt);
+  if (trials_ > 0) undo_.emplace_back(OldGrant{.claim = &claim, .grant = std::make_unique<Grant>(grant)});
+  inventory_.Release(*grant.allocation);
+  if (grant.node != nullptr) {
+    EraseUnordered(grant.node->claims, &claim);
+    ++grant.node->release_stamp;
+  }
+  if (grant.node == nullptr || inventory_.HasSharedPools()) ++release_stamp_;
+  return grant;
+}
+
+void Ledger::SetAdmitted(Gang& gang, bool admitted) {
+  if (trials_ > 0) undo_.emplace_back(OldAdmission{.gang = &gang, .admitted = gang.admitted});
+  gang.admitted = admitted;
+  RenewPromise(gang);
+}
+
+void Ledger::RenewPromise(Gang& gang) {
+  if (!gang.promised.empty()) queues_.Post(*gang.queue, &Usage::promised, gang.promised, -1);
+  gang.promised.clear();
+  if (!gang.admitted) return;
+  for (const auto& [key, least] : gang.min_resources) {
+    if (least > gang.used[key]) gang.promised.push_back({.key = key, .value = least - gang.used[key]});
+  }
+  if (!gang.promised.empty()) queues_.Post(*gang.queue, &Usage::promised, gang.promised, +1);
+}
+
+void Ledger::ChangeTenure(Pod& pod, Tenure tenure) {
+  Seat seat = UnseatPod(pod);
+  seat.tenure = tenure;
+  SeatPod(pod, std::move(seat));
+}
+
+void Ledger::Adopt(Claim& claim, const Pod& pod) {
+  Grant grant = RevokeClaim(claim);
+  grant.payer = pod.gang->queue;
+  grant.pinned = pod.shape->key.pinned;
+  if (grant.node == nullptr && pod.seat) grant.node = pod.seat->node;
+  GrantClaim(claim, std::move(grant));
+}
+
+void Ledger::Rewind(size_t mark) {
+  const int trials = std::exchange(trials_, 0);
+  for (; undo_.size() > mark; undo_.pop_back()) {
+    if (auto* seat = std::get_if<OldSeat>(&undo_.back())) {
+      seat->seat ? SeatPod(*seat->pod, *std::move(seat->seat)) : void(UnseatPod(*seat->pod));
+    } else if (auto* grant = std::get_if<OldGrant>(&undo_.back())) {
+      grant->grant ? GrantClaim(*grant->claim, std::move(*grant->grant)) : void(RevokeClaim(*grant->claim));
+    } else {
+      const auto& admission = std::get<OldAdmission>(undo_.back());
+      SetAdmitted(*admission.gang, admission.admitted);
+    }
+  }
+  trials_ = trials;
+}
+
+Amounts Ledger::ChargesOf(const devices::Demand& demand, const api::Allocation& allocation) {
+  return names_.Intern(inventory_.Charges(demand, allocation));
+}
+
+int64_t Ledger::AcceleratorsOf(const Pod& pod) const {
+  Quantity plugin;
+  Quantity dra;
+  for (const auto& [key, value] : pod.shape->key.nominal) {
+    if (names_.IsAccelerator(key)) plugin += value;
+    if (names_.IsDeviceCount(key)) dra += value;
+  }
+  // What a class serves is counted under both keys. No real pod comes near the bound, which keeps sums in range.
+  const Quantity count = pod.shape->key.served.empty() ? plugin + dra : std::max(plugin, dra);
+  return std::min(count, Quantity::Units(1'000'000)).MilliValue();
+}
+
+}  // namespace berth::core

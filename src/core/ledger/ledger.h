@@ -1,0 +1,155 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/interner.h"
+#include "core/constraints/neighbours.h"
+#include "core/constraints/volumes.h"
+#include "core/ledger/gang.h"
+#include "core/ledger/node_index.h"
+#include "core/ledger/records.h"
+#include "core/quota/queue_tree.h"
+#include "devices/inventory.h"
+
+namespace berth::core {
+
+// Who holds what. Five operations change that, and each keeps the nodes, devices, quota, gangs, neighbours and volumes
+// in step, so that one undo log serves for all. The caller owns the pods, claims and gangs, and must let go of their
+// shapes and demands before the ledger goes.
+class Ledger {
+ public:
+  // A pod's shape, gang, position and claims must not change while it is seated.
+  void SeatPod(Pod& pod, Seat seat);
+  Seat UnseatPod(Pod& pod);
+  void GrantClaim(Claim& claim, Grant grant);
+  Grant RevokeClaim(Claim& claim);
+  void SetAdmitted(Gang& gang, bool admitted);
+
+  // Each is two of the above.
+  void ChangeTenure(Pod& pod, Tenure tenure);
+  // Makes the pod's queue pay for the claim.
+  void Adopt(Claim& claim, const Pod& pod);
+
+  // Creates a blank node if there is none of that name.
+  Node& NodeNamed(std::string_view name);
+  // Null if the id is not in use.
+  [[nodiscard]] const Node* FindNode(NodeId id) const { return nodes_by_id_[id.index()]; }
+  // The one node that an allocation is tied to, or null.
+  Node* NodeOf(const api::Allocation& allocation);
+  void PutNode(api::Node object);
+  void EraseNode(std::string_view name);
+  // Forgets the nodes that do not exist and that nothing is on.
+  void DropUnusedNodes();
+  // Whether nodes with accelerators sort after all others.
+  void SetAcceleratorsLast(bool last);
+
+  // Takes in changes to nodes and devices. True if that began a new epoch.
+  bool Settle();
+  // Makes the devices count among what the cluster has. Call it after Settle, once charges are interned.
+  void CountDevices();
+  // Begins a new epoch at the next Settle.
+  void Unsettle() { settled_ = false; }
+  // Whatever depends only on the nodes and devices that exist holds for one epoch.
+  [[nodiscard]] uint64_t epoch() const { return epoch_; }
+  // Rises whenever a device that the node reaches is released.
+  [[nodiscard]] uint64_t ReleaseStamp(const Node& node) const { return 1 + node.release_stamp + release_stamp_; }
+
+  // Up to date until the next change.
+  const NodeIndex& index();
+  // The existing nodes by name, for one epoch.
+  [[nodiscard]] const std::vector<Node*>& nodes() const { return index_.by_rank(); }
+  [[nodiscard]] bool HasAccelerators(const Node& node) const;
+  // Counting a device plugin's and DRA devices alike, in thousandths.
+  [[nodiscard]] int64_t AcceleratorsOf(const Pod& pod) const;
+  [[nodiscard]] Amounts ChargesOf(const devices::Demand& demand, const api::Allocation& allocation);
+
+  // What differs between the running sums and sums made afresh.
+  [[nodiscard]] std::vector<std::string> Audit(const std::vector<const Pod*>& pods,
+                                               const std::vector<const Claim*>& claims,
+                                               const std::vector<const Gang*>& gangs) const;
+
+  ResourceNames& names() { return names_; }
+  QueueTree& queues() { return queues_; }
+  devices::Inventory& inventory() { return inventory_; }
+  Neighbours& neighbours() { return neighbours_; }
+  Volumes& volumes() { return volumes_; }
+  [[nodiscard]] const Volumes& volumes() const { return volumes_; }
+  std::shared_ptr<Siting> Intern(Siting::Key key) { return sitings_.Get(std::move(key)); }
+  std::shared_ptr<const Shape> Intern(Shape::Key key) { return shapes_.Get(std::move(key)); }
+
+ private:
+  friend class Trial;
+
+  // What was there before each change.
+  struct OldSeat {
+    Pod* pod;
+    std::optional<Seat> seat;
+  };
+  struct OldGrant {
+    Claim* claim;
+    std::unique_ptr<Grant> grant;
+  };
+  struct OldAdmission {
+    Gang* gang;
+    bool admitted;
+  };
+  using Undo = std::variant<OldSeat, OldGrant, OldAdmission>;
+
+  void Rewind(size_t mark);
+  void PostPod(Pod& pod, const Seat& seat, int sign);
+  void PostClaim(const Claim& claim, int sign);
+  void CountUser(Claim& claim, bool live, int sign);
+  void RenewPromise(Gang& gang);
+  void ReplaceNode(Node& node, api::Node object, bool exists);
+  [[nodiscard]] NodeState StateOf(const Node& node) const;
+
+  ResourceNames names_;
+  QueueTree queues_{names_};
+  devices::Inventory inventory_;
+  Neighbours neighbours_;
+  Volumes volumes_;
+  Interner<Siting::Key, Siting> sitings_;
+  Interner<Shape::Key, Shape> shapes_;
+
+  StringMap<Node> nodes_;
+  std::vector<Node*> nodes_by_id_;
+  std::vector<NodeId> spare_ids_;
+  std::set<std::string> absent_nodes_;
+  NodeIndex index_;
+  std::vector<NodeId> restocked_;
+  bool accelerators_last_ = true;
+  bool settled_ = false;
+  uint64_t epoch_ = 0;
+  uint64_t release_stamp_ = 0;
+
+  std::vector<Undo> undo_;
+  int trials_ = 0;
+};
+
+// Undoes every change to the ledger made during its life, unless it is kept. An enclosing trial can still undo those.
+class Trial {
+ public:
+  explicit Trial(Ledger& ledger) : ledger_(ledger), mark_(ledger.undo_.size()) { ++ledger_.trials_; }
+  Trial(const Trial&) = delete;
+  Trial& operator=(const Trial&) = delete;
+  ~Trial() {
+    if (!kept_) ledger_.Rewind(mark_);
+    if (--ledger_.trials_ == 0) ledger_.undo_.clear();
+  }
+
+  void Keep() { kept_ = true; }
+
+ private:
+  Ledger& ledger_;
+  size_t mark_;
+  bool kept_ = false;
+};
+
+}  // namespace berth::core

@@ -1,0 +1,147 @@
+// The ledger's nodes and their index.
+
+#include <algorithm>
+#include <utility>
+
+#include "core/ledger/ledger.h"
+
+namespace berth::core {
+namespace {
+
+api::Node BlankNode(std::string_view name) { return {.meta = {.name = std::string(name)}, .unschedulable = true}; }
+
+// Most updates of a node are heartbeats.
+bool SchedulesAlike(const api::Node& a, const api::Node& b) {
+  return a.unschedulable == b.unschedulable && a.allocatable == b.allocatable && a.taints == b.taints &&
+         a.meta.labels == b.meta.labels;
+}
+
+Amounts OfferOf(const Node& node) { return (node.object->unschedulable ? node.used : node.allocatable).Entries(); }
+
+}  // namespace
+
+Node& Ledger::NodeNamed(std::string_view name) {
+  if (Node* known = Find(nodes_, name)) return *known;
+  Node& node = nodes_[std::string(name)];
+  if (spare_ids_.empty()) {
+    spare_ids_.emplace_back(nodes_by_id_.size());
+    nodes_by_id_.push_back(nullptr);
+  }
+  node.id = spare_ids_.back();
+  spare_ids_.pop_back();
+  nodes_by_id_[node.id.index()] = &node;
+  ReplaceNode(node, BlankNode(name), false);
+  return node;
+}
+
+Node* Ledger::NodeOf(const api::Allocation& allocation) {
+  if (!allocation.node_selector || allocation.node_selector->terms.size() != 1) return nullptr;
+  for (const api::Requirement& field : allocation.node_selector->terms.front().fields) {
+    if (field.op == api::Requirement::Operator::kIn && field.values.size() == 1) return &NodeNamed(field.values[0]);
+  }
+  return nullptr;
+}
+
+void Ledger::PutNode(api::Node object) {
+  Node& node = NodeNamed(object.meta.name);
+  if (node.exists && SchedulesAlike(*node.object, object)) return;
+  inventory_.PutNode(node.id, object);
+  ReplaceNode(node, std::move(object), true);
+  settled_ = false;
+}
+
+void Ledger::EraseNode(std::string_view name) {
+  Node* node = Find(nodes_, name);
+  if (node == nullptr || !node->exists) return;
+  inventory_.RemoveNode(node->id);
+  ReplaceNode(*node, BlankNode(name), false);
+  settled_ = false;
+}
+
+void Ledger::ReplaceNode(Node& node, api::Node object, bool exists) {
+  if (node.object) queues_.PostCapacity(OfferOf(node), -1);
+  if (!exists) {
+    absent_nodes_.insert(object.meta.name);
+  } else {
+    absent_nodes_.erase(object.meta.name);
+  }
+  node.exists = exists;
+  node.allocatable = {};
+  node.listed.Clear();
+  for (const auto& [key, value] : names_.Intern(object.allocatable)) {
+    node.allocatable.at(key) = value;
+    node.listed.Set(key.index());
+  }
+  object.meta.annotations.clear();
+  node.object = std::make_shared<const api::Node>(std::move(object));
+  queues_.PostCapacity(OfferOf(node), +1);
+  neighbours_.PutNode(node.id, node.object);
+  volumes_.PutNode(node.id, node.object);
+}
+
+void Ledger::DropUnusedNodes() {
+  std::erase_if(absent_nodes_, [&](const std::string& name) {
+    const Node& node = nodes_.at(name);
+    if (!node.pods.empty() || !node.claims.empty()) return false;
+    neighbours_.RemoveNode(node.id);
+    volumes_.RemoveNode(node.id);
+    nodes_by_id_[node.id.index()] = nullptr;
+    spare_ids_.push_back(node.id);
+    nodes_.erase(name);
+    return true;
+  });
+}
+
+void Ledger::SetAcceleratorsLast(bool last) {
+  if (std::exchange(accelerators_last_, last) != last) settled_ = false;
+}
+
+bool Ledger::Settle() {
+  const bool devices_changed = inventory_.Settle();
+  if (std::exchange(settled_, true) && !devices_changed) return false;
+  std::vector<Node*> by_name;
+  for (auto& [name, node] : nodes_) {
+    if (node.exists) by_name.push_back(&node);
+  }
+  index_.Reset(std::move(by_name));
+  ++epoch_;
+  return true;
+}
+
+void Ledger::CountDevices() {
+  api::ResourceList devices = inventory_.Totals();
+  for (size_t i = 0; i < names_.size(); ++i) {
+    const std::string& name = names_.Name(ResourceId(i));
+    const std::string* device_class = inventory_.ClassServing(name);
+    if (device_class == nullptr) continue;
+    if (const Quantity* count = Find(devices, "deviceclass/" + *device_class)) devices[name] = *count;
+  }
+  queues_.SetDeviceCapacity(names_.Intern(devices));
+}
+
+bool Ledger::HasAccelerators(const Node& node) const {
+  return inventory_.Stock(node.id).total > 0 || std::ranges::any_of(names_.accelerator_keys(), [&](ResourceId key) {
+           return node.allocatable[key].positive();
+         });
+}
+
+NodeState Ledger::StateOf(const Node& node) const {
+  NodeState state{.accelerated = accelerators_last_ && HasAccelerators(node), .free = node.allocatable};
+  state.free -= node.used;
+  Quantity free = Quantity::Millis(inventory_.Stock(node.id).free);
+  for (const ResourceId key : names_.accelerator_keys()) free += std::max(Quantity(), state.free[key]);
+  state.free_accelerators = free.MilliValue();
+  return state;
+}
+
+const NodeIndex& Ledger::index() {
+  restocked_.clear();
+  inventory_.DrainRestocked(restocked_);
+  for (const NodeId id : restocked_) {
+    if (const Node* node = nodes_by_id_[id.index()]) index_.Touch(*node);
+  }
+  index_.Refresh([&](const Node& node) { return StateOf(node); });
+  return index_;
+}
+
+}  // namespace berth::core

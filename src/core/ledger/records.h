@@ -1,0 +1,169 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/cluster.h"
+#include "api/dra.h"
+#include "api/pod.h"
+#include "base/bitset.h"
+#include "core/constraints/volumes.h"
+#include "core/ledger/refusal.h"
+#include "core/ledger/shape.h"
+#include "workload/extended_claim.h"
+#include "workload/membership.h"
+#include "workload/traits.h"
+
+namespace berth::core {
+
+struct Claim;
+struct Gang;
+struct Pod;
+
+// How firmly a pod has its room, or a claim its devices.
+enum class Tenure : uint8_t {
+  // Kept for it until the pods that have it now are gone.
+  kHeld,
+  // Decided, and being written.
+  kAssumed,
+  kBound,
+  kTerminating,
+};
+
+struct Node {
+  NodeId id;
+  // False for a node that only pods or claims name. Its object is then blank.
+  bool exists = false;
+  std::shared_ptr<const api::Node> object;
+  Totals allocatable;
+  // The resources that it lists, even as zero.
+  Bitset listed;
+  Totals used;
+  // In no order.
+  std::vector<Pod*> pods;
+  std::vector<Claim*> claims;
+  // Its place among the existing nodes by name, in this epoch.
+  size_t rank = 0;
+  // Rises whenever one of its devices is released.
+  uint64_t release_stamp = 0;
+
+  [[nodiscard]] const std::string& name() const { return object->meta.name; }
+  [[nodiscard]] Quantity Free(ResourceId key) const { return allocatable[key] - used[key]; }
+  // Whether a pod of this shape takes that resource from the node itself, and not through a DeviceClass.
+  [[nodiscard]] bool Supplies(const Shape& shape, ResourceId key) const {
+    return shape.key.served.empty() || listed.Test(key.index()) ||
+           std::ranges::find(shape.key.served, key) == shape.key.served.end();
+  }
+};
+
+// A claim's hold on its devices.
+struct Grant {
+  std::shared_ptr<const api::Allocation> allocation;
+  devices::DemandPtr demand;
+  Tenure tenure = Tenure::kBound;
+  Amounts charges;
+  // The queue of its first user. Null if berth has placed none.
+  Queue* payer = nullptr;
+  bool pinned = false;
+  // Null if it is tied to no one node.
+  Node* node = nullptr;
+  // Set if the claim serves a pod's extended resources and is yet to be created.
+  std::shared_ptr<const workload::ExtendedClaim> to_create;
+  // The round of decisions in which it was made or first seen.
+  uint64_t round = 0;
+  // No Start has handed it out yet.
+  bool unwritten = false;
+};
+
+struct Claim {
+  std::string key;
+  // Null if the claim is named but does not exist.
+  std::unique_ptr<api::ResourceClaim> object;
+  devices::DemandPtr demand;
+  std::optional<Grant> grant;
+  std::vector<Pod*> named_by;
+  // Seated pods that name it, and those of them that are not terminating.
+  int32_t users = 0;
+  int32_t live_users = 0;
+  // When a release was last asked for, if the object has not changed since.
+  std::optional<Instant> release_asked;
+  // When it was first seen to wait only for its deallocation.
+  std::optional<Instant> abandoned;
+  bool stale = false;
+};
+
+struct Seat {
+  Node* node = nullptr;
+  Tenure tenure = Tenure::kBound;
+  VolumePlan volumes;
+};
+
+struct Pod {
+  api::Pod object;
+
+  // Derived from the objects when the pod is attached.
+  std::shared_ptr<const Shape> shape;
+  workload::Traits traits;
+  // Null for another scheduler's pod.
+  Gang* gang = nullptr;
+  workload::Membership membership;
+  workload::Position position;
+  std::vector<Claim*> claims;
+  // The one of `claims` that serves its extended resources, or would.
+  Claim* extended = nullptr;
+  // Why it cannot be placed on any node. Only for a pod that waits.
+  std::unique_ptr<Refusal> blocker;
+  // Something of its own besides its shape bears on where it fits, so no verdict on another pod holds for it.
+  bool solo = false;
+
+  // Set by the ledger, which counts assumed and bound alike.
+  std::optional<Seat> seat;
+
+  // What the engine has decided and the object does not show yet.
+  struct Assumption {
+    std::string node;
+    VolumePlan volumes;
+  };
+  std::unique_ptr<Assumption> assumed;
+  struct Eviction {
+    Instant at;
+    // The gang that needed its room.
+    std::optional<workload::GangKey> for_gang;
+  };
+  std::unique_ptr<Eviction> evicted;
+
+  // When it began to run, and the round of decisions in which it was placed or first seen.
+  Instant started;
+  uint64_t round = 0;
+
+  // After a refused binding or eviction, it is not tried again until then.
+  Instant rest_until;
+  int32_t failures = 0;
+  std::string failure;
+
+  // False from a change until it is next counted.
+  bool attached = false;
+
+  [[nodiscard]] const std::string& name() const { return object.meta.name; }
+  [[nodiscard]] bool Has(Tenure tenure) const { return seat && seat->tenure == tenure; }
+  // It has no node, and wants one.
+  [[nodiscard]] bool pending() const {
+    return object.spec.node_name.empty() && !assumed && !object.finished() && !object.meta.deleted;
+  }
+  // When it is known to end, if that is still ahead.
+  [[nodiscard]] std::optional<Instant> KnownEnd(Instant now) const {
+    const std::optional<Duration>& limit = shape->key.run_limit;
+    if (!limit || started + *limit < now) return std::nullopt;
+    return started + *limit;
+  }
+};
+
+struct PodsByName {
+  bool operator()(const Pod* a, const Pod* b) const { return workload::NaturallyBefore(a->name(), b->name()); }
+};
+
+}  // namespace berth::core

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/quota/queue_tree.h"
+
+namespace berth::core {
+
+// Why a pod or a gang does not start.
+struct Refusal {
+  enum class Kind : uint8_t {
+    kNoRoom,
+    // It would not fit even if nothing else ran.
+    kNeverFits,
+    kQuota,
+    kSearchBudget,
+    kIncomplete,
+    kQueue,
+    kBehind,
+    kEvicting,
+    kGated,
+    kClaim,
+    kVolume,
+    kUnsupported,
+    kBindingFailed,
+  };
+
+  Kind kind = Kind::kNoRoom;
+  std::string message;
+  // It rests on more than the pods' shapes, and so says nothing about other pods of those shapes.
+  bool personal = false;
+  // Room that another gang has reserved stood in the way.
+  bool reserved = false;
+  // The bound that was met, and how much room it must leave before another try is worthwhile.
+  std::optional<Limit> limit;
+  Quantity needed;
+};
+
+// The reason in a pod's condition. It is "Unschedulable" only where more nodes would help.
+std::string_view ReasonOf(Refusal::Kind kind);
+
+// A refusal for want of `needed` under the limit.
+Refusal OverLimit(const Limit& limit, Quantity needed, const ResourceNames& names);
+
+}  // namespace berth::core

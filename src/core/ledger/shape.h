@@ -1,0 +1,79 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/pod.h"
+#include "api/scheduling.h"
+#include "base/bitset.h"
+#include "core/quota/queue.h"
+#include "devices/inventory.h"
+
+namespace berth::core {
+
+// Where a pod could run, whatever else runs there. Shared by all the pods that ask the same.
+struct Siting {
+  struct Key {
+    api::NodeRules rules;
+    api::NodeGroupRules node_groups;
+    // Of the claims that are yet to be allocated.
+    std::vector<devices::DemandPtr> demands;
+    bool accelerated = false;
+
+    auto operator<=>(const Key&) const = default;
+  };
+
+  // Nodes that the pod likes equally well.
+  struct Tier {
+    int64_t preference = 0;
+    Bitset nodes;
+  };
+
+  // A node on which `demands` could not be met, and why. It holds until a device there is released.
+  struct Miss {
+    uint64_t stamp = 0;
+    uint32_t cause = 0;
+  };
+
+  const Key& key;
+  uint64_t serial = 0;
+
+  // What follows is a cache for one epoch of the ledger, indexed by node rank.
+  uint64_t epoch = 0;
+  Bitset nodes;
+  // The best first.
+  std::vector<Tier> tiers;
+  // How many nodes are ruled out, by cause.
+  StringMap<size_t> refusals;
+  std::vector<Miss> misses;
+  std::vector<std::string> miss_causes;
+};
+
+// All that placement and quota read of a pod, apart from its neighbour rules, volumes and named claims.
+struct Shape {
+  struct Key {
+    // Of a node.
+    Amounts requests;
+    // Those, and what its claims are likely to be charged.
+    Amounts nominal;
+    // The requests that a DeviceClass serves on nodes that do not list them.
+    std::vector<ResourceId> served;
+    // Null unless the pod waited when it was last read.
+    std::shared_ptr<Siting> siting;
+    bool pinned = false;
+    bool never_preempts = false;
+    bool has_cooldown = false;
+    std::optional<Duration> run_limit;
+
+    auto operator<=>(const Key&) const = default;
+  };
+
+  const Key& key;
+  uint64_t serial = 0;
+};
+
+}  // namespace berth::core

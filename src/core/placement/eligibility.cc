@@ -1,0 +1,47 @@
+#include "core/placement/eligibility.h"
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "core/constraints/node_rules.h"
+
+namespace berth::core {
+namespace {
+
+std::string WhyNever(Ledger& ledger, const Siting::Key& key, const Node& node, bool exclusive) {
+  if (std::string cause = NodeRefusal(key.rules, *node.object); !cause.empty()) return cause;
+  if (std::string cause = NodeRefusal(key.node_groups, *node.object); !cause.empty()) return cause;
+  if (exclusive && !key.accelerated && ledger.HasAccelerators(node)) return "kept for pods that use accelerators";
+  for (const devices::DemandPtr& demand : key.demands) {
+    if (std::optional<std::string> cause = ledger.inventory().NeverFits(*demand, node.id)) return *std::move(cause);
+  }
+  return {};
+}
+
+}  // namespace
+
+Siting& Survey(Ledger& ledger, Siting& siting, bool exclusive) {
+  if (siting.epoch == ledger.epoch()) return siting;
+  siting.epoch = ledger.epoch();
+  siting.nodes.Clear();
+  siting.refusals.clear();
+  siting.misses.clear();
+  siting.miss_causes.clear();
+  std::map<int64_t, Bitset, std::greater<>> tiers;
+  for (const Node* node : ledger.nodes()) {
+    if (const std::string cause = WhyNever(ledger, siting.key, *node, exclusive); !cause.empty()) {
+      ++siting.refusals[cause];
+      continue;
+    }
+    siting.nodes.Set(node->rank);
+    const int64_t preference =
+        NodePreference(siting.key.rules, *node->object) + NodePreference(siting.key.node_groups, *node->object);
+    tiers[preference].Set(node->rank);
+  }
+  siting.tiers.clear();
+  for (auto& [preference, nodes] : tiers) siting.tiers.push_back({.preference = preference, .nodes = std::move(nodes)});
+  return siting;
+}
+
+}  // namespace berth::core

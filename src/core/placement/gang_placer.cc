@@ -1,0 +1,127 @@
+#include "core/placement/gang_placer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "core/placement/arrangement.h"
+#include "core/placement/pod_placer.h"
+#include "core/placement/selection.h"
+
+namespace berth::core {
+namespace {
+
+size_t PodsIn(const std::vector<Unit>& units) {
+  size_t count = 0;
+  for (const Unit& unit : units) count += unit.size();
+  return count;
+}
+
+// With pods to spare, the first by name are the ones to start. Otherwise the largest pack best if they go first.
+std::vector<Unit> UnitsForMinimum(const Ledger& ledger, const Gang& gang) {
+  const int64_t needed = gang.spec.sub_groups.empty() ? gang.tally.MostNeeded(gang.spec) : INT64_MAX;
+  std::vector<Unit> units = WaitingUnits(ledger, gang, UnitOrder::kByName, needed);
+  if (gang.waiting.size() > 1 && std::cmp_less_equal(PodsIn(units), needed) && gang.spec.sub_groups.empty()) {
+    units = WaitingUnits(ledger, gang, UnitOrder::kLargestFirst, needed);
+  }
+  return units;
+}
+
+bool HasAffinity(const Pod* pod) {
+  const api::NeighbourRules& rules = pod->object.spec.neighbour_rules;
+  return !rules.affinity.empty() || !rules.spread.empty();
+}
+
+Result<Unit, Refusal> SeatInOrder(Ledger& ledger, Gang& gang, const std::vector<Unit>& units, const SeatOne& seat) {
+  Trial trial(ledger);
+  Unit seated;
+  std::optional<Refusal> first_refusal;
+  std::set<uint64_t> refused_shapes;
+  // One pod's affinity may be met by a later one.
+  bool repeat = false;
+  auto to_spare = static_cast<int64_t>(PodsIn(units)) - (gang.spec.min_member - gang.tally.total());
+  const auto take = [&](const Unit& unit) {
+    const Pod& first = *unit.front();
+    const bool alike = unit.size() == 1 && !first.solo;
+    if ((to_spare < 0 && !repeat) || (alike && refused_shapes.contains(first.shape->serial))) return false;
+    Result<void, Refusal> result = SeatUnit(ledger, unit, seat);
+    if (result) {
+      seated.insert(seated.end(), unit.begin(), unit.end());
+      return true;
+    }
+    const bool personal = result.error().personal;
+    if (alike && !personal) refused_shapes.insert(first.shape->serial);
+    repeat = repeat || (personal && std::ranges::any_of(unit, HasAffinity));
+    if (gang.spec.min_task_member.empty() && gang.spec.sub_groups.empty()) --to_spare;
+    if (!first_refusal) first_refusal = std::move(result.error());
+    first_refusal->personal = first_refusal->personal || personal;
+    return false;
+  };
+  OfferUnits(units, gang.tally, gang.spec, take, repeat);
+  if (gang.whole()) {
+    trial.Keep();
+    return seated;
+  }
+  Refusal refusal = first_refusal.value_or(Refusal{.kind = Refusal::Kind::kIncomplete, .message = "too few pods wait"});
+  if (refusal.kind == Refusal::Kind::kNoRoom && !refusal.limit && !refusal.message.empty()) {
+    refusal.message =
+        gang.tally.total() == 0 && gang.spec.min_member == 1
+            ? fmt::format("no node fits ({})", refusal.message)
+            : fmt::format("the gang has room for {} ({})", gang.tally.DescribeShortfall(gang.spec), refusal.message);
+  }
+  return std::unexpected(std::move(refusal));
+}
+
+}  // namespace
+
+Result<void, Refusal> SeatUnit(Ledger& ledger, const Unit& unit, const SeatOne& seat) {
+  if (unit.size() == 1) return seat(*unit.front());
+  Trial trial(ledger);
+  for (Pod* pod : unit) {
+    if (Result<void, Refusal> result = seat(*pod); !result) return result;
+  }
+  trial.Keep();
+  return {};
+}
+
+Result<Unit, Refusal> SeatMinimum(Ledger& ledger, Gang& gang, const SeatOne& seat) {
+  return SeatInOrder(ledger, gang, UnitsForMinimum(ledger, gang), seat);
+}
+
+Result<Unit, Refusal> PlaceMinimum(Ledger& ledger, Gang& gang, const Terms& terms) {
+  Terms current = terms;
+  const SeatOne seat = [&](Pod& pod) {
+    Result<void, Refusal> result = PlacePod(ledger, pod, current);
+    // Only the first refusal is shown.
+    if (!result) current.explain = false;
+    return result;
+  };
+  Result<Unit, Refusal> placed = SeatMinimum(ledger, gang, seat);
+  const bool could_differ =
+      !placed && (gang.waiting.size() > 1 || placed.error().personal) &&
+      (placed.error().kind == Refusal::Kind::kNoRoom || placed.error().kind == Refusal::Kind::kQuota);
+  if (!could_differ) return placed;
+
+  const std::vector<Unit> smallest = WaitingUnits(ledger, gang, UnitOrder::kSmallestFirst, INT64_MAX);
+  if (Result<Unit, Refusal> again = SeatInOrder(ledger, gang, smallest, seat)) return again;
+  Selection selection = SelectMinimum(gang, smallest);
+  if (placed.error().limit || selection.pods.size() < 2 || !selection.tally.Met(gang.spec)) return placed;
+  switch (Arrange(ledger, selection.pods, current)) {
+    case Arrangement::kFound:
+      return std::move(selection.pods);
+    case Arrangement::kNone:
+      break;
+    case Arrangement::kOutOfBudget:
+      placed.error().kind = Refusal::Kind::kSearchBudget;
+      placed.error().message = fmt::format(
+          "the search for a way to arrange the gang's unlike pods ran out of its budget, so whether they fit is not "
+          "known; at the first try, {}",
+          placed.error().message);
+  }
+  return placed;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,374 @@
+#include "core/placement/pod_placer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ranges>
+#include <tuple>
+#include <utility>
+
+#include "core/placement/eligibility.h"
+
+namespace berth::core {
+namespace {
+
+constexpr int32_t kMostConsumers = 256;
+
+bool AllFirstChoices(const devices::Solution& solution) {
+  return std::ranges::all_of(solution.alternatives, [](uint8_t index) { return index == 0; });
+}
+
+// Whether the pod's queue takes over the cost of a claim that is already allocated.
+bool TakesOver(const Pod& pod, const Claim& claim) {
+  return claim.grant && claim.grant->payer != pod.gang->queue && (claim.grant->payer == nullptr || claim.users == 0);
+}
+
+// "3 nodes: too little cpu; 1 node: cordoned", the commonest cause first.
+std::string ListCauses(const StringMap<size_t>& counts) {
+  constexpr size_t kMostCauses = 6;
+  std::vector<std::pair<std::string_view, size_t>> causes(counts.begin(), counts.end());
+  std::ranges::stable_sort(causes, std::greater(), [](const auto& cause) { return cause.second; });
+  std::string text;
+  for (size_t i = 0; i < std::min(causes.size(), kMostCauses); ++i) {
+    const auto& [cause, count] = causes[i];
+    text += fmt::format("{}{} node{}: {}", i == 0 ? "" : "; ", count, count == 1 ? "" : "s", cause);
+  }
+  if (causes.size() > kMostCauses) text += fmt::format("; and {} rarer causes", causes.size() - kMostCauses);
+  return text.empty() ? "the cluster has no nodes" : text;
+}
+
+}  // namespace
+
+PodPlacer::PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms)
+    : ledger_(ledger),
+      index_(ledger.index()),
+      pod_(pod),
+      shape_(pod.shape->key),
+      terms_(terms),
+      siting_(Survey(ledger, *shape_.siting, terms.exclusive_accelerators)),
+      neighbours_(ledger.neighbours().Prepare(pod.object)) {
+  for (Claim* claim : pod.claims) {
+    if (claim == pod.extended) continue;
+    if (TakesOver(pod, *claim)) workload::AddTo(adopted_, claim->grant->charges);
+    if (claim->grant) continue;
+    unallocated_.push_back(claim);
+    wanted_.push_back({.demand = claim->demand.get(), .uid = claim->object->meta.uid});
+  }
+  if (!wanted_.empty() || !shape_.served.empty()) device_quota_ = DeviceQuota();
+  Quantity plugin;
+  for (const auto& [key, value] : shape_.requests) {
+    if (ledger.names().IsAccelerator(key)) plugin += value;
+  }
+  accelerators_ = shape_.served.empty() ? plugin.MilliValue() : 0;
+}
+
+bool PodPlacer::plain() const {
+  return pod_.claims.empty() && pod_.object.spec.volumes.empty() && !neighbours_.constrains() &&
+         terms_.reserved == nullptr;
+}
+
+std::optional<Limit> PodPlacer::RoomFor(ResourceId key) const {
+  if (terms_.quota == Terms::Quota::kIgnored) return std::nullopt;
+  Asker asker = pod_.gang->AskerFor(*pod_.shape, terms_.quota == Terms::Quota::kDeferred);
+  asker.below = terms_.relieved;
+  return ledger_.queues().Room(asker, key);
+}
+
+api::ResourceList PodPlacer::DeviceQuota() const {
+  api::ResourceList quota;
+  for (const ResourceId key : ledger_.names().device_keys()) {
+    if (const std::optional<Limit> limit = RoomFor(key)) {
+      quota.emplace(ledger_.names().Name(key), limit->room - workload::AmountOf(adopted_, key));
+    }
+  }
+  return quota;
+}
+
+std::optional<Refusal> PodPlacer::Veto() const {
+  for (const Claim* claim : pod_.claims) {
+    const bool held_for_another =
+        claim->grant && claim->grant->tenure == Tenure::kHeld && terms_.tenure != Tenure::kHeld;
+    if (held_for_another || claim->users >= kMostConsumers) {
+      return Refusal{.kind = Refusal::Kind::kClaim,
+                     .message = fmt::format("claim {} {}", claim->key,
+                                            held_for_another ? "waits for devices that are being freed"
+                                                             : "is in use by 256 pods, the most that it can have"),
+                     .personal = true};
+    }
+  }
+  for (const Amounts* amounts : {&shape_.requests, &adopted_}) {
+    for (const auto& [key, value] : *amounts) {
+      const std::optional<Limit> limit = RoomFor(key);
+      if (limit && value > limit->room) return OverLimit(*limit, value, ledger_.names());
+    }
+  }
+  return std::nullopt;
+}
+
+ResourceId PodPlacer::Lacking(const Totals& free) const {
+  // From the end, because a missing GPU says more than the CPU that is missing with it.
+  for (const auto& [key, value] : std::views::reverse(shape_.requests)) {
+    if (value > free[key] && std::ranges::find(shape_.served, key) == shape_.served.end()) return key;
+  }
+  return {};
+}
+
+PodPlacer::ClassIterator PodPlacer::FirstClass() const { return RoomyFrom(index_.classes().begin()); }
+
+PodPlacer::ClassIterator PodPlacer::NextClass(ClassIterator entry) const { return RoomyFrom(std::next(entry)); }
+
+// The index is in order of free accelerators and then of free CPU, so a run of classes short of either is one step.
+PodPlacer::ClassIterator PodPlacer::RoomyFrom(ClassIterator entry) const {
+  // A claim is taken to need some of a node's own devices, which LookEverywhere checks if no node is found.
+  const bool needs_own_devices = !wanted_.empty() && !ledger_.inventory().HasSharedPools();
+  const int64_t accelerators = std::max<int64_t>(accelerators_, needs_own_devices ? 1 : 0);
+  const Quantity cpu = workload::AmountOf(shape_.requests, workload::kCpu);
+  constexpr Quantity kLeast = Quantity::Nanos(-(Int128{1} << 120));
+  while (entry != index_.classes().end()) {
+    const NodeState& state = entry->first;
+    if (state.free_accelerators < accelerators || (cpu.positive() && state.free[workload::kCpu] < cpu)) {
+      NodeState least{.accelerated = state.accelerated,
+                      .free_accelerators = std::max(accelerators, state.free_accelerators)};
+      least.free.at(workload::kMemory) = kLeast;
+      least.free.at(workload::kCpu) = cpu.positive() ? cpu : kLeast;
+      entry = index_.classes().lower_bound(least);
+    } else if (Lacking(state.free).valid()) {
+      ++entry;
+    } else {
+      break;
+    }
+  }
+  return entry;
+}
+
+std::optional<Obstacle> PodPlacer::CheckNode(const Node& node) const {
+  for (const auto& [key, value] : std::views::reverse(shape_.requests)) {
+    if (value > node.Free(key) && node.Supplies(*pod_.shape, key)) return Obstacle{.key = key};
+  }
+  for (const Claim* claim : pod_.claims) {
+    if (!claim->grant) continue;
+    const std::optional<api::NodeSelector>& selector = claim->grant->allocation->node_selector;
+    if (selector && !api::Matches(*selector, node.name(), node.object->meta.labels)) {
+      return Obstacle{.kind = Obstacle::Kind::kClaimElsewhere,
+                      .text = "cannot reach the devices of an allocated claim"};
+    }
+  }
+  if (const std::string_view cause = neighbours_.Refusal(node.id); !cause.empty()) {
+    return Obstacle{.kind = Obstacle::Kind::kNeighbours, .text = cause};
+  }
+  return std::nullopt;
+}
+
+bool PodPlacer::CutsIntoReserved(const Node& node) const {
+  return std::ranges::any_of(shape_.requests, [&](const Amount& ask) {
+    return ask.value > terms_.Usable(node, ask.key) && node.Supplies(*pod_.shape, ask.key);
+  });
+}
+
+Result<Slot, Obstacle> PodPlacer::Fit(Node& node) {
+  if (const std::optional<Obstacle> obstacle = CheckNode(node)) return std::unexpected(*obstacle);
+  Result<VolumePlan, std::string_view> volumes = ledger_.volumes().Fit(pod_.object, node.id);
+  if (!volumes) return std::unexpected(Obstacle{.kind = Obstacle::Kind::kVolumes, .text = volumes.error()});
+  Slot slot{.node = &node, .volumes = *std::move(volumes)};
+  if (!shape_.served.empty()) AddExtendedClaim(slot);
+  if (const std::optional<Obstacle> obstacle = FindDevices(slot)) return std::unexpected(*obstacle);
+  const ReservedRoom::OnNode* reserved = terms_.ReservedOn(node);
+  if (reserved != nullptr && (CutsIntoReserved(node) || FindUnreservedDevices(slot, *reserved))) {
+    return std::unexpected(Obstacle{.kind = Obstacle::Kind::kReserved});
+  }
+  return slot;
+}
+
+bool PodPlacer::LacksDevices(Node& node) {
+  Slot slot{.node = &node};
+  if (!shape_.served.empty()) AddExtendedClaim(slot);
+  const ReservedRoom::OnNode* reserved = terms_.ReservedOn(node);
+  return FindDevices(slot) || (reserved != nullptr && FindUnreservedDevices(slot, *reserved));
+}
+
+void PodPlacer::AddExtendedClaim(Slot& slot) {
+  StringMap<std::string> classes;
+  for (const ResourceId key : shape_.served) {
+    const std::string& name = ledger_.names().Name(key);
+    if (!slot.node->listed.Test(key.index())) classes.emplace(name, *ledger_.inventory().ClassServing(name));
+  }
+  if (classes.empty()) return;
+  if (classes != extended_classes_) {
+    extended_ = std::make_shared<const workload::ExtendedClaim>(workload::MakeExtendedClaim(pod_.object, classes));
+    extended_demand_ = ledger_.inventory().Compile(extended_->spec);
+    extended_classes_ = std::move(classes);
+  }
+  slot.extended = extended_;
+  slot.extended_demand = extended_demand_;
+}
+
+std::optional<Obstacle> PodPlacer::FindDevices(Slot& slot) {
+  if (wanted_.empty() && !slot.extended) return std::nullopt;
+  const Node& node = *slot.node;
+  const bool memorable =
+      !slot.extended && !ignoring_misses_ && wanted_.size() == siting_.key.demands.size() && !pod_.solo;
+  if (memorable && !siting_.misses.empty() && siting_.misses[node.rank].stamp == ledger_.ReleaseStamp(node)) {
+    return Obstacle{.kind = Obstacle::Kind::kDevices, .text = siting_.miss_causes[siting_.misses[node.rank].cause]};
+  }
+  if (slot.extended) wanted_.push_back({.demand = slot.extended_demand.get(), .uid = pod_.object.meta.uid});
+  Result<devices::Solution, devices::Shortfall> solution = ledger_.inventory().Allocate(
+      node.id, wanted_, {.quota = device_quota_.empty() ? nullptr : &device_quota_, .budget = terms_.search_budget});
+  if (slot.extended) wanted_.pop_back();
+  if (!solution) return Describe(std::move(solution.error()), node, memorable);
+  slot.devices = *std::move(solution);
+  return std::nullopt;
+}
+
+std::optional<Obstacle> PodPlacer::FindUnreservedDevices(Slot& slot, const ReservedRoom::OnNode& reserved) {
+  if (slot.devices.allocations.empty() || reserved.allocations.empty()) return std::nullopt;
+  for (const auto& allocation : reserved.allocations) ledger_.inventory().Take(*allocation);
+  ignoring_misses_ = true;
+  const std::optional<Obstacle> obstacle = FindDevices(slot);
+  ignoring_misses_ = false;
+  for (const auto& allocation : reserved.allocations) ledger_.inventory().Release(*allocation);
+  return obstacle;
+}
+
+Obstacle PodPlacer::Describe(devices::Shortfall shortfall, const Node& node, bool memorable) {
+  using Kind = devices::Shortfall::Kind;
+  obstacle_text_ = std::move(shortfall.text);
+  if (shortfall.kind == Kind::kQuota)
+    return {.kind = Obstacle::Kind::kQuota, .key = ledger_.names().Intern(obstacle_text_)};
+  if (shortfall.kind == Kind::kClaimError) return {.kind = Obstacle::Kind::kClaimError, .text = obstacle_text_};
+  if (shortfall.kind == Kind::kBudget) {
+    ++exhausted_searches_;
+    return {.kind = Obstacle::Kind::kBudget, .text = obstacle_text_};
+  }
+  if (memorable && shortfall.kind == Kind::kUnavailable) {
+    std::vector<std::string>& causes = siting_.miss_causes;
+    const auto cause = static_cast<uint32_t>(std::ranges::find(causes, obstacle_text_) - causes.begin());
+    if (cause == causes.size()) causes.push_back(obstacle_text_);
+    siting_.misses.resize(index_.by_rank().size());
+    siting_.misses[node.rank] = {.stamp = ledger_.ReleaseStamp(node), .cause = cause};
+  }
+  return {.kind = Obstacle::Kind::kDevices, .text = obstacle_text_};
+}
+
+void PodPlacer::Note(const Obstacle& obstacle) {
+  using Kind = Obstacle::Kind;
+  const bool personal = refusal_.personal || obstacle.kind == Kind::kNeighbours || obstacle.kind == Kind::kVolumes ||
+                        obstacle.kind == Kind::kClaimElsewhere;
+  const bool reserved = refusal_.reserved || obstacle.kind == Kind::kReserved;
+  if (obstacle.kind == Kind::kClaimError) {
+    refusal_ = {.kind = Refusal::Kind::kClaim, .message = std::string(obstacle.text)};
+  } else if (obstacle.kind == Kind::kBudget && refusal_.kind != Refusal::Kind::kSearchBudget) {
+    refusal_ = {.kind = Refusal::Kind::kSearchBudget,
+                .message = fmt::format("the search for devices ran out of its budget of {} steps on a node, so whether "
+                                       "the claims fit is not known; ask for fewer devices or loosen the constraints",
+                                       terms_.search_budget)};
+  } else if (obstacle.kind == Kind::kQuota && refusal_.message.empty()) {
+    if (const std::optional<Limit> limit = RoomFor(obstacle.key)) {
+      refusal_ = OverLimit(*limit, limit->room + Quantity::Nanos(1), ledger_.names());
+    }
+  }
+  refusal_.personal = personal;
+  refusal_.reserved = reserved;
+}
+
+// No claim may stall the others' turn, so a search that runs out on a few nodes is not tried on thousands more.
+bool PodPlacer::GaveUp() const {
+  constexpr int kMostExhaustedSearches = 4;
+  return refusal_.kind == Refusal::Kind::kClaim || exhausted_searches_ >= kMostExhaustedSearches;
+}
+
+Result<Slot, Refusal> PodPlacer::Best() {
+  if (std::optional<Refusal> veto = Veto()) return std::unexpected(*std::move(veto));
+  std::optional<Slot> best;
+  int64_t best_preference = 0;
+  ForEachCandidate([&](Node& node, int64_t preference) {
+    if (neighbours_.prefers()) preference += neighbours_.Preference(node.id);
+    if (best && AllFirstChoices(best->devices) && preference <= best_preference) return true;
+    Result<Slot, Obstacle> slot = Fit(node);
+    if (!slot) {
+      Note(slot.error());
+      return !GaveUp();
+    }
+    if (!best ||
+        std::tie(slot->devices.alternatives, best_preference) < std::tie(best->devices.alternatives, preference)) {
+      best = *std::move(slot);
+      best_preference = preference;
+    }
+    return neighbours_.prefers() || !AllFirstChoices(best->devices);
+  });
+  if (best && refusal_.kind != Refusal::Kind::kClaim) return *std::move(best);
+  if (refusal_.message.empty() && (terms_.explain || !wanted_.empty())) return LookEverywhere();
+  return std::unexpected(std::move(refusal_));
+}
+
+// Counts the nodes by what is wrong with each. A node with no free device can still turn out to fit, since admin
+// access takes none and a share need not draw on the capacity that has run out.
+Result<Slot, Refusal> PodPlacer::LookEverywhere() {
+  StringMap<size_t> causes = siting_.refusals;
+  const auto count = [&](const Obstacle& obstacle, size_t nodes) {
+    if (!terms_.explain) return;
+    if (obstacle.kind == Obstacle::Kind::kResource) {
+      causes["too little " + ledger_.names().Name(obstacle.key)] += nodes;
+    } else if (obstacle.kind == Obstacle::Kind::kReserved) {
+      causes["the free room is reserved for " + terms_.reserved->gang] += nodes;
+    } else if (size_t* known = Find(causes, obstacle.text)) {
+      *known += nodes;
+    } else {
+      causes.emplace(obstacle.text, nodes);
+    }
+  };
+  for (const auto& [state, node_class] : index_.classes()) {
+    const Bitset& members = node_class.members;
+    if (const ResourceId key = Lacking(state.free); key.valid()) {
+      if (const size_t nodes = members.CountShared(siting_.nodes)) count({.key = key}, nodes);
+      continue;
+    }
+    for (size_t rank = members.NextShared(siting_.nodes, 0); rank != Bitset::kEnd && !GaveUp();
+         rank = members.NextShared(siting_.nodes, rank + 1)) {
+      Result<Slot, Obstacle> slot = Fit(*index_.by_rank()[rank]);
+      if (slot) return *std::move(slot);
+      count(slot.error(), 1);
+      Note(slot.error());
+    }
+  }
+  if (refusal_.message.empty() && terms_.explain) refusal_.message = ListCauses(causes);
+  return std::unexpected(std::move(refusal_));
+}
+
+void PodPlacer::Take(Slot slot) {
+  for (Claim* claim : pod_.claims) {
+    if (TakesOver(pod_, *claim)) ledger_.Adopt(*claim, pod_);
+  }
+  ledger_.SeatPod(pod_, {.node = slot.node, .tenure = terms_.tenure, .volumes = std::move(slot.volumes)});
+  for (size_t i = 0; i < slot.devices.allocations.size(); ++i) {
+    const bool extended = i == unallocated_.size();
+    Claim& claim = extended ? *pod_.extended : *unallocated_[i];
+    Grant grant{.allocation = std::make_shared<const api::Allocation>(std::move(slot.devices.allocations[i])),
+                .demand = extended ? slot.extended_demand : claim.demand,
+                .tenure = terms_.tenure,
+                .payer = pod_.gang->queue,
+                .pinned = shape_.pinned,
+                .node = slot.node,
+                .to_create = extended ? slot.extended : nullptr,
+                .round = terms_.round,
+                .unwritten = true};
+    grant.charges = ledger_.ChargesOf(*grant.demand, *grant.allocation);
+    ledger_.GrantClaim(claim, std::move(grant));
+  }
+}
+
+Result<void, Refusal> PlacePod(Ledger& ledger, Pod& pod, const Terms& terms) {
+  PodPlacer placer(ledger, pod, terms);
+  Result<Slot, Refusal> slot = placer.Best();
+  if (!slot) return std::unexpected(std::move(slot.error()));
+  placer.Take(*std::move(slot));
+  return {};
+}
+
+void Withdraw(Ledger& ledger, Pod& pod) {
+  ledger.UnseatPod(pod);
+  for (Claim* claim : pod.claims) {
+    if (claim->grant && claim->grant->unwritten && claim->users == 0) ledger.RevokeClaim(*claim);
+  }
+}
+
+}  // namespace berth::core

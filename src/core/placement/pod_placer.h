@@ -1,0 +1,132 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/ledger/ledger.h"
+#include "core/placement/terms.h"
+
+namespace berth::core {
+
+// A place for one pod.
+struct Slot {
+  Node* node = nullptr;
+  VolumePlan volumes;
+  // For the pod's unallocated claims in order, and then for `extended`.
+  devices::Solution devices;
+  std::shared_ptr<const workload::ExtendedClaim> extended;
+  devices::DemandPtr extended_demand;
+};
+
+// Why one node will not do.
+struct Obstacle {
+  enum class Kind : uint8_t {
+    kResource,
+    kDevices,
+    kNeighbours,
+    kVolumes,
+    kClaimElsewhere,
+    kReserved,
+    kQuota,
+    kBudget,
+    kClaimError
+  };
+
+  Kind kind = Kind::kResource;
+  // With kResource and kQuota.
+  ResourceId key;
+  // With the others. Valid until the placer's next call.
+  std::string_view text;
+};
+
+// Finds a node for one waiting pod. Of the nodes that fit, it takes the one that gives the earliest firstAvailable
+// alternatives, then the one that the pod prefers, then the tightest fit, then the first by name. Valid until the
+// ledger next changes.
+class PodPlacer {
+ public:
+  PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms);
+
+  // What keeps the pod off every node: its queue's limits, or a claim that it cannot use.
+  [[nodiscard]] std::optional<Refusal> Veto() const;
+  // For a node that the pod's siting allows.
+  Result<Slot, Obstacle> Fit(Node& node);
+  // Whether the node cannot give the pod's devices, whatever else it lacks.
+  bool LacksDevices(Node& node);
+  // Includes the veto.
+  Result<Slot, Refusal> Best();
+  // Seats the pod and grants its claims.
+  void Take(Slot slot);
+
+  [[nodiscard]] const Siting& siting() const { return siting_; }
+  // Whether equal free resources make two allowed nodes equally good for the pod.
+  [[nodiscard]] bool plain() const;
+
+  // Calls `visit` with each allowed node whose class has the resources, best first, until it returns false.
+  template <typename Visit>
+  void ForEachCandidate(const Visit& visit) {
+    for (const Siting::Tier& tier : siting_.tiers) {
+      for (auto entry = FirstClass(); entry != index_.classes().end(); entry = NextClass(entry)) {
+        const Bitset& members = entry->second.members;
+        for (size_t rank = members.NextShared(tier.nodes, 0); rank != Bitset::kEnd;
+             rank = members.NextShared(tier.nodes, rank + 1)) {
+          if (!visit(*index_.by_rank()[rank], tier.preference)) return;
+        }
+      }
+    }
+  }
+
+ private:
+  using ClassIterator = NodeIndex::Classes::const_iterator;
+
+  [[nodiscard]] ClassIterator FirstClass() const;
+  [[nodiscard]] ClassIterator NextClass(ClassIterator entry) const;
+  [[nodiscard]] ClassIterator RoomyFrom(ClassIterator entry) const;
+  [[nodiscard]] ResourceId Lacking(const Totals& free) const;
+  [[nodiscard]] std::optional<Limit> RoomFor(ResourceId key) const;
+  [[nodiscard]] api::ResourceList DeviceQuota() const;
+  [[nodiscard]] std::optional<Obstacle> CheckNode(const Node& node) const;
+  [[nodiscard]] bool CutsIntoReserved(const Node& node) const;
+  void AddExtendedClaim(Slot& slot);
+  std::optional<Obstacle> FindDevices(Slot& slot);
+  std::optional<Obstacle> FindUnreservedDevices(Slot& slot, const ReservedRoom::OnNode& reserved);
+  Obstacle Describe(devices::Shortfall shortfall, const Node& node, bool memorable);
+  void Note(const Obstacle& obstacle);
+  [[nodiscard]] bool GaveUp() const;
+  Result<Slot, Refusal> LookEverywhere();
+
+  Ledger& ledger_;
+  const NodeIndex& index_;
+  Pod& pod_;
+  const Shape::Key& shape_;
+  const Terms& terms_;
+  Siting& siting_;
+  Neighbours::Check neighbours_;
+  std::vector<Claim*> unallocated_;
+  std::vector<devices::Wanted> wanted_;
+  // What it takes to use allocated claims that its queue does not pay for yet.
+  Amounts adopted_;
+  api::ResourceList device_quota_;
+  int64_t accelerators_ = 0;
+  // The extended claim last made, and the resources that it serves.
+  StringMap<std::string> extended_classes_;
+  std::shared_ptr<const workload::ExtendedClaim> extended_;
+  devices::DemandPtr extended_demand_;
+  bool ignoring_misses_ = false;
+  int exhausted_searches_ = 0;
+  std::string obstacle_text_;
+  // The gravest thing met on any node so far.
+  Refusal refusal_;
+};
+
+// Places the pod on its best node, or changes nothing.
+Result<void, Refusal> PlacePod(Ledger& ledger, Pod& pod, const Terms& terms);
+
+// Takes back a placement that has not been handed out in a Start, with the claims that were granted for it and that no
+// other pod uses.
+void Withdraw(Ledger& ledger, Pod& pod);
+
+}  // namespace berth::core

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/ledger/records.h"
+
+namespace berth::core {
+
+// Room on nodes that is kept for one gang without being charged to anyone.
+struct ReservedRoom {
+  struct OnNode {
+    Totals requests;
+    std::vector<std::shared_ptr<const api::Allocation>> allocations;
+  };
+
+  std::string gang;
+  std::map<NodeId, OnNode> nodes;
+};
+
+// The terms on which pods are placed.
+struct Terms {
+  enum class Quota : uint8_t {
+    kEnforced,
+    // For a plan that evicts: the caller answers for the ceilings. Devices are still chosen to suit those that no
+    // eviction can relieve, which are the ones below `relieved`.
+    kDeferred,
+    kIgnored,
+  };
+
+  Tenure tenure = Tenure::kAssumed;
+  Quota quota = Quota::kEnforced;
+  const Queue* relieved = nullptr;
+  // Room to keep out of. May be null.
+  const ReservedRoom* reserved = nullptr;
+  // Whether a refusal needs its message, which costs a look at every node.
+  bool explain = false;
+  bool exclusive_accelerators = false;
+  int64_t search_budget = 0;
+  uint64_t round = 0;
+
+  [[nodiscard]] const ReservedRoom::OnNode* ReservedOn(const Node& node) const {
+    return reserved != nullptr ? Find(reserved->nodes, node.id) : nullptr;
+  }
+  // What the node has free, less what is reserved.
+  [[nodiscard]] Quantity Usable(const Node& node, ResourceId key) const {
+    const ReservedRoom::OnNode* kept = ReservedOn(node);
+    return kept != nullptr ? node.Free(key) - kept->requests[key] : node.Free(key);
+  }
+};
+
+}  // namespace berth::core

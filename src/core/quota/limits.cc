@@ -1,0 +1,87 @@
+// How much more a queue may take. For every queue q from the asker up, and each key:
+//
+//   used(q) + leaving(q) <= capability(q)
+//   committed(q)         <= capability(q), and committed(root) <= the cluster
+//
+// where committed counts an idle guarantee or promise as taken. Use within the asker's own guarantee or promise does
+// not raise it, and so is bound by the first line alone.
+
+#include <algorithm>
+
+#include "core/quota/queue_tree.h"
+
+namespace berth::core {
+namespace {
+
+using workload::FindAmount;
+
+Quantity AtLeastZero(Quantity value) { return std::max(value, Quantity()); }
+
+bool HasWork(const Usage& usage) { return (usage.used[workload::kPods] + usage.wanted[workload::kPods]).positive(); }
+
+}  // namespace
+
+bool QueueTree::HeldToDeserved(const Queue& queue, ResourceId key) const {
+  if (!options_.strict || queue.parent == nullptr || queue.suspect) return false;
+  // A queue that states what it deserves is judged by that alone.
+  if (!queue.stated.empty() && FindAmount(queue.stated, key) == nullptr) return false;
+  return std::ranges::any_of(queue.parent->children,
+                             [&](const Queue* sibling) { return sibling != &queue && HasWork(sibling->usage); });
+}
+
+std::optional<Limit> QueueTree::Room(const Asker& asker, ResourceId key) const {
+  std::optional<Limit> tightest;
+  const auto bound = [&](Limit::Kind kind, const Queue* queue, Quantity room) {
+    room = AtLeastZero(room);
+    if (!tightest || room < tightest->room) tightest = {.kind = kind, .queue = queue, .key = key, .room = room};
+  };
+  Quantity credit = asker.promised != nullptr ? workload::AmountOf(*asker.promised, key) : Quantity();
+  for (const Queue* queue = asker.queue; queue != nullptr; queue = queue->parent) {
+    if (queue == asker.below) return tightest;
+    const Usage& usage = queue->usage;
+    if (const Quantity* capability = FindAmount(queue->capability, key)) {
+      const Quantity leaving = asker.later ? Quantity() : usage.leaving[key];
+      bound(Limit::Kind::kCapability, queue, *capability - usage.used[key] - leaving);
+      bound(Limit::Kind::kWithheld, queue, credit + AtLeastZero(*capability - queue->committed[key]));
+    }
+    if (const Quantity* stated = asker.pinned ? FindAmount(queue->stated, key) : nullptr) {
+      bound(Limit::Kind::kPinned, queue, *stated - usage.pinned[key]);
+    }
+    if (HeldToDeserved(*queue, key) && Capacity(key) > queue->deserved[key]) {
+      bound(Limit::Kind::kStrict, queue, queue->deserved[key] - usage.used[key]);
+    }
+    credit += AtLeastZero(queue->guarantee[key] - queue->committed[key]);
+  }
+  // With nothing kept for others, the nodes are the only bound, and say more about why.
+  if (root().committed[key] - root().usage.used[key] > credit) {
+    if (const std::optional<Quantity> capacity = Capacity(key)) {
+      bound(Limit::Kind::kClusterWithheld, &root(), credit + AtLeastZero(*capacity - root().committed[key]));
+    }
+  }
+  return tightest;
+}
+
+std::optional<Limit> QueueTree::Excess(const Asker& asker, ResourceId key, bool beyond_promise) const {
+  const auto past = [&](Limit::Kind kind, const Queue* queue) {
+    return Limit{.kind = kind, .queue = queue, .key = key};
+  };
+  bool commits = beyond_promise;
+  for (const Queue* queue = asker.queue; queue != nullptr; queue = queue->parent) {
+    const Usage& usage = queue->usage;
+    if (const Quantity* capability = FindAmount(queue->capability, key)) {
+      if (usage.used[key] > *capability) return past(Limit::Kind::kCapability, queue);
+      if (commits && queue->committed[key] > *capability) return past(Limit::Kind::kWithheld, queue);
+    }
+    const Quantity* stated = asker.pinned ? FindAmount(queue->stated, key) : nullptr;
+    if (stated != nullptr && usage.pinned[key] > *stated) return past(Limit::Kind::kPinned, queue);
+    if (HeldToDeserved(*queue, key) && usage.used[key] > queue->deserved[key]) return past(Limit::Kind::kStrict, queue);
+    commits = commits && queue->committed[key] > queue->guarantee[key];
+  }
+  const Quantity committed = root().committed[key];
+  if (commits && committed > root().usage.used[key] && committed > Capacity(key).value_or(committed)) {
+    return past(Limit::Kind::kClusterWithheld, &root());
+  }
+  return std::nullopt;
+}
+
+}  // namespace berth::core

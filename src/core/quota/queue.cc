@@ -1,0 +1,53 @@
+#include "core/quota/queue.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "workload/annotations.h"
+
+namespace berth::core {
+
+QueueLimits LimitsOf(const api::Meta& queue) {
+  QueueLimits limits;
+  for (std::string_view rest = workload::Setting(queue, workload::kAllowedNamespaces); !rest.empty();) {
+    const std::string_view name = rest.substr(0, rest.find_first_of(", \n"));
+    if (!name.empty()) limits.namespaces.emplace_back(name);
+    rest.remove_prefix(std::min(rest.size(), name.size() + 1));
+  }
+  if (const std::string_view text = workload::Setting(queue, workload::kMaxPriority); !text.empty()) {
+    limits.max_priority = workload::ReadInt(text);
+    if (!limits.max_priority) {
+      limits.problem = fmt::format("annotation {}: \"{}\" is not a whole number", workload::kMaxPriority, text);
+    }
+  }
+  if (const std::string_view text = workload::Setting(queue, workload::kMaxRunTime); !text.empty()) {
+    limits.max_run_time = workload::ReadDuration(text);
+    if (limits.max_run_time.value_or(Duration()) == Duration()) {
+      limits.max_run_time.reset();
+      limits.problem = fmt::format("annotation {}: \"{}\" is not a duration such as 12h", workload::kMaxRunTime, text);
+    }
+  }
+  return limits;
+}
+
+bool Queue::IsUnder(const Queue& ancestor) const {
+  const Queue* queue = this;
+  while (queue->depth > ancestor.depth) queue = queue->parent;
+  return queue == &ancestor;
+}
+
+const Queue& CommonAncestor(const Queue& a, const Queue& b) {
+  const Queue* left = &a;
+  const Queue* right = &b;
+  while (left != right) {
+    if (left->depth > right->depth) {
+      left = left->parent;
+    } else {
+      right = right->parent;
+    }
+  }
+  return *left;
+}
+
+}  // namespace berth::core

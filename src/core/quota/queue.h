@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/scheduling.h"
+#include "base/id.h"
+#include "base/time.h"
+#include "workload/resources.h"
+
+namespace berth::core {
+
+using workload::Amount;
+using workload::Amounts;
+using workload::ResourceId;
+using workload::ResourceNames;
+using workload::Totals;
+
+using QueueId = Id<struct QueueTag>;
+
+// Who may submit to a queue, and what. From its annotations.
+struct QueueLimits {
+  // Empty allows all.
+  std::vector<std::string> namespaces;
+  std::optional<int32_t> max_priority;
+  std::optional<Duration> max_run_time;
+  // Names an annotation that cannot be read.
+  std::string problem;
+
+  bool operator==(const QueueLimits&) const = default;
+};
+
+QueueLimits LimitsOf(const api::Meta& queue);
+
+// The accounts of a queue, each a sum of amounts.
+struct Usage {
+  // By pods that run or have room held for them, and by their claims.
+  Totals used;
+  // The part of `used` that is only held.
+  Totals held;
+  // The part of `used` that may not be evicted.
+  Totals pinned;
+  // By terminating pods, and by claims that wait to be deallocated. Not part of `used`.
+  Totals leaving;
+  // By waiting pods.
+  Totals wanted;
+  // The unused part of admitted groups' minResources.
+  Totals promised;
+
+  bool operator==(const Usage&) const = default;
+};
+
+using Account = Totals Usage::*;
+
+// A queue that exists, or that something names. QueueTree alone changes it.
+struct Queue {
+  QueueId id;
+  std::string name;
+  // `root` and `default` exist even without an object.
+  bool exists = false;
+  api::Queue object;
+  QueueLimits limits;
+
+  // A queue whose parent is missing, or which is in a cycle, hangs from the root.
+  Queue* parent = nullptr;
+  std::vector<Queue*> children;
+  int32_t depth = 0;
+  // What is wrong with this queue itself.
+  std::string problem;
+  // It or an ancestor has a problem, so it neither evicts nor is evicted from.
+  bool suspect = false;
+  // Itself or the nearest ancestor whose problem leaves its ceilings unknown. Nothing starts under one.
+  const Queue* broken = nullptr;
+  // Itself or the nearest ancestor that is closed.
+  const Queue* closed = nullptr;
+
+  Amounts capability;
+  // As stated, and raised to the guarantee.
+  Amounts stated;
+  // As stated, and shrunk to what the parent or the cluster can give.
+  Totals guarantee;
+  // As stated, or else its share by weight.
+  Totals deserved;
+
+  Usage own;
+  // Of itself and its descendants.
+  Usage usage;
+  // Its own used and promised, and for each child the greater of that child's guarantee and `committed`.
+  Totals committed;
+
+  // Whether `usage` has changed since its status was last reported.
+  bool unreported = false;
+
+  // Lower is served first. A cache, valid if `standing_known`.
+  struct Standing {
+    int64_t of_deserved = 0;
+    int64_t of_cluster_by_weight = 0;
+
+    auto operator<=>(const Standing&) const = default;
+  };
+  Standing standing;
+  bool standing_known = false;
+
+  [[nodiscard]] const api::QueueSpec& spec() const { return object.spec; }
+  // True of itself too.
+  [[nodiscard]] bool IsUnder(const Queue& ancestor) const;
+};
+
+const Queue& CommonAncestor(const Queue& a, const Queue& b);
+
+}  // namespace berth::core

@@ -1,0 +1,228 @@
+// The shape of the tree, its guarantees and its accounts.
+
+#include "core/quota/queue_tree.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+#include <utility>
+
+namespace berth::core {
+namespace {
+
+constexpr std::string_view kRoot = "root";
+constexpr std::array kAccounts = {&Usage::used,    &Usage::held,   &Usage::pinned,
+                                  &Usage::leaving, &Usage::wanted, &Usage::promised};
+
+bool IsBuiltIn(std::string_view name) { return name == kRoot || name == "default"; }
+bool IsClosed(const api::Queue& queue) { return queue.status.state == "Closed" || queue.status.state == "Closing"; }
+bool Commits(Account account) { return account == &Usage::used || account == &Usage::promised; }
+
+bool InCycle(const Queue& queue, size_t longest) {
+  const Queue* above = queue.parent;
+  for (size_t steps = 0; above != nullptr && above != &queue && steps < longest; ++steps) above = above->parent;
+  return above == &queue;
+}
+
+}  // namespace
+
+QueueTree::QueueTree(ResourceNames& names) : names_(names) {
+  Named(kRoot).exists = true;
+  Named("default").exists = true;
+}
+
+void QueueTree::Configure(Options options) {
+  if (std::exchange(options_, options) != options) shape_known_ = false;
+}
+
+Queue& QueueTree::Named(std::string_view name) {
+  if (Queue** known = Find(by_name_, name)) return **known;
+  Queue& queue = queues_.emplace_back();
+  queue.id = QueueId(queues_.size() - 1);
+  queue.name = name;
+  if (&queue != &root()) {
+    queue.parent = &root();
+    queue.depth = 1;
+  }
+  by_name_.emplace(name, &queue);
+  shape_known_ = false;
+  return queue;
+}
+
+bool QueueTree::Put(api::Queue object) {
+  Queue& queue = Named(object.meta.name);
+  QueueLimits limits = LimitsOf(object.meta);
+  const bool changed = !queue.exists || queue.spec() != object.spec || queue.limits != limits ||
+                       IsClosed(queue.object) != IsClosed(object);
+  queue.exists = true;
+  queue.object = std::move(object);
+  queue.limits = std::move(limits);
+  if (changed) shape_known_ = false;
+  MarkUnreported(queue);
+  return changed;
+}
+
+void QueueTree::Erase(std::string_view name) {
+  Queue& queue = Named(name);
+  queue.exists = IsBuiltIn(name);
+  queue.object = {};
+  queue.limits = {};
+  shape_known_ = false;
+}
+
+void QueueTree::Post(Queue& queue, Account account, const Amounts& amounts, int sign) {
+  for (const auto& [key, value] : amounts) {
+    const Quantity change = sign > 0 ? value : -value;
+    (queue.own.*account).at(key) += change;
+    Quantity commitment = Commits(account) ? change : Quantity();
+    for (Queue* each = &queue; each != nullptr; each = each->parent) {
+      (each->usage.*account).at(key) += change;
+      if (commitment == Quantity()) continue;
+      Quantity& committed = each->committed.at(key);
+      const Quantity before = std::max(committed, each->guarantee[key]);
+      committed += commitment;
+      commitment = std::max(committed, each->guarantee[key]) - before;
+    }
+  }
+  for (Queue* each = &queue; each != nullptr; each = each->parent) {
+    each->standing_known = false;
+    MarkUnreported(*each);
+  }
+}
+
+void QueueTree::PostCapacity(const Amounts& amounts, int sign) {
+  sign > 0 ? node_capacity_.Add(amounts) : node_capacity_.Subtract(amounts);
+}
+
+void QueueTree::SetDeviceCapacity(Amounts amounts) { device_capacity_ = std::move(amounts); }
+
+std::optional<Quantity> QueueTree::Capacity(ResourceId key) const {
+  const Quantity* devices = workload::FindAmount(device_capacity_, key);
+  if (devices == nullptr && names_.IsDevice(key)) return std::nullopt;
+  return std::max(Quantity(), node_capacity_[key] + (devices != nullptr ? *devices : Quantity()));
+}
+
+void QueueTree::Settle() {
+  shares_known_ = false;
+  const bool fitted = std::ranges::all_of(guaranteed_, [&](const Amount& sum) {
+    return std::min(Capacity(sum.key).value_or(sum.value), sum.value) == fitted_to_[sum.key];
+  });
+  if (!shape_known_ || !fitted) {
+    Link();
+    FitGuarantees();
+    Recount();
+    shape_known_ = true;
+  }
+  if (options_.strict) SettleShares();
+}
+
+void QueueTree::Link() {
+  for (Queue& queue : queues_) {
+    queue.children.clear();
+    queue.problem = queue.spec().problem.empty() ? queue.limits.problem : queue.spec().problem;
+    if (&queue == &root()) continue;
+    const std::string& parent_name = queue.spec().parent;
+    Queue** parent = Find(by_name_, parent_name.empty() ? kRoot : parent_name);
+    const bool found = parent != nullptr && (*parent)->exists;
+    if (!found) queue.problem = fmt::format("spec.parent: queue \"{}\" does not exist", parent_name);
+    queue.parent = found ? *parent : &root();
+  }
+  std::vector<Queue*> cyclic;
+  for (Queue& queue : queues_) {
+    if (InCycle(queue, queues_.size())) cyclic.push_back(&queue);
+  }
+  for (Queue* queue : cyclic) {
+    queue->problem = fmt::format("spec.parent: \"{}\" leads back to this queue in a cycle", queue->spec().parent);
+    queue->parent = &root();
+  }
+  for (const auto& [name, queue] : by_name_) {
+    if (queue->parent != nullptr) queue->parent->children.push_back(queue);
+  }
+  top_down_ = {&root()};
+  for (size_t i = 0; i < top_down_.size(); ++i) {
+    Queue& queue = *top_down_[i];
+    ReadSpec(queue);
+    top_down_.insert(top_down_.end(), queue.children.begin(), queue.children.end());
+  }
+}
+
+void QueueTree::ReadSpec(Queue& queue) {
+  const Queue* parent = queue.parent;
+  queue.depth = parent != nullptr ? parent->depth + 1 : 0;
+  queue.broken = parent != nullptr ? parent->broken : nullptr;
+  queue.closed = parent != nullptr ? parent->closed : nullptr;
+  if (!queue.problem.empty()) queue.broken = &queue;
+  if (IsClosed(queue.object)) queue.closed = &queue;
+  queue.capability = names_.Intern(queue.spec().capability);
+  queue.guarantee = {};
+  queue.stated.clear();
+  // The root deserves the cluster, whatever it states. Volcano writes the cluster's size there.
+  if (parent == nullptr) return;
+  queue.guarantee.Add(names_.Intern(queue.spec().guarantee));
+  if (!options_.ignore_stated_deserved) queue.stated = names_.Intern(queue.spec().deserved);
+}
+
+// Where the guarantees below a queue add up to more than it has, all shrink in proportion.
+void QueueTree::FitGuarantees() {
+  std::vector<Totals> below(queues_.size());
+  std::vector<Totals> asked(queues_.size());
+  for (Queue* queue : std::views::reverse(top_down_)) {
+    Totals& own = asked[queue->id.index()] = queue->guarantee;
+    for (const auto& [key, sum] : below[queue->id.index()].Entries()) {
+      if (!own[key].positive()) own.at(key) = sum;
+      if (sum > own[key] && queue->problem.empty()) {
+        queue->problem = fmt::format("spec.guarantee: its children are guaranteed {} {}, but it only {}",
+                                     sum.ToString(), names_.Name(key), own[key].ToString());
+      }
+    }
+    if (queue->parent != nullptr) below[queue->parent->id.index()].Add(own.Entries());
+  }
+  guaranteed_ = asked.front().Entries();
+  std::vector<Totals> given(queues_.size());
+  for (const auto& [key, sum] : guaranteed_) given.front().at(key) = std::min(Capacity(key).value_or(sum), sum);
+  fitted_to_ = given.front();
+  for (Queue* queue : top_down_) {
+    queue->suspect = !queue->problem.empty() || (queue->parent != nullptr && queue->parent->suspect);
+    if (queue->parent == nullptr) continue;
+    const size_t parent = queue->parent->id.index();
+    for (const auto& [key, value] : asked[queue->id.index()].Entries()) {
+      const Quantity siblings = below[parent][key];
+      const Quantity fitted = workload::Scale(value, std::min(given[parent][key], siblings).nanos(), siblings.nanos());
+      given[queue->id.index()].at(key) = fitted;
+      if (queue->guarantee[key].positive()) queue->guarantee.at(key) = fitted;
+    }
+    for (auto& [key, value] : queue->stated) value = std::max(value, queue->guarantee[key]);
+  }
+}
+
+void QueueTree::Recount() {
+  for (Queue& queue : queues_) {
+    queue.usage = queue.own;
+    queue.committed = queue.own.used;
+    queue.committed.Add(queue.own.promised.Entries());
+    queue.standing_known = false;
+    MarkUnreported(queue);
+  }
+  for (Queue* queue : std::views::reverse(top_down_)) {
+    Queue* parent = queue->parent;
+    if (parent == nullptr) continue;
+    for (const Account account : kAccounts) (parent->usage.*account).Add((queue->usage.*account).Entries());
+    for (size_t i = 0; i < names_.size(); ++i) {
+      const ResourceId key(i);
+      parent->committed.at(key) += std::max(queue->committed[key], queue->guarantee[key]);
+    }
+  }
+}
+
+void QueueTree::MarkUnreported(Queue& queue) {
+  if (!std::exchange(queue.unreported, true)) unreported_.push_back(&queue);
+}
+
+std::vector<Queue*> QueueTree::TakeUnreported() {
+  for (Queue* queue : unreported_) queue->unreported = false;
+  return std::exchange(unreported_, {});
+}
+
+}  // namespace berth::core

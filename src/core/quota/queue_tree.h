@@ -1,0 +1,122 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "core/quota/queue.h"
+
+namespace berth::core {
+
+// A bound on how much more a queue may take of one key.
+struct Limit {
+  enum class Kind : uint8_t {
+    // `queue`'s capability.
+    kCapability,
+    // What is left of its capability is kept for guarantees and admitted groups below it.
+    kWithheld,
+    // What is left of the cluster is kept for guarantees and admitted groups.
+    kClusterWithheld,
+    // Pods that may not be evicted must fit within its deserved.
+    kPinned,
+    // With strict reclaim, it stays within deserved while a sibling has work.
+    kStrict,
+  };
+
+  Kind kind = Kind::kCapability;
+  const Queue* queue = nullptr;
+  ResourceId key;
+  Quantity room;
+};
+
+// Who is asking for room.
+struct Asker {
+  const Queue* queue = nullptr;
+  // The unused part of its own minResources, which it may draw on. May be null.
+  const Amounts* promised = nullptr;
+  bool pinned = false;
+  // Count what is leaving as gone.
+  bool later = false;
+  // If set, Room leaves out the bounds of this queue and of those above it.
+  const Queue* below = nullptr;
+};
+
+// The queues, what each uses, and what each may have.
+class QueueTree {
+ public:
+  struct Options {
+    bool strict = false;
+    bool ignore_stated_deserved = false;
+
+    bool operator==(const Options&) const = default;
+  };
+
+  explicit QueueTree(ResourceNames& names);
+
+  void Configure(Options options);
+  // True if anything that bears on decisions has changed.
+  bool Put(api::Queue object);
+  void Erase(std::string_view name);
+  // The reference stays valid for the life of the tree.
+  Queue& Named(std::string_view name);
+  [[nodiscard]] Queue& root() { return queues_.front(); }
+  [[nodiscard]] const Queue& root() const { return queues_.front(); }
+  [[nodiscard]] const std::deque<Queue>& queues() const { return queues_; }
+
+  // Adds `amounts` × `sign` to one account of the queue and of its ancestors.
+  void Post(Queue& queue, Account account, const Amounts& amounts, int sign);
+  // Changes what the cluster has for the queues, by `amounts` × `sign`.
+  void PostCapacity(const Amounts& amounts, int sign);
+  // Replaces the part of that which is DRA devices. A device key that is left out has no bound.
+  void SetDeviceCapacity(Amounts amounts);
+  [[nodiscard]] std::optional<Quantity> Capacity(ResourceId key) const;
+
+  // Brings the tree's shape and guarantees up to date, and lets the shares be worked out anew. Not during a trial.
+  void Settle();
+  // Works out Queue::deserved, unless that was done since Settle. Not during a trial.
+  void SettleShares();
+
+  // The tightest bound, or nothing if there is none.
+  [[nodiscard]] std::optional<Limit> Room(const Asker& asker, ResourceId key) const;
+  // The lowest bound that the queue is past, counting what is leaving as gone. `beyond_promise` says that its newest
+  // use was not covered by an earlier promise, and so must not eat into what is kept for others.
+  [[nodiscard]] std::optional<Limit> Excess(const Asker& asker, ResourceId key, bool beyond_promise) const;
+  // Whether, with strict reclaim, the queue must stay within what it deserves of the key now.
+  [[nodiscard]] bool HeldToDeserved(const Queue& queue, ResourceId key) const;
+
+  // Whether `a` is served before `b`: by priority, then by the lower share of deserved, where their branches part.
+  bool Precedes(Queue& a, Queue& b);
+  // The greatest fraction of the cluster among these amounts, in millionths.
+  [[nodiscard]] int64_t DominantShare(const Totals& amounts) const;
+
+  // The queues whose status may have changed since the last call.
+  std::vector<Queue*> TakeUnreported();
+  void MarkUnreported(Queue& queue);
+
+ private:
+  void Link();
+  void ReadSpec(Queue& queue);
+  void FitGuarantees();
+  void Recount();
+  void ShareOut(Queue& parent, ResourceId key);
+  const Queue::Standing& StandingOf(Queue& queue) const;
+
+  ResourceNames& names_;
+  Options options_;
+  std::deque<Queue> queues_;
+  StringMap<Queue*> by_name_;
+  // Parents before their children.
+  std::vector<Queue*> top_down_;
+  std::vector<Queue*> unreported_;
+  Totals node_capacity_;
+  Amounts device_capacity_;
+  // For each guaranteed key, what the whole tree guarantees, and the capacity to which that was last fitted.
+  Amounts guaranteed_;
+  Totals fitted_to_;
+  bool shape_known_ = false;
+  bool shares_known_ = false;
+};
+
+}  // namespace berth::core

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "api/meta.h"
+#include "base/time.h"
+
+// The annotations and labels that steer scheduling.
+namespace berth::workload {
+
+inline constexpr std::string_view kQueueName = "scheduling.volcano.sh/queue-name";
+inline constexpr std::string_view kGroupMinMember = "scheduling.volcano.sh/group-min-member";
+inline constexpr std::string_view kRunningEstimate = "berth.dev/running-estimate";
+
+// On a Queue.
+inline constexpr std::string_view kAllowedNamespaces = "berth.dev/allowed-namespaces";
+inline constexpr std::string_view kMaxPriority = "berth.dev/max-priority";
+inline constexpr std::string_view kMaxRunTime = "berth.dev/max-run-time";
+// On the root Queue.
+inline constexpr std::string_view kEvictionMode = "berth.dev/eviction";
+
+// Written by berth on a gang's PodGroup, or on one of its pods, to outlive a restart.
+inline constexpr std::string_view kRoomFreedFor = "berth.dev/room-freed-for-pods";
+inline constexpr std::string_view kShortSince = "berth.dev/below-minimum-since";
+inline constexpr std::string_view kMinimumMet = "berth.dev/minimum-met";
+
+// The annotation, else the label, else empty.
+std::string_view Setting(const api::Meta& meta, std::string_view key);
+
+// Nothing unless all of the text is one such value.
+std::optional<int32_t> ReadInt(std::string_view text);
+std::optional<Duration> ReadDuration(std::string_view text);
+
+}  // namespace berth::workload
