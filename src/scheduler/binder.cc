@@ -14,7 +14,6 @@ namespace {
 
 // Looking costs no request: the watches keep the objects up to date.
 constexpr Duration kReadinessPoll = std::chrono::milliseconds(100);
-constexpr int kReleaseRetryPolls = 100;
 
 std::unexpected<Error> Blame(std::string_view kind, const api::Ref& object, const Error& error) {
   return Fail(fmt::format("{} {}: {}", kind, object.key(), error.message));
@@ -254,14 +253,10 @@ Attempt Binder::Unreserve(ClaimWork work) {
   co_return result;
 }
 
-// The engine asks once, and counts the devices as taken until it sees the claim change, so this does not give up.
+// The engine asks again while the claim stays in the way.
 Task<> Binder::Free(core::ClaimRelease release) {
-  while (!stopping_) {
-    const Result<> freed = co_await turns_.Take(release.claim.key(), TryToFree(release));
-    if (freed) co_return;
-    LogWarning(fmt::format("could not release claim {}: {}", release.claim.key(), freed.error().message));
-    for (int i = 0; i < kReleaseRetryPolls && !stopping_; ++i) co_await Sleep(&context_.loop, kReadinessPoll);
-  }
+  const Result<> freed = co_await turns_.Take(release.claim.key(), TryToFree(release));
+  if (!freed) LogWarning(fmt::format("could not release claim {}: {}", release.claim.key(), freed.error().message));
 }
 
 Attempt Binder::TryToFree(core::ClaimRelease release) {

@@ -34,14 +34,39 @@ bool IsImpostor(const api::ResourceClaim& claim, const ClaimWork& work) {
   return work.use.create && (!claim.meta.controller || claim.meta.controller->uid != work.pods.front().uid);
 }
 
+// Field numbers, which are the same in every version of the API.
+constexpr uint32_t kMetadataField = 1;
+constexpr uint32_t kResourceVersionField = 6;
+constexpr uint32_t kFinalizersField = 14;
+constexpr uint32_t kStatusField = 3;
+constexpr uint32_t kReservedForField = 2;
+
+// Only a claim with parameters for a driver can need one.
+std::vector<ProtobufEdit> GuardedFallback(const api::ResourceClaim& claim, ProtobufEdit edit) {
+  if (claim.spec.config.empty() && (!claim.allocation || claim.allocation->config.empty())) return {};
+  return {{.outer = kMetadataField, .inner = kResourceVersionField, .values = {claim.meta.resource_version}},
+          std::move(edit)};
+}
+
 Write SetProtection(const api::ResourceClaim& claim, bool on) {
-  std::vector<std::string> finalizers;
-  for (const std::string& name : claim.meta.finalizers) {
-    if (name != api::kClaimFinalizer) finalizers.push_back(Quote(name));
+  std::vector<std::string> finalizers = claim.meta.finalizers;
+  std::erase(finalizers, api::kClaimFinalizer);
+  if (on) finalizers.emplace_back(api::kClaimFinalizer);
+  std::vector<std::string> quoted(finalizers.size());
+  std::ranges::transform(finalizers, quoted.begin(), Quote);
+  return {
+      .body = fmt::format(R"({{"metadata":{{{},"finalizers":[{}]}}}})", Guard(claim.meta), fmt::join(quoted, ",")),
+      .fallback = GuardedFallback(claim, {.outer = kMetadataField, .inner = kFinalizersField, .values = finalizers})};
+}
+
+// For a write that changes nothing but who has reserved an allocated claim.
+std::vector<ProtobufEdit> ConsumersFallback(const api::ResourceClaim& claim, const std::vector<api::Consumer>& users) {
+  ProtobufEdit edit{.outer = kStatusField, .inner = kReservedForField};
+  for (const api::Consumer& user : users) {
+    edit.values.push_back(ProtobufField(1, user.api_group) + ProtobufField(3, user.resource) +
+                          ProtobufField(4, user.name) + ProtobufField(5, user.uid));
   }
-  if (on) finalizers.push_back(Quote(api::kClaimFinalizer));
-  return {.body =
-              fmt::format(R"({{"metadata":{{{},"finalizers":[{}]}}}})", Guard(claim.meta), fmt::join(finalizers, ","))};
+  return GuardedFallback(claim, std::move(edit));
 }
 
 // A JSON patch, since it alone appends to a list and passes on a driver's parameters exactly as they are.
@@ -117,14 +142,18 @@ Step ReserveClaim(const api::ResourceClaim* claim, const ClaimWork& work, std::s
   std::vector<std::string> operations;
   if (!claim->allocation) operations.push_back(AddToStatus("allocation", StampedAllocation(*work.use.allocation, now)));
   if (claim->reserved_for.empty()) operations.push_back(AddToStatus("reservedFor", "[]"));
+  std::vector<api::Consumer> users = claim->reserved_for;
   for (const api::Ref& pod : work.pods) {
     if (IsReservedFor(*claim, pod)) continue;
     const std::string consumer =
         fmt::format(R"({{"resource":"pods","name":{},"uid":{}}})", Quote(pod.name), Quote(pod.uid));
     operations.push_back(AddToStatus("reservedFor/-", consumer));
+    users.push_back({.resource = "pods", .name = pod.name, .uid = pod.uid});
   }
   if (operations.empty()) return std::nullopt;
-  return PatchClaimStatus(*claim, operations);
+  Write write = PatchClaimStatus(*claim, operations);
+  if (claim->allocation) write.fallback = ConsumersFallback(*claim, users);
+  return write;
 }
 
 Step UnreserveClaim(const api::ResourceClaim* claim, const ClaimWork& work) {
@@ -134,14 +163,18 @@ Step UnreserveClaim(const api::ResourceClaim* claim, const ClaimWork& work) {
   // Someone else is scheduling these pods, and the reservations are theirs.
   if (!HasExpectedAllocation(*claim, work)) return std::nullopt;
 
+  std::vector<api::Consumer> users = claim->reserved_for;
   std::vector<std::string> removals;
   for (size_t i = claim->reserved_for.size(); i-- > 0;) {
     if (std::ranges::find(work.pods, claim->reserved_for[i].uid, &api::Ref::uid) == work.pods.end()) continue;
     removals.push_back(fmt::format(R"({{"op":"remove","path":"/status/reservedFor/{}"}})", i));
+    users.erase(users.begin() + static_cast<std::ptrdiff_t>(i));
   }
-  if (ours && removals.size() == claim->reserved_for.size()) return Deallocate(*claim);
+  if (ours && users.empty()) return Deallocate(*claim);
   if (removals.empty()) return std::nullopt;
-  return PatchClaimStatus(*claim, removals);
+  Write write = PatchClaimStatus(*claim, removals);
+  write.fallback = ConsumersFallback(*claim, users);
+  return write;
 }
 
 Write Deallocate(const api::ResourceClaim& claim) {

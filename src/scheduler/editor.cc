@@ -35,12 +35,8 @@ Attempt Editor::Run(Kind kind, api::Ref ref, std::function<Step(bool gone)> next
       if (!reason.empty()) co_return Fail(std::move(reason));
     }
     sent = write.body;
-    const kube::Request request = write.To(sources_.ResourceOf(kind), ref);
-    reply = co_await writes_.Send(Lane::kUrgent, request, failures);
-    // From the Eviction API, 429 is a disruption budget's answer. From any other, it means "later".
+    reply = co_await Send(kind, ref, &write, failures);
     if (reply.code == 429 && write.subresource == "eviction") co_return Fail(reply.Describe());
-    for (int tries = 1; reply.code == 429; ++tries) reply = co_await writes_.Send(Lane::kUrgent, request, tries);
-
     if (reply.ok()) {
       if (write.last) co_return Result<>();
       gone = false;
@@ -53,6 +49,29 @@ Attempt Editor::Run(Kind kind, api::Ref ref, std::function<Step(bool gone)> next
     if (read.ok()) sources_.Record(kind, read.body);
   }
   co_return Fail(fmt::format("it changed under {} writes in a row", kEditRounds));
+}
+
+Task<kube::Reply> Editor::Send(Kind kind, api::Ref ref, const Write* write, int failures) {
+  const kube::Resource resource = sources_.ResourceOf(kind);
+  kube::Request request = write->To(resource, ref);
+  kube::Reply reply = co_await writes_.Send(Lane::kUrgent, request, failures);
+  // From the Eviction API, 429 is a disruption budget's answer. From any other, it means "later".
+  for (int tries = 1; reply.code == 429 && write->subresource != "eviction"; ++tries) {
+    reply = co_await writes_.Send(Lane::kUrgent, request, tries);
+  }
+  if (reply.code != 422 || write->fallback.empty()) co_return reply;
+
+  kube::Request read;
+  read.path = resource.Path(ref.ns, ref.name);
+  read.accept = kProtobuf;
+  kube::Reply stored = co_await writes_.Send(Lane::kUrgent, std::move(read), failures);
+  if (!stored.ok()) co_return stored;
+  std::optional<std::string> edited = EditProtobuf(stored.body, write->fallback);
+  if (!edited) co_return reply;
+  request.method = kube::Method::kPut;
+  request.content_type = kProtobuf;
+  request.body = *std::move(edited);
+  co_return co_await writes_.Send(Lane::kUrgent, std::move(request), failures);
 }
 
 // Only the object itself settles an unknown outcome, so this never gives up on a server that may come back.

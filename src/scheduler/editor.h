@@ -61,6 +61,7 @@ class Editor {
   }
 
   Attempt Run(Kind kind, api::Ref ref, std::function<Step(bool gone)> next);
+  Task<kube::Reply> Send(Kind kind, api::Ref ref, const Write* write, int failures);
   Task<kube::Reply> Read(Kind kind, api::Ref ref);
 
   kube::Loop& loop_;

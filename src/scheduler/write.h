@@ -3,11 +3,13 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "api/meta.h"
 #include "base/result.h"
 #include "kube/resource.h"
 #include "kube/transport.h"
+#include "scheduler/protobuf.h"
 
 namespace berth::scheduler {
 
@@ -20,6 +22,9 @@ struct Write {
   std::string body;
   // Its success is all that is wanted, and its reply is not read.
   bool last = false;
+  // The same change, for an object that JSON cannot carry. The API server keeps a driver's parameters as the bytes
+  // that it was given, compacts them whenever it patches, and then refuses that as a change to an immutable field.
+  std::vector<ProtobufEdit> fallback;
 
   [[nodiscard]] kube::Request To(const kube::Resource& resource, const api::Ref& object) const;
 };

@@ -38,6 +38,22 @@ core::Binding On(const std::string& pod, std::vector<core::ClaimUse> claims = {}
   return {.pod = RefTo(pod), .node = "n", .claims = std::move(claims)};
 }
 
+TEST(Protobuf, AnEditKeepsEveryOtherByteAndRefusesWhatIsCutShort) {
+  const std::string magic("k8s\0", 4);
+  const std::string spec = ProtobufField(2, std::string(300, ' '));
+  const std::string name_and_generation = ProtobufField(1, "name") + "\x38\x81\x01";
+  const std::string before = spec + ProtobufField(1, ProtobufField(14, "old") + name_and_generation);
+  const std::string after =
+      spec + ProtobufField(1, name_and_generation + ProtobufField(14, "a") + ProtobufField(14, "b"));
+  const std::vector<ProtobufEdit> edits = {{.outer = 1, .inner = 14, .values = {"a", "b"}}};
+  const std::string object = magic + ProtobufField(2, before);
+  EXPECT_EQ(EditProtobuf(object, edits), magic + ProtobufField(2, after));
+  for (size_t size = magic.size() + 1; size < object.size(); ++size) {
+    EXPECT_FALSE(EditProtobuf(object.substr(0, size), edits)) << size;
+  }
+  EXPECT_FALSE(EditProtobuf("{}", edits));
+}
+
 // The parts that write, with an engine that only keeps the objects. There are pods p and q, and claims a and b.
 class Writes : public ::testing::Test {
  protected:
