@@ -207,6 +207,33 @@ TEST(Decode, MergesBothSpellingsOfAQuota) {
   EXPECT_THAT(spec("spec: {capability: {cpu: 1e1.5}}").problem, HasSubstr("spec.capability.cpu: "));
 }
 
+TEST(Decode, ReadsAGuaranteeWithOrWithoutTheResourceLevel) {
+  for (const std::string amounts : {"{cpu: 2, deviceclass/g: 4}", "{resource: {cpu: 2, deviceclass/g: 4}}"}) {
+    const QueueSpec spec = ObjectOf<Queue>(QueueYaml("spec: {guarantee: " + amounts + "}")).spec;
+    EXPECT_THAT(spec.guarantee, ElementsAre(Pair("cpu", Amount("2")), Pair("deviceclass/g", Amount("4")))) << amounts;
+    EXPECT_EQ(spec.problem, "");
+  }
+  EXPECT_EQ(ObjectOf<Queue>(QueueYaml("spec: {guarantee: {cpu: -1}}", "resourceVersion: '1'")).spec.problem,
+            "spec.guarantee.cpu: must not be negative");
+}
+
+TEST(Decode, ATolerationComparesIntegers) {
+  const auto tolerates = [](const std::string& op, const std::string& bound, const std::string& value) {
+    const Pod pod = PodOf("spec: {tolerations: [{key: sla, operator: " + op + ", value: '" + bound + "'}]}");
+    EXPECT_THAT(pod.spec.unsupported, IsEmpty());
+    return Tolerates(pod.spec.node_rules.tolerations, {.key = "sla", .value = value, .effect = "NoSchedule"});
+  };
+  EXPECT_TRUE(tolerates("Gt", "900", "1000"));
+  EXPECT_FALSE(tolerates("Lt", "900", "1000"));
+  EXPECT_TRUE(tolerates("Lt", "0", "-1"));
+  EXPECT_FALSE(tolerates("Gt", "0", "-1"));
+  for (const char* other : {"5", "", "high", "07", "+7", "-0", "7.0", "9223372036854775808"}) {
+    for (const char* op : {"Gt", "Lt"}) {
+      EXPECT_FALSE(tolerates(op, "5", other) || tolerates(op, other, "5")) << op << " " << other;
+    }
+  }
+}
+
 TEST(Decode, TrustsOnlyACurrentBudgetStatus) {
   const auto allowed = [](const std::string& status, const std::string& meta) {
     return ObjectOf<DisruptionBudget>(Yaml("policy/v1", "PodDisruptionBudget", "status: " + status, meta))

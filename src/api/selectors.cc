@@ -46,6 +46,21 @@ bool MatchesAll(const std::vector<Requirement>& requirements, const Labels& labe
   return std::ranges::all_of(requirements, [&](const Requirement& each) { return Matches(each, labels); });
 }
 
+// Unlike a label, it has no plus sign and no leading zero.
+std::optional<int64_t> TaintAsInteger(const std::string& text) {
+  const std::optional<int64_t> number = LabelAsInteger(text);
+  return number && std::to_string(*number) == text ? number : std::nullopt;
+}
+
+bool ToleratesValue(const Toleration& toleration, const std::string& value) {
+  if (toleration.op == "Exists") return true;
+  if (toleration.op == "Equal") return toleration.value == value;
+  const std::optional<int64_t> number = TaintAsInteger(value);
+  const std::optional<int64_t> bound = TaintAsInteger(toleration.value);
+  if (!number || !bound) return false;
+  return (toleration.op == "Gt" && *number > *bound) || (toleration.op == "Lt" && *number < *bound);
+}
+
 }  // namespace
 
 bool Matches(const Requirement& requirement, const Labels& labels) {
@@ -70,7 +85,7 @@ bool Matches(const NodeSelector& selector, std::string_view node_name, const Lab
 bool Tolerates(const std::vector<Toleration>& tolerations, const Taint& taint) {
   return std::ranges::any_of(tolerations, [&](const Toleration& each) {
     return (each.effect.empty() || each.effect == taint.effect) && (each.key.empty() || each.key == taint.key) &&
-           (each.op == "Exists" || (each.op == "Equal" && each.value == taint.value));
+           ToleratesValue(each, taint.value);
   });
 }
 

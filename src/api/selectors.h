@@ -54,7 +54,7 @@ struct Taint {
 
 struct Toleration {
   std::string key;
-  // "Equal" or "Exists". Any other tolerates nothing.
+  // "Equal", "Exists", or "Gt" or "Lt" for a taint whose value is a greater or lesser integer. No other tolerates.
   std::string op = "Equal";
   std::string value;
   std::string effect;
