@@ -125,7 +125,7 @@ std::vector<Attempt> Binder::RequestVolumes(const core::Start& start) {
   for (const core::Binding& binding : start.bindings) {
     for (const core::VolumeBinding& plan : binding.volumes) {
       if (!requested.insert(plan.claim).second) continue;
-      const auto select = [&binding](const auto* claim) { return SelectNode(claim, binding.node); };
+      const auto select = [&plan](const auto* claim) { return SelectNode(claim, plan.selected_node); };
       const auto reserve = [&plan](const auto* volume) { return ReserveVolume(volume, plan.claim); };
       attempts.push_back(Blaming("volume claim", plan.claim,
                                  plan.volume.empty()
@@ -178,7 +178,7 @@ Result<bool> Binder::VolumesAreBound(const Job& job) const {
   for (const core::Binding& binding : job.start.bindings) {
     for (const core::VolumeBinding& plan : binding.volumes) {
       Result<bool> bound = VolumeIsBound(editor.Find<api::PersistentVolumeClaim>(plan.claim),
-                                         editor.Find<api::PersistentVolume>({.name = plan.volume}), plan, binding.node);
+                                         editor.Find<api::PersistentVolume>({.name = plan.volume}), plan);
       if (bound && !*bound && context_.loop.Now() - job.begun >= timeout) {
         bound = Fail("it was not bound within " + FormatDuration(timeout));
       }

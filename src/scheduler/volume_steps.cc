@@ -26,12 +26,13 @@ Step SelectNode(const api::PersistentVolumeClaim* claim, std::string_view node) 
 }
 
 Result<bool> VolumeIsBound(const api::PersistentVolumeClaim* claim, const api::PersistentVolume* volume,
-                           const core::VolumeBinding& plan, std::string_view node) {
+                           const core::VolumeBinding& plan) {
   if (claim == nullptr || claim->meta.deleted) return Fail("it was deleted");
   if (claim->lost) return Fail("it lost its volume");
   if (claim->bound) return true;
   if (plan.volume.empty()) {
-    if (claim->selected_node != node) return Fail(fmt::format("the provisioner gave up on node {}", node));
+    if (claim->selected_node != plan.selected_node)
+      return Fail("the provisioner gave up on node " + plan.selected_node);
   } else if (volume == nullptr || !volume->IsFor(claim->meta)) {
     return Fail(fmt::format("volume {} is no longer reserved for it", plan.volume));
   }

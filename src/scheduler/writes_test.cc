@@ -318,7 +318,7 @@ TEST_F(Writes, AProvisionedVolumeMustBeBoundAndInReach) {
     server.Put(claim, Json::parse(R"({"spec": {}})"));
     server.Flush();
     core::Binding binding = On(pod);
-    binding.volumes = {{.claim = RefTo(zone)}};
+    binding.volumes = {{.claim = RefTo(zone), .selected_node = "n"}};
     Start({binding});
     EXPECT_EQ(server.objects[claim]["metadata"]["annotations"][std::string(api::kSelectedNodeAnnotation)], "n");
     EXPECT_FALSE(IsBound(pod));

@@ -12,6 +12,11 @@ constexpr std::string_view kReservedElsewhere = "out of reach of the volume rese
 
 Quantity SizeOf(const api::PersistentVolumeClaim& claim) { return claim.request.value_or(Quantity()); }
 
+bool SpansNodes(const api::PersistentVolumeClaim& claim) {
+  return std::ranges::any_of(claim.access_modes,
+                             [](const std::string& mode) { return mode == "ReadWriteMany" || mode == "ReadOnlyMany"; });
+}
+
 // What even a volume that is reserved for the claim must meet.
 bool CanHold(const api::PersistentVolume& volume, const api::PersistentVolumeClaim& claim) {
   return volume.capacity >= SizeOf(claim) && volume.block == claim.block &&
@@ -34,14 +39,14 @@ bool IsSmaller(const api::PersistentVolume& a, const api::PersistentVolume* b) {
 
 void ClaimBinder::Choose(const VolumeBinding& binding, NodeId node) {
   const std::string key = binding.claim.key();
-  choices_by_claim_[key].push_back({.claim_uid = binding.claim.uid, .volume = binding.volume, .node = node});
+  choices_by_claim_[key].push_back({.binding = binding, .node = node});
   if (!binding.volume.empty()) claims_by_chosen_volume_[binding.volume].push_back(binding.claim);
   ClaimChanged(key);
 }
 
 void ClaimBinder::Unchoose(const VolumeBinding& binding, NodeId node) {
   const std::string key = binding.claim.key();
-  EraseOne(choices_by_claim_, key, {.claim_uid = binding.claim.uid, .volume = binding.volume, .node = node});
+  EraseOne(choices_by_claim_, key, {.binding = binding, .node = node});
   if (!binding.volume.empty()) EraseOne(claims_by_chosen_volume_, binding.volume, binding.claim);
   ClaimChanged(key);
 }
@@ -52,7 +57,7 @@ void ClaimBinder::ClaimChanged(const std::string& key) {
   if (claim == nullptr || !claim->volume.empty()) return;
   const Choice* choice = ChoiceFor(*claim);
   const api::StorageClass* storage_class = catalog_.ClassOf(*claim);
-  if (choice == nullptr || !choice->volume.empty() || storage_class == nullptr) return;
+  if (choice == nullptr || !choice->binding.volume.empty() || storage_class == nullptr) return;
   promises_by_claim_[key] = {.storage_class = storage_class->meta.name, .size = SizeOf(*claim), .node = choice->node};
 }
 
@@ -61,17 +66,22 @@ Result<VolumePlan, std::string_view> ClaimBinder::Plan(std::vector<const api::Pe
   std::ranges::stable_sort(claims, {}, [](const api::PersistentVolumeClaim* claim) { return SizeOf(*claim); });
   VolumePlan plan;
   for (const api::PersistentVolumeClaim* claim : claims) {
-    Verdict volume = Decide(*claim, node, plan);
-    if (!volume) return std::unexpected(volume.error());
-    plan.push_back({.claim = claim->meta.ref(), .volume = *std::move(volume)});
+    Verdict binding = Decide(*claim, node, plan);
+    if (!binding) return std::unexpected(binding.error());
+    plan.push_back(*std::move(binding));
   }
   return plan;
 }
 
 const ClaimBinder::Choice* ClaimBinder::ChoiceFor(const api::PersistentVolumeClaim& claim) const {
-  const std::span<const Choice> choices = ValuesAt(choices_by_claim_, claim.meta.key());
-  const auto found = std::ranges::find(choices, claim.meta.uid, &Choice::claim_uid);
-  return found == choices.end() ? nullptr : &*found;
+  const Choice* first = nullptr;
+  for (const Choice& choice : ValuesAt(choices_by_claim_, claim.meta.key())) {
+    const VolumeBinding& binding = choice.binding;
+    if (binding.claim.uid != claim.meta.uid) continue;
+    if (!binding.volume.empty() || binding.selected_node == nodes_[choice.node.index()]->meta.name) return &choice;
+    if (first == nullptr) first = &choice;
+  }
+  return first;
 }
 
 bool ClaimBinder::IsChosen(const api::PersistentVolume& volume) const {
@@ -88,28 +98,29 @@ ClaimBinder::Verdict ClaimBinder::Decide(const api::PersistentVolumeClaim& claim
   const api::Node& machine = *nodes_[node.index()];
   const api::StorageClass* storage_class = catalog_.ClassOf(claim);
   if (storage_class == nullptr) return std::unexpected("a claim's storage class does not exist");
+  const Choice* choice = ChoiceFor(claim);
 
   if (!claim.selected_node.empty()) {
-    if (claim.selected_node != machine.meta.name) return std::unexpected(kProvisionedElsewhere);
-    return Provision(claim, *storage_class, node);
+    // With no pod placed for the selected node, waiting for the volume costs nothing and saves a guess.
+    const bool placed = choice != nullptr && choice->binding.selected_node == claim.selected_node;
+    if (!placed && claim.selected_node != machine.meta.name) return std::unexpected(kProvisionedElsewhere);
+    return Provision(claim, *storage_class, node, claim.selected_node);
   }
   if (const api::PersistentVolume* reserved = ReservedVolume(claim, *storage_class)) {
     if (!Reaches(machine, *reserved)) return std::unexpected(kReservedElsewhere);
-    return reserved->meta.name;
+    return VolumeBinding{.claim = claim.meta.ref(), .volume = reserved->meta.name};
   }
-  if (const Choice* choice = ChoiceFor(claim)) {
-    if (choice->volume.empty()) {
-      if (choice->node != node) return std::unexpected(kProvisionedElsewhere);
-      return Provision(claim, *storage_class, node);
-    }
-    const api::PersistentVolume* chosen = catalog_.Volume(choice->volume);
+  if (choice != nullptr) {
+    const VolumeBinding& binding = choice->binding;
+    if (binding.volume.empty()) return Provision(claim, *storage_class, node, binding.selected_node);
+    const api::PersistentVolume* chosen = catalog_.Volume(binding.volume);
     if (chosen == nullptr || chosen->claim || !Reaches(machine, *chosen)) return std::unexpected(kReservedElsewhere);
-    return choice->volume;
+    return binding;
   }
   if (const api::PersistentVolume* free = SmallestFreeVolume(claim, *storage_class, node, so_far)) {
-    return free->meta.name;
+    return VolumeBinding{.claim = claim.meta.ref(), .volume = free->meta.name};
   }
-  return Provision(claim, *storage_class, node);
+  return Provision(claim, *storage_class, node, machine.meta.name);
 }
 
 const api::PersistentVolume* ClaimBinder::ReservedVolume(const api::PersistentVolumeClaim& claim,
@@ -138,20 +149,23 @@ const api::PersistentVolume* ClaimBinder::SmallestFreeVolume(const api::Persiste
 }
 
 ClaimBinder::Verdict ClaimBinder::Provision(const api::PersistentVolumeClaim& claim,
-                                            const api::StorageClass& storage_class, NodeId node) const {
+                                            const api::StorageClass& storage_class, NodeId node,
+                                            const std::string& selected_node) const {
   const api::Node& machine = *nodes_[node.index()];
+  const bool here = selected_node == machine.meta.name;
+  if (!here && !SpansNodes(claim)) return std::unexpected(kProvisionedElsewhere);
   if (storage_class.provisioner.empty()) return std::unexpected("no available persistent volume suits a claim");
   if (storage_class.allowed_topologies &&
       !api::Matches(*storage_class.allowed_topologies, machine.meta.name, machine.meta.labels)) {
     return std::unexpected("outside the allowed topologies of a claim's storage class");
   }
   const api::CsiDriver* driver = catalog_.Driver(storage_class.provisioner);
-  if (claim.request && driver != nullptr && driver->reports_capacity &&
+  if (here && claim.request && driver != nullptr && driver->reports_capacity &&
       std::ranges::none_of(catalog_.Capacities(storage_class.meta.name, machine),
                            [&](const api::CsiStorageCapacity* capacity) { return HasRoom(*capacity, claim); })) {
     return std::unexpected("too little storage capacity for a claim's volume");
   }
-  return std::string();
+  return VolumeBinding{.claim = claim.meta.ref(), .selected_node = selected_node};
 }
 
 bool ClaimBinder::HasRoom(const api::CsiStorageCapacity& capacity, const api::PersistentVolumeClaim& claim) const {

@@ -37,8 +37,8 @@ class ClaimBinder {
 
  private:
   struct Choice {
-    std::string claim_uid;
-    std::string volume;
+    VolumeBinding binding;
+    // The pod's.
     NodeId node;
 
     bool operator==(const Choice&) const = default;
@@ -51,9 +51,9 @@ class ClaimBinder {
     NodeId node;
   };
 
-  // The volume's name, or empty to provision one.
-  using Verdict = Result<std::string, std::string_view>;
+  using Verdict = Result<VolumeBinding, std::string_view>;
 
+  // Prefers that of a pod on the selected node.
   [[nodiscard]] const Choice* ChoiceFor(const api::PersistentVolumeClaim& claim) const;
   [[nodiscard]] bool IsChosen(const api::PersistentVolume& volume) const;
   [[nodiscard]] Verdict Decide(const api::PersistentVolumeClaim& claim, NodeId node, const VolumePlan& so_far) const;
@@ -63,7 +63,7 @@ class ClaimBinder {
                                                                 const api::StorageClass& storage_class, NodeId node,
                                                                 const VolumePlan& so_far) const;
   [[nodiscard]] Verdict Provision(const api::PersistentVolumeClaim& claim, const api::StorageClass& storage_class,
-                                  NodeId node) const;
+                                  NodeId node, const std::string& selected_node) const;
   [[nodiscard]] bool HasRoom(const api::CsiStorageCapacity& capacity, const api::PersistentVolumeClaim& claim) const;
 
   const StorageCatalog& catalog_;

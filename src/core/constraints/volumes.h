@@ -16,8 +16,13 @@ namespace berth::core {
 // What to do about one unbound WaitForFirstConsumer claim before its pod is bound.
 struct VolumeBinding {
   api::Ref claim;
-  // The PersistentVolume to bind it to. Empty to have one provisioned for the node.
+  // The PersistentVolume to bind it to. Empty to have one provisioned.
   std::string volume;
+  // If `volume` is empty, the node to provision it for. That is the pod's own, unless several nodes can mount the claim
+  // and another pod chose first. Whether the pod's node reaches the volume is known only once the claim is bound.
+  std::string selected_node;
+
+  bool operator==(const VolumeBinding&) const = default;
 };
 
 using VolumePlan = std::vector<VolumeBinding>;

@@ -94,15 +94,20 @@ class StorageWorld {
     return pods_.emplace_back(std::get<api::Pod>(Parse(StorageObject("Pod", "p, uid: pod-uid", spec)).front()));
   }
 
-  // Each node that fits, with each claim's volume, or "new" for one to provision. Or why the pod is not ready.
+  // Each node that fits, with each claim's volume, "new" for one to provision there, or "new@NODE" for one to provision
+  // on another node. Or why the pod is not ready.
   [[nodiscard]] std::string Verdict(const api::Pod& pod) const {
     if (const Result<> ready = volumes.Ready(pod); !ready) return ready.error().message;
     std::string text;
     for (size_t node = 0; node < 3; ++node) {
       const auto plan = volumes.Fit(pod, NodeId(node));
       if (!plan) continue;
-      text += fmt::format("{}n{}", text.empty() ? "" : " ", node);
-      for (const VolumeBinding& binding : *plan) text += ":" + (binding.volume.empty() ? "new" : binding.volume);
+      const std::string name = fmt::format("n{}", node);
+      text += (text.empty() ? "" : " ") + name;
+      for (const VolumeBinding& binding : *plan) {
+        text += ":" + binding.volume;
+        if (binding.volume.empty()) text += binding.selected_node == name ? "new" : "new@" + binding.selected_node;
+      }
     }
     return text;
   }
@@ -229,6 +234,41 @@ TEST(Volumes, Provisioning) {
       {"capacity for both", two + CapacityOnNode0("capacity: 10Gi"), Uses("a"), "n0:new", Uses("b")},
       {"limit", two + AttachLimit("disk"), Uses("a"), "n1:new n2:new", Uses("b")},
   });
+}
+
+TEST(Volumes, ProvisioningOnceForSeveralNodes) {
+  const auto selected = [](const std::string& node) {
+    return Pvc("a, annotations: {volume.kubernetes.io/selected-node: " + node + "}", kFast, "5Gi", "ReadWriteMany");
+  };
+  const std::string shared = Pvc("a", kFast, "5Gi", "ReadWriteMany");
+  const std::string zonal =
+      Class("zonal", "disk",
+            "allowedTopologies: [{matchLabelExpressions: [{key: topology.kubernetes.io/zone, values: [a, b]}]}]");
+  const std::string anywhere = "n0:new n1:new@n0 n2:new@n0";
+  ExpectVerdicts({
+      {"writers", shared, Uses("a"), anywhere, Uses("a")},
+      {"readers", Pvc("a", kFast, "5Gi", "ReadOnlyMany"), Uses("a"), anywhere, Uses("a")},
+      {"allowed topologies", zonal + Pvc("a", "storageClassName: zonal", "5Gi", "ReadWriteMany"), Uses("a"),
+       "n0:new n1:new@n0", Uses("a")},
+      {"capacity is needed once", shared + CapacityOnNode0("capacity: 5Gi"), Uses("a"), anywhere, Uses("a")},
+      {"selected for a placed pod", selected("n0"), Uses("a"), anywhere, Uses("a")},
+      {"selected for no placed pod", selected("n2"), Uses("a"), "n2:new"},
+  });
+}
+
+TEST(Volumes, TheSelectedNodeStaysUntilTheClaimIsBound) {
+  StorageWorld world(Pvc("a", kFast, "5Gi", "ReadWriteMany"));
+  const api::Pod& first = world.Pod(Uses("a"));
+  const api::Pod& second = world.Pod(Uses("a"));
+  const api::Pod& third = world.Pod(Uses("a"));
+  const VolumePlan plan = world.volumes.Fit(first, NodeId(0)).value();
+  world.volumes.Add(first, NodeId(0), plan);
+  world.volumes.Add(second, NodeId(1), world.volumes.Fit(second, NodeId(1)).value());
+  world.volumes.Remove(first, NodeId(0), plan);
+  EXPECT_EQ(world.Verdict(third), "n0:new n1:new@n0 n2:new@n0");
+
+  world.Put(Pv("v", "5Gi", OnHost(0)) + BoundPvc("a", "v", "ReadWriteMany"));
+  EXPECT_EQ(world.Verdict(third), "n0");
 }
 
 TEST(Volumes, AChoiceLapsesWhenItsClaimIsBoundElsewhere) {
