@@ -131,6 +131,24 @@ TEST_F(InventoryTest, AlignsGpusWithANicOfAnotherDriver) {
               ::testing::MatchesRegex("[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"));
 }
 
+TEST_F(InventoryTest, AllThatBreaksAConstraintRulesOutTheNodeOnlyInTheFirstRequest) {
+  Put(MakeSlice(kGpu, "n0", Gpus(8)));
+  const api::DeviceAsk one{.name = "one", .device_class = kGpu};
+  api::ClaimSpec first = ClaimOf({{.name = "all", .device_class = kGpu, .mode = "All"}}, {kSameNuma});
+  first.requests[0].alternatives.push_back(one);
+  api::ClaimSpec second = ClaimOf({{.device_class = kGpu}, {.device_class = kGpu, .mode = "All"}}, {kSameNuma});
+  const auto broken = ::testing::ContainsRegex("^node error: .* asks for all devices, but they do not have the same");
+  EXPECT_THAT(Try(first), broken);
+  EXPECT_THAT(Try(second), broken);
+  second.requests[1].alternatives = first.requests[0].alternatives;
+  EXPECT_EQ(Try(second), "gpu0 gpu1");
+
+  inventory_.Take({.results = {{.driver = kGpu, .pool = "n0", .device = "gpu7"}}});
+  EXPECT_THAT(Try(first), broken);
+  inventory_.Take({.results = {{.driver = kGpu, .pool = "n0", .device = "gpu0"}}});
+  EXPECT_EQ(Try(first), "gpu1");
+}
+
 TEST_F(InventoryTest, PrefersTheFullestShareableDeviceThatFits) {
   Put(MakeSlice(kNic, "n0", SharedNics(3)));
   EXPECT_EQ(Take(ClaimOf({Bandwidth("50G")})), "nic0");

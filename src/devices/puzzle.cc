@@ -68,12 +68,16 @@ void Puzzle::AddOption(const Demand& demand, Option option) {
   const Ask& ask = *option.ask;
   int64_t count = ask.all ? 0 : ask.least;
   option.candidates.begin = EndOf(candidates);
+  // Kubernetes checks the constraints of All device by device, up to the first that it cannot have.
+  Option checked = option;
+  checked.candidates.end = option.candidates.begin;
   for (uint32_t i = 0; i < slots.size(); ++i) {
     const Hurdle hurdle = Screen(demand, ask, slots[i].offer);
     option.tally.Add(hurdle);
     if (ask.all && hurdle != Hurdle::kUnreadable && BelongsToAll(ask, *slots[i].offer.device, hurdle)) ++count;
     if (hurdle == Hurdle::kCleared) {
       AddCandidate(ask, i);
+      if (ask.all && count == option.tally.at(Hurdle::kCleared)) checked.candidates.end = EndOf(candidates);
     } else if (hurdle == Hurdle::kUnreadable && limits_.empty()) {
       FillSlot(i);
       candidates.push_back({.slot = i, .unreadable = true});
@@ -83,10 +87,12 @@ void Puzzle::AddOption(const Demand& demand, Option option) {
   option.candidates.end = EndOf(candidates);
   option.count = static_cast<uint32_t>(std::clamp<int64_t>(count, 1, kNone));
   option.possible = option.tally.at(Hurdle::kCleared) >= option.count && option.count <= kMaxResults;
-  if (ask.all && option.possible) option.broken_rule = RuleBrokenByAll(option);
+  if (ask.all) option.broken_rule = RuleBrokenByAll(checked);
   if (option.broken_rule != kNone) {
     option.possible = false;
-    option.risky = limits_.empty();
+    // Kubernetes gives up on the node, unless an earlier request holds one of the devices: then it tries the next
+    // alternative. Only for the first request is it certain that none does.
+    option.risky = limits_.empty() && goals.empty();
   }
   options.push_back(option);
 }

@@ -23,6 +23,11 @@ Shortfall NodeError(uint32_t claim, std::string text) {
   return {.kind = Shortfall::Kind::kNodeError, .claim = claim, .text = std::move(text)};
 }
 
+std::string DescribeBrokenAll(const Puzzle& puzzle, const Option& option) {
+  return fmt::format("request \"{}\" asks for all devices, but they do not have {}", option.ask->label,
+                     DescribeRule(puzzle.rules[option.broken_rule]));
+}
+
 }  // namespace
 
 std::optional<Shortfall> Explainer::BeforeSearch() const {
@@ -47,8 +52,7 @@ Shortfall Explainer::AfterSearch(const Outcome& outcome) const {
   if (outcome.kind == Outcome::Kind::kImpossible) return Blocked(outcome.obstacle);
   const Option& option = puzzle_->options[outcome.option];
   if (outcome.kind == Outcome::Kind::kUnreadableDevice) return Unreadable(option, outcome.slot);
-  return NodeError(option.claim, fmt::format("request \"{}\" asks for all devices, but they do not have {}",
-                                             option.ask->label, DescribeRule(puzzle_->rules[option.broken_rule])));
+  return NodeError(option.claim, DescribeBrokenAll(*puzzle_, option));
 }
 
 std::optional<Shortfall> Explainer::DoubtAboutAll(const Goal& goal, const Option& option) const {
@@ -72,6 +76,11 @@ std::optional<Shortfall> Explainer::TooFewCandidates(const Goal& goal) const {
   std::string text;
   for (const Option& option : options) {
     if (!text.empty()) text += ", and ";
+    if (option.broken_rule != kNone) {
+      text += DescribeBrokenAll(*puzzle_, option);
+      if (options.size() == 1) return NodeError(goal.claim, std::move(text));
+      continue;
+    }
     text += option.count > kMaxResults
                 ? fmt::format("request \"{}\" comes to more than {} devices", option.ask->label, kMaxResults)
                 : option.tally.Explain(*claims_[goal.claim].demand, *option.ask, option.count);
