@@ -1,5 +1,7 @@
 """Seeded random clusters, and pods to try against them. Few names and small amounts make the rules collide often."""
 
+import copy
+import itertools
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -52,6 +54,49 @@ class Probe:
     pod: Json
     rules: list[str]
     claims: list[Json] = field(default_factory=list)
+
+    def falls_back_on_all(self) -> bool:
+        """Whether an alternative other than the first asks for all devices."""
+        return any(_wants_all(each) for request in self._requests() for each in request.get("firstAvailable", [])[1:])
+
+    def spelled_out(self, node: str) -> list["Probe"]:
+        """Copies that fit only `node`: one for each choice among the alternatives, in order of preference.
+
+        Requests for all devices come first in a claim, so that no device picked earlier can clash with them.
+        """
+        choices = itertools.product(*(each.get("firstAvailable") or [each["exactly"]] for each in self._requests()))
+        probes = []
+        for index, choice in enumerate(choices):
+            probe = self._renamed(f"-{node}-{index}")
+            probe.pod["spec"]["containers"][0]["resources"].setdefault("limits", {})[_mark_of(node)] = "1"
+            for request, chosen in zip(probe._requests(), choice, strict=True):
+                request.pop("firstAvailable", None)
+                request["exactly"] = {key: value for key, value in chosen.items() if key != "name"}
+            for claim in probe.claims:
+                claim["spec"]["devices"]["requests"].sort(key=lambda each: not _wants_all(each["exactly"]))
+            probes.append(probe)
+        return probes
+
+    def _requests(self) -> list[Json]:
+        return [request for claim in self.claims for request in claim["spec"]["devices"]["requests"]]
+
+    def _renamed(self, suffix: str) -> "Probe":
+        probe = copy.deepcopy(self)
+        probe.pod["metadata"]["name"] += suffix
+        # The pod lists its own claims first.
+        for claim, use in zip(probe.claims, probe.pod["spec"]["resourceClaims"], strict=False):
+            claim["metadata"]["name"] += suffix
+            use["resourceClaimName"] += suffix
+        return probe
+
+
+def _wants_all(request: Json) -> bool:
+    return request.get("allocationMode") == "All"
+
+
+def _mark_of(node: str) -> str:
+    """A resource that only this node has. Unlike a node selector, asking for it leaves topology spread as it is."""
+    return f"example.com/is-{node}"
 
 
 class RandomCluster:
@@ -122,6 +167,7 @@ class RandomCluster:
         ]
         resources = {"cpu": self._pick(["4", "6", "8"]), "memory": "12Gi", "pods": self._pick(["5", "110", "110"])}
         resources |= self._maybe(0.5, **{"ephemeral-storage": "10Gi"})
+        resources[_mark_of(name)] = "1"
         gpus = self._pick([0, 2, 4])
         return o.node(
             name, gpus=gpus, resources=resources, labels=labels, taints=taints, unschedulable=self._chance(0.1)

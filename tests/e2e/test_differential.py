@@ -4,9 +4,14 @@ kube-scheduler offers the nodes that pass its filters to an extender, which note
 never binds or allocates, and every probe meets the same state. berth is asked once freely, then once for each node,
 with no room for pods on the others.
 
-BERTH_DIFFERENTIAL_STATES=100 tries more states.
+Two faults of kube-scheduler 1.34 hide its answer for some pods that ask for `All` devices. It abandons the pod on every
+node if on one node the devices break a constraint, and it miscounts `All` in a later alternative. Such a pod is put to
+it again, one node and one choice of alternatives at a time. berth always gets the pod as written.
+
+BERTH_DIFFERENTIAL_STATES=100 tries more states, and BERTH_DIFFERENTIAL_SEED=100 others.
 """
 
+import itertools
 import json
 import os
 import threading
@@ -20,7 +25,9 @@ from harness import eventually, path_of, run_berth
 from random_cluster import KINDS, NODES, RandomCluster
 
 STATES = int(os.environ.get("BERTH_DIFFERENTIAL_STATES", "6"))
+FIRST_SEED = int(os.environ.get("BERTH_DIFFERENTIAL_SEED", "0"))
 PROBES = 100
+ABANDONED = "because a claim constraint would not be satisfied"
 
 
 class Extender(BaseHTTPRequestHandler):
@@ -77,6 +84,24 @@ def ask_kube_scheduler(cluster, extender):
     return {name: (extender.offers.get(name, set()), each[0]["message"]) for name, each in conditions.items()}
 
 
+def ask_node_by_node(cluster, extender, probes):
+    """As `ask_kube_scheduler`. The first choice that fits, or is abandoned at the first request, decides a node."""
+    choices = {(name, node): probe.spelled_out(node) for name, probe in probes.items() for node in NODES}
+    for choice in itertools.chain(*choices.values()):
+        cluster.create(*choice.claims, choice.pod)
+    answers = ask_kube_scheduler(cluster, extender)
+
+    def fits(name, node):
+        for choice in choices[name, node]:
+            nodes, cause = answers[choice.pod["metadata"]["name"]]
+            first_request = f"/{choice.claims[0]['metadata']['name']}, request request-0:"
+            if nodes or (ABANDONED in cause and first_request in cause):
+                return nodes == {node}
+        return False
+
+    return {name: ({node for node in NODES if fits(name, node)}, "asked node by node") for name in probes}
+
+
 def with_room_only_on(node, objects):
     def full(each):
         return each | {"status": each["status"] | {"allocatable": each["status"]["allocatable"] | {"pods": "0"}}}
@@ -98,13 +123,16 @@ def ask_berth(documents):
     return verdict.get("node"), verdict.get("message")
 
 
-@pytest.mark.parametrize("seed", range(STATES))
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + STATES))
 def test_berth_and_kube_scheduler_fit_a_pod_on_the_same_nodes(cluster, extender, seed):
     generator = RandomCluster(cluster, seed)
     state = stored_objects(cluster)
     probes = {f"probe-{index}": generator.probe(f"probe-{index}") for index in range(PROBES)}
     stored = {name: cluster.create(*probe.claims, probe.pod) for name, probe in probes.items()}
     expected = ask_kube_scheduler(cluster, extender)
+    hidden = {name: each for name, each in probes.items() if ABANDONED in expected[name][1] or each.falls_back_on_all()}
+    if hidden:
+        expected |= ask_node_by_node(cluster, extender, hidden)
 
     whole = as_documents(state)
     narrowed = {node: as_documents(with_room_only_on(node, state)) for node in NODES}
