@@ -68,6 +68,8 @@ struct Shortfall {
 struct NodeStock {
   int64_t total = 0;
   int64_t free = 0;
+  // Every device that the node reaches is its own, and is given whole or not at all.
+  bool whole_only = true;
 };
 
 // Knows every device, which nodes reach it and how much of it is taken, and allocates claims from what is left.

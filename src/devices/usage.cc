@@ -41,6 +41,8 @@ bool OverdrawsCounter(Pool& pool, const Device& device) {
 NodeStock StockOf(const View& view) {
   NodeStock stock;
   view.ForEachOffer([&](const Offer& offer) {
+    const Model& model = *offer.device->model;
+    if (offer.device->reached_by != 1 || model.shareable || !model.consumes.empty()) stock.whole_only = false;
     if (offer.device->reached_by != 1) return;
     stock.total += kWhole;
     stock.free += FreeThousandths(offer);

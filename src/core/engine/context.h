@@ -23,9 +23,10 @@ struct Context {
   Roster roster{ledger, budgets, policy};
   Line line{ledger.queues()};
 
-  // Of the present round of decisions, or the last.
+  // Of the present call to Decide, or the last.
   Instant now;
-  uint64_t round = 0;
+  // Counts those calls, and each gang's turn within them, so that it tells which of two decisions came first.
+  uint64_t moment = 0;
   Effects effects;
 
   // Gangs that must be looked at when a time comes, whatever else happens.
@@ -40,7 +41,7 @@ struct Context {
     return {.explain = true,
             .exclusive_accelerators = policy.accelerator_nodes == Policy::AcceleratorNodes::kExclusive,
             .search_budget = policy.search_budget,
-            .round = round};
+            .moment = moment};
   }
 
   // Keeps the earlier of this and the gang's present timer.

@@ -45,9 +45,9 @@ bool Decider::Sweep::Fire(Instant now) {
 
 Effects Decider::Decide(Instant now) {
   context_.now = now;
-  ++context_.round;
+  ++context_.moment;
   FireTimers();
-  context_.roster.Settle(now, context_.round);
+  context_.roster.Settle(now, context_.moment);
   evictor_.BeginRound();
   for (Entrant* gang : context_.roster.TakeTouched()) Refile(*gang, true);
 
@@ -169,6 +169,8 @@ bool Decider::CouldUse(const Cohort& cohort, const Changes& changes) {
     return true;
   if (verdict.kind != Refusal::Kind::kNoRoom)
     return verdict.kind == Refusal::Kind::kSearchBudget && !changes.freed.empty();
+  // A pod that came and went since the refusal leaves things as they were then.
+  if (changes.oldest_freed > cohort.refused_in) return false;
   const bool exclusive = context_.StartTerms().exclusive_accelerators;
   return std::ranges::any_of(gang.waiting, [&](const auto& entry) {
     const Shape& shape = *(*entry.second.pods.begin())->shape;
@@ -183,6 +185,7 @@ bool Decider::CouldUse(const Cohort& cohort, const Changes& changes) {
 void Decider::WakeMetered() {
   Ledger& ledger = context_.ledger;
   context_.line.WakeMetered([&](const Cohort::Threshold::Gauge& gauge) -> std::optional<Quantity> {
+    if (!gauge.key.valid()) return ledger.index().free_accelerators();
     if (gauge.queue == nullptr) return ledger.index().free()[gauge.key];
     const std::optional<Limit> limit = ledger.queues().Room({.queue = gauge.queue, .pinned = gauge.pinned}, gauge.key);
     if (limit) return limit->room;
@@ -203,6 +206,7 @@ void Decider::WakeFor(const Changes& changes) {
 
 void Decider::ServeLine() {
   while (Cohort* cohort = context_.line.Next()) {
+    ++context_.moment;
     starter_.Serve(*cohort);
     RefileTouched();
   }

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <functional>
+#include <tuple>
 #include <utility>
 
 #include "core/engine/memory.h"
@@ -21,6 +23,13 @@ constexpr Duration kRestAfterRefusal = std::chrono::seconds(30);
 bool NeverPreempts(const Entrant& gang) {
   return std::ranges::any_of(gang.waiting,
                              [](const auto& entry) { return (*entry.second.pods.begin())->shape->key.never_preempts; });
+}
+
+// A share by weight is seldom whole, and reads better as 5.33 than as 5333333333n.
+std::string Rounded(Quantity share) {
+  constexpr int64_t kLargeFrom = 1'000'000;
+  if (share >= Quantity::Units(kLargeFrom)) return Quantity::Units(share.Value()).ToString();
+  return fmt::format("{:g}", std::floor(static_cast<double>(share.MilliValue()) / 10) / 100);
 }
 
 }  // namespace
@@ -116,23 +125,31 @@ bool Evictor::MightEvict(const Entrant& gang) {
   return lent->second;
 }
 
-Eviction Evictor::Describe(const Victim& victim, const Entrant* for_gang) const {
+std::string Evictor::CauseOf(const Victim& victim, const Entrant* for_gang) const {
   const Gang& gang = *victim.pod->gang;
-  Eviction eviction{.pod = victim.pod->object.meta.ref(),
-                    .reason = victim.borrowed.valid() ? "Reclaimed" : "Preempted"};
   if (!victim.borrowed.valid()) {
-    eviction.message = fmt::format("{} needs the room, and has priority {} against this pod's {} in queue \"{}\"",
-                                   for_gang->name(), for_gang->priority, gang.priority, gang.queue->name);
-    return eviction;
+    return fmt::format("{} needs the room, and has priority {} against this pod's {} in queue \"{}\"", for_gang->name(),
+                       for_gang->priority, gang.priority, gang.queue->name);
   }
   const std::string claimant =
       for_gang != nullptr ? fmt::format("{} of queue \"{}\" needs the room", for_gang->name(), for_gang->queue->name)
                           : "reclaim is strict and a sibling queue has work";
-  eviction.message =
-      fmt::format("{}, and queue \"{}\" was above the {} {} that it deserves", claimant, gang.queue->name,
-                  Quantity::Millis(gang.queue->deserved[victim.borrowed].MilliValue()).ToString(),
-                  context_.ledger.names().Name(victim.borrowed));
-  return eviction;
+  return fmt::format("{}, and queue \"{}\" was above the {} {} that it deserves", claimant, gang.queue->name,
+                     Rounded(gang.queue->deserved[victim.borrowed]), context_.ledger.names().Name(victim.borrowed));
+}
+
+EvictionPlan Evictor::Describe(const RoomPlan& plan, const Entrant* for_gang) const {
+  EvictionPlan described;
+  described.evictions.reserve(plan.victims.size());
+  std::map<std::tuple<QueueId, int32_t, ResourceId>, std::string> causes;
+  for (const Victim& victim : plan.victims) {
+    std::string& cause = causes[{victim.pod->gang->queue->id, victim.pod->gang->priority, victim.borrowed}];
+    if (cause.empty()) cause = CauseOf(victim, for_gang);
+    described.evictions.push_back({.pod = victim.pod->object.meta.ref(),
+                                   .reason = victim.borrowed.valid() ? "Reclaimed" : "Preempted",
+                                   .message = cause});
+  }
+  return described;
 }
 
 Evictor::Outcome Evictor::MakeRoomFor(Entrant& gang, const ReservedRoom* reserved) {
@@ -143,9 +160,7 @@ Evictor::Outcome Evictor::MakeRoomFor(Entrant& gang, const ReservedRoom* reserve
   Trial trial(context_.ledger);
   std::optional<RoomPlan> plan = planner_->MakeRoom(gang, request);
   if (!plan) return {};
-  EvictionPlan evictions;
-  evictions.evictions.reserve(plan->victims.size());
-  for (const Victim& victim : plan->victims) evictions.evictions.push_back(Describe(victim, &gang));
+  EvictionPlan evictions = Describe(*plan, &gang);
   if (const std::string hindrance = plan->victims.empty() ? "" : Hindrance(plan->accelerators); !hindrance.empty()) {
     planner_->Forget();
     ReportOnly(gang.reported_victims, std::move(evictions));
@@ -176,8 +191,7 @@ void Evictor::PullBack() {
       Trial trial(ledger);
       const std::optional<RoomPlan> plan = planner_->PullBack(queue, key, Allowance());
       if (!plan) continue;
-      EvictionPlan evictions;
-      for (const Victim& victim : plan->victims) evictions.evictions.push_back(Describe(victim, nullptr));
+      EvictionPlan evictions = Describe(*plan, nullptr);
       if (!Hindrance(plan->accelerators).empty()) {
         ReportOnly(reported_pull_backs_[{queue.id, key}], std::move(evictions));
         continue;

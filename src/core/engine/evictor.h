@@ -52,7 +52,8 @@ class Evictor {
   void RetryAt(Instant at) { retry_at_ = std::min(retry_at_.value_or(at), at); }
   void Record(Pod& pod, const Entrant* for_gang);
   [[nodiscard]] Planner::Request RequestOf(const Entrant& gang);
-  [[nodiscard]] Eviction Describe(const Victim& victim, const Entrant* for_gang) const;
+  [[nodiscard]] std::string CauseOf(const Victim& victim, const Entrant* for_gang) const;
+  [[nodiscard]] EvictionPlan Describe(const RoomPlan& plan, const Entrant* for_gang) const;
 
   Context& context_;
   std::optional<Planner> planner_;

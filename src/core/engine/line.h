@@ -31,6 +31,7 @@ struct Cohort {
   };
 
   // It cannot start before there is `needed` room of `key`: under `queue`'s bounds, or if that is null, on all nodes.
+  // An invalid key stands for accelerators of every kind.
   struct Threshold {
     struct Gauge {
       const Queue* queue = nullptr;
@@ -56,11 +57,19 @@ struct Cohort {
   bool awake = true;
   // The last refusal. Kept while it is awake.
   std::optional<Sleep> sleep;
+  // The moment at which it was last refused.
+  uint64_t refused_in = 0;
   // The ledger's epoch in which it was found to fit the empty cluster.
   uint64_t feasible_in = 0;
+  // The epoch in which no room was found that it could reserve.
+  uint64_t prospectless_in = 0;
 
   [[nodiscard]] Entrant& head() const { return **gangs.begin(); }
   [[nodiscard]] bool hopeless() const { return sleep && sleep->hopeless; }
+  // No gang that ends will let it start, so others do not wait behind it.
+  [[nodiscard]] bool stands_aside() const {
+    return hopeless() || (sleep && sleep->verdict.kind == Refusal::Kind::kClaim);
+  }
 };
 
 // The gangs that wait, in the order in which they are served, and which of them are worth trying.

@@ -23,7 +23,7 @@ const Refusal* VerdictOf(const Entrant& gang) {
   return gang.obstacle ? &*gang.obstacle : nullptr;
 }
 
-bool CountsInLine(const Entrant& gang) { return !gang.rank.elastic && !gang.cohort->hopeless(); }
+bool CountsInLine(const Entrant& gang) { return !gang.rank.elastic && !gang.cohort->stands_aside(); }
 
 std::string WithTurn(const Entrant& gang, std::string message) {
   if (gang.cohort == nullptr || !CountsInLine(gang)) return message;
@@ -60,9 +60,10 @@ class Purse {
 };
 
 // How many of the gang's pods more nodes would start.
-void ChargeTo(Purse& purse, Ledger& ledger, const Entrant& gang, Entrant::Turn& turn) {
+Entrant::Turn ChargeTo(Purse& purse, Ledger& ledger, const Entrant& gang) {
+  Entrant::Turn turn;
   const Refusal* verdict = VerdictOf(gang);
-  if (verdict == nullptr || ReasonOf(verdict->kind) != "Unschedulable" || !gang.promised.empty()) return;
+  if (verdict == nullptr || ReasonOf(verdict->kind) != "Unschedulable" || !gang.promised.empty()) return turn;
   const Unit minimum = gang.rank.elastic ? Unit() : NextPods(ledger, gang);
   turn.limiting = purse.Pay(AskOf(ledger, minimum, true));
   size_t paid = turn.limiting == nullptr ? minimum.size() : 0;
@@ -75,6 +76,7 @@ void ChargeTo(Purse& purse, Ledger& ledger, const Entrant& gang, Entrant::Turn& 
     }
   }
   if (turn.limiting != nullptr) turn.within_quota = paid;
+  return turn;
 }
 
 std::string PhaseOf(const Entrant& gang, int32_t bound) {
@@ -95,17 +97,24 @@ void Reporter::SetTurn(Entrant& gang, Entrant::Turn turn) {
 void Reporter::WalkLine(const Queue& queue) {
   std::set<Entrant*, EntrantsByKey> before = std::exchange(with_turns_[queue.id], {});
   Purse purse(context_.ledger, queue);
+  const bool was_bounded = std::exchange(bounded_[queue.id], purse.bounded());
   size_t places = 0;
+  // These need nodes of another kind, which may never come, so they get what the others leave.
+  std::vector<Entrant*> hopeless;
   for (Entrant* gang : context_.line.Of(queue)) {
-    if (places == kPlacesShown && !purse.bounded()) break;
-    Entrant::Turn turn;
+    if (places == kPlacesShown && !purse.bounded() && !was_bounded) break;
+    if (gang->cohort->hopeless()) {
+      if (purse.bounded() || was_bounded) hopeless.push_back(gang);
+      continue;
+    }
+    Entrant::Turn turn = purse.bounded() ? ChargeTo(purse, context_.ledger, *gang) : Entrant::Turn();
     if (CountsInLine(*gang) && places < kPlacesShown) turn.place = ++places;
-    if (purse.bounded() && !gang->cohort->hopeless()) ChargeTo(purse, context_.ledger, *gang, turn);
     SetTurn(*gang, turn);
     if (turn.place == 0) continue;
     before.erase(gang);
     with_turns_[queue.id].insert(gang);
   }
+  for (Entrant* gang : hopeless) SetTurn(*gang, ChargeTo(purse, context_.ledger, *gang));
   for (Entrant* gang : before) {
     Entrant::Turn turn = gang->turn;
     turn.place = 0;
@@ -168,7 +177,7 @@ void Reporter::ReportWaits(const Entrant& gang, Report& report) const {
     if (by_batch) refusal = batch.refusal ? &*batch.refusal : &unformed;
     const std::string message = WithTurn(gang, refusal->message);
     for (const Pod* pod : batch.pods) {
-      if (counted++ < gang.turn.within_quota || refusal->kind != Refusal::Kind::kNoRoom || gang.cohort == nullptr) {
+      if (counted++ < gang.turn.within_quota || ReasonOf(refusal->kind) != "Unschedulable" || gang.cohort == nullptr) {
         say(*pod, refusal->kind, message);
       } else {
         say(*pod, Refusal::Kind::kQuota,

@@ -34,6 +34,8 @@ class Reporter {
   // For each queue, how many groups are in each phase, and the gangs that were last given a place in its line.
   std::map<QueueId, StringMap<int32_t>> phases_;
   std::map<QueueId, std::set<Entrant*, EntrantsByKey>> with_turns_;
+  // Whether each queue had a bound when its line was last walked.
+  std::map<QueueId, bool> bounded_;
   std::set<Entrant*, EntrantsByKey> forecast_;
 };
 

@@ -61,10 +61,16 @@ void Reservation::Changed(const Changes& changes) {
   if (changes.everything || changes.oldest_freed <= found_in_) found_in_ = 0;
 }
 
+void Reservation::Started(const Unit& pods) {
+  // Other room may now be free sooner.
+  const auto in_the_way = [&](const Pod* pod) { return prospect_->room.nodes.contains(pod->seat->node->id); };
+  if (prospect_ && std::ranges::any_of(pods, in_the_way)) found_in_ = 0;
+}
+
 void Reservation::Choose() {
   Entrant* best = nullptr;
   for (const auto& [key, cohort] : context_.line.cohorts()) {
-    if (!LacksOnlyRoom(cohort)) continue;
+    if (!LacksOnlyRoom(cohort) || cohort.prospectless_in == context_.ledger.epoch()) continue;
     Entrant& gang = cohort.head();
     const auto claim = [&](const Entrant& each) { return std::pair(Precedence(each), Matured(each)); };
     if (best == nullptr || claim(gang) > claim(*best) ||
@@ -136,13 +142,19 @@ bool Reservation::EndsInTime(const Entrant& gang) const {
 }
 
 const ReservedRoom* Reservation::RoomAgainst(const Entrant& gang) {
+  if (!Concerns(gang)) return nullptr;
   const Unit pods = NextPods(context_.ledger, gang);
   if (OwedRoom(gang, pods) || CouldBeEvicted(gang, pods)) return nullptr;
   if (found_in_ == 0) {
     prospect_ = FindProspect(context_.ledger, *holder_, context_.StartTerms(), context_.now);
-    found_in_ = context_.round;
+    found_in_ = context_.moment;
   }
-  return prospect_ && !EndsInTime(gang) ? &prospect_->room : nullptr;
+  if (!prospect_) {
+    holder_->cohort->prospectless_in = context_.ledger.epoch();
+    Drop();
+    return RoomAgainst(gang);
+  }
+  return !EndsInTime(gang) ? &prospect_->room : nullptr;
 }
 
 }  // namespace berth::core

@@ -20,12 +20,12 @@ class Reservation {
   // The gang has just been filed again, or is about to be dismissed.
   void Refiled(const Entrant& gang);
   void Changed(const Changes& changes);
+  void Started(const Unit& pods);
 
   // Whether the gang might have to keep out of reserved room. Cheap.
   bool Concerns(const Entrant& gang);
-  // The room that a gang which it concerns must keep out of, or null. Not during a trial.
+  // The room that the gang must keep out of, or null. Not during a trial.
   const ReservedRoom* RoomAgainst(const Entrant& gang);
-  [[nodiscard]] const Entrant* holder() const { return holder_; }
 
  private:
   void Choose();
@@ -42,7 +42,7 @@ class Reservation {
   // There may be a gang with a better claim than the holder's.
   bool contested_ = false;
   std::optional<Prospect> prospect_;
-  // The round in which the prospect was found, or 0 if it is out of date.
+  // The moment at which the prospect was found, or 0 if it is out of date.
   uint64_t found_in_ = 0;
 };
 

@@ -154,7 +154,7 @@ void Roster::PolicyChanged(const Policy& before) {
 }
 
 void Roster::RefreshPods(const std::function<bool(const Pod&)>& chosen) {
-  if (round_ == 0) return;  // None is attached yet.
+  if (moment_ == 0) return;  // None is attached yet.
   std::vector<Pod*> pods;
   for (auto& [key, pod] : pods_) {
     if (pod.attached && chosen(pod)) pods.push_back(&pod);
@@ -171,15 +171,15 @@ void Roster::Touch(Entrant& gang) {
   if (!std::exchange(gang.touched, true)) touched_.push_back(&gang);
 }
 
-void Roster::NoteFreed(const Node* node, uint64_t round) {
+void Roster::NoteFreed(const Node* node, uint64_t moment) {
   node != nullptr ? changes_.freed.push_back(node->id) : void(changes_.freed_anywhere = true);
-  changes_.oldest_freed = std::min(changes_.oldest_freed, round);
+  changes_.oldest_freed = std::min(changes_.oldest_freed, moment);
   changes_.released = changes_.neighbours = changes_.any = true;
 }
 
-void Roster::Settle(Instant now, uint64_t round) {
+void Roster::Settle(Instant now, uint64_t moment) {
   now_ = now;
-  round_ = round;
+  moment_ = moment;
   const bool new_epoch = ledger_.Settle();
   if (new_epoch) {
     changes_.everything = true;

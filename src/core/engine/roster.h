@@ -25,7 +25,7 @@ struct Changes {
   std::vector<NodeId> freed;
   bool freed_anywhere = false;
   bool released = false;
-  // The earliest round in which anything that was given up had been placed.
+  // The earliest moment at which anything that was given up had been placed.
   uint64_t oldest_freed = UINT64_MAX;
   // A pod has come or gone, or a volume has changed, which matters to pods with neighbour rules or volumes.
   bool neighbours = false;
@@ -45,7 +45,7 @@ class Roster {
   void PolicyChanged(const Policy& before);
 
   // Counts everything that has changed.
-  void Settle(Instant now, uint64_t round);
+  void Settle(Instant now, uint64_t moment);
   // The gangs that have changed since the last call, each once.
   std::vector<Entrant*> TakeTouched();
   // Forgets a gang that has no pods and no object, and that nothing points to any more.
@@ -62,11 +62,11 @@ class Roster {
   // Takes a pod that has been seated off its gang's waiting list.
   void Delist(Pod& pod);
   // Notes that a seated pod is being bound.
-  void Assume(Pod& pod);
+  void Assume(Pod& pod, uint64_t moment);
   void MakeSolo(Pod& pod);
   // Gives up the room that is held for the gang.
   void DropHold(Entrant& gang);
-  void NoteFreed(const Node* node, uint64_t round);
+  void NoteFreed(const Node* node, uint64_t moment);
 
   Pod* FindPod(std::string_view key);
   // Null if there is none, or it is another of that name.
@@ -129,7 +129,7 @@ class Roster {
   Budgets& budgets_;
   const Policy& policy_;
   Instant now_;
-  uint64_t round_ = 0;
+  uint64_t moment_ = 0;
 
   StringTable<Pod> pods_;
   StringTable<Claim> claims_;

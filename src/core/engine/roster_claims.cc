@@ -42,7 +42,7 @@ void Roster::Revoke(Claim& claim) {
   // Dropping a hold may have revoked it already.
   if (!claim.grant) return;
   const Grant grant = ledger_.RevokeClaim(claim);
-  NoteFreed(ledger_.inventory().HasSharedPools() ? nullptr : grant.node, grant.round);
+  NoteFreed(ledger_.inventory().HasSharedPools() ? nullptr : grant.node, grant.moment);
   // It may have stood in the way of a gang that was thought never to fit.
   if (grant.node == nullptr) changes_.everything = true;
 }
@@ -93,7 +93,7 @@ void Roster::GrantStoredAllocations() {
     if (claim.grant || !claim.object || !claim.object->allocation) continue;
     Grant grant{.allocation = std::make_shared<const api::Allocation>(*claim.object->allocation),
                 .demand = claim.demand,
-                .round = round_};
+                .moment = moment_};
     grant.charges = ledger_.ChargesOf(*grant.demand, *grant.allocation);
     grant.node = ledger_.NodeOf(*grant.allocation);
     ledger_.GrantClaim(claim, std::move(grant));

@@ -63,12 +63,12 @@ void Roster::PutGroup(workload::GangKey::Source source, api::PodGroup object) {
   gang.object = std::make_unique<api::PodGroup>(std::move(object));
   gang.ever_had_object = true;
   if (gang.queue == nullptr) gang.queue = &QueueOf(gang, nullptr);
-  if (is_new) ReadMarks(gang, gang.NaturalAnchor().kind, gang.object->meta, round_ == 0);
+  if (is_new) ReadMarks(gang, gang.NaturalAnchor().kind, gang.object->meta, moment_ == 0);
 
   Amounts min_resources = ledger_.names().Intern(workload::MinimumResources(gang.spec));
   if (is_new || min_resources != gang.min_resources) {
     // A status is believed only at the start, since whoever creates a PodGroup can write its status too.
-    const bool admitted = is_new ? round_ == 0 && SaysAdmitted(gang.object->status) : gang.admitted && gang.live > 0;
+    const bool admitted = is_new ? moment_ == 0 && SaysAdmitted(gang.object->status) : gang.admitted && gang.live > 0;
     Unadmit(gang);
     gang.min_resources = std::move(min_resources);
     if (admitted && !gang.min_resources.empty()) ledger_.SetAdmitted(gang, true);
@@ -111,7 +111,7 @@ void Roster::MoveToQueue(Entrant& gang, Queue& queue) {
   const bool admitted = gang.admitted;
   Unadmit(gang);
   gang.queue = &queue;
-  if (admitted && round_ <= 1) ledger_.SetAdmitted(gang, true);
+  if (admitted && moment_ <= 1) ledger_.SetAdmitted(gang, true);
   changes_.released = true;
 }
 

@@ -52,7 +52,7 @@ void Roster::PutOne(api::Pod object) {
   }
   if (pod == nullptr) {
     pod = &pods_[key];
-    pod->round = round_;
+    pod->moment = moment_;
     stale_pods_.push_back(std::move(key));
   } else if (pod->attached) {
     if (UpdateInPlace(*pod, object)) return;
@@ -96,7 +96,7 @@ void Roster::ErasePod(std::string_view key) {
   const auto entry = pods_.find(key);
   if (entry == pods_.end()) return;
   Pod& pod = entry->second;
-  if (pod.seat) NoteFreed(pod.seat->node, pod.round);
+  if (pod.seat) NoteFreed(pod.seat->node, pod.moment);
   if (pod.evicted) budgets_.ForgetEviction(pod.object);
   Detach(pod);
   pods_.erase(entry);
@@ -105,7 +105,7 @@ void Roster::ErasePod(std::string_view key) {
 void Roster::Refresh(Pod& pod) {
   if (!pod.attached) return;
   // It may not come back as it was: until Settle, an update of it is not compared with anything.
-  if (pod.seat) NoteFreed(pod.seat->node, pod.round);
+  if (pod.seat) NoteFreed(pod.seat->node, pod.moment);
   Detach(pod);
   stale_pods_.push_back(pod.object.meta.key());
 }
@@ -170,7 +170,7 @@ void Roster::Join(Pod& pod) {
   pod.membership = workload::MembershipOf(pod.object, workload);
   Entrant& gang = GangNamed(pod.membership.gang);
   if (gang.queue == nullptr) gang.queue = &QueueOf(gang, &pod.membership);
-  if (!gang.object) ReadMarks(gang, Anchor::Kind::kPod, meta, round_ <= 1);
+  if (!gang.object) ReadMarks(gang, Anchor::Kind::kPod, meta, moment_ <= 1);
   pod.gang = &gang;
   pod.position = workload::PositionOf(pod.object, gang.spec);
   CountMember(pod, +1);
@@ -355,10 +355,10 @@ void Roster::MakeSolo(Pod& pod) {
   Touch(Entrant::Of(*pod.gang));
 }
 
-void Roster::Assume(Pod& pod) {
+void Roster::Assume(Pod& pod, uint64_t moment) {
   pod.assumed = std::make_unique<Pod::Assumption>(pod.seat->node->name(), pod.seat->volumes);
   pod.started = now_;
-  pod.round = round_;
+  pod.moment = moment;
   if (pod.shape->key.run_limit) ++pods_with_ends_;
   pending_with_volumes_.erase(&pod);
   changes_.neighbours = changes_.any = true;

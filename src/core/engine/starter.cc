@@ -54,7 +54,7 @@ std::optional<Refusal> Starter::BehindTheHead(const Entrant& gang) {
   if (!gang.queue->spec().fifo) return std::nullopt;
   for (const Entrant* ahead : context_.line.Of(*gang.queue)) {
     if (ahead == &gang) break;
-    if (ahead->rank.elastic || ahead->cohort->hopeless()) continue;
+    if (ahead->rank.elastic || ahead->cohort->stands_aside()) continue;
     return Refusal{.kind = Refusal::Kind::kBehind,
                    .message = fmt::format("queue \"{}\" is first in, first out, and a gang ahead of this one waits",
                                           gang.queue->name)};
@@ -110,13 +110,14 @@ void Starter::Commit(Entrant& gang, const Unit& pods) {
   start.bindings.reserve(pods.size());
   for (Pod* pod : pods) {
     start.bindings.push_back(BindingOf(*pod));
-    context_.roster.Assume(*pod);
+    context_.roster.Assume(*pod, context_.moment);
   }
   for (const Pod* pod : pods) {
     for (Claim* claim : pod->claims) {
       if (claim->grant) claim->grant->unwritten = false;
     }
   }
+  reservation_.Started(pods);
   context_.effects.starts.push_back(std::move(start));
   gang.memory.room_freed_for = std::max(0, gang.memory.room_freed_for - static_cast<int32_t>(pods.size()));
   gang.estimated_start.reset();
@@ -136,6 +137,7 @@ void Starter::Refuse(Cohort& cohort, Cohort::Sleep sleep) {
   if (std::exchange(gang.memory.room_freed_for, 0) > 0) context_.roster.Touch(gang);
   if (cohort.key->alone != nullptr)
     ReleaseStaleClaims(context_, gang, sleep.verdict.personal ? Stale::kAll : Stale::kOurs);
+  cohort.refused_in = context_.moment;
   context_.line.PutToSleep(cohort, std::move(sleep));
   reservation_.Refused(cohort);
 }
@@ -183,7 +185,8 @@ void Starter::Serve(Cohort& cohort) {
   // Finding the reserved room is dear, so it is not done for a gang that does not fit anyway.
   const bool concerned = reservation_.Concerns(gang);
   Result<Unit, Refusal> placed = attempt(!concerned);
-  if (placed && concerned) {
+  const bool fits = placed.has_value();
+  if (fits && concerned) {
     terms.reserved = reservation_.RoomAgainst(gang);
     placed = attempt(true);
   }
@@ -192,14 +195,17 @@ void Starter::Serve(Cohort& cohort) {
     return Commit(gang, *placed);
   }
 
-  Cohort::Sleep sleep = Diagnose(context_, cohort, std::move(placed.error()));
+  Cohort::Sleep sleep = Diagnose(context_.ledger, gang, std::move(placed.error()));
   const Refusal::Kind kind = sleep.verdict.kind;
-  const bool room_would_help = !sleep.hopeless && (kind == Refusal::Kind::kNoRoom || kind == Refusal::Kind::kQuota);
+  // Nobody is evicted for a gang that only waits for the reservation's holder to go first.
+  const bool room_would_help =
+      !fits && !sleep.hopeless && (kind == Refusal::Kind::kNoRoom || kind == Refusal::Kind::kQuota);
   if (room_would_help && (gang.memory.room_freed_for > 0 || evictor_.MightEvict(gang))) {
-    const Evictor::Outcome outcome = evictor_.MakeRoomFor(gang, concerned ? reservation_.RoomAgainst(gang) : nullptr);
+    const Evictor::Outcome outcome = evictor_.MakeRoomFor(gang, reservation_.RoomAgainst(gang));
     if (outcome.holds_room) return context_.roster.Touch(gang);
     if (!outcome.note.empty()) sleep.verdict.message += "; " + outcome.note;
   }
+  CheckEmptyCluster(context_, cohort, sleep);
   Refuse(cohort, std::move(sleep));
 }
 

@@ -35,10 +35,14 @@ std::optional<Refusal> OverQuota(Ledger& ledger, const Entrant& gang, const Amou
 // A resource of which all the nodes together have too little free.
 std::optional<Cohort::Threshold> Scarcity(Ledger& ledger, const Unit& pods) {
   Totals ask;
+  Quantity devices;
   for (const Pod* pod : pods) {
+    const Siting& siting = *pod->shape->key.siting;
+    if (!pod->solo && siting.epoch == ledger.epoch()) devices += Quantity::Millis(siting.least_stock);
     if (!pod->shape->key.served.empty()) return std::nullopt;
     ask.Add(pod->shape->key.requests);
   }
+  if (devices > ledger.index().free_accelerators()) return Cohort::Threshold{.needed = devices};
   std::optional<Cohort::Threshold> threshold;
   for (const auto& [key, value] : ask.Entries()) {
     if (value > ledger.index().free()[key]) threshold = {.gauge = {.key = key}, .needed = value};
@@ -65,9 +69,7 @@ Cohort::Sleep SleepUnder(const Entrant& gang, Refusal refusal) {
   return sleep;
 }
 
-Cohort::Sleep Diagnose(Context& context, Cohort& cohort, Refusal refusal) {
-  Entrant& gang = cohort.head();
-  Ledger& ledger = context.ledger;
+Cohort::Sleep Diagnose(Ledger& ledger, const Entrant& gang, Refusal refusal) {
   const bool for_minimum = !gang.whole();
   if ((refusal.kind != Refusal::Kind::kNoRoom && refusal.kind != Refusal::Kind::kQuota) ||
       (!for_minimum && gang.waiting.size() > 1)) {
@@ -87,17 +89,21 @@ Cohort::Sleep Diagnose(Context& context, Cohort& cohort, Refusal refusal) {
     if (CeilingBelow(*gang.queue, needed) != nullptr) return {.verdict = *std::move(over), .hopeless = true};
     return SleepUnder(gang, *std::move(over));
   }
-  if (for_minimum && refusal.kind == Refusal::Kind::kNoRoom && cohort.feasible_in != ledger.epoch()) {
-    if (std::optional<Refusal> never = WhyNeverFits(ledger, gang, context.StartTerms())) {
-      return {.verdict = *std::move(never), .hopeless = true};
-    }
-    cohort.feasible_in = ledger.epoch();
-  }
   // The bound was met part of the way through the gang, so it is not known how much room is enough.
   if (refusal.limit) return {.verdict = std::move(refusal)};
   std::optional<Cohort::Threshold> threshold =
       ask_is_certain && !refusal.reserved ? Scarcity(ledger, pods) : std::nullopt;
   return {.verdict = std::move(refusal), .threshold = threshold};
+}
+
+void CheckEmptyCluster(Context& context, Cohort& cohort, Cohort::Sleep& sleep) {
+  const uint64_t epoch = context.ledger.epoch();
+  if (cohort.head().whole() || sleep.verdict.kind != Refusal::Kind::kNoRoom || cohort.feasible_in == epoch) return;
+  if (std::optional<Refusal> never = WhyNeverFits(context.ledger, cohort.head(), context.StartTerms())) {
+    sleep = {.verdict = *std::move(never), .hopeless = true};
+  } else {
+    cohort.feasible_in = epoch;
+  }
 }
 
 }  // namespace berth::core

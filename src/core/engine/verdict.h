@@ -16,8 +16,11 @@ const Queue* CeilingBelow(const Queue& queue, const Amount& amount);
 // For a refusal that names a limit.
 Cohort::Sleep SleepUnder(const Entrant& gang, Refusal refusal);
 
-// For the cohort's first gang. A want of quota goes before a want of room, so that no node is bought for a gang that
+// A want of quota goes before a want of room, so that no node is bought for a gang that
 // could not use it.
-Cohort::Sleep Diagnose(Context& context, Cohort& cohort, Refusal refusal);
+Cohort::Sleep Diagnose(Ledger& ledger, const Entrant& gang, Refusal refusal);
+
+// Makes a want of room hopeless if the cohort's gangs could not fit the empty cluster.
+void CheckEmptyCluster(Context& context, Cohort& cohort, Cohort::Sleep& sleep);
 
 }  // namespace berth::core

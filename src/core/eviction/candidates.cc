@@ -46,6 +46,15 @@ std::vector<Candidate> CandidatesAnywhere(const Ledger& ledger, const VictimRule
   return candidates;
 }
 
+void Rerank(const VictimRules& rules, const Gang& gang, std::vector<Candidate>& candidates) {
+  const bool has_parts = !gang.spec.min_task_member.empty() || !gang.spec.sub_groups.empty();
+  if (!has_parts && gang.tally.total() > gang.spec.min_member) return;
+  for (Candidate& each : candidates) {
+    if (each.pod->gang == &gang) each.harm = rules.HarmOf(*each.pod).value_or(each.harm);
+  }
+  std::ranges::sort(candidates, LessHarm);
+}
+
 // A sorted list is a heap already.
 Relief::Relief(const Ledger& ledger, VictimRules& rules, const Queue& queue, ResourceId key)
     : rules_(rules), key_(key), heap_(CandidatesAnywhere(ledger, rules, [&](const Pod& pod) {

@@ -20,6 +20,9 @@ std::vector<Candidate> CandidatesOn(const VictimRules& rules, const Node& node);
 std::vector<Candidate> CandidatesAnywhere(const Ledger& ledger, const VictimRules& rules,
                                           const std::function<bool(const Pod&)>& useful);
 
+// Keeps the order right after one of the gang's pods was lifted, which may have been its last elastic member.
+void Rerank(const VictimRules& rules, const Gang& gang, std::vector<Candidate>& candidates);
+
 // The pods whose going would lower a queue's use of one key, wherever they run.
 class Relief {
  public:

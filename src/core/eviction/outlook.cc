@@ -75,6 +75,14 @@ std::optional<Wait> SeatAfterWaiting(Ledger& ledger, Gang& gang, const Terms& te
   return wait;
 }
 
+// Whether what it lacks may be a pod that is yet to come, or a volume or claim that is yet to change.
+bool MayNeedOthers(const Pod* pod) {
+  const api::PodSpec& spec = pod->object.spec;
+  const auto allocated = [](const Claim* claim) { return claim->object && claim->object->allocation; };
+  return pod->pending() && (!spec.neighbour_rules.affinity.empty() || !spec.neighbour_rules.spread.empty() ||
+                            !spec.volumes.empty() || std::ranges::any_of(pod->claims, allocated));
+}
+
 void Empty(Vacancy& vacancy, Node& node, const Gang& waiter) {
   for (size_t i = node.pods.size(); i-- > 0;) {
     if (WillEnd(*node.pods[i], waiter)) vacancy.Lift(*node.pods[i]);
@@ -128,10 +136,11 @@ Result<Unit, Refusal> SeatOnEmptyNodes(Ledger& ledger, Gang& gang, const Terms& 
 std::optional<Refusal> WhyNeverFits(Ledger& ledger, Gang& gang, const Terms& terms) {
   const Trial trial(ledger);
   Result<Unit, Refusal> seated = SeatOnEmptyNodes(ledger, gang, TermsForOutlook(terms, Terms::Quota::kIgnored, gang));
-  // A pod that it has affinity for may be among those taken away, or yet to come.
-  if (seated || seated.error().kind != Refusal::Kind::kNoRoom || seated.error().personal) return std::nullopt;
+  if (seated || seated.error().kind != Refusal::Kind::kNoRoom) return std::nullopt;
+  if (seated.error().personal && std::ranges::any_of(gang.members, MayNeedOthers)) return std::nullopt;
   return Refusal{.kind = Refusal::Kind::kNeverFits,
-                 .message = "it could not fit even the empty cluster, so it holds nothing: " + seated.error().message};
+                 .message = std::string("it could not fit even the empty cluster") +
+                            (gang.live == 0 ? ", so it holds nothing: " : ": ") + seated.error().message};
 }
 
 std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& terms, Instant now) {

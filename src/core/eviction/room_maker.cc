@@ -21,10 +21,10 @@ bool HoldsDevices(const Pod& pod) {
   return std::ranges::any_of(pod.claims, [](const Claim* claim) { return claim->grant.has_value(); });
 }
 
-Keys LackingOn(const Pod& pod, const Node& node, const Terms& terms) {
+Keys LackingOn(const Pod& pod, const Node& node) {
   Keys lacking;
   for (const auto& [key, value] : pod.shape->key.requests) {
-    if (value > terms.Usable(node, key) && node.Supplies(*pod.shape, key)) lacking.push_back(key);
+    if (value > node.Free(key) && node.Supplies(*pod.shape, key)) lacking.push_back(key);
   }
   return lacking;
 }
@@ -59,8 +59,8 @@ Result<void, Refusal> RoomMaker::Seat(Pod& pod) {
 // By sums alone, with devices merely counted. Nothing if taking every candidate away would not do.
 std::optional<Harm> RoomMaker::Estimate(const Pod& pod, const Node& node) const {
   Amounts lacking;
-  for (const ResourceId key : LackingOn(pod, node, parts_.terms)) {
-    lacking.push_back({.key = key, .value = AmountOf(pod.shape->key.requests, key) - parts_.terms.Usable(node, key)});
+  for (const ResourceId key : LackingOn(pod, node)) {
+    lacking.push_back({.key = key, .value = AmountOf(pod.shape->key.requests, key) - node.Free(key)});
   }
   int64_t devices =
       pod.claims.empty() ? 0 : parts_.ledger.AcceleratorsOf(pod) - parts_.ledger.inventory().Stock(node.id).free;
@@ -97,6 +97,8 @@ std::vector<Offers::Offer>& RoomMaker::OffersFor(const Pod& pod) {
   const Bitset& allowed = Survey(parts_.ledger, *pod.shape->key.siting, parts_.terms.exclusive_accelerators).nodes;
   for (size_t rank = allowed.Next(0); rank != Bitset::kEnd; rank = allowed.Next(rank + 1)) {
     Node* node = parts_.ledger.nodes()[rank];
+    // Whatever is freed there is the reservation's.
+    if (parts_.terms.ReservedOn(*node) != nullptr) continue;
     if (const std::optional<Harm> harm = Estimate(pod, *node)) heap.push_back({.harm = *harm, .node = node});
   }
   std::ranges::make_heap(heap, WorseOffer);
@@ -144,7 +146,7 @@ Harm RoomMaker::HarmSince(size_t mark) const {
 }
 
 RoomMaker::Want RoomMaker::WantOn(Pod& pod, Node& node) {
-  return {.resources = LackingOn(pod, node, parts_.terms),
+  return {.resources = LackingOn(pod, node),
           .devices = !pod.claims.empty() && PodPlacer(parts_.ledger, pod, parts_.terms).LacksDevices(node)};
 }
 
@@ -207,13 +209,7 @@ bool RoomMaker::LiftUntilSeated(Pod& pod, Node& node, const Keys& short_of, bool
       if (parts_.rules.Lift(*next->pod, short_of, counted)) lifted = next->pod;
       candidates.erase(next);
     }
-    // Its gang has one elastic member less.
-    if (lifted->gang != nullptr && lifted->gang->live > 0 && parts_.rules.whole_gangs()) {
-      for (Candidate& each : candidates) {
-        if (each.pod->gang == lifted->gang) each.harm = parts_.rules.HarmOf(*each.pod).value_or(each.harm);
-      }
-      std::ranges::stable_sort(candidates, {}, &Candidate::harm);
-    }
+    if (parts_.rules.whole_gangs() && lifted->gang->live > 0) Rerank(parts_.rules, *lifted->gang, candidates);
   }
   if (parts_.vacancy.entries().size() > mark + 1) Spare(mark, false);
   return true;
@@ -279,7 +275,7 @@ Keys RoomMaker::Relieved() const {
 bool RoomMaker::Blocks(const Vacancy::Entry& entry) const {
   const Node& node = *entry.seat.node;
   for (const auto& [key, value] : entry.pod->shape->key.requests) {
-    if (value <= parts_.terms.Usable(node, key)) continue;
+    if (value <= node.Free(key)) continue;
     const auto needs_it = [&, wanted = key](const Pod* pod) {
       return pod->gang == &gang_ && pod->pending() && node.Supplies(*pod->shape, wanted) &&
              AmountOf(pod->shape->key.requests, wanted).positive();

@@ -7,6 +7,7 @@ namespace berth::core {
 void NodeIndex::Reset(std::vector<Node*> by_name) {
   classes_.clear();
   free_ = {};
+  free_accelerators_ = {};
   touched_.clear();
   is_touched_.Clear();
   by_rank_ = std::move(by_name);
@@ -29,6 +30,7 @@ void NodeIndex::File(size_t rank, NodeState state) {
   if (filed != classes_.end()) {
     if (filed->first == state) return;
     free_.AddPositive(filed->first.free, -1);
+    free_accelerators_ -= Quantity::Millis(filed->first.free_accelerators);
     filed->second.members.Reset(rank);
     if (--filed->second.size == 0) {
       // A node that is being filled is alone in its class, and takes the class's storage along.
@@ -44,6 +46,7 @@ void NodeIndex::File(size_t rank, NodeState state) {
   filed->second.members.Set(rank);
   ++filed->second.size;
   free_.AddPositive(filed->first.free, +1);
+  free_accelerators_ += Quantity::Millis(filed->first.free_accelerators);
 }
 
 }  // namespace berth::core

@@ -48,6 +48,7 @@ class NodeIndex {
   [[nodiscard]] const std::vector<Node*>& by_rank() const { return by_rank_; }
   // The sum of what the nodes have free, with an overbooked node counted as full.
   [[nodiscard]] const Totals& free() const { return free_; }
+  [[nodiscard]] Quantity free_accelerators() const { return free_accelerators_; }
   [[nodiscard]] const NodeState& StateOf(const Node& node) const { return filed_[node.rank]->first; }
 
  private:
@@ -55,6 +56,7 @@ class NodeIndex {
 
   Classes classes_;
   Totals free_;
+  Quantity free_accelerators_;
   std::vector<Node*> by_rank_;
   std::vector<Classes::iterator> filed_;
   std::vector<size_t> touched_;

@@ -73,8 +73,8 @@ struct Grant {
   Node* node = nullptr;
   // Set if the claim serves a pod's extended resources and is yet to be created.
   std::shared_ptr<const workload::ExtendedClaim> to_create;
-  // The round of decisions in which it was made or first seen.
-  uint64_t round = 0;
+  // The moment at which it was made or first seen.
+  uint64_t moment = 0;
   // No Start has handed it out yet.
   bool unwritten = false;
 };
@@ -136,9 +136,9 @@ struct Pod {
   };
   std::unique_ptr<Eviction> evicted;
 
-  // When it began to run, and the round of decisions in which it was placed or first seen.
+  // When it began to run, and the moment at which it was placed or first seen.
   Instant started;
-  uint64_t round = 0;
+  uint64_t moment = 0;
 
   // After a refused binding or eviction, it is not tried again until then.
   Instant rest_until;

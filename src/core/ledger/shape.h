@@ -47,6 +47,8 @@ struct Siting {
   Bitset nodes;
   // The best first.
   std::vector<Tier> tiers;
+  // How many free devices, in thousandths, a node must have for `demands`. Zero where counting them tells nothing.
+  int64_t least_stock = 0;
   // How many nodes are ruled out, by cause.
   StringMap<size_t> refusals;
   std::vector<Miss> misses;

@@ -1,5 +1,6 @@
 #include "core/placement/eligibility.h"
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <string>
@@ -19,6 +20,22 @@ std::string WhyNever(Ledger& ledger, const Siting::Key& key, const Node& node, b
   return {};
 }
 
+int64_t FewestDevices(const Siting::Key& key) {
+  constexpr int64_t kMostPerRequest = 32;
+  int64_t devices = 0;
+  for (const devices::DemandPtr& demand : key.demands) {
+    for (const api::DeviceRequest& request : devices::SpecOf(*demand).requests) {
+      int64_t fewest = request.alternatives.empty() ? 0 : kMostPerRequest;
+      for (const api::DeviceAsk& ask : request.alternatives) {
+        fewest = std::min(fewest, ask.mode == "ExactCount" ? ask.count : 1);
+        if (ask.admin_access) fewest = 0;
+      }
+      devices += fewest;
+    }
+  }
+  return devices;
+}
+
 }  // namespace
 
 Siting& Survey(Ledger& ledger, Siting& siting, bool exclusive) {
@@ -28,6 +45,7 @@ Siting& Survey(Ledger& ledger, Siting& siting, bool exclusive) {
   siting.refusals.clear();
   siting.misses.clear();
   siting.miss_causes.clear();
+  siting.least_stock = FewestDevices(siting.key) * 1000;
   std::map<int64_t, Bitset, std::greater<>> tiers;
   for (const Node* node : ledger.nodes()) {
     if (const std::string cause = WhyNever(ledger, siting.key, *node, exclusive); !cause.empty()) {
@@ -35,6 +53,7 @@ Siting& Survey(Ledger& ledger, Siting& siting, bool exclusive) {
       continue;
     }
     siting.nodes.Set(node->rank);
+    if (siting.least_stock > 0 && !ledger.inventory().Stock(node->id).whole_only) siting.least_stock = 0;
     const int64_t preference =
         NodePreference(siting.key.rules, *node->object) + NodePreference(siting.key.node_groups, *node->object);
     tiers[preference].Set(node->rank);

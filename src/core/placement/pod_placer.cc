@@ -60,6 +60,8 @@ PodPlacer::PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms)
     if (ledger.names().IsAccelerator(key)) plugin += value;
   }
   accelerators_ = shape_.served.empty() ? plugin.MilliValue() : 0;
+  // A shared claim may have been allocated since its pods were sited.
+  if (!pod.solo) accelerators_ += siting_.least_stock;
 }
 
 bool PodPlacer::plain() const {
@@ -159,9 +161,9 @@ std::optional<Obstacle> PodPlacer::CheckNode(const Node& node) const {
   return std::nullopt;
 }
 
-bool PodPlacer::CutsIntoReserved(const Node& node) const {
+bool PodPlacer::CutsIntoReserved(const Node& node, const ReservedRoom::OnNode& reserved) const {
   return std::ranges::any_of(shape_.requests, [&](const Amount& ask) {
-    return ask.value > terms_.Usable(node, ask.key) && node.Supplies(*pod_.shape, ask.key);
+    return ask.value > node.Free(ask.key) - reserved.requests[ask.key] && node.Supplies(*pod_.shape, ask.key);
   });
 }
 
@@ -173,7 +175,7 @@ Result<Slot, Obstacle> PodPlacer::Fit(Node& node) {
   if (!shape_.served.empty()) AddExtendedClaim(slot);
   if (const std::optional<Obstacle> obstacle = FindDevices(slot)) return std::unexpected(*obstacle);
   const ReservedRoom::OnNode* reserved = terms_.ReservedOn(node);
-  if (reserved != nullptr && (CutsIntoReserved(node) || FindUnreservedDevices(slot, *reserved))) {
+  if (reserved != nullptr && (CutsIntoReserved(node, *reserved) || FindUnreservedDevices(slot, *reserved))) {
     return std::unexpected(Obstacle{.kind = Obstacle::Kind::kReserved});
   }
   return slot;
@@ -182,8 +184,7 @@ Result<Slot, Obstacle> PodPlacer::Fit(Node& node) {
 bool PodPlacer::LacksDevices(Node& node) {
   Slot slot{.node = &node};
   if (!shape_.served.empty()) AddExtendedClaim(slot);
-  const ReservedRoom::OnNode* reserved = terms_.ReservedOn(node);
-  return FindDevices(slot) || (reserved != nullptr && FindUnreservedDevices(slot, *reserved));
+  return FindDevices(slot).has_value();
 }
 
 void PodPlacer::AddExtendedClaim(Slot& slot) {
@@ -296,7 +297,8 @@ Result<Slot, Refusal> PodPlacer::Best() {
     return neighbours_.prefers() || !AllFirstChoices(best->devices);
   });
   if (best && refusal_.kind != Refusal::Kind::kClaim) return *std::move(best);
-  if (refusal_.message.empty() && (terms_.explain || !wanted_.empty())) return LookEverywhere();
+  if (refusal_.message.empty() && (terms_.explain || (!wanted_.empty() && (pod_.solo || siting_.least_stock == 0))))
+    return LookEverywhere();
   return std::unexpected(std::move(refusal_));
 }
 
@@ -322,10 +324,17 @@ Result<Slot, Refusal> PodPlacer::LookEverywhere() {
       if (const size_t nodes = members.CountShared(siting_.nodes)) count({.key = key}, nodes);
       continue;
     }
+    size_t seen = 0;
     for (size_t rank = members.NextShared(siting_.nodes, 0); rank != Bitset::kEnd && !GaveUp();
          rank = members.NextShared(siting_.nodes, rank + 1)) {
       Result<Slot, Obstacle> slot = Fit(*index_.by_rank()[rank]);
       if (slot) return *std::move(slot);
+      if (state.free_accelerators < accelerators_ && slot.error().kind == Obstacle::Kind::kDevices) {
+        // The rest of the class has too few devices as well.
+        count(slot.error(), members.CountShared(siting_.nodes) - seen);
+        break;
+      }
+      ++seen;
       count(slot.error(), 1);
       Note(slot.error());
     }
@@ -349,7 +358,7 @@ void PodPlacer::Take(Slot slot) {
                 .pinned = shape_.pinned,
                 .node = slot.node,
                 .to_create = extended ? slot.extended : nullptr,
-                .round = terms_.round,
+                .moment = terms_.moment,
                 .unwritten = true};
     grant.charges = ledger_.ChargesOf(*grant.demand, *grant.allocation);
     ledger_.GrantClaim(claim, std::move(grant));

@@ -89,7 +89,7 @@ class PodPlacer {
   [[nodiscard]] std::optional<Limit> RoomFor(ResourceId key) const;
   [[nodiscard]] api::ResourceList DeviceQuota() const;
   [[nodiscard]] std::optional<Obstacle> CheckNode(const Node& node) const;
-  [[nodiscard]] bool CutsIntoReserved(const Node& node) const;
+  [[nodiscard]] bool CutsIntoReserved(const Node& node, const ReservedRoom::OnNode& reserved) const;
   void AddExtendedClaim(Slot& slot);
   std::optional<Obstacle> FindDevices(Slot& slot);
   std::optional<Obstacle> FindUnreservedDevices(Slot& slot, const ReservedRoom::OnNode& reserved);

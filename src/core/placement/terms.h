@@ -40,15 +40,11 @@ struct Terms {
   bool explain = false;
   bool exclusive_accelerators = false;
   int64_t search_budget = 0;
-  uint64_t round = 0;
+  // Counts the engine's decisions, to tell which of two came first.
+  uint64_t moment = 0;
 
   [[nodiscard]] const ReservedRoom::OnNode* ReservedOn(const Node& node) const {
     return reserved != nullptr ? Find(reserved->nodes, node.id) : nullptr;
-  }
-  // What the node has free, less what is reserved.
-  [[nodiscard]] Quantity Usable(const Node& node, ResourceId key) const {
-    const ReservedRoom::OnNode* kept = ReservedOn(node);
-    return kept != nullptr ? node.Free(key) - kept->requests[key] : node.Free(key);
   }
 };
 

@@ -1,0 +1,239 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/engine/engine.h"
+#include "core/engine/test_objects.h"
+#include "workload/requests.h"
+
+namespace berth::core::testing {
+
+// A cluster in miniature around an engine: it stores objects and carries out effects, as an API server, its
+// controllers and the kubelets would. Every pod and claim is in the namespace "default" unless it says otherwise.
+class World {
+ public:
+  void Restart() {
+    crashed = false;
+    engine_ = std::make_unique<Engine>(policy);
+    for (const auto& [key, object] : others_) engine_->Put(object);
+    for (const auto& [name, group] : groups) engine_->Put(group);
+    for (const auto& [name, pod] : pods) engine_->Put(pod);
+    for (const auto& [name, claim] : claims) engine_->Put(claim);
+  }
+
+  void Put(api::Object object) {
+    api::Meta& meta = api::MetaOf(object);
+    if (meta.created == Instant()) meta.created = now;
+    if (meta.uid.empty()) meta.uid = "uid-" + meta.name;
+    if (const auto* pod = std::get_if<api::Pod>(&object)) {
+      pods[meta.name] = *pod;
+    } else if (const auto* claim = std::get_if<api::ResourceClaim>(&object)) {
+      claims[meta.name] = *claim;
+    } else if (const auto* group = std::get_if<api::PodGroup>(&object)) {
+      groups[meta.name] = *group;
+    } else {
+      others_.insert_or_assign({object.index(), meta.key()}, object);
+    }
+    engine_->Put(std::move(object));
+  }
+
+  void Erase(const api::Object& object) {
+    const api::Meta meta = api::MetaOf(object);
+    engine_->Erase(object);
+    others_.erase({object.index(), meta.key()});
+    if (std::holds_alternative<api::PodGroup>(object)) groups.erase(meta.name);
+    if (std::holds_alternative<api::ResourceClaim>(object)) claims.erase(meta.name);
+    if (!std::holds_alternative<api::Pod>(object)) return;
+    pods.erase(meta.name);
+    Unreserve(meta.uid);
+  }
+
+  void Finish(const std::string& name, api::Pod::Phase phase = api::Pod::Phase::kSucceeded) {
+    api::Pod pod = pods.at(name);
+    pod.phase = phase;
+    Put(pod);
+    Unreserve(pod.meta.uid);
+  }
+
+  // Deletes the pod and makes it again, as its controller would.
+  void Recreate(const std::string& name) {
+    api::Pod pod = pods.at(name);
+    Erase(pod);
+    pod.meta.uid += "+";
+    pod.meta.deleted.reset();
+    pod.meta.created = {};
+    std::erase_if(pod.meta.annotations, [](const auto& entry) { return entry.first.starts_with("berth.dev/room"); });
+    pod.spec.node_name.clear();
+    pod.phase = api::Pod::Phase::kPending;
+    pod.started.reset();
+    pod.extended_claim.clear();
+    Put(pod);
+  }
+
+  // Terminating pods go, and are made again. False if there were none.
+  bool Reap() {
+    std::vector<std::string> names;
+    for (const auto& [name, pod] : pods) {
+      if (pod.meta.deleted) names.push_back(name);
+    }
+    for (const std::string& name : names) Recreate(name);
+    return !names.empty();
+  }
+
+  // One round a second later, with its effects carried out.
+  Effects Decide() {
+    now += std::chrono::seconds(1);
+    engine_->SetPolicy(policy);
+    Effects effects = engine_->Decide(now);
+    for (const Mark& mark : effects.marks) Annotate(mark);
+    for (const EvictionPlan& plan : effects.evictions) Evict(plan);
+    for (const ClaimRelease& release : effects.releases) Release(release);
+    for (const Start& start : effects.starts) {
+      for (const Binding& binding : start.bindings) Bind(binding);
+    }
+    return effects;
+  }
+
+  // After a Decide with no effects.
+  Report TakeReport() {
+    Report report = engine_->TakeReport();
+    for (const GroupReport& each : report.groups) {
+      if (api::PodGroup* group = Find(groups, each.group.ref.name)) group->status = each.status;
+    }
+    for (const PodWait& wait : report.waits) waits[wait.pod.name] = wait;
+    return report;
+  }
+
+  [[nodiscard]] static bool Occupies(const api::Pod& pod) { return !pod.spec.node_name.empty() && !pod.finished(); }
+  [[nodiscard]] static bool Runs(const api::Pod& pod) { return Occupies(pod) && !pod.meta.deleted; }
+
+  template <typename T>
+  [[nodiscard]] std::vector<T> All() const {
+    std::vector<T> objects;
+    for (const auto& [key, object] : others_) {
+      if (const T* each = std::get_if<T>(&object)) objects.push_back(*each);
+    }
+    return objects;
+  }
+
+  // What the engine's own audit finds, and any node or exclusive device that is overbooked.
+  [[nodiscard]] std::vector<std::string> Faults() const {
+    std::vector<std::string> faults = engine_->Audit();
+    for (const api::Node& node : All<api::Node>()) {
+      api::ResourceList free = node.allocatable;
+      for (const auto& [name, pod] : pods) {
+        if (!Occupies(pod) || pod.spec.node_name != node.meta.name) continue;
+        for (const auto& [resource, value] : workload::EffectiveRequests(pod.spec)) {
+          if (free.contains(resource) && (free[resource] -= value) < Quantity())
+            faults.push_back(node.meta.name + " lacks " + resource);
+        }
+      }
+    }
+    std::set<std::string> taken;
+    for (const auto& [name, claim] : claims) {
+      for (const api::DeviceResult& result : claim.allocation.value_or(api::Allocation()).results) {
+        const std::string device = result.pool + "/" + result.device;
+        if (result.share_id.empty() && !result.admin_access && !taken.insert(device).second)
+          faults.push_back(device + " is held twice");
+      }
+    }
+    return faults;
+  }
+
+  Engine& engine() { return *engine_; }
+
+  Policy policy;
+  Instant now{std::chrono::sys_days(std::chrono::year(2030) / 1 / 1)};
+  StringMap<api::Pod> pods;
+  StringMap<api::ResourceClaim> claims;
+  StringMap<api::PodGroup> groups;
+  // The last that was reported of each pod.
+  StringMap<PodWait> waits;
+  // Pods whose next binding or eviction the API server refuses, and pods at whose binding the scheduler dies.
+  std::set<std::string> refuse;
+  std::set<std::string> crash_before_binding;
+  bool crashed = false;
+
+ private:
+  void Unreserve(const std::string& uid) {
+    for (auto& [name, claim] : claims) {
+      if (std::erase_if(claim.reserved_for, [&](const api::Consumer& user) { return user.uid == uid; }) == 0) continue;
+      if (claim.reserved_for.empty()) {
+        claim.allocation.reset();
+        claim.meta.finalizers.clear();
+      }
+      engine_->Put(claim);
+    }
+  }
+
+  void Annotate(const Mark& mark) {
+    const auto annotate = [&](auto object) {
+      mark.value.empty() ? void(object.meta.annotations.erase(mark.key))
+                         : void(object.meta.annotations[mark.key] = mark.value);
+      Put(object);
+    };
+    mark.on.kind == Anchor::Kind::kPod ? annotate(pods.at(mark.on.ref.name)) : annotate(groups.at(mark.on.ref.name));
+  }
+
+  void Evict(const EvictionPlan& plan) {
+    if (plan.report_only) return;
+    if (plan.mark) Annotate(*plan.mark);
+    bool stopped = false;
+    for (const Eviction& eviction : plan.evictions) {
+      const bool refused = !stopped && refuse.erase(eviction.pod.name) > 0;
+      stopped = stopped || refused;
+      if (stopped) {
+        engine_->EvictionFailed(eviction.pod, refused, now);
+        continue;
+      }
+      api::Pod pod = pods.at(eviction.pod.name);
+      pod.meta.deleted = now + std::chrono::seconds(30);
+      Put(pod);
+    }
+  }
+
+  void Release(const ClaimRelease& release) {
+    api::ResourceClaim claim = claims.at(release.claim.name);
+    if (release.remove) return Erase(claim);
+    claim.allocation.reset();
+    claim.reserved_for.clear();
+    Put(claim);
+  }
+
+  void Bind(const Binding& binding) {
+    if (refuse.erase(binding.pod.name) > 0) return engine_->BindingFailed(binding, "the API server said no", now);
+    api::Pod pod = pods.at(binding.pod.name);
+    for (const ClaimUse& use : binding.claims) {
+      api::ResourceClaim claim =
+          use.create ? api::ResourceClaim{.meta = MetaNamed(use.claim.name, use.claim.ns), .spec = use.create->spec}
+                     : claims.at(use.claim.name);
+      if (use.create) pod.extended_claim = use.claim.name;
+      if (use.fresh) claim.allocation = *use.allocation;
+      claim.meta.finalizers = {std::string(api::kClaimFinalizer)};
+      const api::Consumer user{.resource = "pods", .name = pod.meta.name, .uid = pod.meta.uid};
+      if (std::ranges::count(claim.reserved_for, user) == 0) claim.reserved_for.push_back(user);
+      Put(claim);
+    }
+    if (crash_before_binding.erase(pod.meta.name) > 0) {
+      crashed = true;
+      return;
+    }
+    pod.spec.node_name = binding.node;
+    pod.phase = api::Pod::Phase::kRunning;
+    pod.started = now;
+    waits.erase(pod.meta.name);
+    Put(pod);
+  }
+
+  std::unique_ptr<Engine> engine_ = std::make_unique<Engine>();
+  std::map<std::pair<size_t, std::string>, api::Object> others_;
+};
+
+}  // namespace berth::core::testing
