@@ -3,13 +3,15 @@
 
 BERTH=build/bin/berth
 DEMO_WAIT_SECONDS=90
+DEMO_NODES="gpu-node-0 has 8 H100s of 80 GiB, and gpu-node-1 has 8 A100s of 40 GiB."
 
 kube() {
   "$(kubernetes_program kubectl)" --kubeconfig "$DEMO_FOLDER/sandbox/kubeconfig" --cache-dir "$DEMO_FOLDER/cache" "$@"
 }
 
+# submit FILE DESCRIPTION
 submit() {
-  echo "\$ kubectl apply -f $1"
+  printf '%s\n  $ kubectl apply -f %s\n' "$2" "$1"
   kube apply -f "$1" >/dev/null
 }
 
@@ -29,6 +31,12 @@ refusals() {
     {{- $pod.metadata.name}}|{{.reason}}|{{.message}}{{"\n"}}{{end}}{{end}}{{end}}'
 }
 
+# Prints POD|MESSAGE for each pod that berth has evicted.
+evictions() {
+  kube get events --field-selector reason=Evict \
+    -o go-template='{{range .items}}{{.involvedObject.name}}|{{.message}}{{"\n"}}{{end}}'
+}
+
 # Prints "RUNNING WAITING" for the pods whose names start with $1. Reasons that pass by themselves do not count.
 pod_counts() {
   local running waiting
@@ -37,66 +45,74 @@ pod_counts() {
   echo "$running $waiting"
 }
 
-# await NAME RUNNING WAITING
-await() {
+# eventually EXPECTATION COMMAND...
+eventually() {
   local deadline=$((SECONDS + DEMO_WAIT_SECONDS))
-  until [[ $(pod_counts "$1") == "$2 $3" ]]; do
+  until "${@:2}"; do
     if ((SECONDS > deadline)); then
       show_cluster
       tail -n 20 "$DEMO_FOLDER/sandbox/logs/scheduler.log" >&2
-      die "expected $2 running and $3 waiting pods of $1"
+      die "expected $1"
     fi
     sleep 0.3
   done
 }
 
-await_no_claims() {
-  local deadline=$((SECONDS + DEMO_WAIT_SECONDS))
-  until [[ -z $(holders) ]]; do
-    ((SECONDS <= deadline)) || die "the GPUs were not given back"
-    sleep 0.3
+has_pods() { [[ $(pod_counts "$1") == "$2 $3" ]]; }
+has_lines() { (($("$2" | wc -l) == $1)); }
+
+# await NAME RUNNING WAITING
+await() { eventually "$2 running and $3 waiting pods of $1" has_pods "$@"; }
+
+# Turns POD|...|MESSAGE into a line for the pod, with the message wrapped below it.
+explain() {
+  local line pod
+  while IFS= read -r line; do
+    pod=${line%|*}
+    echo "  ${pod//|/: }"
+    fold -s -w 100 <<<"${line##*|}" | sed 's/^/      /'
   done
 }
 
-table() { awk -F'|' '{ printf "  %-28s %-16s %s\n", $1, $2, $3 }'; }
-
 show_cluster() {
   printf '\nWho got which GPU\n'
-  { echo 'POD|NODE|GPUS' && holders | sort; } | table
-  local waiting
+  { echo 'POD|NODE|GPUS' && holders | sort; } | awk -F'|' '{ printf "  %-28s %-16s %s\n", $1, $2, $3 }'
+  local evicted waiting
+  evicted=$(evictions)
+  [[ -z $evicted ]] || { printf '\nWho was evicted, and why\n' && explain <<<"$evicted"; }
   waiting=$(refusals)
-  [[ -n $waiting ]] || return 0
-  printf '\nWho waits, and why\n'
-  printf 'POD|REASON|MESSAGE\n%s\n' "$waiting" | table
+  [[ -z $waiting ]] || { printf '\nWho waits, and why\n' && explain <<<"$waiting"; }
 }
 
 demo_ceilings() {
   say "Gangs, GPU selectors and queue ceilings"
-  submit examples/1-queues.yaml
-  submit examples/2-gang.yaml
+  submit examples/1-queues.yaml "The queue research may hold 8 GPUs, and production 16."
+  submit examples/2-gang.yaml "pretrain, in research: 3 pods that start together, each with 2 GPUs of at least 80 GiB."
   await pretrain 3 0
-  submit examples/3-over-quota.yaml
-  submit examples/4-too-big.yaml
+  submit examples/3-over-quota.yaml "sweep, also in research: 2 pods of 2 GPUs each, which would take the queue to 10."
+  submit examples/4-too-big.yaml "giant, in production: one pod of 12 GPUs, more than any node has."
   await sweep 0 2
   await giant 0 1
   show_cluster
+  printf '\nDeleting all three, to empty the cluster.\n'
   kube delete --wait=false -f examples/4-too-big.yaml -f examples/3-over-quota.yaml >/dev/null
   await sweep 0 0
   kube delete --wait=false -f examples/2-gang.yaml >/dev/null
-  await_no_claims
+  eventually "every GPU to be given back" has_lines 0 holders
 }
 
 demo_sharing() {
   say "Teams A and B each deserve 8 GPUs. While B is idle, A borrows all 16"
-  submit examples/sharing/1-queues.yaml
-  submit examples/sharing/2-team-a.yaml
+  submit examples/sharing/1-queues.yaml "Neither queue has a ceiling."
+  submit examples/sharing/2-team-a.yaml "team-a: a Deployment of 4 pods with 4 GPUs each."
   await team-a 4 0
   show_cluster
 
   say "Team B submits a gang, and takes its share back"
-  submit examples/sharing/3-team-b.yaml
+  submit examples/sharing/3-team-b.yaml "team-b: 2 pods that start together, with 4 GPUs each. No GPU is free."
   await team-b 2 0
   await team-a 2 2
+  eventually "2 evictions" has_lines 2 evictions
   show_cluster
 }
 
@@ -108,14 +124,16 @@ show_plan() {
 }
 
 demo_offline() {
-  say "No control plane is to be had here, so this shows the same decisions through berth plan"
-  echo "$CONTROL_PLANE_ADVICE"
+  say "No control plane could be started, so berth plan shows the same decisions from files"
+  have_control_plane || fold -s -w 100 <<<"For the live demo: $CONTROL_PLANE_ADVICE"
+  echo "$DEMO_NODES"
   say "Gangs, GPU selectors and queue ceilings"
   show_plan examples
   say "Teams A and B each deserve 8 GPUs. While B is idle, A borrows all 16"
   show_plan examples/sharing/{1-queues,2-team-a}.yaml
   say "Team B submits a gang, and takes its share back"
   show_plan examples/offline/team-a-running.yaml examples/sharing/{1-queues,3-team-b}.yaml
+  printf '\nA plan is one step: on a cluster, team B starts as soon as those two pods are gone.\n'
 }
 
 clean_up_demo() {
@@ -128,6 +146,7 @@ start_demo_sandbox() {
   trap 'exit 130' INT
   trap 'exit 143' TERM HUP PIPE
   say "Starting a real control plane, with two simulated nodes of 8 GPUs each"
+  echo "$DEMO_NODES"
   "$BERTH" sandbox up --dir "$DEMO_FOLDER/sandbox" >/dev/null
 }
 
