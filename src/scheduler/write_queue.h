@@ -21,7 +21,7 @@ class WriteQueue {
  public:
   static constexpr size_t kUrgentSlots = 32;
   static constexpr size_t kBackgroundSlots = 8;
-  static constexpr Duration kPatience = std::chrono::seconds(5);
+  static constexpr Duration kPatience = std::chrono::seconds(15);
 
   WriteQueue(kube::Loop& loop, kube::Transport& transport) : loop_(loop), transport_(transport) {}
 

@@ -347,7 +347,7 @@ TEST_F(Writes, AReleaseClearsAClaimUnlessItHasChanged) {
 }
 
 TEST_F(Writes, ABacklogIsBoundedAndGoesBeforeEventsForAWhile) {
-  constexpr int kPods = 400;
+  constexpr int kPods = 640;  // 20 s of bindings.
   for (int i = 0; i < kPods; ++i) AddPod(fmt::format("x{}", i));
   server.Flush();
   size_t most_open = 0;
@@ -359,11 +359,11 @@ TEST_F(Writes, ABacklogIsBoundedAndGoesBeforeEventsForAWhile) {
     return true;
   };
   for (int i = 0; i < kPods; ++i) binder.Add(core::Start{{On(fmt::format("x{}", i))}});
-  loop.Advance(10s);
+  loop.Advance(WriteQueue::kPatience + 3s);
   EXPECT_EQ(most_open, WriteQueue::kUrgentSlots);
   EXPECT_EQ(first_event, WriteQueue::kPatience);
   EXPECT_LE(Count("POST events"), 8);
-  loop.Advance(60s);
+  loop.Advance(100s);
   EXPECT_EQ(EventReasons().size(), kPods);
 }
 
