@@ -89,7 +89,7 @@ class SchedulerProcess {
                      kube::LeaderCallbacks{.started = [this] { Lead(); },
                                            .lost =
                                                [this](const std::string& why) {
-                                                 LogError("lost the lease, so stopping at once: " + why);
+                                                 LogError(why + "; stopping at once");
                                                  status_ = kExitFailure;
                                                  scheduler_.reset();
                                                  loop_.Stop();

@@ -69,7 +69,7 @@ def test_it_fails_when_it_loses_the_lease(cluster, scheduler):
     leader = wait_until_deciding(scheduler.start(leader_elect=True))
     cluster.patch("Lease", "berth", {"spec": {"holderIdentity": "usurper"}}, "kube-system")
     assert leader.wait() == 1
-    assert "lost the lease" in leader.log()
+    assert "lost lease kube-system/berth: it is now held by usurper; stopping at once" in leader.log()
 
 
 @pytest.fixture
