@@ -10,6 +10,7 @@
 
 #include "api/json.h"
 #include "api/yaml.h"
+#include "scheduler/read_document.h"
 
 namespace berth::scheduler {
 namespace {
@@ -129,15 +130,7 @@ Result<Config> ParseConfig(std::string_view text, std::string_view file) {
   if (parsed->documents.size() > 1) {
     return Fail(fmt::format("{}:{}: the configuration must be one document", file, parsed->documents[1].LineOf("")));
   }
-  const api::Document& document = parsed->documents.front();
-  api::JsonParser parser;
-  const Result<api::Json> root = parser.Parse(document.json);
-  if (!root) return Fail(fmt::format("{}:{}: {}", file, document.LineOf(""), root.error().message));
-  try {
-    return ReadConfigKeys(*root);
-  } catch (const api::FieldError& error) {
-    return Fail(fmt::format("{}:{}: {}", file, document.LineOf(error.path()), error.what()));
-  }
+  return ReadDocument(parsed->documents.front(), file, ReadConfigKeys);
 }
 
 Result<std::string> ReadConfigText(const std::string& path) {

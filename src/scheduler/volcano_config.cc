@@ -7,6 +7,7 @@
 
 #include "api/json.h"
 #include "api/yaml.h"
+#include "scheduler/read_document.h"
 
 namespace berth::scheduler {
 namespace {
@@ -85,15 +86,7 @@ Result<VolcanoConfig> ParseVolcanoConfig(std::string_view text, std::string_view
   const Result<api::Documents> parsed = api::ParseDocuments(text, file);
   if (!parsed) return std::unexpected(parsed.error());
   if (parsed->documents.empty()) return Fail(fmt::format("{}:1: is empty", file));
-  const api::Document& document = parsed->documents.front();
-  api::JsonParser parser;
-  const Result<api::Json> root = parser.Parse(document.json);
-  if (!root) return Fail(fmt::format("{}:{}: {}", file, document.LineOf(""), root.error().message));
-  try {
-    return ReadVolcanoKeys(*root);
-  } catch (const api::FieldError& error) {
-    return Fail(fmt::format("{}:{}: {}", file, document.LineOf(error.path()), error.what()));
-  }
+  return ReadDocument(parsed->documents.front(), file, ReadVolcanoKeys);
 }
 
 std::string EncodeVolcanoDefaults(const Config& defaults) {
