@@ -10,6 +10,9 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1")
 add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-shadow -Wshadow=local)
+else()
+  # libstdc++ 12 calls a deprecated function in std::stable_sort, and clang blames the caller.
+  add_compile_options(-Wno-deprecated-declarations)
 endif()
 
 # Some libraries add -pthread, and a precompiled header serves only files that agree with it on that.

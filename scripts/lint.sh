@@ -2,7 +2,7 @@
 # ./dev lint. Every check runs, even after one has failed.
 
 check_format() {
-  find src bench \( -name '*.cc' -o -name '*.h' \) -print0 | xargs -0 clang-format-19 --dry-run --Werror
+  find src bench tests \( -name '*.cc' -o -name '*.h' \) -print0 | xargs -0 clang-format-19 --dry-run --Werror
 }
 
 # The lint preset makes one translation unit of each target, so that the headers of libraries are read once a folder.

@@ -226,6 +226,7 @@ class Checker {
     }
     if (!node.overloads.empty()) return result;
     std::vector<std::string> types;
+    types.reserve(node.args.size());
     for (const ExprPtr& argument : node.args) types.push_back(argument->type.ToString());
     return Refuse(node, NoOverloadMessage(node.name, types));
   }

@@ -35,7 +35,7 @@ Value ByDomain(const std::vector<Item>& items) {
 }  // namespace
 
 std::optional<Type> DeviceFieldType(std::string_view field) {
-  const Type text{Kind::kString};
+  Type text{Kind::kString};
   if (field == "driver") return text;
   if (field == "allowMultipleAllocations") return Type{Kind::kBool};
   if (field == "attributes") return MapOf(text, MapOf(text, {Kind::kAny}));

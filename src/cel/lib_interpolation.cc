@@ -91,7 +91,9 @@ bool AppendAsLiteral(std::string& out, const Value& value) {
     out += '{';
     for (const Entry& entry : value.entries()) {
       if (&entry != value.entries().data()) out += ", ";
-      if (!AppendAsLiteral(out, entry.key) || !AppendAsLiteral(out += ':', entry.value)) return false;
+      if (!AppendAsLiteral(out, entry.key)) return false;
+      out += ':';
+      if (!AppendAsLiteral(out, entry.value)) return false;
     }
     out += '}';
   } else if (value.is(Kind::kString) || value.is(Kind::kBytes)) {

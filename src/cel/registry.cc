@@ -17,8 +17,9 @@ class TypeArguments {
   bool Match(const Type& param, const Type& argument) {
     if (param.kind >= Kind::kParamA) {
       std::optional<Type> joined = Join(Bound(param), argument);
-      if (joined) Bound(param) = *std::move(joined);
-      return joined.has_value();
+      if (!joined) return false;
+      Bound(param) = *std::move(joined);
+      return true;
     }
     if (param.params.empty()) return Join(param, argument).has_value();
     if (argument.dynamic()) {

@@ -94,8 +94,8 @@ TEST(Selector, HasStringsAndLists) {
       "@.model.lowerAscii().startsWith('rocket') && 'añb'.charAt(1) == 'ñ' && 'añb'.substring(1, 2) == 'ñ'",
       "'añana'.indexOf('a', 1) == 2 && 'añana'.lastIndexOf('a', 3) == 2 && '\\u2003a '.trim() == 'a'",
       "'añ'.replace('', '.') == '.a.ñ.' && 'aaa'.replace('a', 'b', 2) == 'bba' && ''.replace('', 'x') == 'x'",
-      "'añb'.split('', 2) == ['a', 'ñb'] && 'a::b::'.split('::').join('/') == 'a/b/' && strings.quote('\\t') == "
-      "r'\"\\t\"'",
+      "'añb'.split('', 2) == ['a', 'ñb'] && 'a::b::'.split('::').join('/') == 'a/b/'",
+      "strings.quote('\\t') == r'\"\\t\"'",
       "'%s %d %x %.1f%%'.format([true, -3, 'hi', 1234.56]) == 'true -3 6869 1,234.6%'",
       R"('%s'.format([[1, 'a', {2: null}]]) == '[1, "a", {2:null}]' && '%e'.format([0.5]).endsWith('10⁻⁰¹'))",
       R"(@.model.matches(r'X\d$') && @.model.find('[a-z]+') == 'ocket' && 'é'.matches(r'^\pL{1,50}$'))",
@@ -125,8 +125,8 @@ TEST(Selector, HasTheKubernetesTypes) {
       "!format.qualifiedName().validate('a.io/B_c').hasValue() && format.qualifiedName().validate('a/b/c').hasValue()",
       "format.named('uuid').value().validate('0').value().size() == 1 && format.byte().validate('a===').hasValue()",
       "string(timestamp('1969-12-31T23:59:59.5Z') + duration('-1.25s')) == '1969-12-31T23:59:58.25Z'",
-      "timestamp(0).getFullYear('-00:30') == 1969 && timestamp(0).getDayOfWeek() == 4 && duration('2h').getMinutes() "
-      "== 120",
+      "timestamp(0).getFullYear('-00:30') == 1969 && timestamp(0).getDayOfWeek() == 4",
+      "duration('2h').getMinutes() == 120",
   });
 }
 

@@ -16,6 +16,7 @@ const std::string kTpu = "tpu.example.com";
 
 std::vector<api::Device> Gpus(int count, int per_numa = 4) {
   std::vector<api::Device> devices;
+  devices.reserve(count);
   for (int i = 0; i < count; ++i) {
     devices.push_back(
         {.name = fmt::format("gpu{}", i),
@@ -30,6 +31,7 @@ std::vector<api::Device> SharedNics(int count) {
   bandwidth.policy.push_back(
       {.default_value = Amount("10G"), .valid_range = {{.min = Amount("10G"), .step = Amount("10G")}}});
   std::vector<api::Device> devices;
+  devices.reserve(count);
   for (int i = 0; i < count; ++i) {
     devices.push_back({.name = fmt::format("nic{}", i),
                        .attributes = {{"host.example.com/numa", int64_t{i}}},

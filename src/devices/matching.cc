@@ -55,6 +55,7 @@ bool Matching::Augment(uint32_t taker) {
   }
   for (uint32_t edge = first; edge < end; ++edge) {
     if (edges_[edge].used) continue;
+    // NOLINTNEXTLINE(modernize-loop-convert): Augment appends to used_, which may move it.
     for (size_t i = 0; i < used_.size(); ++i) {
       Edge& rival = edges_[used_[i]];
       if (rival.bin != edges_[edge].bin || takers_[rival.taker].visited || !Augment(rival.taker)) continue;

@@ -66,6 +66,7 @@ Task<> Binder::Run(core::Start start) {
   std::vector<Result<>> outcomes(job.start.bindings.size(), prepared);
   if (prepared) {
     std::vector<Attempt> bindings;
+    bindings.reserve(job.start.bindings.size());
     for (const core::Binding& binding : job.start.bindings) bindings.push_back(Bind(&binding));
     outcomes = co_await All(&context_.loop, std::move(bindings));
   }
@@ -87,6 +88,7 @@ Result<> Binder::CheckPods(const core::Start& start) const {
 
 Attempt Binder::Prepare(Job* job) {
   std::vector<Attempt> claims;
+  claims.reserve(job->claims.size());
   for (const ClaimWork& work : job->claims) claims.push_back(turns_.Take(work.use.claim.key(), Reserve(&work)));
   Result<> result = co_await AllOrError(&context_.loop, std::move(claims));
   // Volumes come second because they cannot be undone.

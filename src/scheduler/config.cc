@@ -111,7 +111,7 @@ Policy Config::Over(Policy defaults) const {
   set(defaults.reclaim, reclaim);
   set(defaults.preemption, preemption);
   set(defaults.eviction, eviction);
-  set(defaults.max_evicted_devices_per_minute, max_evicted_devices_per_minute);
+  if (max_evicted_devices_per_minute) defaults.max_evicted_devices_per_minute = max_evicted_devices_per_minute;
   set(defaults.quota_model, quota_model);
   set(defaults.accelerator_nodes, accelerator_nodes);
   set(defaults.broken_gang_timeout, broken_gang_timeout);

@@ -60,6 +60,7 @@ const Collection& CollectionOf(Kind kind) { return Collections()[std::to_underly
 
 std::vector<Kind> AllKinds() {
   std::vector<Kind> kinds;
+  kinds.reserve(Collections().size());
   for (size_t i = 0; i < Collections().size(); ++i) kinds.push_back(static_cast<Kind>(i));
   return kinds;
 }

@@ -81,7 +81,7 @@ class Writes : public ::testing::Test {
   }
   // Answers the next `times` calls of that description with `reply`, after carrying them out if `applied`.
   void Fail(std::string what, kube::Reply reply, int times = 1000, bool applied = false) {
-    server.intercept = [=, this](Call& call) mutable {
+    server.intercept = [=, this, what = std::move(what), reply = std::move(reply)](Call& call) mutable {
       if (TestServer::Describe(call) != what || times-- <= 0) return false;
       if (applied) server.Apply(call.request);
       call.Finish(reply);
@@ -195,7 +195,7 @@ TEST_F(Writes, StaleWatchEventsDoNotRollAClaimBack) {
   server.Patch("resourceclaims/a", R"({"metadata": {"labels": {"old": "news"}}})");
   Start({On("p", {Use("a")})});
   const std::string version = engine.FindClaim("default/a")->meta.resource_version;
-  EXPECT_EQ(version, Claim("a")["metadata"]["resourceVersion"]);
+  EXPECT_EQ(version, Claim("a")["metadata"]["resourceVersion"].get<std::string>());
   server.Flush();
   EXPECT_EQ(engine.FindClaim("default/a")->meta.resource_version, version);
 }

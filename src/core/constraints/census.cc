@@ -23,6 +23,7 @@ void Census::ForgetIf(const Predicate& unwanted) {
 std::shared_ptr<const DomainCounts> Census::Ask(Question question) {
   if (answers_.size() >= kMostQuestions && !answers_.contains(question)) {
     std::vector<uint64_t> times;
+    times.reserve(answers_.size());
     for (const auto& entry : answers_) times.push_back(entry.second.last_asked);
     const auto middle = times.begin() + (std::ssize(times) / 2);
     std::ranges::nth_element(times, middle);
