@@ -21,6 +21,16 @@ bool HasRoomFor(const Node& node, const Shape& shape) {
   });
 }
 
+// Held units start one by one, so each must leave the gang whole without the others.
+bool HoldMakesWhole(const Entrant& gang) {
+  if (gang.held.size() == 1) return gang.whole();
+  Tally tally = gang.tally;
+  for (const Unit& unit : gang.held) {
+    for (const Pod* pod : unit) tally.Add(pod->position, gang.spec, -1);
+  }
+  return tally.Met(gang.spec);
+}
+
 void RemindOfRestingPods(Context& context, Entrant& gang) {
   for (const Pod* pod : gang.members) {
     if (pod->blocker && pod->rest_until > context.now) context.RemindAt(gang, pod->rest_until);
@@ -57,9 +67,12 @@ Effects Decider::Decide(Instant now) {
   if (changes.released || sweeping) RetryHolds(sweeping);
   if (slow_sweep_.Fire(now)) context_.line.WakeIf([](const Cohort&) { return true; });
   if (sweeping) {
+    evictor_.BeginSweep();
     WakeMetered();
-    context_.line.WakeIf(
-        [&](const Cohort& cohort) { return cohort.sleep->verdict.reserved || evictor_.MightEvict(cohort.head()); });
+    // The holder's quota may no longer allow it.
+    context_.line.WakeIf([&](const Cohort& cohort) {
+      return cohort.sleep->verdict.reserved || reservation_.IsHeldBy(cohort) || evictor_.MightEvict(cohort.head());
+    });
   }
   // Serving one gang can help another: a pod that it has affinity for starts, or a promise ends.
   bool active = changes.any;
@@ -120,7 +133,7 @@ void Decider::Refile(Entrant& gang, bool changed_outside) {
   const bool gone = gang.members.empty() && !gang.object;
   gang.obstacle = gone ? std::nullopt : Objection(gang);
   const bool objected = gang.obstacle.has_value();
-  if (objected && !gang.held.empty()) context_.roster.DropHold(gang);
+  if (!gang.held.empty() && (objected || !HoldMakesWhole(gang))) context_.roster.DropHold(gang);
   if (objected && gang.live == 0) context_.roster.Unadmit(gang);
   if (!gang.held.empty()) {
     gang.obstacle = {.kind = Refusal::Kind::kEvicting,
@@ -131,7 +144,7 @@ void Decider::Refile(Entrant& gang, bool changed_outside) {
   }
   gang.held.empty() ? void(context_.holders.erase(&gang)) : void(context_.holders.insert(&gang));
 
-  const bool awaits_admission = !objected && gang.needs_admission() && !HasFinished(gang);
+  const bool awaits_admission = !objected && gang.needs_admission() && !gang.ran_its_course;
   const bool in_line = awaits_admission || (!gang.obstacle && !gang.waiting.empty());
   if (!in_line && gang.held.empty()) gang.memory.room_freed_for = 0;
   context_.line.File(gang, in_line, CallOf(gang));

@@ -60,8 +60,10 @@ void Engine::BindingFailed(const Binding& binding, std::string cause, Instant no
   }
   for (const ClaimUse& use : binding.claims) {
     Claim* claim = roster.FindClaim(use.claim.key());
-    if (use.fresh && claim != nullptr && claim->grant && claim->grant->tenure == Tenure::kAssumed &&
-        claim->grant->allocation == use.allocation) {
+    // Another pod that shares the claim may still be writing it.
+    const auto assumed = [](const Pod* pod) { return pod->assumed != nullptr; };
+    if (claim != nullptr && std::ranges::none_of(claim->named_by, assumed) && claim->grant &&
+        claim->grant->tenure == Tenure::kAssumed && claim->grant->allocation == use.allocation) {
       roster.Revoke(*claim);
     }
   }

@@ -36,6 +36,8 @@ struct Memory {
   std::optional<Instant> short_since;
   // The last minimum that it met. A gang is not broken because its minimum was raised.
   int32_t minimum_met = 0;
+  // One of its pods has succeeded, though that pod may be gone.
+  bool finishing = false;
 };
 
 // A gang, with what the engine knows of it beyond the ledger. Every Gang in the engine is one.
@@ -45,7 +47,13 @@ struct Entrant : Gang {
   int32_t finished = 0;
   // How many members have a blocker.
   size_t blocked = 0;
-  bool ever_succeeded = false;
+  // All of its pods have finished, though some or all may since have been deleted.
+  bool ran_its_course = false;
+  // How many unfinished members may not be evicted, and whether that keeps its whole minimum from being evicted.
+  int32_t pinned = 0;
+  bool shielded = false;
+  // Its queue has been worked out since its PodGroup, if any, appeared.
+  bool queue_known = false;
   bool ever_had_object = false;
   // How many members have each priority.
   std::map<int32_t, int32_t> priorities;
@@ -53,9 +61,17 @@ struct Entrant : Gang {
   std::string bad_minimum;
 
   Memory memory;
-  // The object that holds the memory, and the values of its three annotations as last read or written.
+  // The object that holds the memory, and the values of its annotations as last read or written.
   std::optional<Anchor> anchor;
-  std::array<std::string, 3> marks;
+  std::array<std::string, 4> marks;
+
+  // For a gang with unlike elastic members: those yet to be tried in one pass over the line, the next one last.
+  struct Errand {
+    uint64_t pass = 0;
+    std::vector<Unit> units;
+    std::optional<Refusal> first_refusal;
+  };
+  Errand errand;
 
   // Why it is not in line, if it has pods that wait.
   std::optional<Refusal> obstacle;

@@ -38,7 +38,12 @@ void Evictor::BeginRound() {
   planner_.emplace(context_.ledger, context_.budgets, context_.StartTerms(), context_.now);
   retry_at_.reset();
   lent_.clear();
+  if (context_.roster.changes().demand) cycles_.DemandChanged();
   while (!recent_.empty() && recent_.front().first + kRateWindow <= context_.now) recent_.pop_front();
+}
+
+void Evictor::BeginSweep() {
+  if (const std::optional<Instant> lapse = cycles_.Expire(context_.now)) RetryAt(*lapse);
 }
 
 std::optional<Instant> Evictor::retry_at() const {
@@ -88,6 +93,7 @@ void Evictor::ReportOnly(size_t& last_reported, EvictionPlan plan) {
 void Evictor::Record(Pod& pod, const Entrant* for_gang) {
   pod.evicted = std::make_unique<Pod::Eviction>(context_.now);
   if (for_gang != nullptr) pod.evicted->for_gang = for_gang->key;
+  cycles_.Evicted(Entrant::Of(*pod.gang), context_.now);
   context_.budgets.NoteEviction(pod.object);
   if (recent_.empty() || recent_.back().first != context_.now) recent_.emplace_back(context_.now, 0);
   recent_.back().second += context_.ledger.AcceleratorsOf(pod);
@@ -153,6 +159,8 @@ EvictionPlan Evictor::Describe(const RoomPlan& plan, const Entrant* for_gang) co
 }
 
 Evictor::Outcome Evictor::MakeRoomFor(Entrant& gang, const ReservedRoom* reserved) {
+  if (cycles_.Bars(gang))
+    return {.note = "it has twice lost room that it won by eviction, and evicts no more until demand changes"};
   Planner::Request request = RequestOf(gang);
   request.allowance = Allowance();
   request.reserved = reserved;
@@ -176,6 +184,7 @@ Evictor::Outcome Evictor::MakeRoomFor(Entrant& gang, const ReservedRoom* reserve
     gang.memory.room_freed_for += static_cast<int32_t>(unit.size());
   }
   if (!evictions.evictions.empty()) {
+    cycles_.Won(gang, context_.now);
     evictions.mark = MarkRoomFreed(gang);
     context_.effects.evictions.push_back(std::move(evictions));
   }

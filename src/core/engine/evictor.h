@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/engine/context.h"
+#include "core/engine/cycle_breaker.h"
 #include "core/eviction/planner.h"
 
 namespace berth::core {
@@ -26,6 +27,8 @@ class Evictor {
 
   // Starts a round's planning afresh.
   void BeginRound();
+  // Before gangs that might evict are woken.
+  void BeginSweep();
   // Whether there is anyone whom the gang might evict.
   bool MightEvict(const Entrant& gang);
   // Evicts what stands in the gang's way, and holds the room for it.
@@ -57,6 +60,7 @@ class Evictor {
 
   Context& context_;
   std::optional<Planner> planner_;
+  CycleBreaker cycles_;
   // The accelerators evicted in the last minute.
   std::deque<std::pair<Instant, int64_t>> recent_;
   // After a failure, so that a write that always fails is not tried in a tight loop.

@@ -13,9 +13,12 @@ void SetMember(Set& set, const Item& item, bool member) {
 Cohort::Key CohortKeyOf(const Entrant& gang, const Rank& rank) {
   Cohort::Key key{.queue = gang.queue->id,
                   .priority = gang.priority,
-                  .needed = rank.elastic ? 0 : std::max(1, gang.spec.min_member - gang.tally.total())};
+                  .needed = rank.elastic ? 0 : std::max(1, gang.spec.min_member - gang.tally.total()),
+                  .min_resources = gang.min_resources,
+                  .admitted = gang.admitted,
+                  .podless = gang.obstacle || gang.waiting.empty()};
   bool alone = rank.call != Rank::Call::kOrdinary || !gang.spec.min_task_member.empty() ||
-               !gang.spec.sub_groups.empty() || !gang.min_resources.empty() ||
+               !gang.spec.sub_groups.empty() || (gang.admitted && gang.live > 0) ||
                (rank.elastic && gang.waiting.size() > 1);
   for (const auto& [batch_key, batch] : gang.waiting) {
     alone = alone || !batch_key.solo.empty();

@@ -24,6 +24,10 @@ struct Cohort {
     int32_t needed = 0;
     // Each batch's shape, and for a minimum how many of it there are.
     std::vector<std::pair<uint64_t, size_t>> shapes;
+    Amounts min_resources;
+    bool admitted = false;
+    // It waits to be admitted, with too few pods to start.
+    bool podless = false;
     // Set for a gang that is like no other.
     const Entrant* alone = nullptr;
 

@@ -9,7 +9,8 @@
 namespace berth::core {
 namespace {
 
-constexpr std::array kMarkKeys = {workload::kRoomFreedFor, workload::kShortSince, workload::kMinimumMet};
+constexpr std::array kMarkKeys = {workload::kRoomFreedFor, workload::kShortSince, workload::kMinimumMet,
+                                  workload::kFinishing};
 using MarkValues = std::array<std::string, kMarkKeys.size()>;
 
 MarkValues Spell(const Entrant& gang) {
@@ -21,6 +22,7 @@ MarkValues Spell(const Entrant& gang) {
   if (memory.short_since) values[1] = FormatTime(*memory.short_since);
   if (memory.minimum_met > 0 && memory.minimum_met < gang.spec.min_member)
     values[2] = std::to_string(memory.minimum_met);
+  if (memory.finishing && gang.live > 0 && !gang.whole()) values[3] = "true";
   return values;
 }
 
@@ -48,6 +50,7 @@ void ReadMarks(Entrant& gang, Anchor::Kind kind, const api::Meta& meta, bool tru
   gang.memory.room_freed_for = workload::ReadInt(values[0]).value_or(0);
   if (const Result<Instant> since = ParseTime(values[1])) gang.memory.short_since = *since;
   gang.memory.minimum_met = workload::ReadInt(values[2]).value_or(0);
+  gang.memory.finishing = gang.memory.finishing || !values[3].empty();
 }
 
 Mark MarkRoomFreed(Entrant& gang) {

@@ -64,11 +64,10 @@ class RandomCluster {
 
   // With demand steady, evictions end; and no gang sleeps that could start or make room.
   void Settle() {
-    for (int round = 0; Decide() | world_.Reap(); ++round) {
+    for (int round = 0; Decide() || world_.Reap(); ++round) {
       ASSERT_LT(round, 60) << "evictions do not end";
       if (::testing::Test::HasFailure()) return;
     }
-    EXPECT_FALSE(Decide()) << "it was not settled";
     world_.TakeReport();
     for (const auto& [name, pod] : world_.pods) {
       if (!pod.spec.node_name.empty()) continue;
@@ -78,7 +77,8 @@ class RandomCluster {
     }
     // Any change of policy wakes every gang.
     ++world_.policy.search_budget;
-    EXPECT_FALSE(Decide()) << "a gang was not woken";
+    Decide();
+    EXPECT_FALSE(acted_) << "a gang was not woken";
   }
 
   // As jobs end, every gang that fits its quota and the empty cluster starts.
@@ -86,6 +86,7 @@ class RandomCluster {
     do {
       Settle();
     } while (!::testing::Test::HasFailure() && FinishAJob());
+    if (::testing::Test::HasFailure()) return;
     for (const auto& [name, job] : jobs_) {
       EXPECT_TRUE(started_.contains(name) || !CouldEverStart(job))
           << name << " never started: " << world_.waits[name + "-0"].message;
@@ -235,7 +236,7 @@ class RandomCluster {
            world_.policy.reclaim != Policy::Reclaim::kStrict;
   }
 
-  // False if it had no effect.
+  // False if it had no effect, and asks for no other round soon.
   bool Decide() {
     const StringMap<api::Pod> before = world_.pods;
     const bool quiet =
@@ -261,7 +262,9 @@ class RandomCluster {
     if (quiet && effects.starts.empty() && effects.evictions.size() == 1 && effects.evictions[0].mark && Chance(60)) {
       CheckNoVictimCouldStay(before, effects.evictions[0]);
     }
-    return !effects.starts.empty() || !effects.evictions.empty();
+    const bool sweep_due = effects.wake && *effects.wake <= world_.now + std::chrono::seconds(1);
+    acted_ = !effects.starts.empty() || !effects.evictions.empty();
+    return acted_ || sweep_due;
   }
 
   void CheckQuota(const StringMap<api::Pod>& before, const Effects& effects) {
@@ -360,6 +363,8 @@ class RandomCluster {
   World world_;
   int64_t total_gpus_ = 0;
   bool guaranteed_ = false;
+  // Whether the last round started or evicted anything.
+  bool acted_ = false;
   StringMap<std::string> models_;
   StringMap<api::QueueSpec> queues_;
   std::vector<std::string> leaves_;

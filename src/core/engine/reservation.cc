@@ -1,7 +1,10 @@
 #include "core/engine/reservation.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "core/engine/standing.h"
 #include "core/eviction/eviction_rules.h"
@@ -15,13 +18,17 @@ std::tuple<bool, int32_t, int32_t> Precedence(const Entrant& gang) {
   return {gang.rank.call != Rank::Call::kOrdinary, gang.queue->spec().priority, gang.priority};
 }
 
-// Its quota allows its minimum and the empty cluster would hold it.
-bool LacksOnlyRoom(const Cohort& cohort) {
-  return cohort.sleep && cohort.key->needed > 0 && cohort.sleep->verdict.kind == Refusal::Kind::kNoRoom &&
-         !cohort.sleep->verdict.limit && !cohort.head().waiting.empty();
-}
-
 }  // namespace
+
+// Its quota allows its minimum, and the empty cluster would hold it as far as is known.
+bool Reservation::LacksOnlyRoom(const Cohort& cohort) const {
+  if (!cohort.sleep || cohort.key->needed == 0) return false;
+  const Refusal& verdict = cohort.sleep->verdict;
+  if (verdict.kind != Refusal::Kind::kNoRoom && verdict.kind != Refusal::Kind::kSearchBudget) return false;
+  if (!verdict.limit) return !cohort.key->podless;
+  return verdict.needed <=
+         context_.ledger.queues().Reach(*cohort.head().queue, verdict.limit->key).value_or(verdict.needed);
+}
 
 bool Reservation::Matured(const Entrant& gang) const {
   return gang.created + context_.policy.reserve_after <= context_.now;
@@ -36,12 +43,15 @@ void Reservation::Drop() {
   holder_ = nullptr;
   contested_ = true;
   found_in_ = 0;
-  if (prospect_) context_.line.WakeUnmeteredIf([](const Cohort& cohort) { return cohort.sleep->verdict.reserved; });
   prospect_.reset();
+  if (!std::exchange(enforced_, false)) return;
+  context_.line.WakeUnmeteredIf([](const Cohort& cohort) { return cohort.sleep->verdict.reserved; });
+  // Gangs that it kept from evicting are woken by the next sweep.
+  context_.roster.changes().any = true;
 }
 
 void Reservation::Refused(const Cohort& cohort) {
-  if (holder_ != nullptr && holder_->cohort == &cohort) {
+  if (IsHeldBy(cohort)) {
     if (!LacksOnlyRoom(cohort)) Drop();
   } else if (LacksOnlyRoom(cohort) && (holder_ == nullptr || Displaces(cohort.head(), *holder_))) {
     contested_ = true;
@@ -93,10 +103,19 @@ bool Reservation::Concerns(const Entrant& gang) {
   return Matured(*holder_) && gang.cohort != holder_->cohort;
 }
 
+Amounts Reservation::AskWithAdmission(const Entrant& gang, const Unit& pods) const {
+  Totals ask;
+  ask.Add(AskOf(context_.ledger, pods, false));
+  if (gang.needs_admission()) {
+    for (const auto& [key, least] : gang.min_resources) ask.at(key) = std::max(ask[key], least);
+  }
+  return ask.Entries();
+}
+
 bool Reservation::OwedRoom(const Entrant& gang, const Unit& pods) const {
   if (gang.queue == holder_->queue) return false;
   context_.ledger.queues().SettleShares();
-  const Amounts ask = AskOf(context_.ledger, pods, false);
+  const Amounts ask = AskWithAdmission(gang, pods);
   const auto stated = [&](const Amount& each) { return workload::FindAmount(gang.queue->stated, each.key) != nullptr; };
   const bool any_stated = std::ranges::any_of(ask, stated);
   return std::ranges::all_of(ask, [&](const Amount& each) {
@@ -110,7 +129,9 @@ bool Reservation::CouldBeEvicted(const Entrant& gang, const Unit& pods) const {
   const auto shielded = [&](const Pod* pod) {
     return pod->shape->key.pinned || pod->shape->key.has_cooldown || !context_.budgets.Covering(pod->object).empty();
   };
-  if (evictor_.mode() != Policy::Eviction::kOn || holder_->queue->suspect || std::ranges::any_of(pods, shielded) ||
+  // Under a cap, the evictions that it would take may never be allowed.
+  if (evictor_.mode() != Policy::Eviction::kOn || policy.max_evicted_devices_per_minute || gang.obstacle ||
+      holder_->queue->suspect || std::ranges::any_of(pods, shielded) ||
       std::ranges::any_of(holder_->waiting, never_preempts)) {
     return false;
   }
@@ -133,18 +154,35 @@ bool Reservation::CouldBeEvicted(const Entrant& gang, const Unit& pods) const {
   });
 }
 
-bool Reservation::EndsInTime(const Entrant& gang) const {
-  const std::optional<Instant>& start = prospect_->start;
+bool Reservation::EndsInTime(const Entrant& gang, std::optional<Instant> start) const {
   return start && std::ranges::all_of(gang.waiting, [&](const auto& entry) {
            const std::optional<Duration>& limit = (*entry.second.pods.begin())->shape->key.run_limit;
            return limit && context_.now + *limit <= *start;
          });
 }
 
-const ReservedRoom* Reservation::RoomAgainst(const Entrant& gang) {
-  if (!Concerns(gang)) return nullptr;
+bool Reservation::Spares(const Entrant& gang, const Unit& pods) const {
+  return OwedRoom(gang, pods) || CouldBeEvicted(gang, pods);
+}
+
+std::optional<Refusal> Reservation::Withholds(const Entrant& gang) {
+  if (!Concerns(gang) || !holder_->cohort->sleep || !holder_->cohort->sleep->verdict.limit) return std::nullopt;
+  const ResourceId key = holder_->cohort->sleep->verdict.limit->key;
   const Unit pods = NextPods(context_.ledger, gang);
-  if (OwedRoom(gang, pods) || CouldBeEvicted(gang, pods)) return nullptr;
+  if (workload::AmountOf(AskWithAdmission(gang, pods), key) <= workload::AmountOf(gang.promised, key) ||
+      Spares(gang, pods)) {
+    return std::nullopt;
+  }
+  // With its pods at hand, the holder's start may be known.
+  if (!holder_->cohort->key->podless && !gang.waiting.empty() && RoomAgainst(gang) == nullptr) return std::nullopt;
+  enforced_ = true;
+  return Refusal{.message = fmt::format("the {} that is free is reserved for {}", context_.ledger.names().Name(key),
+                                        holder_->name()),
+                 .reserved = true};
+}
+
+const ReservedRoom* Reservation::RoomAgainst(const Entrant& gang) {
+  if (!Concerns(gang) || holder_->cohort->key->podless || Spares(gang, NextPods(context_.ledger, gang))) return nullptr;
   if (found_in_ == 0) {
     prospect_ = FindProspect(context_.ledger, *holder_, context_.StartTerms(), context_.now);
     found_in_ = context_.moment;
@@ -154,7 +192,8 @@ const ReservedRoom* Reservation::RoomAgainst(const Entrant& gang) {
     Drop();
     return RoomAgainst(gang);
   }
-  return !EndsInTime(gang) ? &prospect_->room : nullptr;
+  enforced_ = true;
+  return EndsInTime(gang, prospect_->start) ? nullptr : &prospect_->room;
 }
 
 }  // namespace berth::core

@@ -22,8 +22,11 @@ class Reservation {
   void Changed(const Changes& changes);
   void Started(const Unit& pods);
 
+  [[nodiscard]] bool IsHeldBy(const Cohort& cohort) const { return holder_ != nullptr && holder_->cohort == &cohort; }
   // Whether the gang might have to keep out of reserved room. Cheap.
   bool Concerns(const Entrant& gang);
+  // Where the holder lacks an amount of the whole cluster, all of that resource is reserved. Not during a trial.
+  std::optional<Refusal> Withholds(const Entrant& gang);
   // The room that the gang must keep out of, or null. Not during a trial.
   const ReservedRoom* RoomAgainst(const Entrant& gang);
 
@@ -34,13 +37,18 @@ class Reservation {
   [[nodiscard]] bool Displaces(const Entrant& challenger, const Entrant& incumbent) const;
   [[nodiscard]] bool OwedRoom(const Entrant& gang, const Unit& pods) const;
   [[nodiscard]] bool CouldBeEvicted(const Entrant& gang, const Unit& pods) const;
-  [[nodiscard]] bool EndsInTime(const Entrant& gang) const;
+  [[nodiscard]] bool EndsInTime(const Entrant& gang, std::optional<Instant> start) const;
+  [[nodiscard]] bool Spares(const Entrant& gang, const Unit& pods) const;
+  [[nodiscard]] bool LacksOnlyRoom(const Cohort& cohort) const;
+  [[nodiscard]] Amounts AskWithAdmission(const Entrant& gang, const Unit& pods) const;
 
   Context& context_;
   const Evictor& evictor_;
   Entrant* holder_ = nullptr;
   // There may be a gang with a better claim than the holder's.
   bool contested_ = false;
+  // It may have kept a gang out.
+  bool enforced_ = false;
   std::optional<Prospect> prospect_;
   // The moment at which the prospect was found, or 0 if it is out of date.
   uint64_t found_in_ = 0;

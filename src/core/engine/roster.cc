@@ -131,10 +131,16 @@ void Roster::PutOne(api::Queue object) {
   const Queue& queue = ledger_.queues().Named(object.meta.name);
   const bool same_shapes = queue.spec().node_groups == object.spec.node_groups &&
                            queue.limits.max_run_time == LimitsOf(object.meta).max_run_time;
+  const bool same_place = queue.exists && queue.spec().parent == object.spec.parent;
   const bool same_mode = workload::Setting(queue.object.meta, workload::kEvictionMode) ==
                          workload::Setting(object.meta, workload::kEvictionMode);
   if (!ledger_.queues().Put(std::move(object)) && same_mode) return;
-  if (!same_shapes) RefreshPods([&](const Pod& pod) { return pod.gang != nullptr && pod.gang->queue == &queue; });
+  changes_.demand = true;
+  // Queues that wait for it as their parent are not under it yet.
+  if (!same_shapes || !same_place)
+    RefreshPods([&](const Pod& pod) {
+      return pod.gang != nullptr && (pod.gang->queue->IsUnder(queue) || pod.gang->queue->suspect);
+    });
   TouchAll();
 }
 
@@ -187,12 +193,17 @@ void Roster::Settle(Instant now, uint64_t moment) {
   }
   if (std::exchange(classes_changed_, false)) RefreshPods([](const Pod& pod) { return pod.pending(); });
   if (std::exchange(volumes_changed_, false)) {
-    for (Pod* pod : std::exchange(pending_with_volumes_, {})) Refresh(*pod);
+    for (Pod* pod : std::vector(pending_with_volumes_.begin(), pending_with_volumes_.end())) {
+      // A held pod's volumes are looked at again when it starts.
+      if (!pod->seat) Refresh(*pod);
+    }
     changes_.neighbours = true;
   }
   if (std::exchange(all_touched_, false)) {
     for (auto& [key, gang] : gangs_) Touch(gang);
   }
+  // Pods take limits from the queues above theirs.
+  ledger_.queues().Settle();
   GrantStoredAllocations();
   // A gang that turns out to be in another queue has its pods read again.
   do {

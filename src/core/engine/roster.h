@@ -29,6 +29,8 @@ struct Changes {
   uint64_t oldest_freed = UINT64_MAX;
   // A pod has come or gone, or a volume has changed, which matters to pods with neighbour rules or volumes.
   bool neighbours = false;
+  // A pod has ended without being evicted, or a group or queue has come, gone or changed.
+  bool demand = false;
   // Anything at all, which may change who can be evicted.
   bool any = false;
 };

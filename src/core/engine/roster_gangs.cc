@@ -46,6 +46,7 @@ void Roster::RefreshMembers(const Entrant& gang) {
 void Roster::Unadmit(Entrant& gang) {
   if (!gang.admitted) return;
   ledger_.SetAdmitted(gang, false);
+  Touch(gang);
   changes_.released = true;
 }
 
@@ -53,6 +54,7 @@ void Roster::PutGroup(workload::GangKey::Source source, api::PodGroup object) {
   Entrant& gang = GangNamed({.ns = object.meta.ns, .name = object.meta.name, .source = source});
   if (gang.object && gang.object->meta.uid != object.meta.uid) EraseGroup(source, object.meta);
   const bool is_new = !gang.object;
+  changes_.demand = changes_.demand || is_new;
   api::PodGroupSpec spec = InForce(object.spec);
   if (is_new || spec.min_task_member != gang.spec.min_task_member || spec.sub_groups != gang.spec.sub_groups ||
       !workload::SameTraits(gang.object->meta, object.meta)) {
@@ -63,7 +65,11 @@ void Roster::PutGroup(workload::GangKey::Source source, api::PodGroup object) {
   gang.object = std::make_unique<api::PodGroup>(std::move(object));
   gang.ever_had_object = true;
   if (gang.queue == nullptr) gang.queue = &QueueOf(gang, nullptr);
-  if (is_new) ReadMarks(gang, gang.NaturalAnchor().kind, gang.object->meta, moment_ == 0);
+  if (is_new) {
+    ReadMarks(gang, gang.NaturalAnchor().kind, gang.object->meta, moment_ == 0);
+    gang.ran_its_course = gang.object->status.phase == "Completed";
+    gang.queue_known = false;
+  }
 
   Amounts min_resources = ledger_.names().Intern(workload::MinimumResources(gang.spec));
   if (is_new || min_resources != gang.min_resources) {
@@ -87,7 +93,7 @@ void Roster::EraseGroup(workload::GangKey::Source source, const api::Meta& meta)
   gang->memory = {};
   gang->anchor.reset();
   gang->marks = {};
-  gang->ever_succeeded = false;
+  gang->ran_its_course = false;
   Touch(*gang);
 }
 
@@ -141,7 +147,12 @@ void Roster::Resolve(Entrant& gang) {
     gang.bad_minimum = minimum ? "" : fmt::format("the gang's minimum, \"{}\", is not a whole number", text);
     gang.spec.min_member = std::max(1, minimum.value_or(1));
   }
-  if (gang.finished > 0 && std::cmp_equal(gang.finished, gang.members.size())) Unadmit(gang);
+  if (first != nullptr) gang.ran_its_course = std::cmp_equal(gang.finished, gang.members.size());
+  if (gang.ran_its_course) Unadmit(gang);
+  const bool shielded = gang.pinned > 0 && gang.pinned < gang.spec.min_member;
+  if (std::exchange(gang.shielded, shielded) != shielded) return RefreshMembers(gang);
+  // What runs stays charged where it started, or editing an annotation would escape a ceiling.
+  if (std::exchange(gang.queue_known, true) && gang.tally.total() > 0 && !gang.ran_its_course) return;
   if (Queue& queue = QueueOf(gang, first != nullptr ? &first->membership : nullptr); &queue != gang.queue) {
     MoveToQueue(gang, queue);
   }

@@ -59,6 +59,7 @@ void Roster::PutOne(api::Pod object) {
     Refresh(*pod);
   }
   if (!object.spec.node_name.empty() || object.finished()) pod->assumed.reset();
+  changes_.demand = changes_.demand || (object.finished() && !pod->evicted);
   pod->object = std::move(object);
 }
 
@@ -97,6 +98,7 @@ void Roster::ErasePod(std::string_view key) {
   if (entry == pods_.end()) return;
   Pod& pod = entry->second;
   if (pod.seat) NoteFreed(pod.seat->node, pod.moment);
+  changes_.demand = changes_.demand || !pod.evicted;
   if (pod.evicted) budgets_.ForgetEviction(pod.object);
   Detach(pod);
   pods_.erase(entry);
@@ -115,6 +117,7 @@ void Roster::DropHold(Entrant& gang) {
     for (Pod* pod : unit) {
       NoteFreed(pod->seat->node, 0);
       Withdraw(ledger_, *pod);
+      volumes_changed_ = volumes_changed_ || !pod->object.spec.volumes.empty();
       Enlist(*pod);
     }
   }
@@ -140,6 +143,7 @@ void Roster::Detach(Pod& pod) {
     std::erase(claim->named_by, &pod);
     Refresh(*claim);
   }
+  if (pod.gang != nullptr && !pod.object.finished() && pod.traits.pinned()) --Entrant::Of(*pod.gang).pinned;
   if (pod.gang != nullptr) CountMember(pod, -1);
   pod.gang = nullptr;
   pod.extended = nullptr;
@@ -155,7 +159,7 @@ void Roster::CountMember(Pod& pod, int sign) {
   if ((gang.priorities[priority] += sign) == 0) gang.priorities.erase(priority);
   if (pod.object.finished()) gang.finished += sign;
   if (pod.object.phase == api::Pod::Phase::kSucceeded) {
-    gang.ever_succeeded = true;
+    gang.memory.finishing = true;
     gang.tally.Add(pod.position, gang.spec, sign);
   }
   Touch(gang);
@@ -182,6 +186,7 @@ void Roster::Attach(Pod& pod) {
   if (pod.object.finished()) return;
   pod.traits =
       workload::TraitsOf(pod.object, pod.gang != nullptr && pod.gang->object ? &pod.gang->object->meta : nullptr);
+  if (pod.gang != nullptr && pod.traits.pinned()) ++Entrant::Of(*pod.gang).pinned;
   for (const api::PodClaim& entry : pod.object.spec.claims) {
     if (!entry.claim_name.empty()) LinkClaim(pod, entry.claim_name);
   }
@@ -208,11 +213,11 @@ Shape::Key Roster::ShapeOf(Pod& pod) {
   devices::Inventory& inventory = ledger_.inventory();
   const api::Pod& object = pod.object;
   Shape::Key shape{.requests = names.Intern(workload::EffectiveRequests(object.spec)),
-                   .pinned = pod.traits.pinned(),
+                   .pinned = pod.traits.pinned() || (pod.gang != nullptr && Entrant::Of(*pod.gang).shielded),
                    .never_preempts = object.spec.never_preempts,
                    .has_cooldown = pod.traits.cooldown > Duration(),
                    .run_limit = pod.traits.run_limit};
-  if (const std::optional<Duration> most = pod.gang != nullptr ? pod.gang->queue->limits.max_run_time : std::nullopt) {
+  if (const std::optional<Duration> most = pod.gang != nullptr ? MaxRunTime(*pod.gang->queue) : std::nullopt) {
     shape.run_limit = std::min(shape.run_limit.value_or(*most), *most);
   }
   shape.nominal = shape.requests;
@@ -266,7 +271,7 @@ void Roster::AttachPending(Pod& pod) {
     ++Entrant::Of(*pod.gang).blocked;
     return;
   }
-  Siting::Key siting{.rules = spec.node_rules, .node_groups = pod.gang->queue->spec().node_groups};
+  Siting::Key siting{.rules = spec.node_rules, .node_groups = NodeGroupsOf(*pod.gang->queue)};
   pod.solo = HasNeighbourRules(spec) || !spec.volumes.empty() || (!shape.served.empty() && spec.containers.size() > 1);
   for (const Claim* claim : pod.claims) {
     pod.solo = pod.solo || claim->grant || claim->named_by.size() > 1;
@@ -320,7 +325,7 @@ std::optional<Refusal> Roster::BlockerOf(const Pod& pod) {
   }
   if (pod.rest_until > now_) return Refusal{.kind = Kind::kBindingFailed, .message = pod.failure};
   const Queue& queue = *pod.gang->queue;
-  if (const std::optional<Duration> most = queue.limits.max_run_time; most && pod.traits.run_limit > most) {
+  if (const std::optional<Duration> most = MaxRunTime(queue); most && pod.traits.run_limit > most) {
     return Refusal{.kind = Kind::kQueue,
                    .message = fmt::format("it asks to run for {}, and queue \"{}\" allows {}",
                                           FormatDuration(pod.traits.run_limit.value_or(Duration())), queue.name,

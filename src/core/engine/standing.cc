@@ -69,10 +69,6 @@ std::optional<Refusal> Incompleteness(const Ledger& ledger, const Entrant& gang)
   return Refusal{.kind = Refusal::Kind::kIncomplete, .message = std::move(message)};
 }
 
-bool HasFinished(const Entrant& gang) {
-  return gang.finished > 0 && std::cmp_equal(gang.finished, gang.members.size());
-}
-
 Rank::Call CallOf(const Entrant& gang) {
   const auto half_written = [](const auto& entry) {
     return !entry.first.solo.empty() && IsHalfWritten(**entry.second.pods.begin());

@@ -14,9 +14,6 @@ std::optional<Refusal> Objection(const Entrant& gang);
 // Why its waiting pods cannot make up its minimum. Nothing if they can, or it is met.
 std::optional<Refusal> Incompleteness(const Ledger& ledger, const Entrant& gang);
 
-// Whether the gang has run its course: it has pods, and all have finished.
-bool HasFinished(const Entrant& gang);
-
 Rank::Call CallOf(const Entrant& gang);
 
 // The pods that the gang would start next: what its minimum lacks, or else its first elastic unit.

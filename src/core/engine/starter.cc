@@ -76,25 +76,36 @@ std::optional<Refusal> Starter::Admit(Entrant& gang) {
 }
 
 Result<Unit, Refusal> Starter::PlaceElastic(Entrant& gang, const Terms& terms) {
-  std::optional<Refusal> first;
-  for (Unit& unit : WaitingUnits(context_.ledger, gang, UnitOrder::kByName, 1)) {
-    if (std::cmp_less(unit.size(), gang.tally.Missing(unit.front()->position, gang.spec))) continue;
-    Batch& batch = gang.waiting.at(Roster::BatchKeyOf(*unit.front()));
-    if (batch.refused_in != pass_ || gang.waiting.size() == 1) {
-      Result<void, Refusal> placed =
-          SeatUnit(context_.ledger, unit, [&](Pod& pod) { return PlacePod(context_.ledger, pod, terms); });
-      if (placed) return std::move(unit);
-      Refusal& refusal = placed.error();
-      if (refusal.kind == Refusal::Kind::kNoRoom && !refusal.limit)
-        refusal.message = fmt::format("no node fits ({})", refusal.message);
-      for (const Pod* pod : unit) gang.waiting.at(Roster::BatchKeyOf(*pod)).refusal = refusal;
-      batch.refused_in = pass_;
-    }
-    if (!first) first = batch.refusal;
-    if (first && batch.refusal && batch.refusal->personal) first->personal = true;
+  Entrant::Errand& errand = gang.errand;
+  const bool alike = gang.waiting.size() == 1 && gang.spec.sub_groups.empty();
+  if (alike || errand.pass != pass_) {
+    errand = {.pass = alike ? 0 : pass_,
+              .units = WaitingUnits(context_.ledger, gang, UnitOrder::kByName, alike ? 1 : INT64_MAX)};
+    std::ranges::reverse(errand.units);
   }
-  return std::unexpected(
-      first.value_or(Refusal{.kind = Refusal::Kind::kIncomplete, .message = std::string(kSubgroupIncomplete)}));
+  // A unit that is placed stays on the list, since the trial may be undone.
+  for (; !errand.units.empty(); errand.units.pop_back()) {
+    const Unit& unit = errand.units.back();
+    if (unit.front()->seat || std::cmp_less(unit.size(), gang.tally.Missing(unit.front()->position, gang.spec)))
+      continue;
+    if (!alike && gang.waiting.at(Roster::BatchKeyOf(*unit.front())).refused_in == pass_) continue;
+    Result<void, Refusal> placed =
+        SeatUnit(context_.ledger, unit, [&](Pod& pod) { return PlacePod(context_.ledger, pod, terms); });
+    if (placed) return unit;
+    Refusal& refusal = placed.error();
+    if (refusal.kind == Refusal::Kind::kNoRoom && !refusal.limit)
+      refusal.message = fmt::format("no node fits ({})", refusal.message);
+    for (const Pod* pod : unit) {
+      Batch& batch = gang.waiting.at(Roster::BatchKeyOf(*pod));
+      batch.refusal = refusal;
+      batch.refused_in = alike ? 0 : pass_;
+    }
+    Refusal& first = errand.first_refusal ? *errand.first_refusal : errand.first_refusal.emplace(refusal);
+    first.personal = first.personal || refusal.personal;
+    first.reserved = first.reserved || refusal.reserved;
+  }
+  return std::unexpected(errand.first_refusal.value_or(
+      Refusal{.kind = Refusal::Kind::kIncomplete, .message = std::string(kSubgroupIncomplete)}));
 }
 
 // Within a trial.
@@ -131,9 +142,12 @@ void Starter::Refuse(Cohort& cohort, Cohort::Sleep sleep) {
     Unit pods;
     for (const auto& [key, batch] : gang.waiting) pods.insert(pods.end(), batch.pods.begin(), batch.pods.end());
     for (Pod* pod : pods) context_.roster.MakeSolo(*pod);
+    gang.errand = {};
     return;
   }
-  if (sleep.hopeless && gang.live == 0) context_.roster.Unadmit(gang);
+  if (sleep.hopeless && gang.admitted && gang.live == 0) {
+    for (Entrant* each : cohort.gangs) context_.roster.Unadmit(*each);
+  }
   if (std::exchange(gang.memory.room_freed_for, 0) > 0) context_.roster.Touch(gang);
   if (cohort.key->alone != nullptr)
     ReleaseStaleClaims(context_, gang, sleep.verdict.personal ? Stale::kAll : Stale::kOurs);
@@ -158,22 +172,23 @@ void Starter::AdmitWithoutPods(Cohort& cohort) {
             context_.policy.preemption && context_.line.RunsBelow(queue, gang.priority) && !promised.positive();
         return preempts || WithinDeserved(queue, least.key, promised + least.value);
       });
+  std::optional<Refusal> withheld = reservation_.Withholds(gang);
   std::optional<Refusal> refusal;
   {
     Trial trial(ledger);
     refusal = Admit(gang);
-    if (!refusal || may_evict) {
+    if (!withheld && (!refusal || may_evict)) {
       trial.Keep();
       return context_.roster.Touch(gang);
     }
   }
-  Refuse(cohort, SleepUnder(gang, *std::move(refusal)));
+  Refuse(cohort, SleepUnder(gang, std::move(refusal ? *refusal : *withheld)));
 }
 
 void Starter::Serve(Cohort& cohort) {
   Entrant& gang = cohort.head();
   if (std::optional<Refusal> behind = BehindTheHead(gang)) return Refuse(cohort, {.verdict = *std::move(behind)});
-  if (gang.obstacle || gang.waiting.empty()) return AdmitWithoutPods(cohort);
+  if (cohort.key->podless) return AdmitWithoutPods(cohort);
 
   Terms terms = context_.StartTerms();
   const auto attempt = [&](bool keep) {
@@ -187,6 +202,8 @@ void Starter::Serve(Cohort& cohort) {
   Result<Unit, Refusal> placed = attempt(!concerned);
   const bool fits = placed.has_value();
   if (fits && concerned) {
+    if (std::optional<Refusal> withheld = reservation_.Withholds(gang))
+      return Refuse(cohort, {.verdict = *std::move(withheld)});
     terms.reserved = reservation_.RoomAgainst(gang);
     placed = attempt(true);
   }
@@ -199,7 +216,8 @@ void Starter::Serve(Cohort& cohort) {
   const Refusal::Kind kind = sleep.verdict.kind;
   // Nobody is evicted for a gang that only waits for the reservation's holder to go first.
   const bool room_would_help =
-      !fits && !sleep.hopeless && (kind == Refusal::Kind::kNoRoom || kind == Refusal::Kind::kQuota);
+      !fits && !sleep.hopeless &&
+      (kind == Refusal::Kind::kNoRoom || kind == Refusal::Kind::kQuota || kind == Refusal::Kind::kSearchBudget);
   if (room_would_help && (gang.memory.room_freed_for > 0 || evictor_.MightEvict(gang))) {
     const Evictor::Outcome outcome = evictor_.MakeRoomFor(gang, reservation_.RoomAgainst(gang));
     if (outcome.holds_room) return context_.roster.Touch(gang);
@@ -221,6 +239,9 @@ Result<void, Refusal> Starter::RestartHeld(const Unit& unit) {
     Withdraw(ledger, *pod);
   }
   Result<void, Refusal> placed = SeatUnit(ledger, unit, [&](Pod& pod) -> Result<void, Refusal> {
+    if (Result<> ready = ledger.volumes().Ready(pod.object); !ready) {
+      return std::unexpected(Refusal{.kind = Refusal::Kind::kVolume});
+    }
     PodPlacer placer(ledger, pod, terms);
     if (Node& node = *held_on[&pod]; node.exists && placer.siting().nodes.Test(node.rank) && !placer.Veto()) {
       if (Result<Slot, Obstacle> slot = placer.Fit(node)) {

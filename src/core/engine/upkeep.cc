@@ -11,11 +11,12 @@ namespace {
 constexpr Duration kRetry = std::chrono::seconds(10);
 
 bool IsBroken(const Entrant& gang) {
-  if (gang.live == 0 || gang.whole()) return false;
+  // An inconsistent tree causes no eviction, though it may be what keeps the gang short.
+  if (gang.live == 0 || gang.whole() || gang.queue->suspect) return false;
   const int32_t met = gang.memory.minimum_met;
   if (met > 0 && met < gang.spec.min_member && gang.tally.total() >= met) return false;
   // A job that is finishing may have had its succeeded pods deleted.
-  return !gang.ever_succeeded || std::ranges::any_of(gang.members, &Pod::pending);
+  return !gang.memory.finishing || std::ranges::any_of(gang.members, &Pod::pending);
 }
 
 bool OnlyWaitersUse(const Claim& claim, const Entrant& gang) {
@@ -53,7 +54,7 @@ void ReleaseIfBroken(Context& context, Evictor& evictor, Entrant& gang) {
 }
 
 void EnforceRunTime(Context& context, Evictor& evictor, Entrant& gang) {
-  const std::optional<Duration> most = gang.live > 0 ? gang.queue->limits.max_run_time : std::nullopt;
+  const std::optional<Duration> most = gang.live > 0 && !gang.queue->suspect ? MaxRunTime(*gang.queue) : std::nullopt;
   if (!most) return;
   Unit overdue;
   for (Pod* pod : gang.members) {

@@ -90,7 +90,10 @@ Cohort::Sleep Diagnose(Ledger& ledger, const Entrant& gang, Refusal refusal) {
     return SleepUnder(gang, *std::move(over));
   }
   // The bound was met part of the way through the gang, so it is not known how much room is enough.
-  if (refusal.limit) return {.verdict = std::move(refusal)};
+  if (refusal.limit) {
+    refusal.needed = std::max(refusal.needed, workload::AmountOf(AskOf(ledger, pods, true), refusal.limit->key));
+    return {.verdict = std::move(refusal)};
+  }
   std::optional<Cohort::Threshold> threshold =
       ask_is_certain && !refusal.reserved ? Scarcity(ledger, pods) : std::nullopt;
   return {.verdict = std::move(refusal), .threshold = threshold};

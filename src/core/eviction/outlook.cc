@@ -13,7 +13,9 @@ namespace {
 
 constexpr Instant kUnknownEnd = Instant::max();
 
-bool WillEnd(const Pod& pod, const Gang& waiter) { return !pod.traits.daemon && pod.gang != &waiter; }
+bool WillEnd(const Pod& pod, const Gang& waiter) {
+  return pod.Has(Tenure::kTerminating) || (!pod.traits.daemon && pod.gang != &waiter);
+}
 
 // Any pod but a daemon ends some day, whoever owns it.
 class WaitRules final : public VictimRules {

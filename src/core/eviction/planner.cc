@@ -32,7 +32,26 @@ void AddVictims(const Ledger& ledger, const Vacancy& vacancy, RoomPlan& plan) {
   plan.accelerators = AcceleratorsSince(ledger, vacancy, 0);
 }
 
-Terms TermsForPlan(Terms terms, const Queue* relieved) {
+// Adds the nodes from which the anchor would tie the rest of its gang to the same domain.
+void ExcludeDomain(const Ledger& ledger, RoomMaker::Anchor anchor, Bitset& excluded) {
+  excluded.Set(anchor.node->rank);
+  std::vector<std::string> keys;
+  for (const api::PodAffinityTerm& term : anchor.pod->object.spec.neighbour_rules.affinity) {
+    if (term.weight == 0) keys.push_back(term.topology_key);
+  }
+  if (keys.empty()) return;
+  for (const Node* node : ledger.nodes()) {
+    const auto same = [&](const std::string& key) {
+      const std::string* here = Find(node->object->meta.labels, key);
+      const std::string* there = Find(anchor.node->object->meta.labels, key);
+      return here != nullptr && there != nullptr && *here == *there;
+    };
+    if (std::ranges::all_of(keys, same)) excluded.Set(node->rank);
+  }
+}
+
+Terms TermsForPlan(Terms terms, const Queue* relieved, const Bitset* excluded) {
+  terms.excluded = excluded;
   terms.tenure = Tenure::kHeld;
   terms.quota = Terms::Quota::kDeferred;
   terms.relieved = relieved;
@@ -45,13 +64,13 @@ Terms TermsForPlan(Terms terms, const Queue* relieved) {
 // One try at a plan, undone unless it is finished.
 class Planner::Draft {
  public:
-  Draft(Planner& planner, Gang& gang, Mode mode, Offers& offers)
+  Draft(Planner& planner, Gang& gang, Mode mode, Offers& offers, const Bitset* excluded)
       : ledger_(planner.ledger_),
         gang_(gang),
         queue_(*gang.queue),
         mode_(mode),
         trial_(ledger_),
-        terms_(TermsForPlan(planner.terms_, mode.preempt ? &queue_ : queue_.parent)),
+        terms_(TermsForPlan(planner.terms_, mode.preempt ? &queue_ : queue_.parent, excluded)),
         vacancy_(ledger_, &gang),
         rules_(
             ledger_, planner.budgets_, vacancy_,
@@ -106,6 +125,7 @@ class Planner::Draft {
     return std::move(plan_);
   }
 
+  [[nodiscard]] RoomMaker::Anchor anchor() const { return maker_.anchor(); }
   [[nodiscard]] size_t units() const { return plan_.units.size(); }
   [[nodiscard]] std::optional<Instant> retry_at() const { return rules_.retry_at(); }
 
@@ -198,18 +218,28 @@ std::optional<RoomPlan> Planner::Try(Gang& gang, Mode mode, const Request& reque
   const bool elastic = gang.whole();
   const std::tuple key(gang.queue->id, gang.priority, mode, request.reserved != nullptr);
   terms_.reserved = request.reserved;
-  // Charges can differ from what was likely, so a plan for fewer elastic members may stand where one for more does not.
-  for (size_t most_units = SIZE_MAX; most_units > 0;) {
-    Draft draft(*this, gang, mode, offers_[key]);
+  constexpr int kMostDrafts = 32;
+  Bitset excluded;
+  size_t most_units = SIZE_MAX;
+  std::optional<RoomPlan> plan;
+  for (int drafts = 0; !plan && most_units > 0 && drafts < kMostDrafts; ++drafts) {
+    Draft draft(*this, gang, mode, offers_[key], drafts > 0 && !elastic ? &excluded : nullptr);
     const bool drafted = elastic ? draft.AddElastic(most_units, request.allowance) : draft.AddMinimum();
-    most_units = draft.units() / 2;
+    const size_t units = draft.units();
     NoteRetry(draft.retry_at());
-    std::optional<RoomPlan> plan = drafted ? draft.Finish() : std::nullopt;
+    if (drafted) plan = draft.Finish();
     // Nodes that a failed unit used up have left the heaps.
-    if (!plan || elastic) offers_.erase(key);
-    if (plan) return plan;
+    if (!plan || elastic || drafts > 0) offers_.erase(key);
+    if (elastic) {
+      // Charges can differ from what was likely, so a plan for fewer members may stand where one for more does not.
+      most_units = units / 2;
+    } else if (draft.anchor().pod != nullptr) {
+      ExcludeDomain(ledger_, draft.anchor(), excluded);
+    } else {
+      break;
+    }
   }
-  return std::nullopt;
+  return plan;
 }
 
 std::optional<RoomPlan> Planner::MakeRoom(Gang& gang, const Request& request) {

@@ -1,10 +1,12 @@
 #include "core/eviction/room_maker.h"
 
 #include <algorithm>
+#include <iterator>
 #include <tuple>
 #include <utility>
 
 #include "core/eviction/eviction_rules.h"
+#include "core/placement/arrangement.h"
 #include "core/placement/eligibility.h"
 #include "core/placement/pod_placer.h"
 
@@ -48,6 +50,7 @@ Result<void, Refusal> RoomMaker::Seat(Pod& pod) {
       return placed;
     }
   }
+  if (anchor_.pod == nullptr && Anchors(pod)) anchor_ = {.pod = &pod, .node = pod.seat->node};
   any_pinned_ = any_pinned_ || pod.shape->key.pinned;
   NoteGrowth(pod.shape->key.requests);
   for (const Claim* claim : pod.claims) {
@@ -99,6 +102,7 @@ std::vector<Offers::Offer>& RoomMaker::OffersFor(const Pod& pod) {
     Node* node = parts_.ledger.nodes()[rank];
     // Whatever is freed there is the reservation's.
     if (parts_.terms.ReservedOn(*node) != nullptr) continue;
+    if (parts_.terms.excluded != nullptr && parts_.terms.excluded->Test(rank)) continue;
     if (const std::optional<Harm> harm = Estimate(pod, *node)) heap.push_back({.harm = *harm, .node = node});
   }
   std::ranges::make_heap(heap, WorseOffer);
@@ -274,10 +278,14 @@ Keys RoomMaker::Relieved() const {
 
 bool RoomMaker::Blocks(const Vacancy::Entry& entry) const {
   const Node& node = *entry.seat.node;
+  if (entry.devices > 0) {
+    const devices::NodeStock stock = parts_.ledger.inventory().Stock(node.id);
+    if (stock.whole_only && stock.total > 0 && stock.free < entry.devices * 1000) return true;
+  }
   for (const auto& [key, value] : entry.pod->shape->key.requests) {
     if (value <= node.Free(key)) continue;
     const auto needs_it = [&, wanted = key](const Pod* pod) {
-      return pod->gang == &gang_ && pod->pending() && node.Supplies(*pod->shape, wanted) &&
+      return IsSeatedHere(*pod) && node.Supplies(*pod->shape, wanted) &&
              AmountOf(pod->shape->key.requests, wanted).positive();
     };
     if (std::ranges::any_of(node.pods, needs_it)) return true;
@@ -303,17 +311,30 @@ bool RoomMaker::NeighboursAgree() {
   });
 }
 
+// The devices that its pods on the node were given may not be the only ones that would do.
+bool RoomMaker::TakeOtherDevices(Node& node) {
+  Unit pods;
+  std::ranges::copy_if(node.pods, std::back_inserter(pods),
+                       [&](const Pod* pod) { return IsSeatedHere(*pod) && !pod->claims.empty(); });
+  for (Pod* pod : pods) Withdraw(parts_.ledger, *pod);
+  return std::ranges::all_of(pods, [&](Pod* pod) { return TrySeat(*pod, node); });
+}
+
+// Within a trial, which must be undone if it is not.
 bool RoomMaker::Harmless(const Vacancy::Entry& entry) {
-  for (const Claim* claim : entry.pod->claims) {
-    if (claim->grant && parts_.ledger.inventory().Overbooked(*claim->grant->allocation)) return false;
-  }
+  const auto overbooked = [&] {
+    return std::ranges::any_of(entry.pod->claims, [&](const Claim* claim) {
+      return claim->grant && parts_.ledger.inventory().Overbooked(*claim->grant->allocation);
+    });
+  };
+  if (overbooked() && (!TakeOtherDevices(*entry.seat.node) || overbooked())) return false;
   return (!any_solo_ && entry.pod->object.spec.neighbour_rules.anti_affinity.empty()) || NeighboursAgree();
 }
 
 void RoomMaker::Spare(size_t from, bool with_quota) {
   parts_.vacancy.Spare(
       from, {.blocks = [&](const Vacancy::Entry& entry) { return Blocks(entry); },
-             .harmless = [&](const Vacancy::Entry& entry) { return !(with_quota && Overrun()) && Harmless(entry); },
+             .harmless = [&](const Vacancy::Entry& entry) { return Harmless(entry) && !(with_quota && Overrun()); },
              .whole_gangs = parts_.rules.whole_gangs()});
 }
 

@@ -52,6 +52,12 @@ class RoomMaker {
   [[nodiscard]] const Keys& grown() const { return grown_; }
   // The keys for which Relieve had to lift pods.
   [[nodiscard]] Keys Relieved() const;
+  // The first pod seated whose place decides where others can go, and that place. Null if there is none.
+  struct Anchor {
+    const Pod* pod = nullptr;
+    const Node* node = nullptr;
+  };
+  [[nodiscard]] Anchor anchor() const { return anchor_; }
   // The first bound that the gang's queues are past.
   [[nodiscard]] std::optional<Limit> Overrun() const;
   // From now on the gang's own queue must also end within deserved on these keys.
@@ -69,6 +75,8 @@ class RoomMaker {
   [[nodiscard]] Keys KeysOf(const Pod& pod, const Want& want) const;
   [[nodiscard]] Harm HarmSince(size_t mark) const;
   [[nodiscard]] bool Blocks(const Vacancy::Entry& entry) const;
+  [[nodiscard]] bool IsSeatedHere(const Pod& pod) const { return pod.gang == &gang_ && pod.pending(); }
+  [[nodiscard]] bool TakeOtherDevices(Node& node);
   [[nodiscard]] bool Harmless(const Vacancy::Entry& entry);
   [[nodiscard]] bool NeighboursAgree();
   std::vector<Offers::Offer>& OffersFor(const Pod& pod);
@@ -89,6 +97,7 @@ class RoomMaker {
   Unit seated_;
   bool any_solo_ = false;
   bool any_pinned_ = false;
+  Anchor anchor_;
   std::map<std::pair<QueueId, ResourceId>, Relief> relief_;
 };
 

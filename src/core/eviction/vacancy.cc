@@ -46,7 +46,12 @@ void Vacancy::Lift(Pod& pod, Keys borrowed) {
     waived_.push_back(pod.gang);
   }
   entries_.push_back({.pod = &pod, .seat = ledger_.UnseatPod(pod), .borrowed = std::move(borrowed)});
-  for (Claim* claim : pod.claims) Lift(*claim);
+  for (Claim* claim : pod.claims) {
+    if (!WouldBeFreed(*claim)) continue;
+    entries_.back().devices +=
+        std::ranges::count(claim->grant->allocation->results, false, &api::DeviceResult::admin_access);
+    Lift(*claim);
+  }
 }
 
 void Vacancy::Lift(Claim& claim) {

@@ -26,6 +26,8 @@ class Vacancy {
     bool out = true;
     // The keys on which its queue was above deserved, if it is reclaimed.
     Keys borrowed;
+    // How many devices were freed with it.
+    int64_t devices = 0;
 
     [[nodiscard]] bool victim() const { return out && seat.tenure != Tenure::kTerminating; }
   };

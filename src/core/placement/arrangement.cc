@@ -24,13 +24,6 @@ bool SharesAClaim(const Pod& pod) {
   return std::ranges::any_of(pod.claims, [](const Claim* claim) { return claim->named_by.size() > 1; });
 }
 
-// Whether where it goes decides where others can.
-bool Anchors(const Pod& pod) {
-  const api::PodSpec& spec = pod.object.spec;
-  const auto required = [](const api::PodAffinityTerm& term) { return term.weight == 0; };
-  return std::ranges::any_of(spec.neighbour_rules.affinity, required) || SharesAClaim(pod) || !spec.volumes.empty();
-}
-
 class Arranger {
  public:
   Arranger(Ledger& ledger, const Unit& pods, const Terms& terms)
@@ -142,6 +135,12 @@ class Arranger {
 };
 
 }  // namespace
+
+bool Anchors(const Pod& pod) {
+  const api::PodSpec& spec = pod.object.spec;
+  const auto required = [](const api::PodAffinityTerm& term) { return term.weight == 0; };
+  return std::ranges::any_of(spec.neighbour_rules.affinity, required) || SharesAClaim(pod) || !spec.volumes.empty();
+}
 
 Arrangement Arrange(Ledger& ledger, const Unit& pods, const Terms& terms) {
   return Arranger(ledger, pods, terms).Run();

@@ -7,6 +7,9 @@
 
 namespace berth::core {
 
+// Whether where the pod goes decides where other members can.
+bool Anchors(const Pod& pod);
+
 enum class Arrangement : uint8_t { kFound, kNone, kOutOfBudget };
 
 // Searches for nodes for all of the pods, where putting each on its best node has failed. Seats them if it finds some,

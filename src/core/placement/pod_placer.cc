@@ -144,6 +144,8 @@ PodPlacer::ClassIterator PodPlacer::RoomyFrom(ClassIterator entry) const {
 }
 
 std::optional<Obstacle> PodPlacer::CheckNode(const Node& node) const {
+  if (terms_.excluded != nullptr && terms_.excluded->Test(node.rank))
+    return Obstacle{.kind = Obstacle::Kind::kNeighbours};
   for (const auto& [key, value] : std::views::reverse(shape_.requests)) {
     if (value > node.Free(key) && node.Supplies(*pod_.shape, key)) return Obstacle{.key = key};
   }

@@ -36,6 +36,8 @@ struct Terms {
   const Queue* relieved = nullptr;
   // Room to keep out of. May be null.
   const ReservedRoom* reserved = nullptr;
+  // By rank, nodes to leave out. May be null.
+  const Bitset* excluded = nullptr;
   // Whether a refusal needs its message, which costs a look at every node.
   bool explain = false;
   bool exclusive_accelerators = false;

@@ -17,6 +17,12 @@ using workload::FindAmount;
 
 Quantity AtLeastZero(Quantity value) { return std::max(value, Quantity()); }
 
+Quantity GuaranteedWithin(const Queue& queue, ResourceId key) {
+  Quantity below;
+  for (const Queue* child : queue.children) below += GuaranteedWithin(*child, key);
+  return std::max(below, queue.guarantee[key]);
+}
+
 bool HasWork(const Usage& usage) { return (usage.used[workload::kPods] + usage.wanted[workload::kPods]).positive(); }
 
 }  // namespace
@@ -27,6 +33,18 @@ bool QueueTree::HeldToDeserved(const Queue& queue, ResourceId key) const {
   if (!queue.stated.empty() && FindAmount(queue.stated, key) == nullptr) return false;
   return std::ranges::any_of(queue.parent->children,
                              [&](const Queue* sibling) { return sibling != &queue && HasWork(sibling->usage); });
+}
+
+std::optional<Quantity> QueueTree::Reach(const Queue& queue, ResourceId key) const {
+  const std::optional<Quantity> capacity = Capacity(key);
+  if (!capacity) return std::nullopt;
+  Quantity reach = *capacity;
+  for (const Queue* each = &queue; each->parent != nullptr; each = each->parent) {
+    for (const Queue* sibling : each->parent->children) {
+      if (sibling != each) reach -= GuaranteedWithin(*sibling, key);
+    }
+  }
+  return reach;
 }
 
 std::optional<Limit> QueueTree::Room(const Asker& asker, ResourceId key) const {

@@ -37,6 +37,20 @@ bool Queue::IsUnder(const Queue& ancestor) const {
   return queue == &ancestor;
 }
 
+std::optional<Duration> MaxRunTime(const Queue& queue) {
+  std::optional<Duration> least;
+  for (const Queue* each = &queue; each != nullptr; each = each->parent) {
+    if (const std::optional<Duration>& most = each->limits.max_run_time) least = std::min(least.value_or(*most), *most);
+  }
+  return least;
+}
+
+const api::NodeGroupRules& NodeGroupsOf(const Queue& queue) {
+  const Queue* each = &queue;
+  while (each->parent != nullptr && each->spec().node_groups == api::NodeGroupRules()) each = each->parent;
+  return each->spec().node_groups;
+}
+
 const Queue& CommonAncestor(const Queue& a, const Queue& b) {
   const Queue* left = &a;
   const Queue* right = &b;

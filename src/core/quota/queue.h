@@ -108,6 +108,11 @@ struct Queue {
   [[nodiscard]] bool IsUnder(const Queue& ancestor) const;
 };
 
+// The least that it or an ancestor allows.
+std::optional<Duration> MaxRunTime(const Queue& queue);
+// Its own, or else those of the nearest ancestor that has any.
+const api::NodeGroupRules& NodeGroupsOf(const Queue& queue);
+
 const Queue& CommonAncestor(const Queue& a, const Queue& b);
 
 }  // namespace berth::core

@@ -83,6 +83,8 @@ class QueueTree {
   // The lowest bound that the queue is past, counting what is leaving as gone. `beyond_promise` says that its newest
   // use was not covered by an earlier promise, and so must not eat into what is kept for others.
   [[nodiscard]] std::optional<Limit> Excess(const Asker& asker, ResourceId key, bool beyond_promise) const;
+  // The most of the cluster that the queue can ever have, beside what is guaranteed to others.
+  [[nodiscard]] std::optional<Quantity> Reach(const Queue& queue, ResourceId key) const;
   // Whether, with strict reclaim, the queue must stay within what it deserves of the key now.
   [[nodiscard]] bool HeldToDeserved(const Queue& queue, ResourceId key) const;
 
