@@ -26,6 +26,7 @@ inline constexpr std::string_view kRoomFreedFor = "berth.dev/room-freed-for-pods
 inline constexpr std::string_view kShortSince = "berth.dev/below-minimum-since";
 inline constexpr std::string_view kMinimumMet = "berth.dev/minimum-met";
 inline constexpr std::string_view kFinishing = "berth.dev/finishing";
+inline constexpr std::string_view kChargedTo = "berth.dev/charged-to";
 
 // The annotation, else the label, else empty.
 std::string_view Setting(const api::Meta& meta, std::string_view key);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <compare>
 #include <cstdint>
@@ -38,6 +39,8 @@ struct Memory {
   int32_t minimum_met = 0;
   // One of its pods has succeeded, though that pod may be gone.
   bool finishing = false;
+  // The queue that its running pods are charged to, if its objects no longer name that one.
+  std::string charged_to;
 };
 
 // A gang, with what the engine knows of it beyond the ledger. Every Gang in the engine is one.
@@ -52,9 +55,11 @@ struct Entrant : Gang {
   // How many unfinished members may not be evicted, and whether that keeps its whole minimum from being evicted.
   int32_t pinned = 0;
   bool shielded = false;
+  // Of each resource, the most that any placed member has asked for.
+  Totals largest_member;
   // Its queue has been worked out since its PodGroup, if any, appeared.
   bool queue_known = false;
-  bool ever_had_object = false;
+
   // How many members have each priority.
   std::map<int32_t, int32_t> priorities;
   // What is wrong with the way that its minimum is given.
@@ -63,7 +68,7 @@ struct Entrant : Gang {
   Memory memory;
   // The object that holds the memory, and the values of its annotations as last read or written.
   std::optional<Anchor> anchor;
-  std::array<std::string, 4> marks;
+  std::array<std::string, 5> marks;
 
   // For a gang with unlike elastic members: those yet to be tried in one pass over the line, the next one last.
   struct Errand {
@@ -103,6 +108,11 @@ struct Entrant : Gang {
 
   bool touched = false;
 
+  void NoteSize(const Pod& member) {
+    if (key.source == workload::GangKey::Source::kLonePod) return;
+    for (const auto& [resource, value] : member.shape->key.nominal)
+      largest_member.at(resource) = std::max(largest_member[resource], value);
+  }
   [[nodiscard]] bool is_group() const {
     return key.source == workload::GangKey::Source::kPodGroup || key.source == workload::GangKey::Source::kCoscheduling;
   }

@@ -20,11 +20,6 @@ constexpr Duration kRateWindow = std::chrono::minutes(1);
 constexpr Duration kPauseAfterFailure = std::chrono::seconds(1);
 constexpr Duration kRestAfterRefusal = std::chrono::seconds(30);
 
-bool NeverPreempts(const Entrant& gang) {
-  return std::ranges::any_of(gang.waiting,
-                             [](const auto& entry) { return (*entry.second.pods.begin())->shape->key.never_preempts; });
-}
-
 // A share by weight is seldom whole, and reads better as 5.33 than as 5333333333n.
 std::string Rounded(Quantity share) {
   constexpr int64_t kLargeFrom = 1'000'000;
@@ -75,9 +70,11 @@ std::string Evictor::Hindrance(int64_t accelerators) {
     return "the last eviction failed";
   }
   if (accelerators <= Allowance().value_or(accelerators)) return {};
+  const int64_t cap = context_.policy.max_evicted_devices_per_minute.value_or(0);
+  if (Quantity::Millis(accelerators) > Quantity::Units(cap))
+    return fmt::format("that alone is more than the cap of {} evicted devices a minute", cap);
   if (!recent_.empty()) RetryAt(recent_.front().first + kRateWindow);
-  return fmt::format("that would pass the cap of {} evicted devices a minute",
-                     context_.policy.max_evicted_devices_per_minute.value_or(0));
+  return fmt::format("that must wait for the cap of {} evicted devices a minute", cap);
 }
 
 void Evictor::ReportOnly(size_t& last_reported, EvictionPlan plan) {
@@ -117,7 +114,7 @@ void Evictor::Failed(Pod& pod, bool refused, Instant now) {
 Planner::Request Evictor::RequestOf(const Entrant& gang) {
   const Policy& policy = context_.policy;
   Planner::Request request{.claimant = gang.memory.room_freed_for > 0};
-  if (gang.queue->suspect || NeverPreempts(gang)) return request;
+  if (gang.queue->suspect || !gang.MayEvict()) return request;
   request.preempt = policy.preemption && context_.line.RunsBelow(*gang.queue, gang.priority);
   request.reclaim = policy.reclaim != Policy::Reclaim::kOff;
   return request;

@@ -17,7 +17,7 @@ Cohort::Key CohortKeyOf(const Entrant& gang, const Rank& rank) {
                   .min_resources = gang.min_resources,
                   .admitted = gang.admitted,
                   .podless = gang.obstacle || gang.waiting.empty()};
-  bool alone = rank.call != Rank::Call::kOrdinary || !gang.spec.min_task_member.empty() ||
+  bool alone = rank.call != Rank::Call::kOrdinary || gang.never_preempts || !gang.spec.min_task_member.empty() ||
                !gang.spec.sub_groups.empty() || (gang.admitted && gang.live > 0) ||
                (rank.elastic && gang.waiting.size() > 1);
   for (const auto& [batch_key, batch] : gang.waiting) {

@@ -10,7 +10,7 @@ namespace berth::core {
 namespace {
 
 constexpr std::array kMarkKeys = {workload::kRoomFreedFor, workload::kShortSince, workload::kMinimumMet,
-                                  workload::kFinishing};
+                                  workload::kFinishing, workload::kChargedTo};
 using MarkValues = std::array<std::string, kMarkKeys.size()>;
 
 MarkValues Spell(const Entrant& gang) {
@@ -23,6 +23,7 @@ MarkValues Spell(const Entrant& gang) {
   if (memory.minimum_met > 0 && memory.minimum_met < gang.spec.min_member)
     values[2] = std::to_string(memory.minimum_met);
   if (memory.finishing && gang.live > 0 && !gang.whole()) values[3] = "true";
+  values[4] = memory.charged_to;
   return values;
 }
 
@@ -51,6 +52,7 @@ void ReadMarks(Entrant& gang, Anchor::Kind kind, const api::Meta& meta, bool tru
   if (const Result<Instant> since = ParseTime(values[1])) gang.memory.short_since = *since;
   gang.memory.minimum_met = workload::ReadInt(values[2]).value_or(0);
   gang.memory.finishing = gang.memory.finishing || !values[3].empty();
+  gang.memory.charged_to = values[4];
 }
 
 Mark MarkRoomFreed(Entrant& gang) {

@@ -297,6 +297,7 @@ class RandomCluster {
     const StringMap<api::ResourceClaim> old_claims = world_.claims;
     const std::string claimant = plan.mark->on.ref.name;
     std::vector<api::Pod> victims;
+    victims.reserve(plan.evictions.size());
     for (const Eviction& eviction : plan.evictions) victims.push_back(before.at(eviction.pod.name));
     Note("reap\ndecide");
     world_.Reap();

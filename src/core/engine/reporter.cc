@@ -86,7 +86,8 @@ std::string PhaseOf(const Entrant& gang, int32_t bound) {
     return "Completed";
   if (bound + gang.finished >= minimum || (bound > 0 && gang.whole())) return "Running";
   if (bound > 0) return "Unknown";
-  const bool refused = gang.obstacle && gang.obstacle->kind == Refusal::Kind::kQueue;
+  const bool refused = gang.obstacle && (gang.obstacle->kind == Refusal::Kind::kQueue ||
+                                         gang.obstacle->kind == Refusal::Kind::kUnsupported);
   return refused || gang.needs_admission() ? "Pending" : "Inqueue";
 }
 

@@ -125,14 +125,12 @@ bool Reservation::OwedRoom(const Entrant& gang, const Unit& pods) const {
 
 bool Reservation::CouldBeEvicted(const Entrant& gang, const Unit& pods) const {
   const Policy& policy = context_.policy;
-  const auto never_preempts = [](const auto& entry) { return (*entry.second.pods.begin())->shape->key.never_preempts; };
   const auto shielded = [&](const Pod* pod) {
     return pod->shape->key.pinned || pod->shape->key.has_cooldown || !context_.budgets.Covering(pod->object).empty();
   };
   // Under a cap, the evictions that it would take may never be allowed.
   if (evictor_.mode() != Policy::Eviction::kOn || policy.max_evicted_devices_per_minute || gang.obstacle ||
-      holder_->queue->suspect || std::ranges::any_of(pods, shielded) ||
-      std::ranges::any_of(holder_->waiting, never_preempts)) {
+      holder_->queue->suspect || std::ranges::any_of(pods, shielded) || !holder_->MayEvict()) {
     return false;
   }
   if (gang.queue == holder_->queue) return policy.preemption && gang.priority < holder_->priority;

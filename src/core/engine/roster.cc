@@ -94,7 +94,7 @@ void Roster::Erase(const api::Object& object) {
              object);
 }
 
-void Roster::PutOne(api::Workload object) { SetWorkload(object, workload::SteersItsPods(object.meta)); }
+void Roster::PutOne(const api::Workload& object) { SetWorkload(object, workload::SteersItsPods(object.meta)); }
 
 void Roster::SetWorkload(const api::Workload& object, bool steers) {
   const std::string key = object.kind + "/" + object.meta.key();
@@ -111,7 +111,7 @@ void Roster::SetWorkload(const api::Workload& object, bool steers) {
   });
 }
 
-void Roster::PutOne(api::Namespace object) {
+void Roster::PutOne(const api::Namespace& object) {
   ledger_.neighbours().Put(object);
   changes_.neighbours = true;
   const std::string_view queue = workload::QueueNamedBy(object.meta);
@@ -234,6 +234,9 @@ std::vector<std::string> Roster::Audit() const {
   std::vector<const Pod*> pods;
   std::vector<const Claim*> claims;
   std::vector<const Gang*> gangs;
+  pods.reserve(pods_.size());
+  claims.reserve(claims_.size());
+  gangs.reserve(gangs_.size());
   for (const auto& [key, pod] : pods_) pods.push_back(&pod);
   for (const auto& [key, claim] : claims_) claims.push_back(&claim);
   for (const auto& [key, gang] : gangs_) gangs.push_back(&gang);

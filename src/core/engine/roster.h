@@ -84,8 +84,8 @@ class Roster {
  private:
   void PutOne(api::Pod object);
   void PutOne(api::ResourceClaim object);
-  void PutOne(api::Workload object);
-  void PutOne(api::Namespace object);
+  void PutOne(const api::Workload& object);
+  void PutOne(const api::Namespace& object);
   void PutOne(api::PriorityClass object);
   void PutOne(api::Queue object);
   void PutGroup(workload::GangKey::Source source, api::PodGroup object);

@@ -63,7 +63,6 @@ void Roster::PutGroup(workload::GangKey::Source source, api::PodGroup object) {
   if (spec.min_member != gang.spec.min_member) DropHold(gang);
   gang.spec = std::move(spec);
   gang.object = std::make_unique<api::PodGroup>(std::move(object));
-  gang.ever_had_object = true;
   if (gang.queue == nullptr) gang.queue = &QueueOf(gang, nullptr);
   if (is_new) {
     ReadMarks(gang, gang.NaturalAnchor().kind, gang.object->meta, moment_ == 0);
@@ -102,8 +101,6 @@ Queue& Roster::QueueOf(const Entrant& gang, const workload::Membership* member) 
   if (gang.object) name = gang.spec.queue.empty() ? workload::QueueNamedBy(gang.object->meta) : gang.spec.queue;
   const bool volcano = gang.object && gang.key.source == workload::GangKey::Source::kPodGroup;
   if (name.empty() && !volcano && member != nullptr) name = member->queue;
-  // Pods that outlive their PodGroup stay where they were charged.
-  if (name.empty() && !gang.object && gang.ever_had_object) return *gang.queue;
   // The schema fills in "default", so in a PodGroup that is no choice.
   if (name.empty() || (volcano && name == "default")) {
     const std::string* by_namespace = Find(namespace_queues_, gang.key.ns);
@@ -115,6 +112,7 @@ Queue& Roster::QueueOf(const Entrant& gang, const workload::Membership* member) 
 void Roster::MoveToQueue(Entrant& gang, Queue& queue) {
   RefreshMembers(gang);
   const bool admitted = gang.admitted;
+  ledger_.SetWholeUse(gang, {});
   Unadmit(gang);
   gang.queue = &queue;
   if (admitted && moment_ <= 1) ledger_.SetAdmitted(gang, true);
@@ -134,6 +132,8 @@ void Roster::Resolve(Entrant& gang) {
   const Pod* first = gang.members.empty() ? nullptr : *gang.members.begin();
   if (first == nullptr && !gang.object) return;
   gang.priority = PriorityOf(gang);
+  const api::PriorityClass* priority_class = Find(priority_classes_, gang.spec.priority_class);
+  gang.never_preempts = priority_class != nullptr && priority_class->never_preempts;
   if (gang.object) {
     gang.created = gang.object->meta.created;
   } else {
@@ -151,11 +151,16 @@ void Roster::Resolve(Entrant& gang) {
   if (gang.ran_its_course) Unadmit(gang);
   const bool shielded = gang.pinned > 0 && gang.pinned < gang.spec.min_member;
   if (std::exchange(gang.shielded, shielded) != shielded) return RefreshMembers(gang);
-  // What runs stays charged where it started, or editing an annotation would escape a ceiling.
-  if (std::exchange(gang.queue_known, true) && gang.tally.total() > 0 && !gang.ran_its_course) return;
-  if (Queue& queue = QueueOf(gang, first != nullptr ? &first->membership : nullptr); &queue != gang.queue) {
-    MoveToQueue(gang, queue);
-  }
+  Queue& named = QueueOf(gang, first != nullptr ? &first->membership : nullptr);
+  // What runs stays charged where it started. Editing an annotation or deleting the PodGroup would else escape a
+  // ceiling.
+  Queue* queue = &named;
+  if (gang.live > 0 && gang.queue_known) queue = gang.queue;
+  if (gang.live > 0 && !gang.queue_known && !gang.memory.charged_to.empty())
+    queue = &ledger_.queues().Named(gang.memory.charged_to);
+  gang.queue_known = true;
+  gang.memory.charged_to = queue != &named ? queue->name : "";
+  if (queue != gang.queue) MoveToQueue(gang, *queue);
 }
 
 }  // namespace berth::core

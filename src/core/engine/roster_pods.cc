@@ -156,7 +156,8 @@ void Roster::CountMember(Pod& pod, int sign) {
   Entrant& gang = Entrant::Of(*pod.gang);
   sign > 0 ? void(gang.members.insert(&pod)) : void(gang.members.erase(&pod));
   const int32_t priority = pod.object.spec.priority.value_or(0);
-  if ((gang.priorities[priority] += sign) == 0) gang.priorities.erase(priority);
+  gang.priorities[priority] += sign;
+  if (gang.priorities[priority] == 0) gang.priorities.erase(priority);
   if (pod.object.finished()) gang.finished += sign;
   if (pod.object.phase == api::Pod::Phase::kSucceeded) {
     gang.memory.finishing = true;
@@ -255,6 +256,7 @@ void Roster::AttachPlaced(Pod& pod) {
   ledger_.SeatPod(pod, std::move(seat));
   changes_.neighbours = changes_.any = true;
   if (pod.gang == nullptr) return;
+  Entrant::Of(*pod.gang).NoteSize(pod);
   for (Claim* claim : pod.claims) {
     if (!claim->grant) continue;
     const bool paid_alike = claim->grant->payer == pod.gang->queue && claim->grant->pinned == pod.shape->key.pinned;
@@ -364,6 +366,7 @@ void Roster::Assume(Pod& pod, uint64_t moment) {
   pod.assumed = std::make_unique<Pod::Assumption>(pod.seat->node->name(), pod.seat->volumes);
   pod.started = now_;
   pod.moment = moment;
+  Entrant::Of(*pod.gang).NoteSize(pod);
   if (pod.shape->key.run_limit) ++pods_with_ends_;
   pending_with_volumes_.erase(&pod);
   changes_.neighbours = changes_.any = true;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/placement/selection.h"
+#include "workload/annotations.h"
 
 namespace berth::core {
 namespace {
@@ -22,12 +23,26 @@ std::optional<std::string> QueueObjection(const Entrant& gang) {
     if (!limits.namespaces.empty() && std::ranges::count(limits.namespaces, gang.key.ns) == 0) {
       return fmt::format("queue \"{}\" takes no work from namespace \"{}\"", each->name, gang.key.ns);
     }
-    if (limits.max_priority && gang.priority > *limits.max_priority) {
-      return fmt::format("its priority is {}, and queue \"{}\" allows {}", gang.priority, each->name,
-                         *limits.max_priority);
+    const int32_t priority =
+        std::max(gang.priority, gang.priorities.empty() ? gang.priority : gang.priorities.rbegin()->first);
+    if (limits.max_priority && priority > *limits.max_priority) {
+      return fmt::format("its priority is {}, and queue \"{}\" allows {}", priority, each->name, *limits.max_priority);
     }
   }
   return std::nullopt;
+}
+
+bool AsksForHardTopology(const Entrant& gang) {
+  const auto binds = [](const std::optional<api::NetworkTopology>& topology) {
+    return topology && topology->hard && (topology->highest_tier || !topology->highest_tier_name.empty());
+  };
+  if (gang.object)
+    return binds(gang.spec.topology) ||
+           std::ranges::any_of(gang.spec.sub_groups, binds, &api::SubGroupPolicy::topology);
+  if (gang.members.empty()) return false;
+  const api::Meta& meta = (*gang.members.begin())->object.meta;
+  return workload::Setting(meta, "volcano.sh/network-topology-mode") != "soft" &&
+         !workload::Setting(meta, "volcano.sh/network-topology-highest-tier").empty();
 }
 
 // A crash between the writes for a gang leaves claims reserved for pods that are not bound.
@@ -47,6 +62,10 @@ std::optional<Refusal> Objection(const Entrant& gang) {
   }
   if (!gang.object && !gang.bad_minimum.empty())
     return Refusal{.kind = Refusal::Kind::kIncomplete, .message = gang.bad_minimum};
+  if (AsksForHardTopology(gang)) {
+    return Refusal{.kind = Refusal::Kind::kUnsupported,
+                   .message = "berth does not place by a hard networkTopology; remove it, or set its mode to soft"};
+  }
   std::optional<std::string> objection = QueueObjection(gang);
   if (!objection) return std::nullopt;
   return Refusal{.kind = Refusal::Kind::kQueue, .message = *std::move(objection)};

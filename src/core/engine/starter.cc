@@ -212,7 +212,7 @@ void Starter::Serve(Cohort& cohort) {
     return Commit(gang, *placed);
   }
 
-  Cohort::Sleep sleep = Diagnose(context_.ledger, gang, std::move(placed.error()));
+  Cohort::Sleep sleep = Diagnose(context_, gang, std::move(placed.error()));
   const Refusal::Kind kind = sleep.verdict.kind;
   // Nobody is evicted for a gang that only waits for the reservation's holder to go first.
   const bool room_would_help =

@@ -131,8 +131,9 @@ class World {
       for (const auto& [name, pod] : pods) {
         if (!Occupies(pod) || pod.spec.node_name != node.meta.name) continue;
         for (const auto& [resource, value] : workload::EffectiveRequests(pod.spec)) {
-          if (free.contains(resource) && (free[resource] -= value) < Quantity())
-            faults.push_back(node.meta.name + " lacks " + resource);
+          if (!free.contains(resource)) continue;
+          free[resource] -= value;
+          if (free[resource] < Quantity()) faults.push_back(node.meta.name + " lacks " + resource);
         }
       }
     }

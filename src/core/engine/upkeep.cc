@@ -19,6 +19,19 @@ bool IsBroken(const Entrant& gang) {
   return !gang.memory.finishing || std::ranges::any_of(gang.members, &Pod::pending);
 }
 
+// Its controller takes a moment to replace a pod, and the room would be gone by then.
+void KeepRoomForReplacements(Context& context, Entrant& gang, bool keep) {
+  Totals use;
+  if (keep && gang.obstacle && gang.obstacle->kind == Refusal::Kind::kIncomplete) {
+    use = gang.used;
+    const int64_t missing = std::max<int64_t>(1, gang.tally.MostNeeded(gang.spec));
+    for (const auto& [key, value] : gang.largest_member.Entries()) use.at(key) += value.Times(missing);
+  }
+  if (use.Entries() == gang.whole_use) return;
+  context.ledger.SetWholeUse(gang, use.Entries());
+  context.roster.changes().released = true;
+}
+
 bool OnlyWaitersUse(const Claim& claim, const Entrant& gang) {
   return std::ranges::all_of(claim.object->reserved_for, [&](const api::Consumer& consumer) {
     return std::ranges::any_of(claim.named_by, [&](const Pod* pod) {
@@ -31,6 +44,8 @@ bool OnlyWaitersUse(const Claim& claim, const Entrant& gang) {
 
 void ReleaseIfBroken(Context& context, Evictor& evictor, Entrant& gang) {
   Memory& memory = gang.memory;
+  const bool in_time = context.now < memory.short_since.value_or(context.now) + context.policy.broken_gang_timeout;
+  KeepRoomForReplacements(context, gang, in_time && IsBroken(gang));
   if (!gang.held.empty()) return;
   if (gang.live == 0) memory.minimum_met = 0;
   if (gang.live > 0 && gang.whole()) memory.minimum_met = gang.spec.min_member;

@@ -69,7 +69,8 @@ Cohort::Sleep SleepUnder(const Entrant& gang, Refusal refusal) {
   return sleep;
 }
 
-Cohort::Sleep Diagnose(Ledger& ledger, const Entrant& gang, Refusal refusal) {
+Cohort::Sleep Diagnose(Context& context, const Entrant& gang, Refusal refusal) {
+  Ledger& ledger = context.ledger;
   const bool for_minimum = !gang.whole();
   if ((refusal.kind != Refusal::Kind::kNoRoom && refusal.kind != Refusal::Kind::kQuota) ||
       (!for_minimum && gang.waiting.size() > 1)) {
@@ -88,6 +89,11 @@ Cohort::Sleep Diagnose(Ledger& ledger, const Entrant& gang, Refusal refusal) {
     if (!ask_is_certain) return {.verdict = *std::move(over)};
     if (CeilingBelow(*gang.queue, needed) != nullptr) return {.verdict = *std::move(over), .hopeless = true};
     return SleepUnder(gang, *std::move(over));
+  }
+  if (const std::optional<Limit> ahead =
+          refusal.limit || pods.empty() ? std::nullopt : DeviceLimitAhead(ledger, *pods.front(), context.StartTerms());
+      ahead && ahead->kind != Limit::Kind::kClusterWithheld) {
+    refusal = OverLimit(*ahead, ahead->room, ledger.names());
   }
   // The bound was met part of the way through the gang, so it is not known how much room is enough.
   if (refusal.limit) {

@@ -18,7 +18,7 @@ Cohort::Sleep SleepUnder(const Entrant& gang, Refusal refusal);
 
 // A want of quota goes before a want of room, so that no node is bought for a gang that
 // could not use it.
-Cohort::Sleep Diagnose(Ledger& ledger, const Entrant& gang, Refusal refusal);
+Cohort::Sleep Diagnose(Context& context, const Entrant& gang, Refusal refusal);
 
 // Makes a want of room hopeless if the cohort's gangs could not fit the empty cluster.
 void CheckEmptyCluster(Context& context, Cohort& cohort, Cohort::Sleep& sleep);

@@ -145,6 +145,28 @@ std::optional<Refusal> WhyNeverFits(Ledger& ledger, Gang& gang, const Terms& ter
                             (gang.live == 0 ? ", so it holds nothing: " : ": ") + seated.error().message};
 }
 
+std::optional<Limit> DeviceLimitAhead(Ledger& ledger, Pod& pod, const Terms& terms) {
+  constexpr size_t kMostNodesTried = 16;
+  if (pod.claims.empty()) return std::nullopt;
+  const api::ResourceList quota = PodPlacer(ledger, pod, terms).device_quota();
+  const Bitset& allowed = pod.shape->key.siting->nodes;
+  ResourceId key;
+  size_t tried = 0;
+  for (size_t rank = allowed.Next(0); !quota.empty() && rank != Bitset::kEnd && tried++ < kMostNodesTried;
+       rank = allowed.Next(rank + 1)) {
+    const Trial trial(ledger);
+    Vacancy vacancy(ledger, pod.gang);
+    Node& node = *ledger.nodes()[rank];
+    Empty(vacancy, node, *pod.gang);
+    PodPlacer placer(ledger, pod, terms);
+    placer.SetDeviceQuota(quota);
+    const std::optional<Obstacle> obstacle = placer.DeviceObstacle(node);
+    if (!obstacle) return std::nullopt;
+    if (obstacle->kind == Obstacle::Kind::kQuota) key = obstacle->key;
+  }
+  return key.valid() ? ledger.queues().Room(pod.gang->AskerFor(*pod.shape, false), key) : std::nullopt;
+}
+
 std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& terms, Instant now) {
   const Trial trial(ledger);
   const Terms unbounded = TermsForOutlook(terms, Terms::Quota::kIgnored, gang);

@@ -150,8 +150,9 @@ Harm RoomMaker::HarmSince(size_t mark) const {
 }
 
 RoomMaker::Want RoomMaker::WantOn(Pod& pod, Node& node) {
-  return {.resources = LackingOn(pod, node),
-          .devices = !pod.claims.empty() && PodPlacer(parts_.ledger, pod, parts_.terms).LacksDevices(node)};
+  return {
+      .resources = LackingOn(pod, node),
+      .devices = !pod.claims.empty() && PodPlacer(parts_.ledger, pod, parts_.terms).DeviceObstacle(node).has_value()};
 }
 
 Keys RoomMaker::KeysOf(const Pod& pod, const Want& want) const {
@@ -163,8 +164,9 @@ Keys RoomMaker::KeysOf(const Pod& pod, const Want& want) const {
 bool RoomMaker::TrySeat(Pod& pod, Node& node) {
   PodPlacer placer(parts_.ledger, pod, parts_.terms);
   Result<Slot, Obstacle> slot = placer.Fit(node);
-  if (slot) placer.Take(*std::move(slot));
-  return slot.has_value();
+  if (!slot) return false;
+  placer.Take(*std::move(slot));
+  return true;
 }
 
 // On failure the caller must undo what this lifted.

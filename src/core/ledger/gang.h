@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <map>
@@ -46,6 +47,8 @@ struct Gang {
   api::PodGroupSpec spec = {.min_member = 1};
   Queue* queue = nullptr;
   int32_t priority = 0;
+  // By the PriorityClass of its PodGroup.
+  bool never_preempts = false;
   Instant created;
 
   std::set<Pod*, PodsByName> members;
@@ -61,6 +64,8 @@ struct Gang {
   Amounts min_resources;
   // While it is, the unused part of min_resources is promised to it.
   bool admitted = false;
+  // While it is below its minimum and waits for pods to be made: what it would use if whole. The rest is promised too.
+  Amounts whole_use;
   Amounts promised;
 
   // The units for which room is held.
@@ -70,6 +75,11 @@ struct Gang {
   [[nodiscard]] std::string name() const { return api::KeyOf(key.ns, key.name); }
   [[nodiscard]] bool whole() const { return tally.Met(spec); }
   [[nodiscard]] bool needs_admission() const { return !admitted && live == 0 && !min_resources.empty(); }
+  [[nodiscard]] bool MayEvict() const {
+    return !never_preempts && std::ranges::none_of(waiting, [](const auto& entry) {
+      return (*entry.second.pods.begin())->shape->key.never_preempts;
+    });
+  }
   [[nodiscard]] Asker AskerFor(const Shape& shape, bool later) const {
     return {.queue = queue, .promised = &promised, .pinned = shape.key.pinned, .later = later};
   }

@@ -46,7 +46,7 @@ void Ledger::PostPod(Pod& pod, const Seat& seat, int sign) {
   sign > 0 ? node.used.Add(shape.requests) : node.used.Subtract(shape.requests);
   index_.Touch(node);
   // The queues have what open nodes offer and what is in use on the others, less what other schedulers' pods take.
-  if (node.object->unschedulable) queues_.PostCapacity(shape.requests, sign);
+  if (!node.open) queues_.PostCapacity(shape.requests, sign);
   if (pod.gang == nullptr) queues_.PostCapacity(shape.requests, -sign);
 
   const bool live = seat.tenure != Tenure::kTerminating;
@@ -60,7 +60,7 @@ void Ledger::PostPod(Pod& pod, const Seat& seat, int sign) {
   gang.tally.Add(pod.position, gang.spec, sign);
   gang.live += sign;
   sign > 0 ? gang.used.Add(shape.nominal) : gang.used.Subtract(shape.nominal);
-  if (gang.admitted) RenewPromise(gang);
+  if (gang.admitted || !gang.whole_use.empty()) RenewPromise(gang);
 }
 
 void Ledger::CountUser(Claim& claim, bool live, int sign) {
@@ -114,11 +114,21 @@ void Ledger::SetAdmitted(Gang& gang, bool admitted) {
   RenewPromise(gang);
 }
 
+void Ledger::SetWholeUse(Gang& gang, Amounts amounts) {
+  Check(trials_ == 0, "no trial is open");
+  gang.whole_use = std::move(amounts);
+  RenewPromise(gang);
+}
+
 void Ledger::RenewPromise(Gang& gang) {
   if (!gang.promised.empty()) queues_.Post(*gang.queue, &Usage::promised, gang.promised, -1);
   gang.promised.clear();
-  if (!gang.admitted) return;
-  for (const auto& [key, least] : gang.min_resources) {
+  Totals kept;
+  if (gang.admitted) kept.Add(gang.min_resources);
+  if (gang.live > 0) {
+    for (const auto& [key, least] : gang.whole_use) kept.at(key) = std::max(kept[key], least);
+  }
+  for (const auto& [key, least] : kept.Entries()) {
     if (least > gang.used[key]) gang.promised.push_back({.key = key, .value = least - gang.used[key]});
   }
   if (!gang.promised.empty()) queues_.Post(*gang.queue, &Usage::promised, gang.promised, +1);

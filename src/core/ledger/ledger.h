@@ -37,6 +37,9 @@ class Ledger {
   // Makes the pod's queue pay for the claim.
   void Adopt(Claim& claim, const Pod& pod);
 
+  // Not during a trial.
+  void SetWholeUse(Gang& gang, Amounts amounts);
+
   // Creates a blank node if there is none of that name.
   Node& NodeNamed(std::string_view name);
   // Null if the id is not in use.

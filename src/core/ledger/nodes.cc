@@ -16,7 +16,14 @@ bool SchedulesAlike(const api::Node& a, const api::Node& b) {
          a.meta.labels == b.meta.labels;
 }
 
-Amounts OfferOf(const Node& node) { return (node.object->unschedulable ? node.used : node.allocatable).Entries(); }
+bool IsOpen(const api::Node& node) {
+  return !node.unschedulable && std::ranges::none_of(node.taints, [](const api::Taint& taint) {
+    return taint.key == "node.kubernetes.io/not-ready" || taint.key == "node.kubernetes.io/unreachable" ||
+           taint.key == "node.kubernetes.io/out-of-service";
+  });
+}
+
+Amounts OfferOf(const Node& node) { return (node.open ? node.allocatable : node.used).Entries(); }
 
 }  // namespace
 
@@ -66,6 +73,7 @@ void Ledger::ReplaceNode(Node& node, api::Node object, bool exists) {
     absent_nodes_.erase(object.meta.name);
   }
   node.exists = exists;
+  node.open = IsOpen(object);
   node.allocatable = {};
   node.listed.Clear();
   for (const auto& [key, value] : names_.Intern(object.allocatable)) {

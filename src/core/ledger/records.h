@@ -39,6 +39,8 @@ struct Node {
   // False for a node that only pods or claims name. Its object is then blank.
   bool exists = false;
   std::shared_ptr<const api::Node> object;
+  // It is neither cordoned nor down, so what it has counts towards the cluster.
+  bool open = false;
   Totals allocatable;
   // The resources that it lists, even as zero.
   Bitset listed;

@@ -15,7 +15,8 @@ int32_t CountOf(const Map& counts, const Key& key) {
 
 template <typename Map, typename Key>
 void AddCount(Map& counts, const Key& key, int32_t change) {
-  if ((counts[key] += change) == 0) counts.erase(key);
+  counts[key] += change;
+  if (counts[key] == 0) counts.erase(key);
 }
 
 }  // namespace

@@ -90,6 +90,7 @@ class Arranger {
     placer.ForEachCandidate([&](Node& node, int64_t) {
       if (plain && placer.plain()) {
         std::vector<bool> allowed;
+        allowed.reserve(kinds_.size());
         for (const Unit& kind : kinds_) allowed.push_back(NodesOf(kind).Test(node.rank));
         if (!seen.emplace(&ledger_.index().StateOf(node), std::move(allowed)).second) return true;
       }

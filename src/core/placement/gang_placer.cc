@@ -100,6 +100,15 @@ Result<Unit, Refusal> PlaceMinimum(Ledger& ledger, Gang& gang, const Terms& term
     return result;
   };
   Result<Unit, Refusal> placed = SeatMinimum(ledger, gang, seat);
+  if (!placed && placed.error().limit && ledger.names().IsDevice(placed.error().limit->key)) {
+    // The first members may have taken dear devices, or large alternatives, and left the others no quota.
+    Result<Unit, Refusal> evenly = SeatMinimum(ledger, gang, [&](Pod& pod) {
+      Terms thrifty = current;
+      thrifty.quota_parts = std::max(1, gang.spec.min_member - gang.tally.total());
+      return PlacePod(ledger, pod, thrifty);
+    });
+    if (evenly) return evenly;
+  }
   const bool could_differ =
       !placed && (gang.waiting.size() > 1 || placed.error().personal) &&
       (placed.error().kind == Refusal::Kind::kNoRoom || placed.error().kind == Refusal::Kind::kQuota);

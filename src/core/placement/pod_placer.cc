@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/placement/eligibility.h"
+#include "core/placement/regroup.h"
 
 namespace berth::core {
 namespace {
@@ -64,6 +65,13 @@ PodPlacer::PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms)
   if (!pod.solo) accelerators_ += siting_.least_stock;
 }
 
+void PodPlacer::AlsoAllocate(const std::vector<Claim*>& claims) {
+  unallocated_.insert(unallocated_.begin(), claims.begin(), claims.end());
+  wanted_.clear();
+  for (const Claim* claim : unallocated_)
+    wanted_.push_back({.demand = claim->demand.get(), .uid = claim->object->meta.uid});
+}
+
 bool PodPlacer::plain() const {
   return pod_.claims.empty() && pod_.object.spec.volumes.empty() && !neighbours_.constrains() &&
          terms_.reserved == nullptr;
@@ -80,7 +88,8 @@ api::ResourceList PodPlacer::DeviceQuota() const {
   api::ResourceList quota;
   for (const ResourceId key : ledger_.names().device_keys()) {
     if (const std::optional<Limit> limit = RoomFor(key)) {
-      quota.emplace(ledger_.names().Name(key), limit->room - workload::AmountOf(adopted_, key));
+      quota.emplace(ledger_.names().Name(key),
+                    Quantity::Nanos((limit->room - workload::AmountOf(adopted_, key)).nanos() / terms_.quota_parts));
     }
   }
   return quota;
@@ -183,10 +192,10 @@ Result<Slot, Obstacle> PodPlacer::Fit(Node& node) {
   return slot;
 }
 
-bool PodPlacer::LacksDevices(Node& node) {
+std::optional<Obstacle> PodPlacer::DeviceObstacle(Node& node) {
   Slot slot{.node = &node};
   if (!shape_.served.empty()) AddExtendedClaim(slot);
-  return FindDevices(slot).has_value();
+  return FindDevices(slot);
 }
 
 void PodPlacer::AddExtendedClaim(Slot& slot) {
@@ -370,6 +379,7 @@ void PodPlacer::Take(Slot slot) {
 Result<void, Refusal> PlacePod(Ledger& ledger, Pod& pod, const Terms& terms) {
   PodPlacer placer(ledger, pod, terms);
   Result<Slot, Refusal> slot = placer.Best();
+  if (!slot && SeatByRegrouping(ledger, pod, terms, slot.error())) return {};
   if (!slot) return std::unexpected(std::move(slot.error()));
   placer.Take(*std::move(slot));
   return {};

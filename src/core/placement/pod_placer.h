@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/ledger/ledger.h"
@@ -50,12 +51,18 @@ class PodPlacer {
  public:
   PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms);
 
+  // Has Fit and Take allocate other pods' claims too, ahead of its own.
+  void AlsoAllocate(const std::vector<Claim*>& claims);
+  // What its claims may still be charged, by key.
+  [[nodiscard]] const api::ResourceList& device_quota() const { return device_quota_; }
+  void SetDeviceQuota(api::ResourceList quota) { device_quota_ = std::move(quota); }
+
   // What keeps the pod off every node: its queue's limits, or a claim that it cannot use.
   [[nodiscard]] std::optional<Refusal> Veto() const;
   // For a node that the pod's siting allows.
   Result<Slot, Obstacle> Fit(Node& node);
-  // Whether the node cannot give the pod's devices, whatever else it lacks.
-  bool LacksDevices(Node& node);
+  // Why the node cannot give the pod's devices, whatever else it lacks. Nothing if it can.
+  std::optional<Obstacle> DeviceObstacle(Node& node);
   // Includes the veto.
   Result<Slot, Refusal> Best();
   // Seats the pod and grants its claims.

@@ -29,11 +29,6 @@ void SortUnits(const Ledger& ledger, std::vector<Unit>& units, UnitOrder order) 
   });
 }
 
-bool HasAlternatives(const devices::Demand& demand) {
-  return std::ranges::any_of(devices::SpecOf(demand).requests,
-                             [](const api::DeviceRequest& request) { return request.alternatives.size() > 1; });
-}
-
 }  // namespace
 
 std::vector<Unit> WaitingUnits(const Ledger& ledger, const Gang& gang, UnitOrder order, int64_t most_of_a_batch) {
@@ -98,6 +93,11 @@ Selection SelectMinimum(const Gang& gang, const std::vector<Unit>& units) {
     return true;
   });
   return selection;
+}
+
+bool HasAlternatives(const devices::Demand& demand) {
+  return std::ranges::any_of(devices::SpecOf(demand).requests,
+                             [](const api::DeviceRequest& request) { return request.alternatives.size() > 1; });
 }
 
 Amounts AskOf(Ledger& ledger, const Unit& pods, bool certain) {

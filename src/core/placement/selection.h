@@ -30,6 +30,9 @@ struct Selection {
 // The pods that would make up the minimum if all fitted.
 Selection SelectMinimum(const Gang& gang, const std::vector<Unit>& units);
 
+// Whether it has a firstAvailable request with a choice.
+bool HasAlternatives(const devices::Demand& demand);
+
 // What these pods are likely to be charged, with a shared claim counted once and an allocated one not at all. With
 // `certain`, claims that have alternatives are left out.
 Amounts AskOf(Ledger& ledger, const Unit& pods, bool certain);

@@ -34,6 +34,8 @@ struct Terms {
   Tenure tenure = Tenure::kAssumed;
   Quota quota = Quota::kEnforced;
   const Queue* relieved = nullptr;
+  // A pod's devices may use this fraction of the quota that is left: one part in so many.
+  int32_t quota_parts = 1;
   // Room to keep out of. May be null.
   const ReservedRoom* reserved = nullptr;
   // By rank, nodes to leave out. May be null.

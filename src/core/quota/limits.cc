@@ -23,7 +23,13 @@ Quantity GuaranteedWithin(const Queue& queue, ResourceId key) {
   return std::max(below, queue.guarantee[key]);
 }
 
-bool HasWork(const Usage& usage) { return (usage.used[workload::kPods] + usage.wanted[workload::kPods]).positive(); }
+// Pods that wait count only if the queue's own share would hold them. Two gangs that each need to borrow would
+// otherwise keep each other out, or evict each other by turns.
+bool HasWork(const Queue& queue, ResourceId key) {
+  const Usage& usage = queue.usage;
+  return usage.used[workload::kPods].positive() ||
+         (usage.wanted[workload::kPods].positive() && usage.wanted[key] <= queue.deserved[key]);
+}
 
 }  // namespace
 
@@ -32,7 +38,7 @@ bool QueueTree::HeldToDeserved(const Queue& queue, ResourceId key) const {
   // A queue that states what it deserves is judged by that alone.
   if (!queue.stated.empty() && FindAmount(queue.stated, key) == nullptr) return false;
   return std::ranges::any_of(queue.parent->children,
-                             [&](const Queue* sibling) { return sibling != &queue && HasWork(sibling->usage); });
+                             [&](const Queue* sibling) { return sibling != &queue && HasWork(*sibling, key); });
 }
 
 std::optional<Quantity> QueueTree::Reach(const Queue& queue, ResourceId key) const {

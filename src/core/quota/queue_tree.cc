@@ -172,8 +172,12 @@ void QueueTree::FitGuarantees() {
     Totals& own = asked[queue->id.index()] = queue->guarantee;
     for (const auto& [key, sum] : below[queue->id.index()].Entries()) {
       if (!own[key].positive()) own.at(key) = sum;
+      if (const Quantity* ceiling = workload::FindAmount(queue->capability, key);
+          ceiling != nullptr && own[key] > *ceiling) {
+        own.at(key) = *ceiling;
+      }
       if (sum > own[key] && queue->problem.empty()) {
-        queue->problem = fmt::format("spec.guarantee: its children are guaranteed {} {}, but it only {}",
+        queue->problem = fmt::format("spec.guarantee: its children are guaranteed {} {}, but it can have only {}",
                                      sum.ToString(), names_.Name(key), own[key].ToString());
       }
     }
@@ -189,7 +193,9 @@ void QueueTree::FitGuarantees() {
     const size_t parent = queue->parent->id.index();
     for (const auto& [key, value] : asked[queue->id.index()].Entries()) {
       const Quantity siblings = below[parent][key];
-      const Quantity fitted = workload::Scale(value, std::min(given[parent][key], siblings).nanos(), siblings.nanos());
+      Quantity fitted = workload::Scale(value, std::min(given[parent][key], siblings).nanos(), siblings.nanos());
+      // Half a GPU kept for each of two queues would leave a whole one idle.
+      if (fitted < value && key != workload::kCpu) fitted -= Quantity::Nanos(fitted.nanos() % Quantity::kNanosPerUnit);
       given[queue->id.index()].at(key) = fitted;
       if (queue->guarantee[key].positive()) queue->guarantee.at(key) = fitted;
     }

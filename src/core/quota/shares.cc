@@ -3,8 +3,8 @@
 //   deserved(root) = the cluster
 //   deserved(q)    = what q states, or else weight(q) × level
 //
-// where the level is the one at which the siblings that state nothing, each taking no more than it wants and no less
-// than its guarantee, use up what the parent deserves less all that the others state.
+// but never more than its capability. The level is the one at which the siblings that state nothing, each taking no
+// more than it wants and no less than its guarantee, use up what the parent deserves less all that the others state.
 
 #include <algorithm>
 #include <limits>
@@ -99,6 +99,9 @@ void QueueTree::SettleShares() {
     const ResourceId key(i);
     root().deserved.at(key) = Capacity(key).value_or(kBoundless);
     for (Queue* queue : top_down_) {
+      if (const Quantity* capability = workload::FindAmount(queue->capability, key)) {
+        queue->deserved.at(key) = std::min(queue->deserved[key], *capability);
+      }
       if (!queue->children.empty()) ShareOut(*queue, key);
     }
   }
