@@ -1,6 +1,7 @@
 #include "devices/charges.h"
 
 #include "devices/capacity.h"
+#include "devices/packing.h"
 
 namespace berth::devices {
 namespace {
@@ -15,9 +16,9 @@ std::string QuotaKey(std::string_view dimension, std::string_view class_name) {
   return key;
 }
 
-std::string_view DimensionOf(std::string_view key, std::string_view driver) {
+std::string_view DimensionOf(std::string_view key, std::string_view driver, std::string_view class_name) {
   const QualifiedName name = Qualify(key, driver);
-  return name.domain == driver ? name.id : key;
+  return name.domain == driver || name.domain == class_name ? name.id : key;
 }
 
 const Class* ClassNamedFor(const Demand& demand, const api::DeviceResult& result) {
@@ -33,13 +34,50 @@ void ChargeClass(api::ResourceList& charges, const Class& charged, const api::De
                  const Device* device) {
   charges[QuotaKey("", charged.name)] += Quantity::Units(1);
   const auto charge = [&](const std::string& key, Quantity amount) {
-    charges[QuotaKey(DimensionOf(key, result.driver), charged.name)] += amount;
+    charges[QuotaKey(DimensionOf(key, result.driver, charged.name), charged.name)] += amount;
   };
   if (!result.share_id.empty()) {
     for (const auto& [key, amount] : result.consumed) charge(key, amount);
   } else if (device != nullptr) {
     for (const auto& [key, capacity] : device->model->capacity) charge(key, capacity.value);
   }
+}
+
+bool IsTainted(const Device& device) { return !device.model->taints.empty() || !device.rule_taints.empty(); }
+
+// Calls `visit(key, amount, is_count)` for each quota key that the whole device comes under.
+template <typename Visit>
+void ForEachQuotaKey(const Device& device, const Classes& classes, const Visit& visit) {
+  for (const auto& [name, defined] : classes.defined()) {
+    if (!defined->Selects(device)) continue;
+    visit(QuotaKey("", name), Quantity::Units(1), true);
+    for (const auto& [key, capacity] : device.model->capacity) {
+      visit(QuotaKey(DimensionOf(key, device.model->driver, name), name), capacity.value, false);
+    }
+  }
+}
+
+// What the pool's usable partitions can come to at one time, under each key by itself.
+api::ResourceList PackPool(Pool& pool, const Classes& classes) {
+  const std::vector<CounterDraw> no_draws;
+  std::map<int64_t, StringMap<std::vector<Partition>>> by_generation;
+  for (const auto& [name, slice] : pool.slices()) {
+    const std::vector<CounterDraw>* draws = pool.WholeEdition(slice->spec.generation).DrawsOf(*slice);
+    auto& by_key = by_generation[slice->spec.generation];
+    for (size_t i = 0; i < slice->devices.size(); ++i) {
+      const Device& device = slice->devices[i];
+      if (device.reached_by == 0 || device.model->consumes.empty() || IsTainted(device)) continue;
+      ForEachQuotaKey(device, classes, [&](const std::string& key, Quantity amount, bool) {
+        by_key[key].push_back({.draws = draws == nullptr ? &no_draws : &draws[i], .worth = amount});
+      });
+    }
+  }
+  api::ResourceList packed;
+  for (const auto& [generation, by_key] : by_generation) {
+    const std::vector<Counter>& counters = pool.WholeEdition(generation).Counters();
+    for (const auto& [key, partitions] : by_key) packed[key] += BestPacking(partitions, counters);
+  }
+  return packed;
 }
 
 }  // namespace
@@ -102,7 +140,7 @@ Quantity CostOf(const Limit& limit, const Ask& ask, const Device& device) {
   const bool shared = device.model->shareable;
   Quantity cost;
   for (const auto& [key, capacity] : (shared ? device : newest).model->capacity) {
-    if (DimensionOf(key, device.model->driver) != limit.dimension) continue;
+    if (DimensionOf(key, device.model->driver, limit.device_class->name) != limit.dimension) continue;
     cost += shared ? ShareOf(key, capacity, ask.spec->capacity).value_or(Quantity()) : capacity.value;
   }
   return cost;
@@ -112,15 +150,22 @@ void ClusterTotals::Update(const Catalogue::Changes& changes, const Classes& cla
   if (!sums_ || !changes.any) return;
   for (const Device* device : changes.gained) Count(*device, +1, classes);
   for (const Device* device : changes.lost) Count(*device, -1, classes);
+  // A slice may hold nothing but the counters of devices that stay as they are.
+  const auto note = [&](const Slice& slice) {
+    if (!slice.spec.shared_counters.empty()) to_repack_.emplace(slice.spec.driver, slice.spec.pool);
+  };
+  for (const Slice* slice : changes.added) note(*slice);
+  for (const auto& slice : changes.retired) note(*slice);
   list_is_current_ = false;
 }
 
 void ClusterTotals::Invalidate() {
   sums_.reset();
+  packed_.clear();
   list_is_current_ = false;
 }
 
-const api::ResourceList& ClusterTotals::Get(const Catalogue& catalogue, const Classes& classes) {
+const api::ResourceList& ClusterTotals::Get(Catalogue& catalogue, const Classes& classes) {
   if (list_is_current_) return list_;
   if (!sums_) {
     sums_.emplace();
@@ -130,6 +175,7 @@ const api::ResourceList& ClusterTotals::Get(const Catalogue& catalogue, const Cl
       }
     }
   }
+  Repack(catalogue, classes);
   list_.clear();
   for (const auto& [name, defined] : classes.defined()) list_.try_emplace(QuotaKey("", name));
   std::erase_if(*sums_, [](const auto& entry) { return entry.second.devices == 0; });
@@ -145,17 +191,25 @@ const api::ResourceList& ClusterTotals::Get(const Catalogue& catalogue, const Cl
 }
 
 void ClusterTotals::Count(const Device& device, int sign, const Classes& classes) {
-  const Model& model = *device.model;
-  for (const auto& entry : classes.defined()) {
-    if (!entry.second->Selects(device)) continue;
-    const auto add = [&](std::string_view dimension, Quantity amount) -> Sum& {
-      Sum& sum = (*sums_)[QuotaKey(dimension, entry.first)];
-      sum.amount += sign > 0 ? amount : -amount;
-      sum.devices += sign;
-      return sum;
-    };
-    add("", Quantity::Units(1)).unbounded += model.shareable ? sign : 0;
-    for (const auto& [key, capacity] : model.capacity) add(DimensionOf(key, model.driver), capacity.value);
+  const bool partition = !device.model->consumes.empty();
+  if (partition) to_repack_.emplace(device.slice->spec.driver, device.slice->spec.pool);
+  const bool adds = !partition && !IsTainted(device);
+  ForEachQuotaKey(device, classes, [&](const std::string& key, Quantity amount, bool is_count) {
+    Sum& sum = (*sums_)[key];
+    if (adds) sum.amount += sign > 0 ? amount : -amount;
+    sum.devices += sign;
+    if (is_count && device.model->shareable) sum.unbounded += sign;
+  });
+}
+
+void ClusterTotals::Repack(Catalogue& catalogue, const Classes& classes) {
+  for (const PoolName& name : std::exchange(to_repack_, {})) {
+    api::ResourceList& packed = packed_[name];
+    for (const auto& [key, amount] : packed) (*sums_)[key].amount -= amount;
+    Pool* pool = catalogue.FindPool(name.first, name.second);
+    packed = pool == nullptr ? api::ResourceList() : PackPool(*pool, classes);
+    for (const auto& [key, amount] : packed) (*sums_)[key].amount += amount;
+    if (packed.empty()) packed_.erase(name);
   }
 }
 

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "api/dra.h"
@@ -33,13 +36,14 @@ void ParseLimits(const api::ResourceList& quota, const Classes& classes, std::ve
 // What ChargesOf will put under the limit's key once `ask` has been given `device`.
 Quantity CostOf(const Limit& limit, const Ask& ask, const Device& device);
 
-// How much the devices that some node can use come to under each key.
+// How much the devices that some node can use come to under each key. Tainted devices add nothing, and partitions add
+// only what fits their counters at one time.
 class ClusterTotals {
  public:
   void Update(const Catalogue::Changes& changes, const Classes& classes);
-  // For when a class changes. The next Get counts every device again.
+  // For when a class or a taint rule changes. The next Get counts every device again.
   void Invalidate();
-  const api::ResourceList& Get(const Catalogue& catalogue, const Classes& classes);
+  const api::ResourceList& Get(Catalogue& catalogue, const Classes& classes);
 
  private:
   struct Sum {
@@ -48,9 +52,16 @@ class ClusterTotals {
     int64_t unbounded = 0;
   };
 
+  // A driver, and one of its pools.
+  using PoolName = std::pair<std::string, std::string>;
+
   void Count(const Device& device, int sign, const Classes& classes);
+  void Repack(Catalogue& catalogue, const Classes& classes);
 
   std::optional<StringMap<Sum>> sums_;
+  // What each pool's partitions add to the sums, and the pools for which that is out of date.
+  std::map<PoolName, api::ResourceList> packed_;
+  std::set<PoolName> to_repack_;
   api::ResourceList list_;
   bool list_is_current_ = false;
 };

@@ -64,6 +64,7 @@ bool Inventory::Settle() {
   State& state = *state_;
   const Catalogue::Changes changes = state.catalogue.Settle();
   const bool rules_changed = state.rules.Settle(state.catalogue, changes.added, state.classes, state.selectors);
+  if (rules_changed) state.totals.Invalidate();
   state.totals.Update(changes, state.classes);
   if (!changes.retired.empty()) {
     state.selectors.ForEach([&](CachedSelector& selector) {

@@ -277,6 +277,51 @@ TEST_F(InventoryTest, ChargesEveryClassThatSelectsTheDevice) {
   EXPECT_EQ(inventory_.Charges(*demand, last_).at("deviceclass/" + kGpu).Value(), 2);
 }
 
+TEST_F(InventoryTest, TotalsCountThePartitionsThatFitTogether) {
+  api::ResourceSlice slice = PartitionedGpus(2);
+  // Only a whole GPU has all of the memory.
+  for (api::Device& device : slice.spec.devices) {
+    device.capacity["memory"] = MakeCapacity(device.consumes[0].counters.size() == 4 ? "80Gi" : "10Gi");
+  }
+  EXPECT_EQ(inventory_.Totals().at("deviceclass/" + kGpu).Value(), 0);
+  Put(slice);
+  EXPECT_EQ(inventory_.Totals().at("deviceclass/" + kGpu).Value(), 8);
+  EXPECT_EQ(inventory_.Totals().at("memory.deviceclass/" + kGpu), Amount("160Gi"));
+  slice.spec.devices.back().taints = {{.key = "ecc", .effect = "NoSchedule"}};
+  Put(slice);
+  EXPECT_EQ(inventory_.Totals().at("memory.deviceclass/" + kGpu), Amount("120Gi"));
+  inventory_.RemoveSlice(slice.meta.name);
+  inventory_.Settle();
+  EXPECT_EQ(inventory_.Totals().at("deviceclass/" + kGpu).Value(), 0);
+}
+
+TEST_F(InventoryTest, TotalsLeaveOutTaintedDevices) {
+  std::vector<api::Device> devices = Gpus(4);
+  devices[0].taints = {{.key = "ecc", .effect = "NoSchedule"}};
+  devices[1].taints = {{.key = "warm", .effect = "None"}};
+  Put(MakeSlice(kGpu, "n0", devices));
+  EXPECT_EQ(inventory_.Totals().at("deviceclass/" + kGpu).Value(), 3);
+  api::DeviceTaintRule rule{.meta = {.name = "drain"}, .taint = {.key = "drain", .effect = "NoExecute"}};
+  rule.selector = api::DeviceTaintRule::Selector{.device = "gpu3"};
+  inventory_.Put(rule);
+  inventory_.Settle();
+  EXPECT_EQ(inventory_.Totals().at("deviceclass/" + kGpu).Value(), 2);
+  inventory_.RemoveTaintRule("drain");
+  inventory_.Settle();
+  EXPECT_EQ(inventory_.Totals().at("deviceclass/" + kGpu).Value(), 3);
+}
+
+TEST_F(InventoryTest, ACapacityInTheDomainOfTheClassIsChargedBare) {
+  Put(MakeSlice(kGpu, "n0", {{.name = "gpu0", .capacity = {{"fast/memory", MakeCapacity("8")}}}}));
+  Put(MakeClass("fast", "true"));
+  const api::ClaimSpec claim = ClaimOf({{.device_class = "fast"}});
+  const api::ResourceList quota = {{"memory.deviceclass/fast", Amount("7")}};
+  EXPECT_THAT(Try(claim, {.quota = &quota}), HasSubstr("memory.deviceclass/fast"));
+  ASSERT_EQ(Take(claim), "gpu0");
+  EXPECT_EQ(inventory_.Charges(*inventory_.Compile(claim), last_).at("memory.deviceclass/fast").Value(), 8);
+  EXPECT_EQ(inventory_.Totals().at("memory.deviceclass/fast").Value(), 8);
+}
+
 TEST_F(InventoryTest, SaysWhichHurdleTheDevicesFellAt) {
   std::vector<api::Device> devices = Gpus(2);
   devices[1].taints = {{.key = "ecc", .effect = "NoSchedule"}};

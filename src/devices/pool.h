@@ -104,6 +104,7 @@ class Pool {
   // Changes with every call of Book.
   [[nodiscard]] uint64_t bookings() const { return bookings_; }
 
+  [[nodiscard]] const std::map<std::string_view, Slice*>& slices() const { return slices_; }
   [[nodiscard]] bool has_counters() const { return has_counters_; }
   [[nodiscard]] bool unused() const { return slices_.empty() && usage_.empty(); }
   // The nodes that any of its slices reaches.
