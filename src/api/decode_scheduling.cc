@@ -9,24 +9,34 @@
 namespace berth::api {
 namespace {
 
+// "C/memory.deviceclass/C" is "memory.deviceclass/C", under which devices are charged.
+std::string WithoutClassDomain(std::string_view key) {
+  const size_t slash = key.find('/');
+  if (slash == std::string_view::npos) return std::string(key);
+  const std::string_view rest = key.substr(slash + 1);
+  return std::string(rest.ends_with(fmt::format(".deviceclass/{}", key.substr(0, slash))) ? rest : key);
+}
+
 // Reads a Queue's amounts. A bad one is left out and the first is remembered, so that the queue itself can say so.
 class QuotaReader {
  public:
-  // Merges the two spellings of one quota, which are at `field` and `dra_field`.
+  // Merges the spellings of one quota, which are at `field` and `dra_field`.
   ResourceList Read(Json resources, std::string_view field, Json dra, std::string_view dra_field) {
     ResourceList quota;
-    resources.ForEachField([&](std::string_view key, Json value) {
-      if (const auto amount = Amount(value, fmt::format("{}.{}", field, key))) quota.emplace(key, *amount);
-    });
-    const auto merge = [&](const std::string& key, Json value, const std::string& value_field) {
+    StringMap<std::string> first_fields;
+    const auto merge = [&](std::string_view spelling, Json value, const std::string& value_field) {
       const std::optional<Quantity> amount = Amount(value, value_field);
       if (!amount) return;
+      const std::string key = WithoutClassDomain(spelling);
+      const std::string& first_field = first_fields.emplace(key, value_field).first->second;
       Quantity& stated = quota.emplace(key, *amount).first->second;
       if (stated == *amount) return;
       Note(value, value_field,
-           fmt::format("{} conflicts with {} in {}.{}", amount->ToString(), stated.ToString(), field, key));
+           fmt::format("{} conflicts with {} in {}", amount->ToString(), stated.ToString(), first_field));
       stated = std::min(stated, *amount);
     };
+    resources.ForEachField(
+        [&](std::string_view key, Json value) { merge(key, value, fmt::format("{}.{}", field, key)); });
     dra.ForEachField([&](std::string_view device_class, Json entry) {
       const std::string key = fmt::format("deviceclass/{}", device_class);
       const std::string class_field = fmt::format("{}.{}", dra_field, device_class);
@@ -88,6 +98,8 @@ QueueSpec DecodeQueueSpec(Json json) {
       .node_groups = DecodeNodeGroupRules(json["affinity"]),
   };
   if (spec.weight < 0) quotas.Note(json["weight"], "spec.weight", "must not be negative");
+  // Only a doubt: under an older CRD a cluster may hold such a queue, and it goes on working.
+  if (spec.weight == 0 && json["weight"]) json["weight"].Doubt("must be at least 1");
   spec.weight = std::max(spec.weight, 1);
   json["guarantee"].ForEachField([&](std::string_view key, Json value) {
     if (nested && key != "resource")
