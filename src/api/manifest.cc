@@ -8,6 +8,7 @@
 
 #include "api/decode.h"
 #include "api/spelling.h"
+#include "api/volcano_config_map.h"
 #include "api/yaml.h"
 
 namespace berth::api {
@@ -123,6 +124,8 @@ class ManifestReader {
       if (type.api_version.empty()) json["apiVersion"].Reject("is required");
       if (Blank(type) || IsPodBatch(type, json)) {
         ReadObject(json, type);
+      } else if (type.api_version == "v1" && type.kind == "ConfigMap") {
+        ReadConfigMap(json);
       } else {
         RejectMistakenType(type, json);
       }
@@ -156,6 +159,12 @@ class ManifestReader {
       if (json["metadata"]["resourceVersion"].View().empty()) throw FieldError(doubt);
       manifests_.warnings.push_back(Locate(type, json, doubt));
     }
+  }
+
+  void ReadConfigMap(Json json) {
+    if (json["metadata"]["name"].View() != kVolcanoConfigMap) return;
+    if (DecodeMeta(json["metadata"], default_namespace_).ns != kVolcanoConfigNamespace) return;
+    manifests_.volcano_config = json["data"][kVolcanoConfigKey].String();
   }
 
   Meta ReadMeta(Json metadata, bool namespaced) {

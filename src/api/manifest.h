@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,8 @@ struct Manifests {
   std::vector<PodBatch> batches;
   // The claims that pods' ephemeral volumes describe. Each names its pod as controller, without a uid.
   std::vector<PersistentVolumeClaim> ephemeral_claims;
+  // The scheduler's configuration in Volcano's ConfigMap, if that was read.
+  std::optional<std::string> volcano_config;
   // Each "file:line: text".
   std::vector<std::string> warnings;
 };

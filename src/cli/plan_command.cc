@@ -13,6 +13,7 @@
 #include "cli/plan_output.h"
 #include "core/engine/engine.h"
 #include "scheduler/config.h"
+#include "scheduler/volcano_policy.h"
 #include "workload/offline.h"
 
 namespace berth::cli {
@@ -149,15 +150,21 @@ Plan MakePlan(workload::OfflineCluster cluster, const core::Policy& policy, Inst
 }  // namespace
 
 int RunPlan(const PlanOptions& options) {
-  const Result<core::Policy> policy = options.config.empty() ? core::Policy() : scheduler::LoadPolicy(options.config);
-  if (!policy) return ReportFailure(policy.error());
   Result<api::Manifests> manifests = api::ReadManifests(options.files, options.ns.empty() ? "default" : options.ns);
   if (!manifests) return ReportFailure(manifests.error());
   for (const std::string& warning : manifests->warnings) ReportWarning(warning);
   if (manifests->objects.empty()) ReportWarning("the input has no object that bears on scheduling");
 
   const Instant now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
+  scheduler::VolcanoPolicy volcano([](const std::string& warning) { ReportWarning(warning); });
+  if (manifests->volcano_config) volcano.PutConfig(*manifests->volcano_config);
   workload::OfflineCluster cluster = workload::ApplyOffline(std::move(*manifests), now);
+  for (const api::Object& object : cluster.objects) volcano.Put(object);
+  const core::Policy defaults = volcano.Current().value_or(scheduler::Config{}).Over({});
+  const Result<core::Policy> policy =
+      options.config.empty() ? defaults : scheduler::LoadPolicy(options.config, defaults);
+  if (!policy) return ReportFailure(policy.error());
+
   WarnOfOtherSchedulers(cluster, *policy);
   WarnOfUnknownDevices(cluster);
   const Plan plan = MakePlan(std::move(cluster), *policy, now);

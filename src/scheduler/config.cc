@@ -142,12 +142,12 @@ Result<std::string> ReadConfigText(const std::string& path) {
   return text.substr(0, static_cast<size_t>(file.gcount()));
 }
 
-Result<Policy> LoadPolicy(const std::string& path) {
+Result<Policy> LoadPolicy(const std::string& path, const Policy& defaults) {
   const Result<std::string> text = ReadConfigText(path);
   if (!text) return std::unexpected(text.error());
   const Result<Config> config = ParseConfig(*text, path);
   if (!config) return std::unexpected(config.error());
-  return config->Over({});
+  return config->Over(defaults);
 }
 
 std::string Describe(const Policy& policy) {

@@ -37,8 +37,8 @@ Result<Config> ParseConfig(std::string_view text, std::string_view file);
 // The text of the configuration file at `path`.
 Result<std::string> ReadConfigText(const std::string& path);
 
-// The default policy with the keys of the file at `path`.
-Result<core::Policy> LoadPolicy(const std::string& path);
+// `defaults` with the keys of the file at `path`.
+Result<core::Policy> LoadPolicy(const std::string& path, const core::Policy& defaults = {});
 
 // On one line, in the words of the file.
 std::string Describe(const core::Policy& policy);

@@ -37,6 +37,11 @@ def running(pod):
     return pod | {"status": {"phase": "Running"}}
 
 
+def contended():
+    urgent = o.pod("urgent", gpus=1, priorityClassName="high")
+    return [o.node("n1", gpus=1), o.priority_class("high", 10), running(o.pod("low", gpus=1)), urgent]
+
+
 def test_one_gang_starts_and_the_other_waits_whole():
     result = plan([*cluster_with(4), *o.gang("a", 3, template="one"), *o.gang("b", 3, template="one")])
     assert pods(result["bind"]) == ["default/a-0", "default/a-1", "default/a-2"]
@@ -60,9 +65,63 @@ def test_json_always_has_three_lists():
 
 
 def test_a_higher_priority_evicts_a_lower():
-    urgent = o.pod("urgent", gpus=1, priorityClassName="high")
-    result = plan([o.node("n1", gpus=1), o.priority_class("high", 10), running(o.pod("low", gpus=1)), urgent])
+    result = plan(contended())
     assert [(entry["pod"], entry["reason"]) for entry in result["evict"]] == [("default/low", "Preempted")]
+
+
+def volcano_config_map(text, namespace="volcano-system"):
+    metadata = {"name": "volcano-scheduler-configmap", "namespace": namespace}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"volcano-scheduler.conf": text}}
+
+
+def root_storing(policy):
+    root = o.queue("root")
+    root["metadata"]["annotations"] = {"berth.dev/volcano-policy": json.dumps(policy)}
+    return root
+
+
+@pytest.mark.parametrize(
+    ("objects", "evicts", "warning"),
+    [
+        ([volcano_config_map("actions: allocate, shuffle")], False, "action shuffle"),
+        ([volcano_config_map("actions: allocate", namespace="other")], True, ""),
+        ([volcano_config_map("actions: [")], False, "is broken"),
+        ([root_storing({"preemption": False})], False, ""),
+        ([root_storing({"preemption": False}), volcano_config_map("actions: preempt")], True, ""),
+        ([root_storing({"preemption": True}), volcano_config_map("actions: [")], True, "is broken"),
+    ],
+)
+def test_volcanos_policy_gives_the_defaults(objects, evicts, warning):
+    done = run_plan([*contended(), *objects], "-o", "json")
+    assert bool(json.loads(done.stdout)["evict"]) == evicts
+    assert warning in done.stderr
+    assert len(done.stderr.splitlines()) == (1 if warning else 0)
+
+
+@pytest.mark.parametrize(("text", "evicts"), [("preemption: true", True), ("searchBudget: 5000", False)])
+def test_the_configuration_overrides_volcanos_policy_key_by_key(tmp_path, text, evicts):
+    config = tmp_path / "berth.yaml"
+    config.write_text(text)
+    assert bool(plan([*contended(), volcano_config_map("actions: allocate")], "--config", config)["evict"]) == evicts
+
+
+def test_a_quota_dimension_may_carry_the_domain_of_its_class():
+    queue = o.queue("q", dra={"capability": {o.DRIVER: {"capacity": {f"{o.DRIVER}/memory": "100Gi"}}}})
+    members = [o.pod(name, template="one", queue="q") for name in "ab"]
+    assert pods(plan([*cluster_with(2), queue, *members])["bind"]) == ["default/a"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "error"),
+    [
+        ({"weight": 0}, "spec.weight: must be at least 1"),
+        ({"capability": {"memory.deviceclass/g": "1", "g/memory.deviceclass/g": "2"}}, "conflicts with"),
+    ],
+)
+def test_a_bad_queue_is_refused(spec, error):
+    done = run_berth("plan", "-f", "-", stdin=as_list([o.queue("q", **spec)]))
+    assert done.returncode == 1
+    assert error in done.stderr
 
 
 def test_a_stale_allocation_is_released_and_made_again():
