@@ -121,12 +121,12 @@ class Inventory {
 
   // What an allocation costs in quota. Each result but those with admin access counts 1 under "deviceclass/C", and what
   // it consumes (all of an exclusive device) under "DIM.deviceclass/C", for the class that its request names and for
-  // every other class C that selects the device. DIM is the capacity's key, less the domain if that is the driver's.
+  // every other class C that selects the device. DIM is the capacity's key, less a domain that is C or the driver.
   [[nodiscard]] api::ResourceList Charges(const Demand& demand, const api::Allocation& allocation);
   // The least that the claim is likely to cost, from its spec alone: first alternatives, and one device for All.
   [[nodiscard]] api::ResourceList NominalCharges(const Demand& demand);
   // How much the cluster has under each quota key. The count of a class that selects a shareable device has no bound,
-  // and is left out.
+  // and is left out. Tainted devices add nothing, and partitions only what fits their counters at one time.
   [[nodiscard]] const api::ResourceList& Totals();
 
   // The class that serves an extended resource, or null.
