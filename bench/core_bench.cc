@@ -174,7 +174,7 @@ void HalfTheCluster(benchmark::State& state, Gpus gpus, bool full) {
   }
 }
 void HalfCases(benchmark::internal::Benchmark* cases) {
-  cases->Arg(1)->Arg(8)->Iterations(10)->Unit(benchmark::kMillisecond);
+  cases->Arg(1)->Arg(8)->Iterations(5)->Unit(benchmark::kMillisecond);
 }
 BENCHMARK_CAPTURE(HalfTheCluster, plugin_place, Gpus::kPlugin, false)->Apply(HalfCases);
 BENCHMARK_CAPTURE(HalfTheCluster, plugin_reclaim, Gpus::kPlugin, true)->Apply(HalfCases);

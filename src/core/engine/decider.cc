@@ -140,7 +140,7 @@ void Decider::Refile(Entrant& gang, bool changed_outside) {
                      .message = "room is held for its gang until the pods that have it are gone"};
     context_.RemindAt(gang, context_.now + kHoldCheck);
   } else if (!objected && !gone) {
-    gang.obstacle = Incompleteness(context_.ledger, gang);
+    gang.obstacle = Incompleteness(gang);
   }
   gang.held.empty() ? void(context_.holders.erase(&gang)) : void(context_.holders.insert(&gang));
 

@@ -93,7 +93,7 @@ void Evictor::Record(Pod& pod, const Entrant* for_gang) {
   cycles_.Evicted(Entrant::Of(*pod.gang), context_.now);
   context_.budgets.NoteEviction(pod.object);
   if (recent_.empty() || recent_.back().first != context_.now) recent_.emplace_back(context_.now, 0);
-  recent_.back().second += context_.ledger.AcceleratorsOf(pod);
+  recent_.back().second += pod.accelerators();
   context_.roster.Touch(Entrant::Of(*pod.gang));
 }
 
@@ -101,7 +101,7 @@ void Evictor::Failed(Pod& pod, bool refused, Instant now) {
   if (!pod.evicted) return;
   const std::unique_ptr<Pod::Eviction> eviction = std::move(pod.evicted);
   const auto spent = std::ranges::find(recent_, eviction->at, &std::pair<Instant, int64_t>::first);
-  if (spent != recent_.end() && pod.shape) spent->second -= context_.ledger.AcceleratorsOf(pod);
+  if (spent != recent_.end() && pod.shape) spent->second -= pod.accelerators();
   context_.budgets.ForgetEviction(pod.object);
   if (refused) pod.rest_until = now + kRestAfterRefusal;
   resume_at_ = now + kPauseAfterFailure;
@@ -215,7 +215,7 @@ bool Evictor::Expel(Entrant& gang, const Unit& pods, const std::string& reason, 
   int64_t accelerators = 0;
   for (const Pod* pod : pods) {
     plan.evictions.push_back({.pod = pod->object.meta.ref(), .reason = reason, .message = message});
-    accelerators += context_.ledger.AcceleratorsOf(*pod);
+    accelerators += pod->accelerators();
   }
   if (!Hindrance(accelerators).empty()) {
     ReportOnly(gang.reported_victims, std::move(plan));

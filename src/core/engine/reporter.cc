@@ -64,7 +64,7 @@ Entrant::Turn ChargeTo(Purse& purse, Ledger& ledger, const Entrant& gang) {
   Entrant::Turn turn;
   const Refusal* verdict = VerdictOf(gang);
   if (verdict == nullptr || ReasonOf(verdict->kind) != "Unschedulable" || !gang.promised.empty()) return turn;
-  const Unit minimum = gang.rank.elastic ? Unit() : NextPods(ledger, gang);
+  const Unit minimum = gang.rank.elastic ? Unit() : NextPods(gang);
   turn.limiting = purse.Pay(AskOf(ledger, minimum, true));
   size_t paid = turn.limiting == nullptr ? minimum.size() : 0;
   size_t skipped = 0;

@@ -135,7 +135,7 @@ bool Reservation::CouldBeEvicted(const Entrant& gang, const Unit& pods) const {
   }
   if (gang.queue == holder_->queue) return policy.preemption && gang.priority < holder_->priority;
   if (policy.reclaim == Policy::Reclaim::kOff) return false;
-  const Amounts wanted = AskOf(context_.ledger, NextPods(context_.ledger, *holder_), false);
+  const Amounts wanted = AskOf(context_.ledger, NextPods(*holder_), false);
   if (!std::ranges::all_of(wanted,
                            [&](const Amount& each) { return WithinDeserved(*holder_->queue, each.key, each.value); })) {
     return false;
@@ -166,7 +166,7 @@ bool Reservation::Spares(const Entrant& gang, const Unit& pods) const {
 std::optional<Refusal> Reservation::Withholds(const Entrant& gang) {
   if (!Concerns(gang) || !holder_->cohort->sleep || !holder_->cohort->sleep->verdict.limit) return std::nullopt;
   const ResourceId key = holder_->cohort->sleep->verdict.limit->key;
-  const Unit pods = NextPods(context_.ledger, gang);
+  const Unit pods = NextPods(gang);
   if (workload::AmountOf(AskWithAdmission(gang, pods), key) <= workload::AmountOf(gang.promised, key) ||
       Spares(gang, pods)) {
     return std::nullopt;
@@ -180,7 +180,7 @@ std::optional<Refusal> Reservation::Withholds(const Entrant& gang) {
 }
 
 const ReservedRoom* Reservation::RoomAgainst(const Entrant& gang) {
-  if (!Concerns(gang) || holder_->cohort->key->podless || Spares(gang, NextPods(context_.ledger, gang))) return nullptr;
+  if (!Concerns(gang) || holder_->cohort->key->podless || Spares(gang, NextPods(gang))) return nullptr;
   if (found_in_ == 0) {
     prospect_ = FindProspect(context_.ledger, *holder_, context_.StartTerms(), context_.now);
     found_in_ = context_.moment;

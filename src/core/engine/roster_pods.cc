@@ -25,6 +25,18 @@ bool HasNeighbourRules(const api::PodSpec& spec) {
   return !rules.host_ports.empty() || !rules.affinity.empty() || !rules.anti_affinity.empty() || !rules.spread.empty();
 }
 
+int64_t CountAccelerators(const Shape::Key& shape, const ResourceNames& names) {
+  Quantity plugin;
+  Quantity dra;
+  for (const auto& [key, value] : shape.nominal) {
+    if (names.IsAccelerator(key)) plugin += value;
+    if (names.IsDeviceCount(key)) dra += value;
+  }
+  // What a class serves is counted under both keys. No real pod comes near the bound, which keeps sums in range.
+  const Quantity count = shape.served.empty() ? plugin + dra : std::max(plugin, dra);
+  return std::min(count, Quantity::Units(1'000'000)).MilliValue();
+}
+
 bool IsPlaced(const Pod& pod) { return !pod.object.finished() && (pod.assumed || !pod.object.spec.node_name.empty()); }
 
 }  // namespace
@@ -235,6 +247,7 @@ Shape::Key Roster::ShapeOf(Pod& pod) {
   if (named || !shape.served.empty()) {
     pod.extended = &LinkClaim(pod, named ? object.extended_claim : workload::ExtendedClaimName(object));
   }
+  shape.accelerators = CountAccelerators(shape, names);
   return shape;
 }
 

@@ -71,14 +71,14 @@ std::optional<Refusal> Objection(const Entrant& gang) {
   return Refusal{.kind = Refusal::Kind::kQueue, .message = *std::move(objection)};
 }
 
-std::optional<Refusal> Incompleteness(const Ledger& ledger, const Entrant& gang) {
+std::optional<Refusal> Incompleteness(const Entrant& gang) {
   if (gang.whole()) return std::nullopt;
   Tally tally = gang.tally;
   if (gang.spec.sub_groups.empty()) {
     for (const auto& [key, batch] : gang.waiting)
       tally.Add(key.position, gang.spec, static_cast<int32_t>(batch.pods.size()));
   } else {
-    tally = SelectMinimum(gang, WaitingUnits(ledger, gang, UnitOrder::kByName, INT64_MAX)).tally;
+    tally = SelectMinimum(gang, WaitingUnits(gang, UnitOrder::kByName, INT64_MAX)).tally;
   }
   if (tally.Met(gang.spec)) return std::nullopt;
   std::string message = fmt::format("the gang has only {} that can start", tally.DescribeShortfall(gang.spec));
@@ -97,12 +97,12 @@ Rank::Call CallOf(const Entrant& gang) {
   return gang.memory.room_freed_for > 0 ? Rank::Call::kRoomFreed : Rank::Call::kOrdinary;
 }
 
-Unit NextPods(const Ledger& ledger, const Entrant& gang) {
+Unit NextPods(const Entrant& gang) {
   if (!gang.whole()) {
     const int64_t most = gang.spec.sub_groups.empty() ? gang.tally.MostNeeded(gang.spec) : INT64_MAX;
-    return SelectMinimum(gang, WaitingUnits(ledger, gang, UnitOrder::kSmallestFirst, most)).pods;
+    return SelectMinimum(gang, WaitingUnits(gang, UnitOrder::kSmallestFirst, most)).pods;
   }
-  std::vector<Unit> units = WaitingUnits(ledger, gang, UnitOrder::kByName, 1);
+  std::vector<Unit> units = WaitingUnits(gang, UnitOrder::kByName, 1);
   return units.empty() ? Unit() : std::move(units.front());
 }
 

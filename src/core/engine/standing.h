@@ -12,11 +12,11 @@ namespace berth::core {
 std::optional<Refusal> Objection(const Entrant& gang);
 
 // Why its waiting pods cannot make up its minimum. Nothing if they can, or it is met.
-std::optional<Refusal> Incompleteness(const Ledger& ledger, const Entrant& gang);
+std::optional<Refusal> Incompleteness(const Entrant& gang);
 
 Rank::Call CallOf(const Entrant& gang);
 
 // The pods that the gang would start next: what its minimum lacks, or else its first elastic unit.
-Unit NextPods(const Ledger& ledger, const Entrant& gang);
+Unit NextPods(const Entrant& gang);
 
 }  // namespace berth::core

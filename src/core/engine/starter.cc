@@ -79,8 +79,7 @@ Result<Unit, Refusal> Starter::PlaceElastic(Entrant& gang, const Terms& terms) {
   Entrant::Errand& errand = gang.errand;
   const bool alike = gang.waiting.size() == 1 && gang.spec.sub_groups.empty();
   if (alike || errand.pass != pass_) {
-    errand = {.pass = alike ? 0 : pass_,
-              .units = WaitingUnits(context_.ledger, gang, UnitOrder::kByName, alike ? 1 : INT64_MAX)};
+    errand = {.pass = alike ? 0 : pass_, .units = WaitingUnits(gang, UnitOrder::kByName, alike ? 1 : INT64_MAX)};
     std::ranges::reverse(errand.units);
   }
   // A unit that is placed stays on the list, since the trial may be undone.

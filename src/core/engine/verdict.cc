@@ -76,7 +76,7 @@ Cohort::Sleep Diagnose(Context& context, const Entrant& gang, Refusal refusal) {
       (!for_minimum && gang.waiting.size() > 1)) {
     return {.verdict = std::move(refusal)};
   }
-  const Unit pods = NextPods(ledger, gang);
+  const Unit pods = NextPods(gang);
   // With unlike pods to choose from, no one selection shows what the gang needs at the least.
   size_t waiting = 0;
   for (const auto& [key, batch] : gang.waiting) waiting += batch.pods.size();

@@ -114,8 +114,7 @@ bool EvictionRules::Lends(const Queue& queue) const {
 Harm EvictionRules::HarmAlone(const Pod& pod) const {
   const Quantity cpu =
       std::min(workload::AmountOf(pod.shape->key.requests, workload::kCpu), Quantity::Units(1'000'000));
-  const int64_t size =
-      1 + ledger_.AcceleratorsOf(pod) + (static_cast<int64_t>(cpu.nanos()) / 1'000'000 / kCpusPerAccelerator);
+  const int64_t size = 1 + pod.accelerators() + (static_cast<int64_t>(cpu.nanos()) / 1'000'000 / kCpusPerAccelerator);
   const Duration lost = std::max(Duration(), options_.now - pod.started) + kRestartCost;
   const Queue& queue = *pod.gang->queue;
   // With both allowed, borrowers go before the queue's own pods.

@@ -20,8 +20,7 @@ bool WillEnd(const Pod& pod, const Gang& waiter) {
 // Any pod but a daemon ends some day, whoever owns it.
 class WaitRules final : public VictimRules {
  public:
-  WaitRules(const Ledger& ledger, Vacancy& vacancy, const Gang& waiter, Instant now)
-      : ledger_(ledger), vacancy_(vacancy), waiter_(waiter), now_(now) {}
+  WaitRules(Vacancy& vacancy, const Gang& waiter, Instant now) : vacancy_(vacancy), waiter_(waiter), now_(now) {}
 
   [[nodiscard]] std::optional<Harm> HarmOf(const Pod& pod) const override {
     if (!WillEnd(pod, waiter_) || pod.Has(Tenure::kTerminating)) return std::nullopt;
@@ -36,10 +35,9 @@ class WaitRules final : public VictimRules {
 
  private:
   [[nodiscard]] Harm WaitFor(const Pod& pod) const {
-    return {.until = pod.KnownEnd(now_).value_or(kUnknownEnd), .lost_work = 1000 + ledger_.AcceleratorsOf(pod)};
+    return {.until = pod.KnownEnd(now_).value_or(kUnknownEnd), .lost_work = 1000 + pod.accelerators()};
   }
 
-  const Ledger& ledger_;
   Vacancy& vacancy_;
   const Gang& waiter_;
   Instant now_;
@@ -63,7 +61,7 @@ struct Wait {
 std::optional<Wait> SeatAfterWaiting(Ledger& ledger, Gang& gang, const Terms& terms, Instant now) {
   Trial trial(ledger);
   Vacancy vacancy(ledger, &gang);
-  WaitRules rules(ledger, vacancy, gang, now);
+  WaitRules rules(vacancy, gang, now);
   Offers offers;
   RoomMaker maker({.ledger = ledger, .vacancy = vacancy, .rules = rules, .offers = offers, .terms = terms, .now = now},
                   gang);

@@ -15,21 +15,21 @@ bool IsReclaimed(const Vacancy::Entry& entry) { return entry.victim() && !entry.
 
 bool Contains(const Keys& keys, ResourceId key) { return std::ranges::find(keys, key) != keys.end(); }
 
-int64_t AcceleratorsSince(const Ledger& ledger, const Vacancy& vacancy, size_t mark) {
+int64_t AcceleratorsSince(const Vacancy& vacancy, size_t mark) {
   int64_t accelerators = 0;
   for (size_t i = mark; i < vacancy.entries().size(); ++i) {
-    if (vacancy.entries()[i].victim()) accelerators += ledger.AcceleratorsOf(*vacancy.entries()[i].pod);
+    if (vacancy.entries()[i].victim()) accelerators += vacancy.entries()[i].pod->accelerators();
   }
   return accelerators;
 }
 
-void AddVictims(const Ledger& ledger, const Vacancy& vacancy, RoomPlan& plan) {
+void AddVictims(const Vacancy& vacancy, RoomPlan& plan) {
   for (const Vacancy::Entry& entry : vacancy.entries()) {
     if (!entry.victim()) continue;
     plan.victims.push_back(
         {.pod = entry.pod, .borrowed = entry.borrowed.empty() ? ResourceId() : entry.borrowed.front()});
   }
-  plan.accelerators = AcceleratorsSince(ledger, vacancy, 0);
+  plan.accelerators = AcceleratorsSince(vacancy, 0);
 }
 
 // Adds the nodes from which the anchor would tie the rest of its gang to the same domain.
@@ -84,7 +84,7 @@ class Planner::Draft {
                gang) {}
 
   bool AddMinimum() {
-    const Unit likely = SelectMinimum(gang_, WaitingUnits(ledger_, gang_, UnitOrder::kByName, INT64_MAX)).pods;
+    const Unit likely = SelectMinimum(gang_, WaitingUnits(gang_, UnitOrder::kByName, INT64_MAX)).pods;
     if (!MayAskFor(likely)) return false;
     Result<Unit, Refusal> seated = SeatMinimum(ledger_, gang_, [&](Pod& pod) { return maker_.Seat(pod); });
     if (!seated || !maker_.Relieve()) return false;
@@ -95,7 +95,7 @@ class Planner::Draft {
   bool AddElastic(size_t most_units, std::optional<int64_t> allowance) {
     std::set<uint64_t> refused_shapes;
     int64_t spent = 0;
-    for (const Unit& unit : WaitingUnits(ledger_, gang_, UnitOrder::kByName, INT64_MAX)) {
+    for (const Unit& unit : WaitingUnits(gang_, UnitOrder::kByName, INT64_MAX)) {
       const Pod& first = *unit.front();
       if (plan_.units.size() == most_units) break;
       if (refused_shapes.contains(first.shape->serial) ||
@@ -108,7 +108,7 @@ class Planner::Draft {
         refused_shapes.insert(first.shape->serial);
         continue;
       }
-      spent += AcceleratorsSince(ledger_, vacancy_, attempt.mark());
+      spent += AcceleratorsSince(vacancy_, attempt.mark());
       // A first unit that is past the allowance is planned all the same, so that the gang can say what it waits for.
       if (!plan_.units.empty() && spent > allowance.value_or(spent)) break;
       attempt.Keep();
@@ -120,7 +120,7 @@ class Planner::Draft {
   std::optional<RoomPlan> Finish() {
     if (!maker_.SpareAll() || maker_.Overrun() || !ReclaimIsJust()) return std::nullopt;
     vacancy_.ReturnAll();
-    AddVictims(ledger_, vacancy_, plan_);
+    AddVictims(vacancy_, plan_);
     trial_.Keep();
     return std::move(plan_);
   }
@@ -262,7 +262,7 @@ std::optional<RoomPlan> Planner::PullBack(const Queue& queue, ResourceId key, st
   for (int64_t spent = 0; !WithinDeserved(queue, key, Quantity());) {
     Vacancy::Attempt attempt(vacancy);
     if (!relief.LiftNext()) break;
-    spent += AcceleratorsSince(ledger_, vacancy, attempt.mark());
+    spent += AcceleratorsSince(vacancy, attempt.mark());
     if (attempt.mark() > 0 && spent > allowance.value_or(spent)) break;
     attempt.Keep();
   }
@@ -271,7 +271,7 @@ std::optional<RoomPlan> Planner::PullBack(const Queue& queue, ResourceId key, st
   vacancy.Spare(0, {.blocks = [](const Vacancy::Entry&) { return false; },
                     .harmless = [&](const Vacancy::Entry&) { return queue.usage.used[key] <= reached; }});
   RoomPlan plan;
-  AddVictims(ledger_, vacancy, plan);
+  AddVictims(vacancy, plan);
   if (plan.victims.empty()) return std::nullopt;
   vacancy.ReturnAll();
   trial.Keep();

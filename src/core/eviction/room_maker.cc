@@ -65,11 +65,10 @@ std::optional<Harm> RoomMaker::Estimate(const Pod& pod, const Node& node) const 
   for (const ResourceId key : LackingOn(pod, node)) {
     lacking.push_back({.key = key, .value = AmountOf(pod.shape->key.requests, key) - node.Free(key)});
   }
-  int64_t devices =
-      pod.claims.empty() ? 0 : parts_.ledger.AcceleratorsOf(pod) - parts_.ledger.inventory().Stock(node.id).free;
+  int64_t devices = pod.claims.empty() ? 0 : pod.accelerators() - parts_.ledger.inventory().Stock(node.id).free;
   const auto take = [&](const Pod& other) {
     bool useful = devices > 0 && HoldsDevices(other);
-    if (useful) devices -= parts_.ledger.AcceleratorsOf(other);
+    if (useful) devices -= other.accelerators();
     for (auto& [key, value] : lacking) {
       const Quantity given = AmountOf(other.shape->key.requests, key);
       useful = useful || (value.positive() && given.positive());
@@ -150,6 +149,9 @@ Harm RoomMaker::HarmSince(size_t mark) const {
 }
 
 RoomMaker::Want RoomMaker::WantOn(Pod& pod, Node& node) {
+  const int64_t least_stock = pod.solo ? 0 : pod.shape->key.siting->least_stock;
+  if (least_stock > 0 && parts_.ledger.inventory().Stock(node.id).free < least_stock)
+    return {.resources = LackingOn(pod, node), .devices = true};
   return {
       .resources = LackingOn(pod, node),
       .devices = !pod.claims.empty() && PodPlacer(parts_.ledger, pod, parts_.terms).DeviceObstacle(node).has_value()};

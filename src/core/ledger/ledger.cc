@@ -167,16 +167,4 @@ Amounts Ledger::ChargesOf(const devices::Demand& demand, const api::Allocation& 
   return names_.Intern(inventory_.Charges(demand, allocation));
 }
 
-int64_t Ledger::AcceleratorsOf(const Pod& pod) const {
-  Quantity plugin;
-  Quantity dra;
-  for (const auto& [key, value] : pod.shape->key.nominal) {
-    if (names_.IsAccelerator(key)) plugin += value;
-    if (names_.IsDeviceCount(key)) dra += value;
-  }
-  // What a class serves is counted under both keys. No real pod comes near the bound, which keeps sums in range.
-  const Quantity count = pod.shape->key.served.empty() ? plugin + dra : std::max(plugin, dra);
-  return std::min(count, Quantity::Units(1'000'000)).MilliValue();
-}
-
 }  // namespace berth::core

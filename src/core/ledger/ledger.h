@@ -69,8 +69,7 @@ class Ledger {
   // The existing nodes by name, for one epoch.
   [[nodiscard]] const std::vector<Node*>& nodes() const { return index_.by_rank(); }
   [[nodiscard]] bool HasAccelerators(const Node& node) const;
-  // Counting a device plugin's and DRA devices alike, in thousandths.
-  [[nodiscard]] int64_t AcceleratorsOf(const Pod& pod) const;
+
   [[nodiscard]] Amounts ChargesOf(const devices::Demand& demand, const api::Allocation& allocation);
 
   // What differs between the running sums and sums made afresh.

@@ -151,6 +151,7 @@ struct Pod {
   bool attached = false;
 
   [[nodiscard]] const std::string& name() const { return object.meta.name; }
+  [[nodiscard]] int64_t accelerators() const { return shape->key.accelerators; }
   [[nodiscard]] bool Has(Tenure tenure) const { return seat && seat->tenure == tenure; }
   // It has no node, and wants one.
   [[nodiscard]] bool pending() const {

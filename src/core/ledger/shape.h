@@ -64,6 +64,8 @@ struct Shape {
     Amounts nominal;
     // The requests that a DeviceClass serves on nodes that do not list them.
     std::vector<ResourceId> served;
+    // A device plugin's and DRA devices alike, in thousandths.
+    int64_t accelerators = 0;
     // Null unless the pod waited when it was last read.
     std::shared_ptr<Siting> siting;
     bool pinned = false;

@@ -21,11 +21,11 @@ size_t PodsIn(const std::vector<Unit>& units) {
 }
 
 // With pods to spare, the first by name are the ones to start. Otherwise the largest pack best if they go first.
-std::vector<Unit> UnitsForMinimum(const Ledger& ledger, const Gang& gang) {
+std::vector<Unit> UnitsForMinimum(const Gang& gang) {
   const int64_t needed = gang.spec.sub_groups.empty() ? gang.tally.MostNeeded(gang.spec) : INT64_MAX;
-  std::vector<Unit> units = WaitingUnits(ledger, gang, UnitOrder::kByName, needed);
+  std::vector<Unit> units = WaitingUnits(gang, UnitOrder::kByName, needed);
   if (gang.waiting.size() > 1 && std::cmp_less_equal(PodsIn(units), needed) && gang.spec.sub_groups.empty()) {
-    units = WaitingUnits(ledger, gang, UnitOrder::kLargestFirst, needed);
+    units = WaitingUnits(gang, UnitOrder::kLargestFirst, needed);
   }
   return units;
 }
@@ -88,7 +88,7 @@ Result<void, Refusal> SeatUnit(Ledger& ledger, const Unit& unit, const SeatOne& 
 }
 
 Result<Unit, Refusal> SeatMinimum(Ledger& ledger, Gang& gang, const SeatOne& seat) {
-  return SeatInOrder(ledger, gang, UnitsForMinimum(ledger, gang), seat);
+  return SeatInOrder(ledger, gang, UnitsForMinimum(gang), seat);
 }
 
 Result<Unit, Refusal> PlaceMinimum(Ledger& ledger, Gang& gang, const Terms& terms) {
@@ -114,7 +114,7 @@ Result<Unit, Refusal> PlaceMinimum(Ledger& ledger, Gang& gang, const Terms& term
       (placed.error().kind == Refusal::Kind::kNoRoom || placed.error().kind == Refusal::Kind::kQuota);
   if (!could_differ) return placed;
 
-  const std::vector<Unit> smallest = WaitingUnits(ledger, gang, UnitOrder::kSmallestFirst, INT64_MAX);
+  const std::vector<Unit> smallest = WaitingUnits(gang, UnitOrder::kSmallestFirst, INT64_MAX);
   if (Result<Unit, Refusal> again = SeatInOrder(ledger, gang, smallest, seat)) return again;
   Selection selection = SelectMinimum(gang, smallest);
   if (placed.error().limit || selection.pods.size() < 2 || !selection.tally.Met(gang.spec)) return placed;

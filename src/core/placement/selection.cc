@@ -10,18 +10,18 @@ namespace {
 
 using Size = std::tuple<int64_t, Quantity, Quantity>;
 
-Size SizeOf(const Ledger& ledger, const Pod& pod) {
+Size SizeOf(const Pod& pod) {
   const Amounts& requests = pod.shape->key.requests;
-  return {ledger.AcceleratorsOf(pod), workload::AmountOf(requests, workload::kCpu),
+  return {pod.accelerators(), workload::AmountOf(requests, workload::kCpu),
           workload::AmountOf(requests, workload::kMemory)};
 }
 
-void SortUnits(const Ledger& ledger, std::vector<Unit>& units, UnitOrder order) {
+void SortUnits(std::vector<Unit>& units, UnitOrder order) {
   std::ranges::sort(units, [&](const Unit& left, const Unit& right) {
     const Pod& a = *left.front();
     const Pod& b = *right.front();
     if (order != UnitOrder::kByName && a.shape != b.shape) {
-      const auto by_size = SizeOf(ledger, a) <=> SizeOf(ledger, b);
+      const auto by_size = SizeOf(a) <=> SizeOf(b);
       if (std::is_neq(by_size)) return std::is_gt(by_size) == (order == UnitOrder::kLargestFirst);
     }
     if (a.traits.task_priority != b.traits.task_priority) return a.traits.task_priority > b.traits.task_priority;
@@ -31,7 +31,7 @@ void SortUnits(const Ledger& ledger, std::vector<Unit>& units, UnitOrder order) 
 
 }  // namespace
 
-std::vector<Unit> WaitingUnits(const Ledger& ledger, const Gang& gang, UnitOrder order, int64_t most_of_a_batch) {
+std::vector<Unit> WaitingUnits(const Gang& gang, UnitOrder order, int64_t most_of_a_batch) {
   std::vector<Unit> units;
   std::map<std::string_view, Unit> subgroups;
   for (const auto& [key, batch] : gang.waiting) {
@@ -56,7 +56,7 @@ std::vector<Unit> WaitingUnits(const Ledger& ledger, const Gang& gang, UnitOrder
     pods.resize(missing);
     units.push_back(std::move(pods));
   }
-  if (gang.waiting.size() > 1 || !subgroups.empty()) SortUnits(ledger, units, order);
+  if (gang.waiting.size() > 1 || !subgroups.empty()) SortUnits(units, order);
   return units;
 }
 

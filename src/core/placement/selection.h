@@ -13,7 +13,7 @@ enum class UnitOrder : uint8_t { kByName, kLargestFirst, kSmallestFirst };
 
 // The waiting pods that are not seated, as single pods and as the pods that make a subgroup whole. Higher task
 // priority comes first. Of each batch it takes at most `most_of_a_batch` single pods.
-std::vector<Unit> WaitingUnits(const Ledger& ledger, const Gang& gang, UnitOrder order, int64_t most_of_a_batch);
+std::vector<Unit> WaitingUnits(const Gang& gang, UnitOrder order, int64_t most_of_a_batch);
 
 // Offers `take` the units that the minimum needs, first those that a task or subgroup minimum calls for, until `tally`
 // meets it. `take` adds a unit to the tally and returns true, or passes it over. With `repeat`, units that were passed
