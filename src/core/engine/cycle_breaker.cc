@@ -31,7 +31,7 @@ void CycleBreaker::Won(const Entrant& gang, Instant now) {
 }
 
 void CycleBreaker::Evicted(const Entrant& gang, Instant now) {
-  Record* record = Find(records_, WorkOf(gang));
+  Record* record = records_.empty() ? nullptr : Find(records_, WorkOf(gang));
   if (record != nullptr && record->holds_won_room)
     *record = {.losses = record->losses + 1, .last = now, .demand = demand_};
 }
