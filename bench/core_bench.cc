@@ -160,8 +160,9 @@ void HalfTheCluster(benchmark::State& state, Gpus gpus, bool full) {
     bench = std::make_unique<Bench>(gpus, kNodes);
     bench->AddQueue("a", kHalf);
     bench->AddQueue("b", kHalf);
-    for (int i = 0; full && i < kNodes; ++i)
+    for (int i = 0; full && i < kNodes; ++i) {
       bench->AddGang(fmt::format("old{}", i), "a", kGpusPerNode, 4, Quantity::Units(1), 1);
+    }
     // The gang's pods are read before the clock runs; its last pod completes it.
     bench->AddGang("big", "b", pods - 1, pods, Quantity::Units(1), state.range(0));
     bench->Settle();

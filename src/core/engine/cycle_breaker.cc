@@ -32,8 +32,9 @@ void CycleBreaker::Won(const Entrant& gang, Instant now) {
 
 void CycleBreaker::Evicted(const Entrant& gang, Instant now) {
   Record* record = records_.empty() ? nullptr : Find(records_, WorkOf(gang));
-  if (record != nullptr && record->holds_won_room)
+  if (record != nullptr && record->holds_won_room) {
     *record = {.losses = record->losses + 1, .last = now, .demand = demand_};
+  }
 }
 
 std::optional<Instant> CycleBreaker::Expire(Instant now) {

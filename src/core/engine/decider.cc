@@ -90,8 +90,9 @@ Effects Decider::Decide(Instant now) {
 
   if (const std::optional<Instant> retry = evictor_.retry_at()) sweep_.Arm(*retry);
   if (active && context_.line.anyone_sleeps()) slow_sweep_.Arm(now + slow_sweep_.period);
-  if (active && !context_.line.cohorts().empty() && (context_.roster.knows_ends() || reporter_.has_forecast()))
+  if (active && !context_.line.cohorts().empty() && (context_.roster.knows_ends() || reporter_.has_forecast())) {
     forecast_.Arm(now);
+  }
   if (forecast_.Fire(now)) reporter_.Forecast();
   context_.effects.wake = NextWake();
   return std::exchange(context_.effects, {});
@@ -161,8 +162,9 @@ void Decider::Refile(Entrant& gang, bool changed_outside) {
   if (changed_outside) {
     EnforceRunTime(context_, evictor_, gang);
     // A gang in line keeps its claims until its turn shows that it cannot start.
-    if (gang.held.empty() && gang.blocked + (in_line ? 0 : gang.waiting.size()) > 0)
+    if (gang.held.empty() && gang.blocked + (in_line ? 0 : gang.waiting.size()) > 0) {
       ReleaseStaleClaims(context_, gang, in_line ? Stale::kOfBlockedPods : Stale::kOurs);
+    }
     if (gang.blocked > 0) RemindOfRestingPods(context_, gang);
   }
   WriteMarks(gang, context_.effects.marks);
@@ -178,10 +180,12 @@ void Decider::RetryHolds(bool thorough) {
 bool Decider::CouldUse(const Cohort& cohort, const Changes& changes) {
   const Refusal& verdict = cohort.sleep->verdict;
   const Entrant& gang = cohort.head();
-  if (verdict.limit || verdict.reserved || changes.freed_anywhere || (gang.rank.elastic && gang.waiting.size() > 1))
+  if (verdict.limit || verdict.reserved || changes.freed_anywhere || (gang.rank.elastic && gang.waiting.size() > 1)) {
     return true;
-  if (verdict.kind != Refusal::Kind::kNoRoom)
+  }
+  if (verdict.kind != Refusal::Kind::kNoRoom) {
     return verdict.kind == Refusal::Kind::kSearchBudget && !changes.freed.empty();
+  }
   // A pod that came and went since the refusal leaves things as they were then.
   if (changes.oldest_freed > cohort.refused_in) return false;
   const bool exclusive = context_.StartTerms().exclusive_accelerators;

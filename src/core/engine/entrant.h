@@ -110,8 +110,9 @@ struct Entrant : Gang {
 
   void NoteSize(const Pod& member) {
     if (key.source == workload::GangKey::Source::kLonePod) return;
-    for (const auto& [resource, value] : member.shape->key.nominal)
+    for (const auto& [resource, value] : member.shape->key.nominal) {
       largest_member.at(resource) = std::max(largest_member[resource], value);
+    }
   }
   [[nodiscard]] bool is_group() const {
     return key.source == workload::GangKey::Source::kPodGroup || key.source == workload::GangKey::Source::kCoscheduling;

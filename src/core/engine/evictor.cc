@@ -71,8 +71,9 @@ std::string Evictor::Hindrance(int64_t accelerators) {
   }
   if (accelerators <= Allowance().value_or(accelerators)) return {};
   const int64_t cap = context_.policy.max_evicted_devices_per_minute.value_or(0);
-  if (Quantity::Millis(accelerators) > Quantity::Units(cap))
+  if (Quantity::Millis(accelerators) > Quantity::Units(cap)) {
     return fmt::format("that alone is more than the cap of {} evicted devices a minute", cap);
+  }
   if (!recent_.empty()) RetryAt(recent_.front().first + kRateWindow);
   return fmt::format("that must wait for the cap of {} evicted devices a minute", cap);
 }
@@ -80,8 +81,9 @@ std::string Evictor::Hindrance(int64_t accelerators) {
 void Evictor::ReportOnly(size_t& last_reported, EvictionPlan plan) {
   if (mode() != Policy::Eviction::kReportOnly) return;
   size_t victims = 1;
-  for (const Eviction& eviction : plan.evictions)
+  for (const Eviction& eviction : plan.evictions) {
     victims += std::hash<std::string>()(eviction.pod.key() + eviction.pod.uid);
+  }
   if (std::exchange(last_reported, victims) == victims) return;
   plan.report_only = true;
   context_.effects.evictions.push_back(std::move(plan));
@@ -156,8 +158,9 @@ EvictionPlan Evictor::Describe(const RoomPlan& plan, const Entrant* for_gang) co
 }
 
 Evictor::Outcome Evictor::MakeRoomFor(Entrant& gang, const ReservedRoom* reserved) {
-  if (cycles_.Bars(gang))
+  if (cycles_.Bars(gang)) {
     return {.note = "it has twice lost room that it won by eviction, and evicts no more until demand changes"};
+  }
   Planner::Request request = RequestOf(gang);
   request.allowance = Allowance();
   request.reserved = reserved;

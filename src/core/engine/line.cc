@@ -186,8 +186,9 @@ void Line::WakePersonal() {
 
 std::vector<Entrant*> Line::TakeRejudged() {
   std::vector<Entrant*> gangs;
-  for (const Cohort* cohort : std::exchange(rejudged_, {}))
+  for (const Cohort* cohort : std::exchange(rejudged_, {})) {
     gangs.insert(gangs.end(), cohort->gangs.begin(), cohort->gangs.end());
+  }
   return gangs;
 }
 

@@ -17,11 +17,13 @@ MarkValues Spell(const Entrant& gang) {
   const Memory& memory = gang.memory;
   MarkValues values;
   // The count is not rewritten as each pod starts.
-  if (memory.room_freed_for > 0)
+  if (memory.room_freed_for > 0) {
     values[0] = gang.marks[0].empty() ? std::to_string(memory.room_freed_for) : gang.marks[0];
+  }
   if (memory.short_since) values[1] = FormatTime(*memory.short_since);
-  if (memory.minimum_met > 0 && memory.minimum_met < gang.spec.min_member)
+  if (memory.minimum_met > 0 && memory.minimum_met < gang.spec.min_member) {
     values[2] = std::to_string(memory.minimum_met);
+  }
   if (memory.finishing && gang.live > 0 && !gang.whole()) values[3] = "true";
   values[4] = memory.charged_to;
   return values;
@@ -70,8 +72,9 @@ void WriteMarks(Entrant& gang, std::vector<Mark>& marks) {
   if (values == gang.marks || (!gang.object && gang.members.empty())) return;
   if (!gang.anchor) gang.anchor = gang.NaturalAnchor();
   for (size_t i = 0; i < kMarkKeys.size(); ++i) {
-    if (values[i] != gang.marks[i])
+    if (values[i] != gang.marks[i]) {
       marks.push_back({.on = *gang.anchor, .key = std::string(kMarkKeys[i]), .value = values[i]});
+    }
   }
   gang.marks = values;
   if (values == MarkValues()) gang.anchor.reset();

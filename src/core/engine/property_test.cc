@@ -5,7 +5,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <random>
 
 #include "core/engine/test_world.h"
@@ -131,8 +130,9 @@ class RandomCluster {
     world_.Put(queue);
     const auto spell = [&](const api::ResourceList& list) {
       std::string text;
-      for (const auto& [key, value] : list)
+      for (const auto& [key, value] : list) {
         text += fmt::format("{}:{},", key == "cpu" ? "cpu" : dra_ ? "dra" : "gpu", value.ToString());
+      }
       return text;
     };
     Note(fmt::format("queue {} parent={} weight={} priority={} capability={} deserved={} guarantee={}{}", name, parent,
@@ -219,8 +219,9 @@ class RandomCluster {
       const api::QueueSpec& spec = queues_.at(queue);
       if (gpus > Stated(spec.capability, gpu_key_, gpus) - (gpus > 0 ? kept_for_others : 0)) return false;
       if (job.pinned &&
-          (gpus > Stated(spec.deserved, gpu_key_, gpus) || job.cpus * job.minimum > Stated(spec.deserved, "cpu", 99)))
+          (gpus > Stated(spec.deserved, gpu_key_, gpus) || job.cpus * job.minimum > Stated(spec.deserved, "cpu", 99))) {
         return false;
+      }
       for (const auto& [name, other] : queues_) {
         if (other.parent == spec.parent && name != queue) kept_for_others += Stated(other.guarantee, gpu_key_, 0);
       }
@@ -288,8 +289,9 @@ class RandomCluster {
   void CheckGangs() {
     StringMap<int32_t> running;
     for (const auto& [name, pod] : world_.pods) running[JobOf(name)] += World::Runs(pod) ? 1 : 0;
-    for (const auto& [job, count] : running)
+    for (const auto& [job, count] : running) {
       EXPECT_TRUE(count == 0 || count >= jobs_.at(job).minimum) << job << " is partial";
+    }
   }
 
   // Lets the victims go and the gang start, and then tries each victim back where it was.
@@ -307,8 +309,9 @@ class RandomCluster {
     for (const Start& start : effects.starts) {
       for (const Binding& binding : start.bindings) {
         started_.insert(JobOf(binding.pod.name));
-        if (JobOf(binding.pod.name) == claimant && placed++ < std::stoi(plan.mark->value))
+        if (JobOf(binding.pod.name) == claimant && placed++ < std::stoi(plan.mark->value)) {
           pods[binding.pod.name].spec.node_name = binding.node;
+        }
       }
     }
     ASSERT_GE(placed, std::stoi(plan.mark->value)) << claimant << " did not get the room that was freed for it";
@@ -324,8 +327,9 @@ class RandomCluster {
           pods, [&](const auto& entry) { return JobOf(entry.first) == job && World::Runs(entry.second); });
       StringMap<api::Pod> with = pods;
       for (const api::Pod& each : victims) {
-        if (&each == &victim || (JobOf(each.meta.name) == job && stays + 1 < jobs_.at(job).minimum))
+        if (&each == &victim || (JobOf(each.meta.name) == job && stays + 1 < jobs_.at(job).minimum)) {
           with[each.meta.name] = each;
+        }
       }
       EXPECT_FALSE(IsValid(with, before, old_claims)) << victim.meta.name << " could have been spared";
     }
@@ -373,11 +377,6 @@ class RandomCluster {
   std::set<std::string> started_;
   std::string history_;
 };
-
-uint32_t FromEnvironment(const char* name, uint32_t fallback) {
-  const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  return text != nullptr ? std::stoul(text) : fallback;
-}
 
 TEST(Property, SharingKeepsItsPromises) {
   const uint32_t only = FromEnvironment("BERTH_SEED", 0);

@@ -137,10 +137,11 @@ void Roster::PutOne(api::Queue object) {
   if (!ledger_.queues().Put(std::move(object)) && same_mode) return;
   changes_.demand = true;
   // Queues that wait for it as their parent are not under it yet.
-  if (!same_shapes || !same_place)
+  if (!same_shapes || !same_place) {
     RefreshPods([&](const Pod& pod) {
       return pod.gang != nullptr && (pod.gang->queue->IsUnder(queue) || pod.gang->queue->suspect);
     });
+  }
   TouchAll();
 }
 

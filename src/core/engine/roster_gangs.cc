@@ -156,8 +156,9 @@ void Roster::Resolve(Entrant& gang) {
   // ceiling.
   Queue* queue = &named;
   if (gang.live > 0 && gang.queue_known) queue = gang.queue;
-  if (gang.live > 0 && !gang.queue_known && !gang.memory.charged_to.empty())
+  if (gang.live > 0 && !gang.queue_known && !gang.memory.charged_to.empty()) {
     queue = &ledger_.queues().Named(gang.memory.charged_to);
+  }
   gang.queue_known = true;
   gang.memory.charged_to = queue != &named ? queue->name : "";
   if (queue != gang.queue) MoveToQueue(gang, *queue);

@@ -216,8 +216,9 @@ Claim& Roster::LinkClaim(Pod& pod, std::string_view name) {
   pod.claims.push_back(&claim);
   claim.named_by.push_back(&pod);
   Refresh(claim);
-  if (Pod& first = *claim.named_by.front(); claim.named_by.size() == 2 && first.pending() && first.shape)
+  if (Pod& first = *claim.named_by.front(); claim.named_by.size() == 2 && first.pending() && first.shape) {
     MakeSolo(first);
+  }
   return claim;
 }
 
@@ -315,11 +316,13 @@ std::optional<std::string> Roster::ClaimProblem(const Pod& pod) {
     if (!claim.object) return problem(" does not exist");
     if (claim.object->meta.deleted) return problem(" is being deleted");
     const std::optional<api::Owner>& owner = claim.object->meta.controller;
-    if (!entry.template_name.empty() && (!owner || owner->uid != meta.uid))
+    if (!entry.template_name.empty() && (!owner || owner->uid != meta.uid)) {
       return problem(" was not made for this pod");
+    }
     if (claim.object->allocation) continue;
-    if (const std::optional<std::string> cause = ledger_.inventory().Problem(*claim.demand))
+    if (const std::optional<std::string> cause = ledger_.inventory().Problem(*claim.demand)) {
       return problem(": " + *cause);
+    }
   }
   if (pod.extended != nullptr && (pod.extended->object || pod.extended->grant)) {
     return fmt::format("ResourceClaim {}, left by an earlier attempt, is being removed", pod.extended->key);
@@ -346,8 +349,9 @@ std::optional<Refusal> Roster::BlockerOf(const Pod& pod) {
                                           FormatDuration(pod.traits.run_limit.value_or(Duration())), queue.name,
                                           FormatDuration(*most))};
   }
-  if (std::optional<std::string> problem = ClaimProblem(pod))
+  if (std::optional<std::string> problem = ClaimProblem(pod)) {
     return Refusal{.kind = Kind::kClaim, .message = *std::move(problem)};
+  }
   if (Result<> ready = ledger_.volumes().Ready(pod.object); !ready) {
     return Refusal{.kind = Kind::kVolume, .message = std::move(ready.error().message)};
   }

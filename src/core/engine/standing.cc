@@ -14,8 +14,9 @@ namespace {
 std::optional<std::string> QueueObjection(const Entrant& gang) {
   const Queue& queue = *gang.queue;
   if (!queue.exists) return fmt::format("queue \"{}\" does not exist", queue.name);
-  if (queue.broken != nullptr)
+  if (queue.broken != nullptr) {
     return fmt::format("queue \"{}\" is invalid: {}", queue.broken->name, queue.broken->problem);
+  }
   if (queue.closed != nullptr) return fmt::format("queue \"{}\" is closed", queue.closed->name);
   if (!queue.children.empty()) return fmt::format("queue \"{}\" has child queues; submit to one of them", queue.name);
   for (const Queue* each = &queue; each != nullptr; each = each->parent) {
@@ -36,9 +37,10 @@ bool AsksForHardTopology(const Entrant& gang) {
   const auto binds = [](const std::optional<api::NetworkTopology>& topology) {
     return topology && topology->hard && (topology->highest_tier || !topology->highest_tier_name.empty());
   };
-  if (gang.object)
+  if (gang.object) {
     return binds(gang.spec.topology) ||
            std::ranges::any_of(gang.spec.sub_groups, binds, &api::SubGroupPolicy::topology);
+  }
   if (gang.members.empty()) return false;
   const api::Meta& meta = (*gang.members.begin())->object.meta;
   return workload::Setting(meta, "volcano.sh/network-topology-mode") != "soft" &&
@@ -60,8 +62,9 @@ std::optional<Refusal> Objection(const Entrant& gang) {
     return Refusal{.kind = Refusal::Kind::kIncomplete,
                    .message = fmt::format("PodGroup \"{}\" does not exist", gang.key.name)};
   }
-  if (!gang.object && !gang.bad_minimum.empty())
+  if (!gang.object && !gang.bad_minimum.empty()) {
     return Refusal{.kind = Refusal::Kind::kIncomplete, .message = gang.bad_minimum};
+  }
   if (AsksForHardTopology(gang)) {
     return Refusal{.kind = Refusal::Kind::kUnsupported,
                    .message = "berth does not place by a hard networkTopology; remove it, or set its mode to soft"};
@@ -75,16 +78,18 @@ std::optional<Refusal> Incompleteness(const Entrant& gang) {
   if (gang.whole()) return std::nullopt;
   Tally tally = gang.tally;
   if (gang.spec.sub_groups.empty()) {
-    for (const auto& [key, batch] : gang.waiting)
+    for (const auto& [key, batch] : gang.waiting) {
       tally.Add(key.position, gang.spec, static_cast<int32_t>(batch.pods.size()));
+    }
   } else {
     tally = SelectMinimum(gang, WaitingUnits(gang, UnitOrder::kByName, INT64_MAX)).tally;
   }
   if (tally.Met(gang.spec)) return std::nullopt;
   std::string message = fmt::format("the gang has only {} that can start", tally.DescribeShortfall(gang.spec));
   const auto blocked = std::ranges::find_if(gang.members, [](const Pod* pod) { return pod->blocker != nullptr; });
-  if (blocked != gang.members.end())
+  if (blocked != gang.members.end()) {
     message += fmt::format("; pod {}: {}", (*blocked)->name(), (*blocked)->blocker->message);
+  }
   return Refusal{.kind = Refusal::Kind::kIncomplete, .message = std::move(message)};
 }
 
@@ -92,8 +97,9 @@ Rank::Call CallOf(const Entrant& gang) {
   const auto half_written = [](const auto& entry) {
     return !entry.first.solo.empty() && IsHalfWritten(**entry.second.pods.begin());
   };
-  if (!gang.whole() && (gang.live > 0 || std::ranges::any_of(gang.waiting, half_written)))
+  if (!gang.whole() && (gang.live > 0 || std::ranges::any_of(gang.waiting, half_written))) {
     return Rank::Call::kPartlyRunning;
+  }
   return gang.memory.room_freed_for > 0 ? Rank::Call::kRoomFreed : Rank::Call::kOrdinary;
 }
 

@@ -85,15 +85,17 @@ Result<Unit, Refusal> Starter::PlaceElastic(Entrant& gang, const Terms& terms) {
   // A unit that is placed stays on the list, since the trial may be undone.
   for (; !errand.units.empty(); errand.units.pop_back()) {
     const Unit& unit = errand.units.back();
-    if (unit.front()->seat || std::cmp_less(unit.size(), gang.tally.Missing(unit.front()->position, gang.spec)))
+    if (unit.front()->seat || std::cmp_less(unit.size(), gang.tally.Missing(unit.front()->position, gang.spec))) {
       continue;
+    }
     if (!alike && gang.waiting.at(Roster::BatchKeyOf(*unit.front())).refused_in == pass_) continue;
     Result<void, Refusal> placed =
         SeatUnit(context_.ledger, unit, [&](Pod& pod) { return PlacePod(context_.ledger, pod, terms); });
     if (placed) return unit;
     Refusal& refusal = placed.error();
-    if (refusal.kind == Refusal::Kind::kNoRoom && !refusal.limit)
+    if (refusal.kind == Refusal::Kind::kNoRoom && !refusal.limit) {
       refusal.message = fmt::format("no node fits ({})", refusal.message);
+    }
     for (const Pod* pod : unit) {
       Batch& batch = gang.waiting.at(Roster::BatchKeyOf(*pod));
       batch.refusal = refusal;
@@ -148,8 +150,9 @@ void Starter::Refuse(Cohort& cohort, Cohort::Sleep sleep) {
     for (Entrant* each : cohort.gangs) context_.roster.Unadmit(*each);
   }
   if (std::exchange(gang.memory.room_freed_for, 0) > 0) context_.roster.Touch(gang);
-  if (cohort.key->alone != nullptr)
+  if (cohort.key->alone != nullptr) {
     ReleaseStaleClaims(context_, gang, sleep.verdict.personal ? Stale::kAll : Stale::kOurs);
+  }
   cohort.refused_in = context_.moment;
   context_.line.PutToSleep(cohort, std::move(sleep));
   reservation_.Refused(cohort);
@@ -201,8 +204,9 @@ void Starter::Serve(Cohort& cohort) {
   Result<Unit, Refusal> placed = attempt(!concerned);
   const bool fits = placed.has_value();
   if (fits && concerned) {
-    if (std::optional<Refusal> withheld = reservation_.Withholds(gang))
+    if (std::optional<Refusal> withheld = reservation_.Withholds(gang)) {
       return Refuse(cohort, {.verdict = *std::move(withheld)});
+    }
     terms.reserved = reservation_.RoomAgainst(gang);
     placed = attempt(true);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <map>
 #include <memory>
 #include <set>
@@ -14,6 +15,11 @@
 #include "workload/requests.h"
 
 namespace berth::core::testing {
+
+inline uint32_t FromEnvironment(const char* name, uint32_t fallback) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::stoul(text) : fallback;
+}
 
 // A cluster in miniature around an engine: it stores objects and carries out effects, as an API server, its
 // controllers and the kubelets would. Every pod and claim is in the namespace "default" unless it says otherwise.
@@ -141,8 +147,9 @@ class World {
     for (const auto& [name, claim] : claims) {
       for (const api::DeviceResult& result : claim.allocation.value_or(api::Allocation()).results) {
         const std::string device = result.pool + "/" + result.device;
-        if (result.share_id.empty() && !result.admin_access && !taken.insert(device).second)
+        if (result.share_id.empty() && !result.admin_access && !taken.insert(device).second) {
           faults.push_back(device + " is held twice");
+        }
       }
     }
     return faults;

@@ -92,8 +92,9 @@ void ReleaseStaleClaims(Context& context, Entrant& gang, Stale which) {
       const bool leftover = claim == pod->extended;
       const bool ours =
           std::ranges::count(object.meta.finalizers, api::kClaimFinalizer) > 0 || !object.reserved_for.empty();
-      if (!leftover && (!object.allocation || !(ours || which == Stale::kAll) || !OnlyWaitersUse(*claim, gang)))
+      if (!leftover && (!object.allocation || !(ours || which == Stale::kAll) || !OnlyWaitersUse(*claim, gang))) {
         continue;
+      }
       context.RemindAt(gang, context.now + kRetry);
       if (claim->release_asked && context.now < *claim->release_asked + kRetry) continue;
       claim->release_asked = context.now;

@@ -26,8 +26,9 @@ std::optional<Refusal> OverQuota(Ledger& ledger, const Entrant& gang, const Amou
   const Asker asker{.queue = gang.queue, .promised = &gang.promised, .pinned = pinned};
   for (const auto& [key, value] : ask) {
     const std::optional<Limit> limit = ledger.queues().Room(asker, key);
-    if (limit && value > limit->room && limit->kind != Limit::Kind::kClusterWithheld)
+    if (limit && value > limit->room && limit->kind != Limit::Kind::kClusterWithheld) {
       return OverLimit(*limit, value, ledger.names());
+    }
   }
   return std::nullopt;
 }

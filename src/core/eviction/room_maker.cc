@@ -150,8 +150,9 @@ Harm RoomMaker::HarmSince(size_t mark) const {
 
 RoomMaker::Want RoomMaker::WantOn(Pod& pod, Node& node) {
   const int64_t least_stock = pod.solo ? 0 : pod.shape->key.siting->least_stock;
-  if (least_stock > 0 && parts_.ledger.inventory().Stock(node.id).free < least_stock)
+  if (least_stock > 0 && parts_.ledger.inventory().Stock(node.id).free < least_stock) {
     return {.resources = LackingOn(pod, node), .devices = true};
+  }
   return {
       .resources = LackingOn(pod, node),
       .devices = !pod.claims.empty() && PodPlacer(parts_.ledger, pod, parts_.terms).DeviceObstacle(node).has_value()};
@@ -199,8 +200,9 @@ bool RoomMaker::SeatOn(Pod& pod, Node& node) {
 bool RoomMaker::LiftUntilSeated(Pod& pod, Node& node, const Keys& short_of, bool counted, const Unit* only) {
   const size_t mark = parts_.vacancy.entries().size();
   std::vector<Candidate> candidates = CandidatesOn(parts_.rules, node);
-  if (only != nullptr)
+  if (only != nullptr) {
     std::erase_if(candidates, [&](const Candidate& each) { return !std::ranges::count(*only, each.pod); });
+  }
   for (Want want = WantOn(pod, node); !want.resources.empty() || want.devices || !TrySeat(pod, node);
        want = WantOn(pod, node)) {
     // With resources and devices to spare, it is a neighbour or a volume that is in the way.
@@ -308,8 +310,9 @@ bool RoomMaker::NeighboursAgree() {
   return std::ranges::all_of(seats, [&](auto& entry) {
     auto& [pod, seat] = entry;
     const NodeId node = seat.node->id;
-    if (!ledger.neighbours().Prepare(pod->object).Refusal(node).empty() || !ledger.volumes().Fit(pod->object, node))
+    if (!ledger.neighbours().Prepare(pod->object).Refusal(node).empty() || !ledger.volumes().Fit(pod->object, node)) {
       return false;
+    }
     ledger.SeatPod(*pod, std::move(seat));
     return true;
   });

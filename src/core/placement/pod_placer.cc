@@ -68,8 +68,9 @@ PodPlacer::PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms)
 void PodPlacer::AlsoAllocate(const std::vector<Claim*>& claims) {
   unallocated_.insert(unallocated_.begin(), claims.begin(), claims.end());
   wanted_.clear();
-  for (const Claim* claim : unallocated_)
+  for (const Claim* claim : unallocated_) {
     wanted_.push_back({.demand = claim->demand.get(), .uid = claim->object->meta.uid});
+  }
 }
 
 bool PodPlacer::plain() const {
@@ -153,8 +154,9 @@ PodPlacer::ClassIterator PodPlacer::RoomyFrom(ClassIterator entry) const {
 }
 
 std::optional<Obstacle> PodPlacer::CheckNode(const Node& node) const {
-  if (terms_.excluded != nullptr && terms_.excluded->Test(node.rank))
+  if (terms_.excluded != nullptr && terms_.excluded->Test(node.rank)) {
     return Obstacle{.kind = Obstacle::Kind::kNeighbours};
+  }
   for (const auto& [key, value] : std::views::reverse(shape_.requests)) {
     if (value > node.Free(key) && node.Supplies(*pod_.shape, key)) return Obstacle{.key = key};
   }
@@ -244,8 +246,9 @@ std::optional<Obstacle> PodPlacer::FindUnreservedDevices(Slot& slot, const Reser
 Obstacle PodPlacer::Describe(devices::Shortfall shortfall, const Node& node, bool memorable) {
   using Kind = devices::Shortfall::Kind;
   obstacle_text_ = std::move(shortfall.text);
-  if (shortfall.kind == Kind::kQuota)
+  if (shortfall.kind == Kind::kQuota) {
     return {.kind = Obstacle::Kind::kQuota, .key = ledger_.names().Intern(obstacle_text_)};
+  }
   if (shortfall.kind == Kind::kClaimError) return {.kind = Obstacle::Kind::kClaimError, .text = obstacle_text_};
   if (shortfall.kind == Kind::kBudget) {
     ++exhausted_searches_;
@@ -308,8 +311,9 @@ Result<Slot, Refusal> PodPlacer::Best() {
     return neighbours_.prefers() || !AllFirstChoices(best->devices);
   });
   if (best && refusal_.kind != Refusal::Kind::kClaim) return *std::move(best);
-  if (refusal_.message.empty() && (terms_.explain || (!wanted_.empty() && (pod_.solo || siting_.least_stock == 0))))
+  if (refusal_.message.empty() && (terms_.explain || (!wanted_.empty() && (pod_.solo || siting_.least_stock == 0)))) {
     return LookEverywhere();
+  }
   return std::unexpected(std::move(refusal_));
 }
 

@@ -1,0 +1,312 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <fmt/ranges.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <sstream>
+
+#include "api/manifest.h"
+#include "core/engine/test_world.h"
+
+// The scenario language, which testdata/README.md describes.
+namespace berth::core::testing {
+
+inline std::vector<std::string> Split(const std::string& text, char separator) {
+  std::vector<std::string> parts;
+  std::istringstream stream(text);
+  for (std::string part; std::getline(stream, part, separator);) {
+    if (!part.empty()) parts.push_back(part);
+  }
+  return parts;
+}
+
+// "verb name key=value flag".
+class Command {
+ public:
+  explicit Command(const std::string& line) : rest_(line.substr(line.find(' ') + 1)) {
+    for (const std::string& word : Split(line, ' ')) {
+      const size_t equals = word.find('=');
+      equals == std::string::npos ? words_.push_back(word)
+                                  : void(options_[word.substr(0, equals)] = word.substr(equals + 1));
+    }
+  }
+
+  [[nodiscard]] const std::string& verb() const { return words_.at(0); }
+  [[nodiscard]] const std::string& name() const { return words_.at(1); }
+  [[nodiscard]] const std::string& rest() const { return rest_; }
+  [[nodiscard]] bool Has(const std::string& key) const {
+    return options_.contains(key) || std::ranges::count(words_, key) > 0;
+  }
+  [[nodiscard]] std::string Text(const std::string& key, const std::string& fallback = "") const {
+    return options_.contains(key) ? options_.at(key) : fallback;
+  }
+  [[nodiscard]] int32_t Int(const std::string& key, int32_t fallback = 0) const {
+    return options_.contains(key) ? std::stoi(options_.at(key)) : fallback;
+  }
+  // "a:1,b:2".
+  [[nodiscard]] api::Labels Pairs(const std::string& key) const {
+    api::Labels pairs;
+    for (const std::string& pair : Split(Text(key), ',')) {
+      pairs[pair.substr(0, pair.find(':'))] = pair.substr(pair.find(':') + 1);
+    }
+    return pairs;
+  }
+  [[nodiscard]] api::ResourceList Resources(const std::string& key) const {
+    const api::Labels short_names = {{"gpu", kGpu}, {"dra", kDraGpu}, {"vram", "memory." + kDraGpu}};
+    api::ResourceList list;
+    for (const auto& [name, value] : Pairs(key)) {
+      list[short_names.contains(name) ? short_names.at(name) : name] = Quantity::Parse(value).value();
+    }
+    return list;
+  }
+
+ private:
+  std::string rest_;
+  std::vector<std::string> words_;
+  api::Labels options_;
+};
+
+class Scenario {
+ public:
+  Scenario() { world_.Put(MakeClass()); }
+
+  // What the command prints.
+  std::string Run(const std::string& line) {
+    using Handler = void (Scenario::*)(const Command&);
+    static const StringMap<Handler> handlers = {
+        {"policy", &Scenario::SetPolicy},  {"node", &Scenario::AddNode},      {"queue", &Scenario::AddQueue},
+        {"submit", &Scenario::Submit},     {"apply", &Scenario::Apply},       {"finish", &Scenario::ChangePods},
+        {"fail", &Scenario::ChangePods},   {"delete", &Scenario::ChangePods}, {"recreate", &Scenario::ChangePods},
+        {"refuse", &Scenario::ChangePods}, {"crash", &Scenario::ChangePods},  {"remove", &Scenario::Remove},
+        {"decide", &Scenario::Decide},     {"status", &Scenario::Status},     {"after", &Scenario::Wait},
+        {"reap", &Scenario::Reap},         {"restart", &Scenario::Restart}};
+    const Command command(line);
+    (this->*handlers.at(command.verb()))(command);
+    return std::exchange(output_, {});
+  }
+
+  [[nodiscard]] const World& world() const { return world_; }
+
+ private:
+  void Say(const std::string& line) { output_ += line + "\n"; }
+  void Wait(const Command& command) { world_.now += ParseDuration(command.name()).value(); }
+  void Reap(const Command& /*command*/) { EXPECT_TRUE(world_.Reap()) << "no pod is terminating"; }
+  void Restart(const Command& /*command*/) { world_.Restart(); }
+
+  void SetPolicy(const Command& command) {
+    const auto choose = [&]<typename Enum>(const std::string& key, Enum& field, const std::vector<std::string>& names) {
+      if (command.Has(key)) field = static_cast<Enum>(std::ranges::find(names, command.Text(key)) - names.begin());
+    };
+    Policy& policy = world_.policy;
+    choose("reclaim", policy.reclaim, {"onDemand", "strict", "off"});
+    choose("eviction", policy.eviction, {"enabled", "reportOnly", "paused"});
+    choose("model", policy.quota_model, {"capacity", "proportion"});
+    choose("acceleratorNodes", policy.accelerator_nodes, {"last", "exclusive", "open"});
+    choose("preemption", policy.preemption, {"off", "on"});
+    if (command.Has("cap")) policy.max_evicted_devices_per_minute = command.Int("cap");
+    if (command.Has("budget")) policy.search_budget = command.Int("budget");
+  }
+
+  void AddNode(const Command& command) {
+    for (const std::string& name : Split(command.name(), ',')) {
+      api::Node node = MakeNode(name, command.Int("cpu", 96), command.Int("gpus"));
+      node.meta.labels.merge(command.Pairs("labels"));
+      node.unschedulable = command.Has("cordoned");
+      world_.Put(node);
+      if (!command.Has("dra")) continue;
+      api::ResourceSlice slice = MakeSlice(name, command.Text("dra"));
+      for (api::Device& device : slice.spec.devices) device.allow_multiple_allocations = command.Has("shareable");
+      world_.Put(slice);
+    }
+  }
+
+  void AddQueue(const Command& command) {
+    api::Queue queue{.meta = MetaNamed(command.name()),
+                     .spec = {.parent = command.Text("parent"),
+                              .capability = command.Resources("capability"),
+                              .deserved = command.Resources("deserved"),
+                              .guarantee = command.Resources("guarantee"),
+                              .weight = command.Int("weight", 1),
+                              .priority = command.Int("priority"),
+                              .reclaimable = !command.Has("unreclaimable"),
+                              .fifo = command.Has("fifo"),
+                              .node_groups = {.required = Split(command.Text("nodeGroups"), ',')}},
+                     .status = {.state = command.Has("closed") ? "Closed" : "Open"}};
+    queue.meta.annotations = command.Pairs("annotations");
+    world_.Put(queue);
+  }
+
+  void AddClaim(const Command& command, api::Pod& pod) {
+    const std::string name = command.Text("shared", pod.meta.name);
+    pod.spec.claims = {{.name = "gpu", .claim_name = name}};
+    if (world_.claims.contains(name)) return;
+    api::ResourceClaim claim = MakeClaim(name, command.Int("dra"), command.Text("model"));
+    std::vector<api::DeviceAsk>& asks = claim.spec.requests[0].alternatives;
+    if (command.Has("all")) asks[0].mode = "All";
+    asks[0].admin_access = command.Has("admin");
+    if (command.Has("vram")) asks[0].capacity["memory"] = Quantity::Parse(command.Text("vram")).value();
+    for (const auto& [model, count] : command.Pairs("else")) {
+      asks[0].name = "first";
+      asks.push_back(MakeAsk(std::stoi(count), model));
+      asks.back().name = "second";
+    }
+    world_.Put(claim);
+  }
+
+  static void AddRules(const Command& command, api::Pod& pod) {
+    const auto terms = [&](const std::string& key) {
+      std::vector<api::PodAffinityTerm> list;
+      for (const auto& [job, topology] : command.Pairs(key)) {
+        list.push_back({.selector = api::LabelSelector{{{.key = "job", .values = {job}}}},
+                        .namespaces = {"default"},
+                        .topology_key = topology == "host" ? "kubernetes.io/hostname" : topology});
+      }
+      return list;
+    };
+    pod.spec.neighbour_rules = {.affinity = terms("near"), .anti_affinity = terms("apart")};
+    if (command.Has("port")) pod.spec.neighbour_rules.host_ports = {{.port = command.Int("port")}};
+    pod.spec.node_rules.selector = command.Pairs("selector");
+    pod.spec.gates = Split(command.Text("gates"), ',');
+    pod.spec.priority = command.Int("priority");
+    pod.spec.never_preempts = command.Has("patient");
+    pod.spec.scheduler_name = command.Text("scheduler", "berth");
+    if (command.Has("runs")) pod.spec.active_deadline = ParseDuration(command.Text("runs")).value();
+    if (command.Has("pinned")) pod.meta.annotations["volcano.sh/preemptable"] = "false";
+    for (const auto& [kind, owner] : command.Pairs("owner")) pod.meta.controller = {.kind = kind, .name = owner};
+  }
+
+  void Submit(const Command& command) {
+    const std::string group = command.Has("ungrouped") ? "" : command.Text("group", command.name());
+    if (!group.empty() && !command.Has("group")) {
+      api::PodGroup object = world_.groups.contains(group) ? world_.groups.at(group) : MakeGroup(group, 0, "");
+      object.spec = {.min_member = command.Int("min", command.Int("pods", 1)),
+                     .queue = command.Text("queue", "default"),
+                     .min_resources = command.Resources("minResources")};
+      for (const auto& [role, least] : command.Pairs("tasks")) object.spec.min_task_member[role] = std::stoi(least);
+      if (command.Has("subgroups")) {
+        object.spec.sub_groups = {{.name = "part",
+                                   .match_label_keys = {"part"},
+                                   .size = command.Int("size"),
+                                   .min_sub_groups = command.Int("subgroups")}};
+      }
+      world_.Put(object);
+    }
+    const std::vector<std::string> nodes = Split(command.Text("on"), ',');
+    for (int i = 0; i < command.Int("pods", 1); ++i) {
+      api::Pod pod =
+          MakePod(fmt::format("{}-{}", command.name(), i), group, command.Int("cpu", 1), command.Int("gpus"));
+      pod.meta.ns = command.Text("ns", "default");
+      pod.meta.labels = {{"job", command.name()}, {"volcano.sh/task-spec", command.name()}};
+      if (command.Has("size")) pod.meta.labels["part"] = std::to_string(i / command.Int("size"));
+      pod.meta.annotations.merge(command.Pairs("annotations"));
+      if (group.empty() && command.Has("queue")) {
+        pod.meta.annotations["scheduling.volcano.sh/queue-name"] = command.Text("queue");
+      }
+      if (!nodes.empty()) pod.spec.node_name = nodes[i % nodes.size()];
+      if (command.Has("dra")) AddClaim(command, pod);
+      AddRules(command, pod);
+      world_.Put(pod);
+    }
+  }
+
+  void Apply(const Command& command) {
+    Result<api::Manifests> manifests = api::ParseManifests("---\n" + command.rest());
+    ASSERT_TRUE(manifests) << manifests.error().message;
+    for (api::Object& object : manifests->objects) world_.Put(std::move(object));
+  }
+
+  void Remove(const Command& command) {
+    if (command.Has("node")) world_.Erase(api::Node{.meta = MetaNamed(command.Text("node"))});
+    if (command.Has("queue")) world_.Erase(api::Queue{.meta = MetaNamed(command.Text("queue"))});
+    if (command.Has("group")) world_.Erase(api::PodGroup{.meta = MetaNamed(command.Text("group"), "default")});
+  }
+
+  void ChangePods(const Command& command) {
+    std::vector<api::Pod> pods;
+    for (const std::string& name : Split(command.name(), ',')) {
+      for (const auto& [key, pod] : world_.pods) {
+        if (key == name || key.substr(0, key.rfind('-')) == name) pods.push_back(pod);
+      }
+    }
+    EXPECT_FALSE(pods.empty()) << "no such pod";
+    for (const api::Pod& pod : pods) {
+      const std::string& name = pod.meta.name;
+      if (command.verb() == "finish" && World::Runs(pod)) world_.Finish(name);
+      if (command.verb() == "fail") world_.Finish(name, api::Pod::Phase::kFailed);
+      if (command.verb() == "delete") world_.Erase(pod);
+      if (command.verb() == "recreate") world_.Recreate(name);
+      if (command.verb() == "refuse") world_.refuse.insert(name);
+      if (command.verb() == "crash") world_.crash_before_binding.insert(name);
+    }
+  }
+
+  bool SayEffects(const Effects& effects) {
+    for (const ClaimRelease& release : effects.releases) Say("release " + release.claim.name);
+    for (const Start& start : effects.starts) {
+      std::string line = "bind";
+      for (const Binding& binding : start.bindings) {
+        std::vector<std::string> devices;
+        for (const ClaimUse& use : binding.claims) {
+          for (const api::DeviceResult& result : use.allocation->results) devices.push_back(result.device);
+        }
+        line += fmt::format(" {}@{}{}{}", binding.pod.name, binding.node, devices.empty() ? "" : ":",
+                            fmt::join(devices, ","));
+      }
+      Say(line);
+    }
+    for (const EvictionPlan& plan : effects.evictions) {
+      StringMap<std::set<std::string>> by_cause;
+      for (const Eviction& each : plan.evictions) by_cause[each.reason + ": " + each.message].insert(each.pod.name);
+      for (const auto& [cause, pods] : by_cause) {
+        Say(fmt::format("{} {} {}", plan.report_only ? "would evict" : "evict", fmt::join(pods, " "), cause));
+      }
+    }
+    return !effects.starts.empty() || !effects.evictions.empty() || !effects.releases.empty() || !effects.marks.empty();
+  }
+
+  // Decides until nothing more happens. With "why", also prints why pods wait.
+  void Decide(const Command& command) {
+    for (int rounds = 0; SayEffects(world_.Decide()); ++rounds) ASSERT_LT(rounds, 20) << "it never settles";
+    EXPECT_THAT(world_.Faults(), ::testing::IsEmpty());
+    for (const QueueReport& report : world_.TakeReport().queues) queues_[report.queue.name] = report;
+    std::vector<std::pair<std::string, std::string>> waits;
+    for (const auto& [name, pod] : world_.pods) {
+      if (world_.crashed || pod.finished() || !pod.spec.node_name.empty() || pod.spec.scheduler_name != "berth")
+        continue;
+      ASSERT_TRUE(world_.waits.contains(name)) << name << " does not say why it waits";
+      const std::string cause = world_.waits.at(name).reason + ": " + world_.waits.at(name).message;
+      if (waits.empty() || waits.back().second != cause) waits.emplace_back("wait", cause);
+      waits.back().first += " " + name;
+    }
+    for (const auto& [pods, cause] : command.Has("why") ? waits : decltype(waits)()) {
+      Say(fmt::format("{} {}", pods, cause));
+    }
+    if (output_.empty()) Say("nothing");
+  }
+
+  void Status(const Command& command) {
+    if (command.Has("group")) {
+      const api::PodGroupStatus& status = world_.groups.at(command.Text("group")).status;
+      Say(fmt::format("{} running={} succeeded={} failed={}", status.phase, status.running, status.succeeded,
+                      status.failed));
+      for (const api::Condition& each : status.conditions) {
+        Say(fmt::format("  {} {}{}{}", each.type, each.reason, each.message.empty() ? "" : ": ", each.message));
+      }
+      return;
+    }
+    const QueueReport& report = queues_.at(command.Text("queue"));
+    const api::QueueStatus& status = report.status;
+    std::string line = fmt::format("{} pending={} inqueue={} running={} completed={}", status.state, status.pending,
+                                   status.inqueue, status.running, status.completed);
+    for (const auto& [name, value] : status.allocated) line += fmt::format(" {}={}", name, value.ToString());
+    Say(report.problem.empty() ? line : line + "; " + report.problem);
+  }
+
+  World world_;
+  StringMap<QueueReport> queues_;
+  std::string output_;
+};
+
+}  // namespace berth::core::testing

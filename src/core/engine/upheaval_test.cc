@@ -1,0 +1,112 @@
+// Random scenarios that mix every feature with objects that come, change and go. They pass if each `decide` settles,
+// leaves the ledger's sums right and nothing overbooked, and gives every waiting pod a reason.
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "core/engine/test_scenario.h"
+
+namespace berth::core::testing {
+namespace {
+
+class Upheaval {
+ public:
+  explicit Upheaval(uint32_t seed) : random_(seed) {}
+
+  void Run(int steps) {
+    for (int i = 0; i < 3; ++i) Do(NewNode());
+    for (int step = 0; step < steps && !::testing::Test::HasFailure(); ++step) {
+      Do(NextCommand());
+      if (Below(2) == 0) Do("decide");
+    }
+  }
+
+  [[nodiscard]] const std::string& history() const { return history_; }
+
+ private:
+  size_t Below(size_t bound) { return random_() % bound; }
+  std::string Pick(const std::vector<std::string>& choices) { return choices[Below(choices.size())]; }
+  std::string Sometimes(size_t one_in, const std::vector<std::string>& choices) {
+    return Below(one_in) == 0 ? " " + Pick(choices) : "";
+  }
+  std::string AnyQueue() { return Pick({"default", "default", "a", "b", "c"}); }
+
+  void Do(const std::string& command) {
+    history_ += command + "\n";
+    scenario_.Run(command);
+  }
+
+  std::string NewNode() {
+    std::string line = fmt::format("node n{} cpu=12 gpus=4", nodes_++);
+    line += Pick({" dra=HH", " dra=HAH", " dra=H shareable", ""});
+    return line + Pick({" labels=zone:x", " labels=zone:y"});
+  }
+
+  std::string NewJob() {
+    const size_t pods = Below(5);
+    std::string line = fmt::format("submit j{} pods={} min={} cpu={} queue={} priority={}", jobs_, pods,
+                                   Below(pods + 2), 1 + Below(4), AnyQueue(), Below(3));
+    line += Pick({" gpus=1", " gpus=2", " dra=1", " dra=1 model=H", " dra=2 else=H:1", " dra=1 vram=30Gi",
+                  " dra=1 shared=x", " dra=1 all", " dra=1 admin", ""});
+    const std::string other = fmt::format("j{}", Below(++jobs_));
+    line += Sometimes(4, {"port=80", "apart=" + other + ":host", "near=" + other + ":zone", "selector=zone:x"});
+    line += Sometimes(
+        4, {"ungrouped", "group=" + other, "size=2 subgroups=1", "minResources=gpu:3,cpu:4", "minResources=dra:1"});
+    return line + Sometimes(4, {"pinned", "patient", "runs=20m", "gates=g", "annotations=volcano.sh/cooldown-time:5m"});
+  }
+
+  std::string NewQueue() {
+    std::string line = "queue " + Pick({"a", "b", "c", "dept"});
+    line += Sometimes(2, {"parent=dept", "parent=dept", "parent=a"});
+    line += Sometimes(2, {"deserved=gpu:4", "deserved=dra:2", "deserved=gpu:2,dra:1,cpu:9", "deserved=vram:80Gi"});
+    line += Sometimes(
+        3, {"capability=gpu:5", "capability=dra:2", "capability=vram:100Gi", "guarantee=gpu:2", "guarantee=dra:1"});
+    return line +
+           Sometimes(5, {"fifo", "closed", "unreclaimable", "priority=1", "annotations=berth.dev/max-run-time:30m"});
+  }
+
+  std::string ChangeAPod() {
+    const auto& pods = scenario_.world().pods;
+    if (pods.empty()) return NewJob();
+    const auto pod = std::next(pods.begin(), static_cast<std::ptrdiff_t>(Below(pods.size())));
+    return Pick({"finish ", "finish ", "fail ", "delete ", "recreate ", "refuse "}) + pod->first;
+  }
+
+  std::string NextCommand() {
+    const size_t choice = Below(100);
+    const auto terminating = [](const auto& entry) { return entry.second.meta.deleted.has_value(); };
+    if (choice < 30) return NewJob();
+    if (choice < 52) return ChangeAPod();
+    if (choice < 67) return NewQueue();
+    if (choice < 78 && std::ranges::any_of(scenario_.world().pods, terminating)) return "reap";
+    if (choice < 82) return "after " + Pick({"10s", "6m", "40m"});
+    if (choice < 86) return "restart";
+    if (choice < 89) return NewNode();
+    if (choice < 93)
+      return "policy " + Pick({"reclaim=strict", "reclaim=onDemand", "eviction=reportOnly", "eviction=enabled", "cap=3",
+                               "model=proportion"});
+    if (choice < 95) return "remove queue=" + Pick({"a", "dept"});
+    if (choice < 97) return fmt::format("remove node=n{}", Below(nodes_));
+    return fmt::format("remove group=j{}", Below(jobs_ + 1));
+  }
+
+  std::mt19937 random_;
+  Scenario scenario_;
+  size_t nodes_ = 0;
+  size_t jobs_ = 0;
+  std::string history_;
+};
+
+TEST(Property, NoUpheavalUpsetsTheLedger) {
+  const uint32_t only = FromEnvironment("BERTH_SEED", 0);
+  for (uint32_t seed = std::max(only, 1U); seed <= (only > 0 ? only : FromEnvironment("BERTH_SEEDS", 150)); ++seed) {
+    Upheaval upheaval(seed);
+    upheaval.Run(60);
+    ASSERT_FALSE(HasFailure()) << "seed " << seed << ":\n" << upheaval.history();
+  }
+}
+
+}  // namespace
+}  // namespace berth::core::testing
