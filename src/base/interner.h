@@ -1,31 +1,36 @@
 #pragma once
 
-#include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
-#include <utility>
 
 namespace berth {
 
-// Keeps one Value for each distinct Key, for as long as anyone holds it. A Value is an aggregate that begins with
-// `const Key& key` and `uint64_t serial`; serials count up in order of creation. The interner must outlive its values.
+// Gives equal keys the same value for as long as anyone holds it. Values may outlive the interner.
 template <typename Key, typename Value>
 class Interner {
  public:
-  std::shared_ptr<Value> Get(Key key) {
-    const auto [entry, added] = values_.try_emplace(std::move(key));
-    if (!added) return entry->second.lock();
-    std::shared_ptr<Value> value(new Value{.key = entry->first, .serial = ++serial_}, [this, at = entry](Value* old) {
-      delete old;
-      values_.erase(at);
+  // A new value is constructed from the stored key, which it may go on referring to, and from `arguments`.
+  template <typename Probe, typename... Arguments>
+  std::shared_ptr<Value> Get(const Probe& key, Arguments&... arguments) {
+    if (const auto found = table_->find(key); found != table_->end()) return found->second.lock();
+    const auto entry = table_->try_emplace(Key(key)).first;
+    std::shared_ptr<Value> value(new Value(entry->first, arguments...), [table = table_, entry](const Value* unused) {
+      delete unused;
+      table->erase(entry);
     });
     entry->second = value;
     return value;
   }
 
+  template <typename Visit>
+  void ForEach(Visit visit) const {
+    for (const auto& [key, value] : *table_) visit(*value.lock());
+  }
+
  private:
-  std::map<Key, std::weak_ptr<Value>> values_;
-  uint64_t serial_ = 0;
+  using Table = std::map<Key, std::weak_ptr<Value>, std::less<>>;
+  std::shared_ptr<Table> table_ = std::make_shared<Table>();
 };
 
 }  // namespace berth

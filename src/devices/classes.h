@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "api/dra.h"
-#include "devices/interner.h"
+#include "base/interner.h"
 #include "devices/selector_cache.h"
 
 namespace berth::devices {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "api/dra.h"
+#include "base/interner.h"
 #include "cel/selector.h"
-#include "devices/interner.h"
 
 namespace berth::devices {
 

@@ -8,9 +8,9 @@
 
 #include "api/dra.h"
 #include "base/bitset.h"
+#include "base/interner.h"
 #include "cel/selector.h"
 #include "devices/device.h"
-#include "devices/interner.h"
 
 namespace berth::devices {
 

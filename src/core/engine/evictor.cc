@@ -89,9 +89,8 @@ void Evictor::ReportOnly(size_t& last_reported, EvictionPlan plan) {
   context_.effects.evictions.push_back(std::move(plan));
 }
 
-void Evictor::Record(Pod& pod, const Entrant* for_gang) {
-  pod.evicted = std::make_unique<Pod::Eviction>(context_.now);
-  if (for_gang != nullptr) pod.evicted->for_gang = for_gang->key;
+void Evictor::Record(Pod& pod, const std::shared_ptr<const workload::GangKey>& for_gang) {
+  pod.evicted = std::make_unique<Pod::Eviction>(context_.now, for_gang);
   cycles_.Evicted(Entrant::Of(*pod.gang), context_.now);
   context_.budgets.NoteEviction(pod.object);
   if (recent_.empty() || recent_.back().first != context_.now) recent_.emplace_back(context_.now, 0);
@@ -176,7 +175,8 @@ Evictor::Outcome Evictor::MakeRoomFor(Entrant& gang, const ReservedRoom* reserve
     return {.note = fmt::format("evicting {} pod{} would make room, but {}", count, count == 1 ? "" : "s", hindrance)};
   }
   trial.Keep();
-  for (const Victim& victim : plan->victims) Record(*victim.pod, &gang);
+  const auto claimant = std::make_shared<const workload::GangKey>(gang.key);
+  for (const Victim& victim : plan->victims) Record(*victim.pod, claimant);
   gang.held = std::move(plan->units);
   gang.memory.room_freed_for = 0;
   for (const Unit& unit : gang.held) {

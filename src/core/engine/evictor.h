@@ -53,7 +53,7 @@ class Evictor {
   std::string Hindrance(int64_t accelerators);
   void ReportOnly(size_t& last_reported, EvictionPlan plan);
   void RetryAt(Instant at) { retry_at_ = std::min(retry_at_.value_or(at), at); }
-  void Record(Pod& pod, const Entrant* for_gang);
+  void Record(Pod& pod, const std::shared_ptr<const workload::GangKey>& for_gang);
   [[nodiscard]] Planner::Request RequestOf(const Entrant& gang);
   [[nodiscard]] std::string CauseOf(const Victim& victim, const Entrant* for_gang) const;
   [[nodiscard]] EvictionPlan Describe(const RoomPlan& plan, const Entrant* for_gang) const;

@@ -296,8 +296,8 @@ void Roster::AttachPending(Pod& pod) {
   siting.accelerated =
       !pod.claims.empty() || pod.traits.daemon ||
       std::ranges::any_of(shape.requests, [&](const Amount& ask) { return ledger_.names().IsAccelerator(ask.key); });
-  shape.siting = ledger_.Intern(std::move(siting));
-  pod.shape = ledger_.Intern(std::move(shape));
+  shape.siting = ledger_.Intern(siting);
+  pod.shape = ledger_.Intern(shape);
   Enlist(pod);
 }
 

@@ -80,6 +80,8 @@ void Vacancy::PutBack(const Entry& entry, Tenure tenure) {
 }
 
 void Vacancy::Spare(size_t from, const Judge& judge) {
+  const auto stays_out = [&](const Entry& entry) { return !entry.victim() || judge.blocks(entry); };
+  if (std::ranges::all_of(std::span(entries_).subspan(from), stays_out)) return;
   std::vector<std::vector<Entry*>> groups;
   std::unordered_map<const Gang*, size_t> group_of;
   for (Entry& entry : std::views::reverse(std::span(entries_).subspan(from))) {

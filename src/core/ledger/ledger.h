@@ -83,8 +83,8 @@ class Ledger {
   Neighbours& neighbours() { return neighbours_; }
   Volumes& volumes() { return volumes_; }
   [[nodiscard]] const Volumes& volumes() const { return volumes_; }
-  std::shared_ptr<Siting> Intern(Siting::Key key) { return sitings_.Get(std::move(key)); }
-  std::shared_ptr<const Shape> Intern(Shape::Key key) { return shapes_.Get(std::move(key)); }
+  std::shared_ptr<Siting> Intern(const Siting::Key& key) { return sitings_.Get(key); }
+  std::shared_ptr<const Shape> Intern(const Shape::Key& key) { return shapes_.Get(key, ++shape_serial_); }
 
  private:
   friend class Trial;
@@ -119,6 +119,7 @@ class Ledger {
   Volumes volumes_;
   Interner<Siting::Key, Siting> sitings_;
   Interner<Shape::Key, Shape> shapes_;
+  uint64_t shape_serial_ = 0;
 
   StringMap<Node> nodes_;
   std::vector<Node*> nodes_by_id_;

@@ -133,8 +133,8 @@ struct Pod {
   std::unique_ptr<Assumption> assumed;
   struct Eviction {
     Instant at;
-    // The gang that needed its room.
-    std::optional<workload::GangKey> for_gang;
+    // The gang that needed its room, or null.
+    std::shared_ptr<const workload::GangKey> for_gang;
   };
   std::unique_ptr<Eviction> evicted;
 

@@ -40,7 +40,6 @@ struct Siting {
   };
 
   const Key& key;
-  uint64_t serial = 0;
 
   // What follows is a cache for one epoch of the ledger, indexed by node rank.
   uint64_t epoch = 0;
@@ -77,6 +76,7 @@ struct Shape {
   };
 
   const Key& key;
+  // Greater for a shape that is made later.
   uint64_t serial = 0;
 };
 
