@@ -1,7 +1,9 @@
 #include "core/eviction/eviction_rules.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
+#include <span>
 #include <utility>
 
 namespace berth::core {
@@ -25,20 +27,11 @@ Unit WithItsSubgroup(Pod& pod) {
   return std::cmp_greater(subgroup.size(), gang.spec.sub_groups[pod.position.policy].size) ? Unit{&pod} : subgroup;
 }
 
-bool WholeWithout(const Gang& gang, const Unit& pods) {
+bool WholeWithout(const Gang& gang, std::span<const Pod* const> pods) {
   if (gang.tally.total() - static_cast<int32_t>(pods.size()) < gang.spec.min_member) return false;
   if (gang.spec.min_task_member.empty() && gang.spec.sub_groups.empty()) return true;
   Tally tally = gang.tally;
   for (const Pod* pod : pods) tally.Add(pod->position, gang.spec, -1);
-  return tally.Met(gang.spec);
-}
-
-bool IsElastic(const Pod& pod) {
-  const Gang& gang = *pod.gang;
-  if (gang.tally.total() <= gang.spec.min_member) return false;
-  if (gang.spec.min_task_member.empty() && gang.spec.sub_groups.empty()) return true;
-  Tally tally = gang.tally;
-  tally.Add(pod.position, gang.spec, -1);
   return tally.Met(gang.spec);
 }
 
@@ -66,15 +59,15 @@ bool WithinDeserved(const Queue& queue, ResourceId key, Quantity more) {
   return queue.usage.used[key] + more <= queue.deserved[key];
 }
 
-Keys KeysThatCount(const Queue& queue, const Shape& shape, const ResourceNames& names, bool devices) {
+Keys DeviceKeysThatCount(const Queue& queue, const Shape& shape, const ResourceNames& names) {
   const auto is_device = [&](ResourceId key) {
     return names.IsDevice(key) || std::ranges::count(shape.key.served, key) > 0;
   };
   Keys asked;
   for (const auto& [key, value] : shape.key.nominal) {
-    if (is_device(key) == devices) asked.push_back(key);
+    if (is_device(key)) asked.push_back(key);
   }
-  if (!devices || asked.empty()) return asked;
+  if (asked.empty()) return asked;
   // "memory.deviceclass/C" measures the same devices as "deviceclass/C".
   const auto same_devices = [&](ResourceId stated) {
     return std::ranges::any_of(asked, [&](ResourceId key) { return names.Name(stated).ends_with(names.Name(key)); });
@@ -131,7 +124,7 @@ std::optional<Harm> EvictionRules::HarmOf(const Pod& pod) const {
                                                        : options_.reclaim && Lends(*gang->queue);
   if (!candidate || !Evictable(pod)) return std::nullopt;
   Harm harm = HarmAlone(pod);
-  if (!IsElastic(pod)) {
+  if (!WholeWithout(*gang, std::array{&pod})) {
     harm.breaks_a_gang = true;
     harm.lost_work *= gang->live;
   }

@@ -13,10 +13,10 @@ namespace berth::core {
 bool Borrows(const Queue& queue, const Queue& ancestor, ResourceId key);
 // Whether the queue stays within deserved on that key if it takes `more`.
 bool WithinDeserved(const Queue& queue, ResourceId key, Quantity more);
-// The shape's device keys, or its other keys, by which the queue's share is judged. Devices have several keys, for
+// The shape's device keys by which the queue's share is judged. Devices have several keys, for
 // their count and capacity and for each class, and where the queue states any of them, its share by weight of the
 // others means nothing.
-Keys KeysThatCount(const Queue& queue, const Shape& shape, const ResourceNames& names, bool devices);
+Keys DeviceKeysThatCount(const Queue& queue, const Shape& shape, const ResourceNames& names);
 
 // Who may be evicted: borrowers, for a queue that is owed room, and lower priorities within a queue.
 class EvictionRules final : public VictimRules {

@@ -162,7 +162,7 @@ class Planner::Draft {
         }
         for (const Claim* claim : pod->claims) {
           if (!claim->grant || !ledger_.inventory().Overbooked(*claim->grant->allocation)) continue;
-          for (const ResourceId key : KeysThatCount(queue_, *pod->shape, ledger_.names(), true)) {
+          for (const ResourceId key : DeviceKeysThatCount(queue_, *pod->shape, ledger_.names())) {
             if (Contains(maker_.grown(), key)) add(key);
           }
         }

@@ -159,7 +159,7 @@ RoomMaker::Want RoomMaker::WantOn(Pod& pod, Node& node) {
 }
 
 Keys RoomMaker::KeysOf(const Pod& pod, const Want& want) const {
-  Keys keys = want.devices ? KeysThatCount(*gang_.queue, *pod.shape, parts_.ledger.names(), true) : Keys();
+  Keys keys = want.devices ? DeviceKeysThatCount(*gang_.queue, *pod.shape, parts_.ledger.names()) : Keys();
   keys.insert(keys.end(), want.resources.begin(), want.resources.end());
   return keys;
 }
