@@ -19,16 +19,18 @@ berth_module(core/placement USES core/ledger)
 berth_module(core/eviction USES core/placement)
 berth_module(core/engine USES core/eviction)
 berth_module(kube USES api PRIVATE CURL::libcurl nlohmann_json::nlohmann_json)
-berth_module(scheduler USES core/engine kube PRIVATE PkgConfig::httplib nlohmann_json::nlohmann_json)
-berth_module(sandbox USES kube PRIVATE OpenSSL::Crypto nlohmann_json::nlohmann_json)
-berth_module(cli USES scheduler sandbox PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+berth_module(live USES kube PRIVATE PkgConfig::httplib)
+berth_module(cmdline COLD USES kube PRIVATE CLI11::CLI11)
+berth_module(scheduler USES core/engine live PRIVATE nlohmann_json::nlohmann_json)
+berth_module(sandbox COLD USES kube PRIVATE OpenSSL::Crypto)
+berth_module(cli COLD USES cmdline scheduler sandbox)
 
 berth_embed(berth_sandbox crds.inc deploy/helm/berth/crds/*.yaml)
 
 add_executable(berth src/cli/main.cc)
-target_link_libraries(berth PRIVATE berth_cli CLI11::CLI11 fmt::fmt)
+target_link_libraries(berth PRIVATE berth_cli fmt::fmt)
 target_precompile_headers(berth REUSE_FROM precompiled)
-set_source_files_properties(src/cli/main.cc PROPERTIES COMPILE_DEFINITIONS BERTH_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(src/cmdline/command.cc PROPERTIES COMPILE_DEFINITIONS BERTH_VERSION="${PROJECT_VERSION}")
 
 # kubectl runs a program of this name on the PATH as `kubectl berth`.
 add_custom_command(TARGET berth POST_BUILD

@@ -1,11 +1,12 @@
 include(cmake/precompiled.cmake)
 
-# berth_module(FOLDER [USES folder...] [PRIVATE library...])
+# berth_module(FOLDER [COLD] [USES folder...] [PRIVATE library...])
 #
 # Makes the library berth_FOLDER from src/FOLDER/*.cc, and the test program FOLDER_test from the *_test.cc files
-# there. A slash in FOLDER becomes an underscore.
+# there. A slash in FOLDER becomes an underscore. COLD is for code whose speed matters less than its build time: it is
+# optimised lightly, and has nlohmann/json precompiled.
 function(berth_module folder)
-  cmake_parse_arguments(ARG "" "" "USES;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG "COLD" "" "USES;PRIVATE" ${ARGN})
   string(REPLACE "/" "_" name ${folder})
   list(TRANSFORM ARG_USES REPLACE "/" "_")
   list(TRANSFORM ARG_USES PREPEND berth_)
@@ -19,7 +20,13 @@ function(berth_module folder)
     add_library(berth_${name} STATIC ${sources})
     target_include_directories(berth_${name} PUBLIC src)
     target_link_libraries(berth_${name} PUBLIC ${ARG_USES} PRIVATE fmt::fmt ${ARG_PRIVATE})
-    target_precompile_headers(berth_${name} REUSE_FROM precompiled)
+    if(ARG_COLD)
+      target_compile_options(berth_${name} PRIVATE ${berth_cold_options})
+      target_link_libraries(berth_${name} PRIVATE nlohmann_json::nlohmann_json)
+      target_precompile_headers(berth_${name} REUSE_FROM precompiled_cold)
+    else()
+      target_precompile_headers(berth_${name} REUSE_FROM precompiled)
+    endif()
   else()
     add_library(berth_${name} INTERFACE)
     target_include_directories(berth_${name} INTERFACE src)

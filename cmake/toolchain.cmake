@@ -20,6 +20,7 @@ add_compile_options(-pthread)
 
 # Tests are mostly macros, which take far longer to optimise than to run.
 set(berth_test_options -O0)
+set(berth_cold_options -Og)
 
 find_program(CCACHE ccache)
 if(CCACHE)

@@ -20,6 +20,12 @@ inline std::string KeyOf(std::string_view ns, std::string_view name) {
   return ns.empty() ? std::string(name) : std::string(ns).append("/").append(name);
 }
 
+// The views must be constants, or outlive it.
+struct Type {
+  std::string_view api_version;
+  std::string_view kind;
+};
+
 // One object, as opposed to a later one of the same name.
 struct Ref {
   std::string ns;

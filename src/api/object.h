@@ -20,11 +20,6 @@ using Object = std::variant<Node, Pod, Namespace, PriorityClass, RuntimeClass, D
                             ResourceClaimTemplate, DeviceTaintRule, PersistentVolume, PersistentVolumeClaim,
                             StorageClass, CsiNode, CsiDriver, CsiStorageCapacity, VolumeAttachment>;
 
-struct Type {
-  std::string_view api_version;
-  std::string_view kind;
-};
-
 const Meta& MetaOf(const Object& object);
 Meta& MetaOf(Object& object);
 

@@ -1,5 +1,3 @@
-#include "cli/plan_command.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -11,6 +9,7 @@
 #include "api/manifest.h"
 #include "cli/commands.h"
 #include "cli/plan_output.h"
+#include "cmdline/report.h"
 #include "core/engine/engine.h"
 #include "scheduler/config.h"
 #include "scheduler/volcano_policy.h"
@@ -18,6 +17,17 @@
 
 namespace berth::cli {
 namespace {
+
+struct PlanOptions {
+  // Files, folders and "-".
+  std::vector<std::string> files;
+  // For objects that name no namespace.
+  std::string ns = "default";
+  // "text" or "json".
+  std::string output = "text";
+  // The scheduler's configuration file. Empty for the defaults.
+  std::string config;
+};
 
 bool IsUnscheduled(const api::Pod& pod) { return pod.spec.node_name.empty() && !pod.finished() && !pod.meta.deleted; }
 
@@ -43,9 +53,9 @@ void WarnOfOtherSchedulers(const workload::OfflineCluster& cluster, const core::
     ++count;
   }
   if (count == 0) return;
-  ReportWarning(fmt::format("passed over {} pending {} of another scheduler ({}); spec.schedulerName must be {}", count,
-                            count == 1 ? "pod" : "pods", fmt::join(names, ", "),
-                            fmt::join(policy.scheduler_names, " or ")));
+  cmdline::ReportWarning(
+      fmt::format("passed over {} pending {} of another scheduler ({}); spec.schedulerName must be {}", count,
+                  count == 1 ? "pod" : "pods", fmt::join(names, ", "), fmt::join(policy.scheduler_names, " or ")));
 }
 
 // Only a claim's allocation says which devices a running pod holds.
@@ -63,9 +73,9 @@ void WarnOfUnknownDevices(const workload::OfflineCluster& cluster) {
            });
   });
   if (pods.empty()) return;
-  ReportWarning(fmt::format("no allocated ResourceClaim was given for the running pod {}{}; such devices count as free",
-                            pods.front()->meta.key(),
-                            pods.size() > 1 ? fmt::format(" and {} more", pods.size() - 1) : ""));
+  cmdline::ReportWarning(
+      fmt::format("no allocated ResourceClaim was given for the running pod {}{}; such devices count as free",
+                  pods.front()->meta.key(), pods.size() > 1 ? fmt::format(" and {} more", pods.size() - 1) : ""));
 }
 
 // The waits that an API server decides on, before any scheduler sees the pod.
@@ -101,7 +111,8 @@ void RecordEffects(const core::Effects& effects, Plan& plan) {
   for (const core::EvictionPlan& evictions : effects.evictions) {
     for (const auto& [pod, reason, message] : evictions.evictions) {
       if (evictions.report_only) {
-        ReportWarning(fmt::format("pod {} would be evicted, but evictions are only reported: {}", pod.key(), message));
+        cmdline::ReportWarning(
+            fmt::format("pod {} would be evicted, but evictions are only reported: {}", pod.key(), message));
       } else {
         plan.evict[pod.key()] = {.reason = reason, .message = message};
       }
@@ -142,28 +153,26 @@ Plan MakePlan(workload::OfflineCluster cluster, const core::Policy& policy, Inst
   for (const auto& [pod, reason, message] : report.waits) plan.wait[pod.key()] = {.reason = reason, .message = message};
   std::erase_if(plan.wait, [&](const auto& wait) { return plan.bind.contains(wait.first); });
   for (const core::QueueReport& queue : report.queues) {
-    if (!queue.problem.empty()) ReportWarning(fmt::format("Queue {}: {}", queue.queue.name, queue.problem));
+    if (!queue.problem.empty()) cmdline::ReportWarning(fmt::format("Queue {}: {}", queue.queue.name, queue.problem));
   }
   return plan;
 }
 
-}  // namespace
-
 int RunPlan(const PlanOptions& options) {
   Result<api::Manifests> manifests = api::ReadManifests(options.files, options.ns.empty() ? "default" : options.ns);
-  if (!manifests) return ReportFailure(manifests.error());
-  for (const std::string& warning : manifests->warnings) ReportWarning(warning);
-  if (manifests->objects.empty()) ReportWarning("the input has no object that bears on scheduling");
+  if (!manifests) return cmdline::ReportFailure(manifests.error());
+  for (const std::string& warning : manifests->warnings) cmdline::ReportWarning(warning);
+  if (manifests->objects.empty()) cmdline::ReportWarning("the input has no object that bears on scheduling");
 
   const Instant now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
-  scheduler::VolcanoPolicy volcano([](const std::string& warning) { ReportWarning(warning); });
+  scheduler::VolcanoPolicy volcano([](const std::string& warning) { cmdline::ReportWarning(warning); });
   if (manifests->volcano_config) volcano.PutConfig(*manifests->volcano_config);
   workload::OfflineCluster cluster = workload::ApplyOffline(std::move(*manifests), now);
   for (const api::Object& object : cluster.objects) volcano.Put(object);
   const core::Policy defaults = volcano.Current().value_or(scheduler::Config{}).Over({});
   const Result<core::Policy> policy =
       options.config.empty() ? defaults : scheduler::LoadPolicy(options.config, defaults);
-  if (!policy) return ReportFailure(policy.error());
+  if (!policy) return cmdline::ReportFailure(policy.error());
 
   WarnOfOtherSchedulers(cluster, *policy);
   WarnOfUnknownDevices(cluster);
@@ -171,9 +180,24 @@ int RunPlan(const PlanOptions& options) {
 
   const std::string text = options.output == "json" ? PlanAsJson(plan) : PlanAsText(plan);
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    return ReportFailure({"cannot write to standard output"});
+    return cmdline::ReportFailure({"cannot write to standard output"});
   }
-  return kExitSuccess;
+  return cmdline::kExitSuccess;
+}
+
+}  // namespace
+
+void AddPlan(cmdline::Command berth) {
+  cmdline::Command command = berth.Add("plan", "Show what would start, wait and be evicted; needs no cluster");
+  PlanOptions& options = command.Runs(RunPlan);
+  command.Option("-f,--filename", options.files, "Manifests: YAML or JSON files, folders, or - for standard input")
+      .Takes("FILE")
+      .Required();
+  command.Option("-n,--namespace", options.ns, "The namespace of objects that name none").Takes("NAME");
+  command.Option("-o,--output", options.output, "The output format").OneOf({"text", "json"});
+  command.Option("--config", options.config, "The scheduler's configuration file").Takes("FILE");
+  command.Examples({"berth plan -f cluster.yaml -f job.yaml",
+                    "kubectl get nodes,pods,queues,podgroups -A -o yaml | berth plan -f - -f job.yaml -o json"});
 }
 
 }  // namespace berth::cli

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "api/encode.h"
-#include "cli/commands.h"
+#include "cmdline/report.h"
 
 namespace berth::cli {
 namespace {
@@ -50,7 +50,7 @@ std::string PlanTable(std::vector<PlanRow> rows) {
   size_t first_width = 0;
   size_t second_width = 0;
   for (PlanRow& row : rows) {
-    for (std::string& cell : row) cell = Printable(cell);
+    for (std::string& cell : row) cell = cmdline::Printable(cell);
     first_width = std::max(first_width, row[0].size());
     second_width = std::max(second_width, row[1].size());
   }

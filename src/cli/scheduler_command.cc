@@ -1,5 +1,3 @@
-#include "cli/scheduler_command.h"
-
 #include <fmt/format.h>
 
 #include <filesystem>
@@ -8,16 +6,27 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cmdline/kube_flags.h"
+#include "cmdline/report.h"
 #include "kube/event_loop.h"
 #include "kube/http_transport.h"
 #include "kube/leader.h"
+#include "live/health.h"
+#include "live/write_queue.h"
 #include "scheduler/config_file.h"
-#include "scheduler/health.h"
 #include "scheduler/scheduler.h"
-#include "scheduler/write_queue.h"
 
 namespace berth::cli {
 namespace {
+
+struct SchedulerOptions {
+  cmdline::KubeFlags kube;
+  // Empty for the defaults.
+  std::string config;
+  bool leader_elect = true;
+  std::string lease_namespace = "kube-system";
+  std::string listen = "127.0.0.1:8470";
+};
 
 constexpr std::string_view kLeaseName = "berth";
 constexpr Duration kHealthBeat = std::chrono::milliseconds(200);
@@ -32,7 +41,7 @@ class SchedulerProcess {
     const Result<kube::Config> cluster = options.kube.Load();
     if (!cluster) return std::unexpected(cluster.error());
     if (Result<> connected = Connect(*cluster); !connected) return connected;
-    Result<scheduler::HealthServer> health = scheduler::HealthServer::Listen(options.listen);
+    Result<live::HealthServer> health = live::HealthServer::Listen(options.listen);
     if (!health) return std::unexpected(health.error());
     health_.emplace(*std::move(health));
     LogInfo("serving /healthz and /readyz on http://" + health_->address());
@@ -68,7 +77,7 @@ class SchedulerProcess {
   }
 
   Result<> Connect(const kube::Config& cluster) {
-    using scheduler::WriteQueue;
+    using live::WriteQueue;
     auto work =
         kube::MakeHttpTransport(loop_, cluster,
                                 {.max_in_flight = WriteQueue::kUrgentSlots + WriteQueue::kBackgroundSlots + kReadSlots,
@@ -90,7 +99,7 @@ class SchedulerProcess {
                                            .lost =
                                                [this](const std::string& why) {
                                                  LogError(why + "; stopping at once");
-                                                 status_ = kExitFailure;
+                                                 status_ = cmdline::kExitFailure;
                                                  scheduler_.reset();
                                                  loop_.Stop();
                                                }});
@@ -125,7 +134,7 @@ class SchedulerProcess {
   kube::Handle termination_ = loop_.OnTermination([this] { Terminate(); });
   scheduler::Config config_;
   std::optional<scheduler::ConfigFile> config_file_;
-  std::optional<scheduler::HealthServer> health_;
+  std::optional<live::HealthServer> health_;
   std::unique_ptr<kube::Transport> transport_;
   std::unique_ptr<kube::Transport> lease_transport_;
   std::optional<kube::LeaderElector> elector_;
@@ -134,15 +143,30 @@ class SchedulerProcess {
   kube::Handle leaving_;
   bool stopping_ = false;
   bool released_ = false;
-  int status_ = kExitSuccess;
+  int status_ = cmdline::kExitSuccess;
 };
-
-}  // namespace
 
 int RunScheduler(const SchedulerOptions& options) {
   SchedulerProcess process;
-  if (const Result<> started = process.Start(options); !started) return ReportFailure(started.error());
+  if (const Result<> started = process.Start(options); !started) return cmdline::ReportFailure(started.error());
   return process.Run();
+}
+
+}  // namespace
+
+void AddScheduler(cmdline::Command berth) {
+  cmdline::Command command = berth.Add("scheduler", "Schedule the pods of a cluster, until stopped");
+  SchedulerOptions& options = command.Runs(RunScheduler);
+  options.kube.AddTo(command);
+  command.Option("--config", options.config, "The configuration file; edits apply live").Takes("FILE");
+  command.Switch("--leader-elect", options.leader_elect,
+                 "Schedule only while holding a Lease; on unless --leader-elect=false");
+  command.Option("--leader-elect-namespace", options.lease_namespace, "The namespace of the Lease")
+      .Takes("NAME")
+      .ShowDefault();
+  command.Option("--listen", options.listen, "Where to serve /healthz and /readyz; port 0 is any free port")
+      .Takes("HOST:PORT")
+      .ShowDefault();
 }
 
 }  // namespace berth::cli

@@ -8,7 +8,7 @@
 #include "core/engine/effects.h"
 #include "scheduler/claim_steps.h"
 #include "scheduler/context.h"
-#include "scheduler/waiting.h"
+#include "scheduler/live_names.h"
 
 namespace berth::scheduler {
 

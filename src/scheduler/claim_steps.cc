@@ -42,7 +42,7 @@ constexpr uint32_t kStatusField = 3;
 constexpr uint32_t kReservedForField = 2;
 
 // Only a claim with parameters for a driver can need one.
-std::vector<ProtobufEdit> GuardedFallback(const api::ResourceClaim& claim, ProtobufEdit edit) {
+std::vector<live::ProtobufEdit> GuardedFallback(const api::ResourceClaim& claim, live::ProtobufEdit edit) {
   if (claim.spec.config.empty() && (!claim.allocation || claim.allocation->config.empty())) return {};
   return {{.outer = kMetadataField, .inner = kResourceVersionField, .values = {claim.meta.resource_version}},
           std::move(edit)};
@@ -60,11 +60,12 @@ Write SetProtection(const api::ResourceClaim& claim, bool on) {
 }
 
 // For a write that changes nothing but who has reserved an allocated claim.
-std::vector<ProtobufEdit> ConsumersFallback(const api::ResourceClaim& claim, const std::vector<api::Consumer>& users) {
-  ProtobufEdit edit{.outer = kStatusField, .inner = kReservedForField};
+std::vector<live::ProtobufEdit> ConsumersFallback(const api::ResourceClaim& claim,
+                                                  const std::vector<api::Consumer>& users) {
+  live::ProtobufEdit edit{.outer = kStatusField, .inner = kReservedForField};
   for (const api::Consumer& user : users) {
-    edit.values.push_back(ProtobufField(1, user.api_group) + ProtobufField(3, user.resource) +
-                          ProtobufField(4, user.name) + ProtobufField(5, user.uid));
+    edit.values.push_back(live::ProtobufField(1, user.api_group) + live::ProtobufField(3, user.resource) +
+                          live::ProtobufField(4, user.name) + live::ProtobufField(5, user.uid));
   }
   return GuardedFallback(claim, std::move(edit));
 }

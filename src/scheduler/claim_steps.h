@@ -5,7 +5,7 @@
 
 #include "api/dra.h"
 #include "core/engine/effects.h"
-#include "scheduler/write.h"
+#include "scheduler/live_names.h"
 
 // The next write that a ResourceClaim needs, given the claim as last seen, or null if there is none.
 namespace berth::scheduler {

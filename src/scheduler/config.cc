@@ -9,17 +9,21 @@
 #include <fstream>
 
 #include "api/json.h"
+#include "api/read_document.h"
+#include "api/settings.h"
 #include "api/yaml.h"
-#include "scheduler/read_document.h"
+#include "scheduler/controllers.h"
 
 namespace berth::scheduler {
 namespace {
 
+using api::ReadAtLeast;
+using api::ReadChoice;
+using api::ReadPositiveSpan;
+using api::ReadSpan;
 using core::Policy;
 
 constexpr std::streamsize kMaxConfigBytes = 1 << 16;
-// Keeps deadlines far from overflow.
-constexpr Duration kLongestSetting = std::chrono::days(3650);
 
 // Each in the order of its enumerators.
 constexpr std::array<std::string_view, 3> kReclaimWords = {"onDemand", "strict", "off"};
@@ -27,40 +31,18 @@ constexpr std::array<std::string_view, 3> kEvictionWords = {"enabled", "reportOn
 constexpr std::array<std::string_view, 2> kQuotaModelWords = {"capacity", "proportion"};
 constexpr std::array<std::string_view, 3> kAcceleratorWords = {"last", "exclusive", "open"};
 
-template <typename Enum, size_t N>
-Enum ReadChoice(api::Json value, const std::array<std::string_view, N>& words) {
-  const std::string text = value.is_string() ? value.String() : value.Dump();
-  // YAML 1.1 reads a bare `off` as a boolean.
-  const auto found = std::ranges::find(words, !value.is_string() && text == "false" ? "off" : text);
-  if (found == words.end()) value.Reject(fmt::format("{} is not one of {}", value.Dump(), fmt::join(words, ", ")));
-  return static_cast<Enum>(found - words.begin());
-}
-
-int64_t ReadAtLeast(api::Json value, int64_t least) {
-  if (value.Int() < least) value.Reject(fmt::format("must be at least {}", least));
-  return value.Int();
-}
-
-Duration ReadSpan(api::Json value) {
-  if (value.Dump() == "0") return Duration::zero();
-  if (!value.is_string()) value.Reject("must be a duration with a unit, such as 90s or 5m");
-  const Result<Duration> span = ParseDuration(value.View());
-  if (!span) value.Reject(span.error().message);
-  if (*span > kLongestSetting) value.Reject("must be at most ten years");
-  return *span;
-}
-
-Duration ReadPositiveSpan(api::Json value) {
-  const Duration span = ReadSpan(value);
-  if (span == Duration::zero()) value.Reject("must be above zero");
-  return span;
-}
-
 std::vector<std::string> ReadSchedulerNames(api::Json value) {
   std::vector<std::string> names = value.Strings();
   if (names.empty()) value.Reject("must name at least one scheduler");
   if (std::ranges::any_of(names, &std::string::empty)) value.Reject("must not have an empty name");
   return names;
+}
+
+void ReadControllers(api::Json value, Config& config) {
+  api::RejectUnknownKeys(value, ControllerNames());
+  value.ForEachField([&](std::string_view name, api::Json on) {
+    if (!on.Bool(true)) config.controllers_off.emplace(name);
+  });
 }
 
 struct ConfigKey {
@@ -82,6 +64,7 @@ constexpr auto kConfigKeys = std::to_array<ConfigKey>({
     {"reserveAfter", [](api::Json v, Config& c) { c.reserve_after = ReadSpan(v); }},
     {"bindingTimeout", [](api::Json v, Config& c) { c.binding_timeout = ReadPositiveSpan(v); }},
     {"searchBudget", [](api::Json v, Config& c) { c.search_budget = ReadAtLeast(v, 1); }},
+    {"controllers", ReadControllers},
 });
 
 std::string KnownConfigKeys() {
@@ -130,7 +113,7 @@ Result<Config> ParseConfig(std::string_view text, std::string_view file) {
   if (parsed->documents.size() > 1) {
     return Fail(fmt::format("{}:{}: the configuration must be one document", file, parsed->documents[1].LineOf("")));
   }
-  return ReadDocument(parsed->documents.front(), file, ReadConfigKeys);
+  return api::ReadDocument(parsed->documents.front(), file, ReadConfigKeys);
 }
 
 Result<std::string> ReadConfigText(const std::string& path) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,9 +25,13 @@ struct Config {
   std::optional<Duration> reserve_after;
   std::optional<Duration> binding_timeout;
   std::optional<int64_t> search_budget;
+  std::set<std::string, std::less<>> controllers_off;
 
   // `defaults` with these keys set.
   [[nodiscard]] core::Policy Over(core::Policy defaults) const;
+
+  // Whether the change from `old` alters what is watched, so that the scheduler must start afresh.
+  [[nodiscard]] bool NeedsRestartFrom(const Config& old) const { return controllers_off != old.controllers_off; }
 
   bool operator==(const Config&) const = default;
 };

@@ -7,9 +7,8 @@
 #include "core/engine/policy.h"
 #include "kube/loop.h"
 #include "scheduler/editor.h"
-#include "scheduler/events.h"
+#include "scheduler/live_names.h"
 #include "scheduler/sources.h"
-#include "scheduler/write_queue.h"
 
 namespace berth::scheduler {
 

@@ -63,13 +63,13 @@ Task<kube::Reply> Editor::Send(Kind kind, api::Ref ref, const Write* write, int 
 
   kube::Request read;
   read.path = resource.Path(ref.ns, ref.name);
-  read.accept = kProtobuf;
+  read.accept = live::kProtobuf;
   kube::Reply stored = co_await writes_.Send(Lane::kUrgent, std::move(read), failures);
   if (!stored.ok()) co_return stored;
-  std::optional<std::string> edited = EditProtobuf(stored.body, write->fallback);
+  std::optional<std::string> edited = live::EditProtobuf(stored.body, write->fallback);
   if (!edited) co_return reply;
   request.method = kube::Method::kPut;
-  request.content_type = kProtobuf;
+  request.content_type = live::kProtobuf;
   request.body = *std::move(edited);
   co_return co_await writes_.Send(Lane::kUrgent, std::move(request), failures);
 }

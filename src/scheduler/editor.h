@@ -4,10 +4,8 @@
 #include <type_traits>
 
 #include "core/engine/engine.h"
+#include "scheduler/live_names.h"
 #include "scheduler/sources.h"
-#include "scheduler/waiting.h"
-#include "scheduler/write.h"
-#include "scheduler/write_queue.h"
 
 namespace berth::scheduler {
 

@@ -4,7 +4,7 @@
 
 #include "core/engine/effects.h"
 #include "scheduler/context.h"
-#include "scheduler/waiting.h"
+#include "scheduler/live_names.h"
 
 namespace berth::scheduler {
 

@@ -4,7 +4,7 @@
 
 #include "api/pod.h"
 #include "core/engine/effects.h"
-#include "scheduler/write.h"
+#include "scheduler/live_names.h"
 
 // The next write that a pod needs, given the pod as last seen, or null if it is gone.
 namespace berth::scheduler {

@@ -8,6 +8,7 @@
 #include "core/engine/engine.h"
 #include "scheduler/binder.h"
 #include "scheduler/builtin_queues.h"
+#include "scheduler/controllers.h"
 #include "scheduler/evictor.h"
 #include "scheduler/reporter.h"
 #include "scheduler/rival.h"
@@ -30,15 +31,15 @@ class Scheduler::Machine {
         config_(std::move(config)),
         policy_(config_.Over({})),
         engine_(policy_),
-        sources_(loop, transport,
-                 {.put = [this](api::Object object) { Put(std::move(object)); },
-                  .erase = [this](const api::Object& object) { Erase(object); },
-                  .listed = [this] { Wake(); }}),
+        watches_(loop, transport),
+        sources_(watches_, {.put = [this](api::Object object) { Put(std::move(object)); },
+                            .erase = [this](const api::Object& object) { Erase(object); },
+                            .listed = [this] { Wake(); }}),
         rival_(loop, transport, [this] { Wake(); }),
         volcano_defaults_(loop, transport, [this] { Wake(); }),
         writes_(loop, transport),
         editor_(loop, engine_, sources_, writes_),
-        events_(loop, sources_, writes_),
+        events_(loop, writes_),
         builtin_queues_(context(), [this] { Wake(); }),
         reporter_(context()),
         binder_(context(),
@@ -46,13 +47,19 @@ class Scheduler::Machine {
                   engine_.BindingFailed(binding, std::move(cause), loop_.Now());
                   Wake();
                 }),
-        evictor_(context(), [this](const api::Ref& pod, bool refused) {
-          engine_.EvictionFailed(pod, refused, loop_.Now());
-          Wake();
-        }) {}
+        evictor_(context(),
+                 [this](const api::Ref& pod, bool refused) {
+                   engine_.EvictionFailed(pod, refused, loop_.Now());
+                   Wake();
+                 }),
+        controllers_(MakeControllers({.loop = loop, .watches = watches_, .writes = writes_, .events = events_}, config_,
+                                     policy_)) {
+    watches_.Start();
+  }
 
   void SetConfig(Config config) {
     config_ = std::move(config);
+    ReconfigureControllers();
     Wake();
   }
 
@@ -61,6 +68,7 @@ class Scheduler::Machine {
   void Stop(std::function<void()> done) {
     stopping_ = true;
     binder_.Stop();
+    for (const auto& controller : controllers_) controller->Stop();
     // The engine counts the dropped Starts as made, so what it reports is no longer true.
     reporter_.Stop();
     AwaitIdle(loop_.Elapsed() + kStopLimit, std::move(done));
@@ -116,7 +124,12 @@ class Scheduler::Machine {
     if (policy == policy_) return;
     policy_ = std::move(policy);
     engine_.SetPolicy(policy_);
+    ReconfigureControllers();
     if (announced_) LogInfo("now scheduling with " + Describe(policy_));
+  }
+
+  void ReconfigureControllers() {
+    for (const auto& controller : controllers_) controller->Reconfigure();
   }
 
   static void AnnounceRival(const std::string& evidence) {
@@ -153,7 +166,8 @@ class Scheduler::Machine {
 
   void AwaitIdle(Duration deadline, std::function<void()> done) {
     stop_ = loop_.After(kStopPoll, [this, deadline, done = std::move(done)] {
-      const bool idle = binder_.idle() && evictor_.idle() && builtin_queues_.idle() && events_.idle();
+      const bool idle = binder_.idle() && evictor_.idle() && builtin_queues_.idle() && events_.idle() &&
+                        std::ranges::all_of(controllers_, &live::Controller::idle);
       if (!idle && loop_.Elapsed() < deadline) return AwaitIdle(deadline, done);
       if (!idle) LogWarning("stopping with writes outstanding; the next scheduler takes up what they leave");
       done();
@@ -165,6 +179,7 @@ class Scheduler::Machine {
   core::Policy policy_;
   core::Engine engine_;
 
+  live::Watches watches_;
   Sources sources_;
   Rival rival_;
   VolcanoDefaults volcano_defaults_;
@@ -176,6 +191,7 @@ class Scheduler::Machine {
   Reporter reporter_;
   Binder binder_;
   Evictor evictor_;
+  std::vector<std::unique_ptr<live::Controller>> controllers_;
 
   bool awake_ = false;
   bool announced_ = false;
@@ -189,14 +205,34 @@ class Scheduler::Machine {
 };
 
 Scheduler::Scheduler(kube::Loop& loop, kube::Transport& transport, Config config)
-    : machine_(std::make_unique<Machine>(loop, transport, std::move(config))) {}
+    : loop_(loop), transport_(transport), config_(std::move(config)) {
+  Begin();
+}
 
 Scheduler::~Scheduler() = default;
 
-void Scheduler::SetConfig(Config config) { machine_->SetConfig(std::move(config)); }
+void Scheduler::Begin() {
+  machine_.reset();
+  machine_ = std::make_unique<Machine>(loop_, transport_, config_);
+  restarting_ = false;
+}
+
+void Scheduler::SetConfig(Config config) {
+  const bool restart = config.NeedsRestartFrom(config_);
+  config_ = std::move(config);
+  if (restarting_ || stopping_) return;
+  if (!restart) return machine_->SetConfig(config_);
+  LogInfo("the new configuration changes what is watched; finishing what is under way and listing afresh");
+  restarting_ = true;
+  machine_->Stop([this] { restart_ = loop_.Post([this] { Begin(); }); });
+}
 
 bool Scheduler::ready() const { return machine_->ready(); }
 
-void Scheduler::Stop(std::function<void()> done) { machine_->Stop(std::move(done)); }
+void Scheduler::Stop(std::function<void()> done) {
+  stopping_ = true;
+  restart_ = {};
+  machine_->Stop(std::move(done));
+}
 
 }  // namespace berth::scheduler

@@ -31,7 +31,16 @@ class Scheduler {
 
  private:
   class Machine;
+
+  void Begin();
+
+  kube::Loop& loop_;
+  kube::Transport& transport_;
+  Config config_;
   std::unique_ptr<Machine> machine_;
+  bool restarting_ = false;
+  bool stopping_ = false;
+  kube::Handle restart_;
 };
 
 }  // namespace berth::scheduler

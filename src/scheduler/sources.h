@@ -2,14 +2,11 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "api/object.h"
-#include "kube/backoff.h"
-#include "kube/watcher.h"
+#include "live/watches.h"
 
 namespace berth::scheduler {
 
@@ -41,8 +38,7 @@ enum class Kind : uint8_t {
   kDeviceTaintRule,
 };
 
-// Watches every collection, in the best version that the cluster serves. One that is not served is empty, and is
-// picked up when it appears. An object that cannot be decoded is logged and skipped.
+// The collections of Kind, decoded. An object that cannot be decoded is logged and skipped.
 class Sources {
  public:
   struct Callbacks {
@@ -53,49 +49,25 @@ class Sources {
     std::function<void()> listed;
   };
 
-  Sources(kube::Loop& loop, kube::Transport& transport, Callbacks callbacks);
+  Sources(live::Watches& watches, Callbacks callbacks);
   Sources(const Sources&) = delete;
   Sources& operator=(const Sources&) = delete;
 
   // Whether every collection has been listed, or is known not to be served.
   [[nodiscard]] bool synced() const;
-  [[nodiscard]] bool Serves(Kind kind) const { return At(kind).served; }
-  [[nodiscard]] bool HasStatusSubresource(Kind kind) const { return At(kind).has_status; }
-  [[nodiscard]] api::Type TypeOf(Kind kind) const { return At(kind).type; }
-  [[nodiscard]] kube::Resource ResourceOf(Kind kind) const;
-
-  // Takes the object in the reply to a write or a read as if the watch had brought it, so that events from before that
-  // reply are dropped.
-  void Record(Kind kind, std::string_view body);
+  [[nodiscard]] bool Serves(Kind kind) const { return At(kind).served(); }
+  [[nodiscard]] bool HasStatusSubresource(Kind kind) const { return At(kind).has_status(); }
+  [[nodiscard]] api::Type TypeOf(Kind kind) const { return At(kind).type(); }
+  [[nodiscard]] kube::Resource ResourceOf(Kind kind) const { return At(kind).resource(); }
+  void Record(Kind kind, std::string_view body) { At(kind).Record(body); }
 
  private:
-  struct Source {
-    api::Type type;
-    std::optional<kube::Watcher> watcher;
-    bool served = false;
-    bool has_status = false;
-    // Discovery, or a list, has said that it is not served.
-    bool absent = false;
-  };
+  [[nodiscard]] live::Feed& At(Kind kind) const { return *feeds_[std::to_underlying(kind)]; }
+  void Put(Kind kind, api::Json json) const;
+  void Erase(Kind kind, const api::Ref& ref) const;
 
-  [[nodiscard]] const Source& At(Kind kind) const { return sources_[std::to_underlying(kind)]; }
-  void Watch(Kind kind, std::string_view api_version);
-  void OnUnavailable(Kind kind, kube::Unavailable why, const std::string& message);
-  void Discover();
-  void OnDiscovered();
-  void Choose(Kind kind);
-
-  kube::Loop& loop_;
-  kube::Transport& transport_;
   Callbacks callbacks_;
-  api::JsonParser parser_;
-  std::vector<Source> sources_;
-
-  // The round of discovery under way: what each API version serves, once it has answered.
-  StringMap<std::optional<Result<std::vector<std::string>>>> discovered_;
-  std::vector<kube::Handle> questions_;
-  kube::Backoff discovery_pause_;
-  kube::Handle next_discovery_;
+  std::vector<live::Feed*> feeds_;
 };
 
 }  // namespace berth::scheduler

@@ -115,7 +115,7 @@ std::optional<StatusChange> ProblemChangeOf(const api::Queue& queue, std::string
   StatusChange change{.write = Annotate(queue.meta.uid, kProblemAnnotation, problem),
                       .message_only = present != nullptr && !problem.empty()};
   if (!problem.empty()) {
-    change.event = Event{.kind = Kind::kQueue,
+    change.event = Event{.type = {.api_version = "scheduling.volcano.sh/v1beta1", .kind = "Queue"},
                          .about = queue.meta.ref(),
                          .warning = true,
                          .reason = "InvalidQueue",

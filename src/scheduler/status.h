@@ -5,8 +5,7 @@
 
 #include "api/pod.h"
 #include "api/scheduling.h"
-#include "scheduler/events.h"
-#include "scheduler/write.h"
+#include "scheduler/live_names.h"
 
 // The write that makes an object say what the engine reports, or nothing if it already does. A write of status fails
 // unless the object is still as it was seen.

@@ -6,8 +6,8 @@
 #include <array>
 
 #include "api/json.h"
+#include "api/read_document.h"
 #include "api/yaml.h"
-#include "scheduler/read_document.h"
 
 namespace berth::scheduler {
 namespace {
@@ -86,7 +86,7 @@ Result<VolcanoConfig> ParseVolcanoConfig(std::string_view text, std::string_view
   const Result<api::Documents> parsed = api::ParseDocuments(text, file);
   if (!parsed) return std::unexpected(parsed.error());
   if (parsed->documents.empty()) return Fail(fmt::format("{}:1: is empty", file));
-  return ReadDocument(parsed->documents.front(), file, ReadVolcanoKeys);
+  return api::ReadDocument(parsed->documents.front(), file, ReadVolcanoKeys);
 }
 
 std::string EncodeVolcanoDefaults(const Config& defaults) {

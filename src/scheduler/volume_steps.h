@@ -4,7 +4,7 @@
 
 #include "api/storage.h"
 #include "core/constraints/volumes.h"
-#include "scheduler/write.h"
+#include "scheduler/live_names.h"
 
 // The next write that an unbound volume claim needs, given the objects as last seen, or null if they are gone. The
 // volume controller and the provisioner do the rest, and none of it can be undone.

@@ -40,24 +40,25 @@ core::Binding On(const std::string& pod, std::vector<core::ClaimUse> claims = {}
 
 TEST(Protobuf, AnEditKeepsEveryOtherByteAndRefusesWhatIsCutShort) {
   const std::string magic("k8s\0", 4);
-  const std::string spec = ProtobufField(2, std::string(300, ' '));
-  const std::string name_and_generation = ProtobufField(1, "name") + "\x38\x81\x01";
-  const std::string before = spec + ProtobufField(1, ProtobufField(14, "old") + name_and_generation);
+  const std::string spec = live::ProtobufField(2, std::string(300, ' '));
+  const std::string name_and_generation = live::ProtobufField(1, "name") + "\x38\x81\x01";
+  const std::string before = spec + live::ProtobufField(1, live::ProtobufField(14, "old") + name_and_generation);
   const std::string after =
-      spec + ProtobufField(1, name_and_generation + ProtobufField(14, "a") + ProtobufField(14, "b"));
-  const std::vector<ProtobufEdit> edits = {{.outer = 1, .inner = 14, .values = {"a", "b"}}};
-  const std::string object = magic + ProtobufField(2, before);
-  EXPECT_EQ(EditProtobuf(object, edits), magic + ProtobufField(2, after));
+      spec + live::ProtobufField(1, name_and_generation + live::ProtobufField(14, "a") + live::ProtobufField(14, "b"));
+  const std::vector<live::ProtobufEdit> edits = {{.outer = 1, .inner = 14, .values = {"a", "b"}}};
+  const std::string object = magic + live::ProtobufField(2, before);
+  EXPECT_EQ(live::EditProtobuf(object, edits), magic + live::ProtobufField(2, after));
   for (size_t size = magic.size() + 1; size < object.size(); ++size) {
-    EXPECT_FALSE(EditProtobuf(object.substr(0, size), edits)) << size;
+    EXPECT_FALSE(live::EditProtobuf(object.substr(0, size), edits)) << size;
   }
-  EXPECT_FALSE(EditProtobuf("{}", edits));
+  EXPECT_FALSE(live::EditProtobuf("{}", edits));
 }
 
 // The parts that write, with an engine that only keeps the objects. There are pods p and q, and claims a and b.
 class Writes : public ::testing::Test {
  protected:
   Writes() {
+    watches.Start();
     for (const char* name : {"p", "q"}) AddPod(name);
     for (const std::string name : {"a", "b"}) {
       server.Put("resourceclaims/" + name, Json::parse(R"({"metadata": {"finalizers": ["example.com/keep"]},
@@ -113,8 +114,8 @@ class Writes : public ::testing::Test {
   TestServer server{loop, transport};
   core::Policy policy;
   core::Engine engine;
-  Sources sources{loop,
-                  transport,
+  live::Watches watches{loop, transport};
+  Sources sources{watches,
                   {.put =
                        [this](api::Object object) {
                          reporter.Put(object);
@@ -128,7 +129,7 @@ class Writes : public ::testing::Test {
                    .listed = [] {}}};
   WriteQueue queue{loop, transport};
   Editor editor{loop, engine, sources, queue};
-  Events events{loop, sources, queue};
+  Events events{loop, queue};
   Context context{loop, sources, queue, editor, events, policy};
   std::map<std::string, std::string> failed;
   std::map<std::string, bool> refused;

@@ -9,9 +9,9 @@
 #include "base/result.h"
 #include "kube/resource.h"
 #include "kube/transport.h"
-#include "scheduler/protobuf.h"
+#include "live/protobuf.h"
 
-namespace berth::scheduler {
+namespace berth::live {
 
 // A request on one object, without the object's address.
 struct Write {
@@ -38,4 +38,4 @@ std::string Guard(const api::Meta& meta);
 // Sets an annotation on the object with that uid, or removes it if `value` is empty.
 Write Annotate(std::string_view uid, std::string_view key, std::string_view value);
 
-}  // namespace berth::scheduler
+}  // namespace berth::live

@@ -10,7 +10,7 @@
 // Coroutines, so that a sequence of writes reads as a sequence. They run on the loop's one thread, and destroying one
 // cancels whatever it waits for. g++ 12 destroys a braced temporary or a lambda inside a co_await expression twice, so
 // give those a name first.
-namespace berth::scheduler {
+namespace berth::live {
 
 // NOLINTBEGIN(readability-identifier-naming,readability-convert-member-functions-to-static): the language's protocol.
 
@@ -133,4 +133,4 @@ class TaskSet {
 
 // NOLINTEND(readability-identifier-naming,readability-convert-member-functions-to-static)
 
-}  // namespace berth::scheduler
+}  // namespace berth::live

@@ -4,13 +4,10 @@
 #include <vector>
 
 #include "base/result.h"
+#include "cmdline/command.h"
 #include "kube/config.h"
 
-namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's own name.
-class App;
-}
-
-namespace berth::cli {
+namespace berth::cmdline {
 
 // The flags of every command that talks to a cluster. They mean what kubectl's do.
 struct KubeFlags {
@@ -21,11 +18,11 @@ struct KubeFlags {
   std::vector<std::string> as_groups;
 
   // Adds --kubeconfig, --context, --as and --as-group. This struct must outlive the parsing.
-  void AddTo(CLI::App& command);
+  void AddTo(Command command);
   // Adds -n, --namespace, for the commands to which it means something.
-  void AddNamespaceTo(CLI::App& command);
+  void AddNamespaceTo(Command command);
 
   [[nodiscard]] Result<kube::Config> Load() const;
 };
 
-}  // namespace berth::cli
+}  // namespace berth::cmdline

@@ -7,10 +7,10 @@
 #include "base/result.h"
 #include "base/string_map.h"
 #include "kube/loop.h"
-#include "scheduler/task.h"
+#include "live/task.h"
 
 // Ways for a task to wait for time, or for other tasks.
-namespace berth::scheduler {
+namespace berth::live {
 
 // Work that succeeds or says why not.
 using Attempt = Task<Result<>>;
@@ -41,4 +41,4 @@ class Turns {
   StringTable<std::list<Ticket*>> lines_;
 };
 
-}  // namespace berth::scheduler
+}  // namespace berth::live

@@ -7,7 +7,7 @@
 #include <vector>
 
 // Just enough of Kubernetes' protobuf form to change one field of an object and keep every other byte.
-namespace berth::scheduler {
+namespace berth::live {
 
 inline constexpr std::string_view kProtobuf = "application/vnd.kubernetes.protobuf";
 
@@ -24,4 +24,4 @@ std::string ProtobufField(uint32_t number, std::string_view value);
 // `object` is as the API server sends it, envelope included. Nothing if it is malformed.
 std::optional<std::string> EditProtobuf(std::string_view object, const std::vector<ProtobufEdit>& edits);
 
-}  // namespace berth::scheduler
+}  // namespace berth::live

@@ -1,6 +1,6 @@
-#include "scheduler/waiting.h"
+#include "live/waiting.h"
 
-namespace berth::scheduler {
+namespace berth::live {
 namespace {
 
 struct Gathering {
@@ -65,4 +65,4 @@ Attempt Turns::Take(std::string key, Attempt attempt) {
   co_return result;
 }
 
-}  // namespace berth::scheduler
+}  // namespace berth::live

@@ -5,14 +5,13 @@
 #include <string>
 #include <string_view>
 
-#include "scheduler/sources.h"
-#include "scheduler/write.h"
-#include "scheduler/write_queue.h"
+#include "live/write.h"
+#include "live/write_queue.h"
 
-namespace berth::scheduler {
+namespace berth::live {
 
 struct Event {
-  Kind kind = Kind::kPod;
+  api::Type type = {.api_version = "v1", .kind = "Pod"};
   api::Ref about;
   bool warning = false;
   // A constant.
@@ -23,7 +22,8 @@ struct Event {
 // Sends Events in the background lane, each exactly once, with the time at which it happened.
 class Events {
  public:
-  Events(kube::Loop& loop, const Sources& sources, WriteQueue& writes);
+  // `component` must be a constant.
+  Events(kube::Loop& loop, WriteQueue& writes, std::string_view component = "berth");
 
   void Add(Event event);
   [[nodiscard]] bool idle() const { return senders_.empty(); }
@@ -39,8 +39,8 @@ class Events {
   void Complain(const std::string& text);
 
   kube::Loop& loop_;
-  const Sources& sources_;
   WriteQueue& writes_;
+  std::string_view component_;
   std::deque<Dated> backlog_;
   // Makes names unique, so that an event can be sent again after an unknown outcome.
   uint64_t serial_;
@@ -48,4 +48,4 @@ class Events {
   TaskSet senders_;
 };
 
-}  // namespace berth::scheduler
+}  // namespace berth::live

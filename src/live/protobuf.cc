@@ -1,9 +1,9 @@
-#include "scheduler/protobuf.h"
+#include "live/protobuf.h"
 
 #include <functional>
 #include <utility>
 
-namespace berth::scheduler {
+namespace berth::live {
 namespace {
 
 constexpr std::string_view kProtobufMagic("k8s\0", 4);
@@ -90,4 +90,4 @@ std::optional<std::string> EditProtobuf(std::string_view object, const std::vect
   return envelope->insert(0, kProtobufMagic);
 }
 
-}  // namespace berth::scheduler
+}  // namespace berth::live

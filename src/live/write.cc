@@ -1,10 +1,10 @@
-#include "scheduler/write.h"
+#include "live/write.h"
 
 #include <fmt/format.h>
 
 #include "api/encode.h"
 
-namespace berth::scheduler {
+namespace berth::live {
 
 kube::Request Write::To(const kube::Resource& resource, const api::Ref& object) const {
   const bool creates = method == kube::Method::kPost && subresource.empty();
@@ -28,4 +28,4 @@ Write Annotate(std::string_view uid, std::string_view key, std::string_view valu
           .last = true};
 }
 
-}  // namespace berth::scheduler
+}  // namespace berth::live

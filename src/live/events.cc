@@ -1,11 +1,11 @@
-#include "scheduler/events.h"
+#include "live/events.h"
 
 #include <fmt/format.h>
 
 #include "api/encode.h"
 #include "base/log.h"
 
-namespace berth::scheduler {
+namespace berth::live {
 namespace {
 
 // Above the number of pods in the largest cluster that Kubernetes supports.
@@ -18,10 +18,10 @@ std::string EventName(std::string_view object, uint64_t serial) {
 
 }  // namespace
 
-Events::Events(kube::Loop& loop, const Sources& sources, WriteQueue& writes)
+Events::Events(kube::Loop& loop, WriteQueue& writes, std::string_view component)
     : loop_(loop),
-      sources_(sources),
       writes_(writes),
+      component_(component),
       serial_(static_cast<uint64_t>(std::chrono::nanoseconds(loop.Now().time_since_epoch()).count())) {}
 
 void Events::Add(Event event) {
@@ -42,17 +42,17 @@ Task<> Events::SendBacklog() {
 kube::Request Events::RequestFor(const Dated& dated) {
   using api::Quote;
   const Event& event = dated.event;
-  const api::Type type = sources_.TypeOf(event.kind);
+  const api::Type type = event.type;
   const Write write{
       .method = kube::Method::kPost,
       .body = fmt::format(
           R"({{"apiVersion":"v1","kind":"Event","metadata":{{"name":{0}}},"involvedObject":{{"apiVersion":{1},)"
           R"("kind":{2},"namespace":{3},"name":{4},"uid":{5}}},"type":"{6}","reason":{7},"message":{8},)"
-          R"("source":{{"component":"berth"}},"reportingComponent":"berth","count":1,)"
+          R"("source":{{"component":{10}}},"reportingComponent":{10},"count":1,)"
           R"("firstTimestamp":"{9}","lastTimestamp":"{9}"}})",
           Quote(EventName(event.about.name, serial_++)), Quote(type.api_version), Quote(type.kind),
           Quote(event.about.ns), Quote(event.about.name), Quote(event.about.uid), event.warning ? "Warning" : "Normal",
-          Quote(event.reason), Quote(event.message), FormatTime(dated.time)),
+          Quote(event.reason), Quote(event.message), FormatTime(dated.time), Quote(component_)),
       .last = true};
   return write.To({.api_version = "v1", .plural = "events"},
                   {.ns = event.about.ns.empty() ? "default" : event.about.ns});
@@ -64,4 +64,4 @@ void Events::Complain(const std::string& text) {
   LogWarning(text);
 }
 
-}  // namespace berth::scheduler
+}  // namespace berth::live

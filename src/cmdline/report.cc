@@ -1,10 +1,10 @@
-#include "cli/commands.h"
+#include "cmdline/report.h"
 
 #include <fmt/core.h>
 
 #include <cstdio>
 
-namespace berth::cli {
+namespace berth::cmdline {
 
 std::string Printable(std::string_view text) {
   std::string result;
@@ -32,4 +32,4 @@ int ReportFailure(const Error& error) {
   return kExitFailure;
 }
 
-}  // namespace berth::cli
+}  // namespace berth::cmdline

@@ -5,7 +5,7 @@
 
 #include "base/result.h"
 
-namespace berth::scheduler {
+namespace berth::live {
 
 // Serves /healthz and /readyz from threads of its own, which touch nothing else.
 class HealthServer {
@@ -29,4 +29,4 @@ class HealthServer {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace berth::scheduler
+}  // namespace berth::live

@@ -1,4 +1,4 @@
-#include "scheduler/health.h"
+#include "live/health.h"
 
 #include <fmt/format.h>
 #include <httplib.h>
@@ -8,7 +8,7 @@
 #include <cstring>
 #include <thread>
 
-namespace berth::scheduler {
+namespace berth::live {
 namespace {
 
 using BeatClock = std::chrono::steady_clock;
@@ -99,4 +99,4 @@ void HealthServer::Beat(bool ready) {
   state_->beat = BeatClock::now();
 }
 
-}  // namespace berth::scheduler
+}  // namespace berth::live

@@ -8,9 +8,9 @@
 
 #include "kube/loop.h"
 #include "kube/transport.h"
-#include "scheduler/task.h"
+#include "live/task.h"
 
-namespace berth::scheduler {
+namespace berth::live {
 
 // Bindings, claims, volumes and evictions are urgent. Status, events and marks are background.
 enum class Lane : uint8_t { kUrgent, kBackground };
@@ -63,4 +63,4 @@ class WriteQueue {
 // Whether a server that is up has failed this request often enough to be taken at its word, as when a webhook is down.
 bool IsHopeless(const kube::Reply& reply, int failures);
 
-}  // namespace berth::scheduler
+}  // namespace berth::live

@@ -1,10 +1,10 @@
-#include "scheduler/write_queue.h"
+#include "live/write_queue.h"
 
 #include <algorithm>
 
-#include "scheduler/waiting.h"
+#include "live/waiting.h"
 
-namespace berth::scheduler {
+namespace berth::live {
 namespace {
 
 constexpr Duration kFirstPause = std::chrono::milliseconds(50);
@@ -91,4 +91,4 @@ Duration WriteQueue::PauseAfter(const kube::Reply& reply, int failures) {
   return pause + loop_.Jitter(pause / 2);
 }
 
-}  // namespace berth::scheduler
+}  // namespace berth::live

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "kube/loop.h"
+#include "kube/transport.h"
+#include "live/events.h"
+#include "live/watches.h"
+#include "live/write_queue.h"
+
+namespace berth::live {
+
+// What the controllers of one process share. All of it outlives them.
+struct Services {
+  kube::Loop& loop;
+  Watches& watches;
+  WriteQueue& writes;
+  Events& events;
+};
+
+// Subscribes to its collections when made, and acts once they are listed. Destroying it stops all its writing at once.
+class Controller {
+ public:
+  virtual ~Controller() = default;
+
+  // The settings that it was made with, and keeps a reference to, may have changed.
+  virtual void Reconfigure() {}
+  // Begins no more work.
+  virtual void Stop() = 0;
+  [[nodiscard]] virtual bool idle() const = 0;
+};
+
+}  // namespace berth::live

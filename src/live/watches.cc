@@ -1,0 +1,163 @@
+#include "live/watches.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/check.h"
+#include "base/log.h"
+#include "kube/discovery.h"
+
+namespace berth::live {
+namespace {
+
+bool Lists(const std::vector<std::string>& names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+auto IdentityOf(const Collection& each) {
+  return std::tie(each.versions, each.plural, each.ns, each.label_selector, each.field_selector);
+}
+
+}  // namespace
+
+kube::Resource Feed::resource() const {
+  return {.api_version = std::string(api_version_), .plural = std::string(collection_.plural)};
+}
+
+void Feed::Record(std::string_view body) {
+  const Result<api::Json> object = parser_->Parse(body);
+  if (object && served_) watcher_->Record(*object);
+}
+
+void Feed::Deliver(api::Json object) const {
+  for (const Subscriber& subscriber : subscribers_) {
+    try {
+      subscriber.put(object);
+    } catch (const api::FieldError& error) {
+      const api::Json meta = object["metadata"];
+      LogWarning(fmt::format("skipping an object that cannot be read: {} {}: {}", collection_.kind,
+                             api::KeyOf(meta["namespace"].View(), meta["name"].View()), error.what()));
+    }
+  }
+}
+
+void Feed::TellListed() const {
+  for (const Subscriber& subscriber : subscribers_) {
+    if (subscriber.listed) subscriber.listed();
+  }
+}
+
+Watches::Watches(kube::Loop& loop, kube::Transport& transport)
+    : loop_(loop), transport_(transport), discovery_pause_(std::chrono::milliseconds(500), std::chrono::seconds(4)) {}
+
+Feed& Watches::Subscribe(Collection collection, Subscriber subscriber) {
+  Check(!started_, "subscriptions come before the start");
+  auto feed = std::ranges::find_if(
+      feeds_, [&](const Feed& each) { return IdentityOf(each.collection_) == IdentityOf(collection); });
+  if (feed == feeds_.end()) {
+    feed = feeds_.emplace(feeds_.end());
+    feed->parser_ = &parser_;
+    feed->api_version_ = collection.versions.front();
+    feed->collection_ = std::move(collection);
+  } else {
+    feed->collection_.metadata_only &= collection.metadata_only;
+    feed->collection_.discovered |= collection.discovered;
+  }
+  feed->subscribers_.push_back(std::move(subscriber));
+  return *feed;
+}
+
+void Watches::Start() {
+  started_ = true;
+  for (Feed& feed : feeds_) {
+    if (!feed.collection_.discovered) Watch(feed, feed.api_version_);
+  }
+  Discover();
+}
+
+void Watches::Watch(Feed& feed, std::string_view api_version) {
+  feed.api_version_ = api_version;
+  feed.served_ = true;
+  feed.absent_ = false;
+  kube::WatchCallbacks callbacks{
+      .put = [&feed](api::Json object) { feed.Deliver(object); },
+      .erase =
+          [&feed](const api::Ref& ref) {
+            for (const Subscriber& subscriber : feed.subscribers_) subscriber.erase(ref);
+          },
+      .synced =
+          [&feed] {
+            feed.absent_ = false;
+            feed.TellListed();
+          },
+      .unavailable = [this, &feed](kube::Unavailable why, const std::string& text) { OnUnavailable(feed, why, text); },
+  };
+  const Collection& collection = feed.collection_;
+  feed.watcher_.emplace(loop_, transport_, feed.resource(),
+                        kube::Selection{.ns = collection.ns,
+                                        .field_selector = collection.field_selector,
+                                        .label_selector = collection.label_selector,
+                                        .metadata_only = collection.metadata_only},
+                        std::move(callbacks));
+}
+
+void Watches::OnUnavailable(Feed& feed, kube::Unavailable why, const std::string& message) {
+  if (why == kube::Unavailable::kForbidden) {
+    feed.absent_ = false;
+    return LogError(fmt::format("{} until berth may list {}: {}", feed.subscribers_.front().without,
+                                feed.resource().Name(), message));
+  }
+  if (!feed.collection_.discovered) {
+    feed.absent_ = true;
+    return feed.TellListed();
+  }
+  // It may have moved to another version, so it is not synced until discovery has answered.
+  feed.served_ = false;
+  questions_.clear();
+  next_discovery_ = loop_.After(std::chrono::milliseconds(200), [this] { Discover(); });
+}
+
+void Watches::Discover() {
+  discovered_.clear();
+  questions_.clear();
+  for (Feed& feed : feeds_) {
+    if (feed.served_) continue;
+    feed.watcher_.reset();
+    for (const std::string_view version : feed.collection_.versions) discovered_.emplace(version, std::nullopt);
+  }
+  for (auto& entry : discovered_) {
+    questions_.push_back(kube::DiscoverResources(transport_, entry.first, [this, &entry](auto names) {
+      entry.second = std::move(names);
+      if (std::ranges::all_of(discovered_, [](const auto& each) { return each.second.has_value(); })) OnDiscovered();
+    }));
+  }
+}
+
+void Watches::OnDiscovered() {
+  for (Feed& feed : feeds_) {
+    if (!feed.served_) Choose(feed);
+  }
+  next_discovery_ = loop_.After(discovery_pause_.Next(loop_), [this] { Discover(); });
+}
+
+void Watches::Choose(Feed& feed) {
+  const Collection& collection = feed.collection_;
+  for (const std::string_view version : collection.versions) {
+    const Result<std::vector<std::string>>& names = discovered_.find(version)->second.value();
+    if (!names) {
+      if (!feed.absent_) LogWarning(fmt::format("waiting for discovery of {}: {}", version, names.error().message));
+      return;
+    }
+    if (!Lists(*names, collection.plural)) continue;
+    feed.has_status_ = Lists(*names, fmt::format("{}/status", collection.plural));
+    LogInfo(fmt::format("watching {} in {}", collection.plural, version));
+    return Watch(feed, version);
+  }
+  if (std::exchange(feed.absent_, true)) return;
+  LogInfo(fmt::format("the cluster does not serve {}; going on without", feed.resource().Name()));
+  feed.TellListed();
+}
+
+}  // namespace berth::live

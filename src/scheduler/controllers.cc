@@ -1,0 +1,40 @@
+#include "scheduler/controllers.h"
+
+namespace berth::scheduler {
+namespace {
+
+struct Surroundings {
+  const live::Services& services;
+  const Config& config;
+  const core::Policy& policy;
+};
+
+struct KnownController {
+  std::string_view name;
+  std::unique_ptr<live::Controller> (*make)(const Surroundings& around);
+};
+
+const std::vector<KnownController>& KnownControllers() {
+  static const std::vector<KnownController> known = {};
+  return known;
+}
+
+}  // namespace
+
+std::vector<std::string_view> ControllerNames() {
+  std::vector<std::string_view> names;
+  names.reserve(KnownControllers().size());
+  for (const KnownController& each : KnownControllers()) names.push_back(each.name);
+  return names;
+}
+
+std::vector<std::unique_ptr<live::Controller>> MakeControllers(const live::Services& services, const Config& config,
+                                                               const core::Policy& policy) {
+  std::vector<std::unique_ptr<live::Controller>> controllers;
+  for (const KnownController& each : KnownControllers()) {
+    if (!config.controllers_off.contains(each.name)) controllers.push_back(each.make({services, config, policy}));
+  }
+  return controllers;
+}
+
+}  // namespace berth::scheduler

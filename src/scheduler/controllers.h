@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "live/controller.h"
+#include "scheduler/config.h"
+
+namespace berth::scheduler {
+
+// The keys of `controllers` in the configuration.
+std::vector<std::string_view> ControllerNames();
+
+// The controllers that `config` does not switch off. They keep references into `config` and `policy`.
+std::vector<std::unique_ptr<live::Controller>> MakeControllers(const live::Services& services, const Config& config,
+                                                               const core::Policy& policy);
+
+}  // namespace berth::scheduler

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "live/events.h"
+#include "live/waiting.h"
+#include "live/write.h"
+#include "live/write_queue.h"
+
+// The vocabulary of nearly every file here.
+namespace berth::scheduler {
+
+using live::All;
+using live::AllOrError;
+using live::Annotate;
+using live::Attempt;
+using live::Event;
+using live::Events;
+using live::Guard;
+using live::IsHopeless;
+using live::Lane;
+using live::Signal;
+using live::Sleep;
+using live::Step;
+using live::Task;
+using live::TaskSet;
+using live::Turns;
+using live::Write;
+using live::WriteQueue;
+
+}  // namespace berth::scheduler
