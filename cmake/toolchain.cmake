@@ -10,6 +10,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1")
 add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-shadow -Wshadow=local)
+  # In a batch, g++ takes every source file for a header.
+  add_compile_options(-Wno-subobject-linkage)
 else()
   # libstdc++ 12 calls a deprecated function in std::stable_sort, and clang blames the caller.
   add_compile_options(-Wno-deprecated-declarations)
