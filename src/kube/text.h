@@ -1,26 +1,14 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
+#include "base/text.h"
 
-#include "base/result.h"
-
-// Small helpers for reading configuration and credentials.
 namespace berth::kube {
 
-std::string_view Trimmed(std::string_view text);
-// Leaves out empty parts.
-std::vector<std::string_view> SplitAt(std::string_view text, char separator);
-// Such text cannot go into a header.
-bool HasControlCharacter(std::string_view text);
-
-std::string ToBase64(std::string_view bytes);
-// Ignores white space.
-std::optional<std::string> FromBase64(std::string_view text);
-
-// Pipes too. The error names the file and the cause.
-Result<std::string> ReadWholeFile(const std::string& path);
+using berth::FromBase64;
+using berth::HasControlCharacter;
+using berth::ReadWholeFile;
+using berth::SplitAt;
+using berth::ToBase64;
+using berth::Trimmed;
 
 }  // namespace berth::kube

@@ -1,4 +1,4 @@
-#include "kube/text.h"
+#include "base/text.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -7,10 +7,11 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <charconv>
 #include <cstdint>
 #include <system_error>
 
-namespace berth::kube {
+namespace berth {
 namespace {
 
 constexpr std::string_view kBlanks = " \t\r\n";
@@ -32,6 +33,22 @@ std::vector<std::string_view> SplitAt(std::string_view text, char separator) {
     text.remove_prefix(std::min(part.size() + 1, text.size()));
   }
   return parts;
+}
+
+std::vector<std::string_view> WordsIn(std::string_view text) {
+  std::vector<std::string_view> words;
+  while (!(text = Trimmed(text)).empty()) {
+    words.push_back(text.substr(0, text.find_first_of(kBlanks)));
+    text.remove_prefix(words.back().size());
+  }
+  return words;
+}
+
+std::optional<int64_t> ParseWholeNumber(std::string_view text) {
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end() || text.starts_with('-')) return std::nullopt;
+  return number;
 }
 
 bool HasControlCharacter(std::string_view text) {
@@ -82,4 +99,4 @@ Result<std::string> ReadWholeFile(const std::string& path) {
   return text;
 }
 
-}  // namespace berth::kube
+}  // namespace berth
