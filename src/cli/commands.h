@@ -7,6 +7,7 @@ namespace berth::cli {
 
 void AddScheduler(cmdline::Command berth);
 void AddPlan(cmdline::Command berth);
+void AddSimulate(cmdline::Command berth);
 void AddSandbox(cmdline::Command berth);
 
 }  // namespace berth::cli

@@ -6,6 +6,7 @@ namespace {
 void AddCommands(cmdline::Command berth) {
   AddScheduler(berth);
   AddPlan(berth);
+  AddSimulate(berth);
   AddSandbox(berth);
 }
 

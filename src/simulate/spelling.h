@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+
+// Text and numbers as spreadsheets and people write them.
+namespace berth::simulate {
+
+// `bytes` in UTF-8 with \n for line ends. What is neither UTF-8 nor UTF-16 with a byte order mark is Windows-1252.
+Result<std::string> DecodeText(std::string_view bytes);
+
+// Without the spaces around it, those that do not break or show included.
+std::string_view Trimmed(std::string_view text);
+
+// A finite number from a table whose cells have this separator. The error is a predicate, such as "is not a number".
+Result<double> ReadNumber(std::string_view text, char separator);
+
+}  // namespace berth::simulate
