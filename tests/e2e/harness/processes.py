@@ -10,12 +10,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[3]
 BERTH = Path(os.environ.get("BERTH_BINARY", ROOT / "build/bin/berth"))
 CRDS = ROOT / "deploy/helm/berth/crds"
+# Where ./dev installs what it fetches.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "berth"
 
 
 def program(name: str) -> str:
     """The path of etcd or a Kubernetes program, from KUBEBUILDER_ASSETS, PATH or where ./dev installs them."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folders = [os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH"), str(cache / "berth/kubernetes-1.34.3/bin")]
+    folders = [os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH"), str(CACHE / "kubernetes-1.34.3/bin")]
     found = shutil.which(name, path=os.pathsep.join(filter(None, folders)))
     if not found:
         raise FileNotFoundError(f"{name} is in neither KUBEBUILDER_ASSETS nor PATH; ./dev test installs it")

@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# ./dev test node: the tests with a real kubelet and containerd.
+
+NODE_PACKAGES=(busybox-static containernetworking-plugins iproute2 runc)
+# The test harness looks here too.
+CONTAINERD_PREFIX="$CACHE/containerd"
+
+# Before 1.7, containerd starts a container without its CDI devices, and says nothing.
+have_containerd() {
+  local version
+  version=$(PATH="$CONTAINERD_PREFIX/usr/bin:$PATH" containerd --version 2>/dev/null) &&
+    [[ $version =~ \ v?(1\.([7-9]|[1-9][0-9])|[2-9])\. ]]
+}
+
+# Unpacks Debian 13's package, which runs on Debian 12 as it is. This machine's own package lists are left alone.
+need_containerd() {
+  have_containerd && return
+  local sources=/etc/apt/sources.list.d/debian.sources work status=0
+  [[ -f $sources ]] || return 1
+  say "Installing containerd into $CONTAINERD_PREFIX"
+  work=$(mktemp -d)
+  mkdir -p "$work"/{sources,lists/partial,cache} "$CACHE"
+  sed '/^$/q; s/^Suites:.*/Suites: trixie/' "$sources" >"$work/sources/trixie.sources"
+  local apt=(apt-get -qq -o Dir::Etc::sourcelist=/dev/null -o Dir::Etc::sourceparts="$work/sources"
+    -o Dir::State::lists="$work/lists" -o Dir::Cache="$work/cache" -o APT::Sandbox::User="$(id -un)")
+  (cd "$work" && "${apt[@]}" update && "${apt[@]}" download containerd/trixie &&
+    dpkg-deb --extract containerd_*.deb "$CONTAINERD_PREFIX") || status=1
+  rm -rf "$work"
+  ((status == 0)) && have_containerd
+}
+
+# The options go to pytest.
+test_node() {
+  say "Tests with a real kubelet"
+  local obstacle
+  need_packages iproute2
+  if ! obstacle=$(scripts/isolate.sh true 2>&1); then
+    echo "Skipped: $obstacle"
+    return
+  fi
+  need_packages "${NODE_PACKAGES[@]}"
+  need_containerd || die "these tests need containerd 1.7 or later on PATH"
+  scripts/isolate.sh "$(python_with pytest)" -m pytest tests/e2e/node "$@"
+}
