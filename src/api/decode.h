@@ -87,4 +87,8 @@ CsiDriver DecodeCsiDriver(Json json, Meta meta);
 CsiStorageCapacity DecodeCsiStorageCapacity(Json json, Meta meta);
 VolumeAttachment DecodeVolumeAttachment(Json json, Meta meta);
 
+HyperNode DecodeHyperNode(Json json, Meta meta);
+NodeResourceTopology DecodeNodeResourceTopology(Json json, Meta meta);
+ComputeDomain DecodeComputeDomain(Json json, Meta meta);
+
 }  // namespace berth::api

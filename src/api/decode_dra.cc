@@ -82,10 +82,19 @@ DeviceSelectors DecodeDeviceSelectors(Json json) {
   return DecodeEach(json, [](Json selector) { return OptionalString(selector["cel"]["expression"]); });
 }
 
+// Parameters are the driver's own affair, and may have any form.
+std::string ComputeDomainOf(Json parameters) {
+  if (!parameters.is_object() || !parameters["kind"].is_string()) return {};
+  const bool channel = parameters["kind"].View() == "ComputeDomainChannelConfig";
+  return channel && parameters["domainID"].is_string() ? parameters["domainID"].String() : "";
+}
+
 DeviceConfig DecodeDeviceConfig(Json json) {
   const Json opaque = json["opaque"];
-  return {
-      .source = json["source"].String(), .requests = json["requests"].Strings(), .opaque = opaque ? opaque.Dump() : ""};
+  return {.source = json["source"].String(),
+          .requests = json["requests"].Strings(),
+          .opaque = opaque ? opaque.Dump() : "",
+          .compute_domain = ComputeDomainOf(opaque["parameters"])};
 }
 
 DeviceAsk DecodeDeviceAsk(Json json, std::string name) {

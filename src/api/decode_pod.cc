@@ -24,7 +24,13 @@ void AddHostPorts(Json ports, bool host_network, std::vector<HostPort>& host_por
 void AddContainer(Json json, Container::Role role, bool host_network, PodSpec& spec) {
   const Json resources = json["resources"];
   ResourceList requests = DecodeResourceList(resources["requests"]);
-  requests.merge(DecodeResourceList(resources["limits"]));
+  ResourceList limits = DecodeResourceList(resources["limits"]);
+  for (const std::string_view name : {"cpu", "memory"}) {
+    const Quantity* limit = Find(limits, name);
+    const Quantity* request = Find(requests, name);
+    if (limit == nullptr || !limit->positive() || (request != nullptr && *request != *limit)) spec.guaranteed = false;
+  }
+  requests.merge(limits);
   DoubtMisplaced(json, {"requests", "limits"}, "under resources");
   spec.containers.push_back({.name = json["name"].String(), .role = role, .requests = std::move(requests)});
   if (role != Container::Role::kInit) AddHostPorts(json["ports"], host_network, spec.neighbour_rules.host_ports);
@@ -33,6 +39,8 @@ void AddContainer(Json json, Container::Role role, bool host_network, PodSpec& s
 void AddContainers(Json json, PodSpec& spec) {
   using enum Container::Role;
   const bool host_network = json["hostNetwork"].Bool();
+  // Until a container shows otherwise. Nothing is pinned for a pod with resources of its own.
+  spec.guaranteed = !json["resources"]["requests"] && !json["resources"]["limits"];
   for (const Json& container : json["initContainers"].Items()) {
     AddContainer(container, container["restartPolicy"].View() == "Always" ? kSidecar : kInit, host_network, spec);
   }
@@ -122,6 +130,7 @@ Pod::Phase DecodePhase(Json json) {
 
 void ReadPodStatus(Json status, Pod& pod) {
   pod.phase = DecodePhase(status["phase"]);
+  if (pod.phase == Pod::Phase::kFailed) pod.failure_reason = status["reason"].String();
   pod.started = status["startTime"].Time();
   pod.extended_claim = status["extendedResourceClaimStatus"]["resourceClaimName"].String();
   bool infeasible = status["resize"].View() == "Infeasible";

@@ -109,6 +109,8 @@ struct DeviceConfig {
   std::vector<std::string> requests;
   // The `opaque` object as JSON text, to be passed on untouched.
   std::string opaque;
+  // The uid of the ComputeDomain whose channel it configures, or empty.
+  std::string compute_domain;
 
   auto operator<=>(const DeviceConfig&) const = default;
 };

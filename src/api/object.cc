@@ -68,6 +68,10 @@ constexpr KnownType kKnownTypes[] = {
     {{"storage.k8s.io/v1", "CSIDriver"}, kCluster, DecodeWith<DecodeCsiDriver>},
     {{"storage.k8s.io/v1", "CSIStorageCapacity"}, kNamespace, DecodeWith<DecodeCsiStorageCapacity>},
     {{"storage.k8s.io/v1", "VolumeAttachment"}, kCluster, DecodeWith<DecodeVolumeAttachment>},
+    {{"topology.volcano.sh/v1alpha1", "HyperNode"}, kCluster, DecodeWith<DecodeHyperNode>},
+    {{"topology.node.k8s.io/v1alpha2", "NodeResourceTopology"}, kCluster, DecodeWith<DecodeNodeResourceTopology>},
+    {{"topology.node.k8s.io/v1alpha1", "NodeResourceTopology"}, kCluster, DecodeWith<DecodeNodeResourceTopology>},
+    {{"resource.nvidia.com/v1beta1", "ComputeDomain"}, kNamespace, DecodeWith<DecodeComputeDomain>},
 };
 
 const KnownType* FindType(Type type) {

@@ -10,15 +10,17 @@
 #include "api/pod.h"
 #include "api/scheduling.h"
 #include "api/storage.h"
+#include "api/topology.h"
 #include "base/result.h"
 
 namespace berth::api {
 
 // Any object that scheduling depends on, with only the fields that it reads.
-using Object = std::variant<Node, Pod, Namespace, PriorityClass, RuntimeClass, DisruptionBudget, Workload, Queue,
-                            PodGroup, CoschedulingGroup, DeviceClass, ResourceSlice, ResourceClaim,
-                            ResourceClaimTemplate, DeviceTaintRule, PersistentVolume, PersistentVolumeClaim,
-                            StorageClass, CsiNode, CsiDriver, CsiStorageCapacity, VolumeAttachment>;
+using Object =
+    std::variant<Node, Pod, Namespace, PriorityClass, RuntimeClass, DisruptionBudget, Workload, Queue, PodGroup,
+                 CoschedulingGroup, DeviceClass, ResourceSlice, ResourceClaim, ResourceClaimTemplate, DeviceTaintRule,
+                 PersistentVolume, PersistentVolumeClaim, StorageClass, CsiNode, CsiDriver, CsiStorageCapacity,
+                 VolumeAttachment, HyperNode, NodeResourceTopology, ComputeDomain>;
 
 const Meta& MetaOf(const Object& object);
 Meta& MetaOf(Object& object);

@@ -122,6 +122,8 @@ struct PodSpec {
   std::vector<std::string> gates;
   // In the order of the spec, init containers and sidecars first.
   std::vector<Container> containers;
+  // Its class is Guaranteed by its containers' own limits, so a kubelet may pin its CPUs and memory.
+  bool guaranteed = false;
   ResourceList pod_requests;
   ResourceList overhead;
   std::string runtime_class;
@@ -141,6 +143,8 @@ struct Pod {
   Meta meta;
   PodSpec spec;
   Phase phase = Phase::kPending;
+  // Why it failed, such as "TopologyAffinityError". Empty unless it has.
+  std::string failure_reason;
   bool ready = false;
   std::optional<Instant> started;
   // The PodScheduled condition.

@@ -25,6 +25,17 @@ class Bitset {
     return bit / kBits < words_.size() && (words_[bit / kBits] & Mask(bit)) != 0;
   }
 
+  Bitset& operator&=(const Bitset& other) {
+    words_.resize(std::min(words_.size(), other.words_.size()));
+    for (size_t i = 0; i < words_.size(); ++i) words_[i] &= other.words_[i];
+    return *this;
+  }
+  Bitset& operator|=(const Bitset& other) {
+    words_.resize(std::max(words_.size(), other.words_.size()));
+    for (size_t i = 0; i < other.words_.size(); ++i) words_[i] |= other.words_[i];
+    return *this;
+  }
+
   // The least member of both sets that is not below `from`, or kEnd.
   [[nodiscard]] size_t NextShared(const Bitset& other, size_t from) const {
     const size_t size = std::min(words_.size(), other.words_.size());

@@ -89,7 +89,7 @@ void Watches::Watch(Feed& feed, std::string_view api_version) {
           },
       .synced =
           [&feed] {
-            feed.absent_ = false;
+            feed.absent_ = feed.forbidden_ = false;
             feed.TellListed();
           },
       .unavailable = [this, &feed](kube::Unavailable why, const std::string& text) { OnUnavailable(feed, why, text); },
@@ -104,10 +104,12 @@ void Watches::Watch(Feed& feed, std::string_view api_version) {
 }
 
 void Watches::OnUnavailable(Feed& feed, kube::Unavailable why, const std::string& message) {
-  if (why == kube::Unavailable::kForbidden) {
+  feed.forbidden_ = why == kube::Unavailable::kForbidden;
+  if (feed.forbidden_) {
     feed.absent_ = false;
-    return LogError(fmt::format("{} until berth may list {}: {}", feed.subscribers_.front().without,
-                                feed.resource().Name(), message));
+    LogError(fmt::format("{} until berth may list {}: {}", feed.subscribers_.front().without, feed.resource().Name(),
+                         message));
+    return feed.TellListed();
   }
   if (!feed.collection_.discovered) {
     feed.absent_ = true;

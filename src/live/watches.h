@@ -35,7 +35,7 @@ struct Subscriber {
   // An object from a list may lack apiVersion and kind. A FieldError is logged, and costs the others nothing.
   std::function<void(api::Json object)> put;
   std::function<void(const api::Ref& ref)> erase;
-  // Optional. `synced` or `served` may have changed.
+  // Optional. `synced`, `served` or `forbidden` may have changed.
   std::function<void()> listed;
   // What stands still while berth may not list the collection, for the log: "running no Jobs".
   std::string_view without;
@@ -47,6 +47,8 @@ class Feed {
   // Whether it has been listed, or is known not to be served.
   [[nodiscard]] bool synced() const { return absent_ || (served_ && watcher_->synced()); }
   [[nodiscard]] bool served() const { return served_; }
+  // Whether berth was refused when it last tried to list it.
+  [[nodiscard]] bool forbidden() const { return forbidden_; }
   // Known for discovered collections only.
   [[nodiscard]] bool has_status() const { return has_status_; }
   [[nodiscard]] api::Type type() const { return {.api_version = api_version_, .kind = collection_.kind}; }
@@ -69,6 +71,7 @@ class Feed {
   std::optional<kube::Watcher> watcher_;
   bool served_ = false;
   bool has_status_ = false;
+  bool forbidden_ = false;
   // Discovery, or a list, has said that it is not served.
   bool absent_ = false;
 };

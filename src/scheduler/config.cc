@@ -38,6 +38,21 @@ std::vector<std::string> ReadSchedulerNames(api::Json value) {
   return names;
 }
 
+std::vector<Policy::NetworkTier> ReadNetworkTiers(api::Json value) {
+  std::vector<Policy::NetworkTier> tiers;
+  for (const api::Json& entry : value.Items()) {
+    api::RejectUnknownKeys(entry, {"name", "nodeLabel"});
+    const std::string label = entry["nodeLabel"].String();
+    if (label.empty()) entry["nodeLabel"].Reject("is required");
+    const std::string name = entry["name"].String(label);
+    for (const Policy::NetworkTier& lower : tiers) {
+      if (lower.name == name || lower.node_label == label) entry.Reject("has the name or the label of a lower tier");
+    }
+    tiers.push_back({.name = name, .node_label = label});
+  }
+  return tiers;
+}
+
 void ReadControllers(api::Json value, Config& config) {
   api::RejectUnknownKeys(value, ControllerNames());
   value.ForEachField([&](std::string_view name, api::Json on) {
@@ -60,6 +75,7 @@ constexpr auto kConfigKeys = std::to_array<ConfigKey>({
     {"quotaModel", [](api::Json v, Config& c) { c.quota_model = ReadChoice<Policy::QuotaModel>(v, kQuotaModelWords); }},
     {"acceleratorNodes",
      [](api::Json v, Config& c) { c.accelerator_nodes = ReadChoice<Policy::AcceleratorNodes>(v, kAcceleratorWords); }},
+    {"networkTiers", [](api::Json v, Config& c) { c.network_tiers = ReadNetworkTiers(v); }},
     {"brokenGangTimeout", [](api::Json v, Config& c) { c.broken_gang_timeout = ReadSpan(v); }},
     {"reserveAfter", [](api::Json v, Config& c) { c.reserve_after = ReadSpan(v); }},
     {"bindingTimeout", [](api::Json v, Config& c) { c.binding_timeout = ReadPositiveSpan(v); }},
@@ -97,6 +113,7 @@ Policy Config::Over(Policy defaults) const {
   if (max_evicted_devices_per_minute) defaults.max_evicted_devices_per_minute = max_evicted_devices_per_minute;
   set(defaults.quota_model, quota_model);
   set(defaults.accelerator_nodes, accelerator_nodes);
+  set(defaults.network_tiers, network_tiers);
   set(defaults.broken_gang_timeout, broken_gang_timeout);
   set(defaults.reserve_after, reserve_after);
   set(defaults.binding_timeout, binding_timeout);
@@ -135,14 +152,17 @@ Result<Policy> LoadPolicy(const std::string& path, const Policy& defaults) {
 
 std::string Describe(const Policy& policy) {
   const std::optional<int64_t>& cap = policy.max_evicted_devices_per_minute;
+  std::vector<std::string_view> tiers(policy.network_tiers.size());
+  std::ranges::transform(policy.network_tiers, tiers.begin(), &Policy::NetworkTier::node_label);
   return fmt::format(
       "schedulerNames=[{}] reclaim={} preemption={} eviction={} maxEvictedDevicesPerMinute={} quotaModel={} "
-      "acceleratorNodes={} brokenGangTimeout={} reserveAfter={} bindingTimeout={} searchBudget={}",
+      "acceleratorNodes={} brokenGangTimeout={} reserveAfter={} bindingTimeout={} searchBudget={} networkTiers=[{}]",
       fmt::join(policy.scheduler_names, ","), kReclaimWords.at(std::to_underlying(policy.reclaim)), policy.preemption,
       kEvictionWords.at(std::to_underlying(policy.eviction)), cap ? std::to_string(*cap) : "none",
       kQuotaModelWords.at(std::to_underlying(policy.quota_model)),
       kAcceleratorWords.at(std::to_underlying(policy.accelerator_nodes)), FormatDuration(policy.broken_gang_timeout),
-      FormatDuration(policy.reserve_after), FormatDuration(policy.binding_timeout), policy.search_budget);
+      FormatDuration(policy.reserve_after), FormatDuration(policy.binding_timeout), policy.search_budget,
+      fmt::join(tiers, ","));
 }
 
 }  // namespace berth::scheduler

@@ -21,6 +21,7 @@ struct Config {
   std::optional<int64_t> max_evicted_devices_per_minute;
   std::optional<core::Policy::QuotaModel> quota_model;
   std::optional<core::Policy::AcceleratorNodes> accelerator_nodes;
+  std::optional<std::vector<core::Policy::NetworkTier>> network_tiers;
   std::optional<Duration> broken_gang_timeout;
   std::optional<Duration> reserve_after;
   std::optional<Duration> binding_timeout;

@@ -1,6 +1,6 @@
 #include "scheduler/sources.h"
 
-#include <algorithm>
+#include <optional>
 
 #include "base/log.h"
 #include "live/collections.h"
@@ -39,7 +39,24 @@ std::vector<live::Collection> SchedulingCollections() {
        .plural = "devicetaintrules",
        .versions = {"resource.k8s.io/v1", "resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"},
        .discovered = true},
+      {.kind = "HyperNode", .plural = "hypernodes", .versions = {"topology.volcano.sh/v1alpha1"}, .discovered = true},
+      {.kind = "NodeResourceTopology",
+       .plural = "noderesourcetopologies",
+       .versions = {"topology.node.k8s.io/v1alpha2", "topology.node.k8s.io/v1alpha1"},
+       .discovered = true},
+      {.kind = "ComputeDomain",
+       .plural = "computedomains",
+       .versions = {"resource.nvidia.com/v1beta1"},
+       .discovered = true},
   };
+}
+
+// How scheduling goes on if berth may not list the kind, as under an older install's role. Nothing if it cannot.
+std::optional<std::string_view> MakingDoWithout(Kind kind) {
+  if (kind == Kind::kHyperNode) return "scheduling without HyperNodes, so a gang with a hard networkTopology may wait,";
+  if (kind == Kind::kNodeResourceTopology) return "scheduling without regard to NUMA";
+  if (kind == Kind::kComputeDomain) return "knowing a pod's ComputeDomain by its claims' config alone";
+  return std::nullopt;
 }
 
 }  // namespace
@@ -51,11 +68,16 @@ Sources::Sources(live::Watches& watches, Callbacks callbacks) : callbacks_(std::
         &watches.Subscribe(std::move(collection), {.put = [this, kind](api::Json json) { Put(kind, json); },
                                                    .erase = [this, kind](const api::Ref& ref) { Erase(kind, ref); },
                                                    .listed = callbacks_.listed,
-                                                   .without = "deciding nothing"}));
+                                                   .without = MakingDoWithout(kind).value_or("deciding nothing")}));
   }
 }
 
-bool Sources::synced() const { return std::ranges::all_of(feeds_, &live::Feed::synced); }
+bool Sources::synced() const {
+  for (size_t i = 0; i < feeds_.size(); ++i) {
+    if (!feeds_[i]->synced() && !(feeds_[i]->forbidden() && MakingDoWithout(static_cast<Kind>(i)))) return false;
+  }
+  return true;
+}
 
 void Sources::Put(Kind kind, api::Json json) const {
   Result<api::Object> object = api::Decode(TypeOf(kind), json);

@@ -36,6 +36,9 @@ enum class Kind : uint8_t {
   kClaim,
   kClaimTemplate,
   kDeviceTaintRule,
+  kHyperNode,
+  kNodeResourceTopology,
+  kComputeDomain,
 };
 
 // The collections of Kind, decoded. An object that cannot be decoded is logged and skipped.
@@ -53,7 +56,7 @@ class Sources {
   Sources(const Sources&) = delete;
   Sources& operator=(const Sources&) = delete;
 
-  // Whether every collection has been listed, or is known not to be served.
+  // Whether every collection has been listed, or is known not to be served. Topology may be forbidden too.
   [[nodiscard]] bool synced() const;
   [[nodiscard]] bool Serves(Kind kind) const { return At(kind).served(); }
   [[nodiscard]] bool HasStatusSubresource(Kind kind) const { return At(kind).has_status(); }

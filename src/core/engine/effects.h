@@ -9,6 +9,7 @@
 #include "api/dra.h"
 #include "api/meta.h"
 #include "api/scheduling.h"
+#include "api/topology.h"
 #include "base/time.h"
 #include "core/constraints/volumes.h"
 #include "workload/extended_claim.h"
@@ -108,11 +109,17 @@ struct QueueReport {
   std::string problem;
 };
 
+struct HyperNodeReport {
+  api::Ref hypernode;
+  api::HyperNodeStatus status;
+};
+
 // The present state of whatever may have changed since the last report. Some of it may be as the objects have it.
 struct Report {
   std::vector<PodWait> waits;
   std::vector<GroupReport> groups;
   std::vector<QueueReport> queues;
+  std::vector<HyperNodeReport> hypernodes;
 };
 
 }  // namespace berth::core

@@ -18,6 +18,14 @@ struct Policy {
   enum class QuotaModel : uint8_t { kCapacity, kProportion };
   enum class AcceleratorNodes : uint8_t { kLast, kExclusive, kOpen };
 
+  // Nodes with one value of the label are one domain of the network.
+  struct NetworkTier {
+    std::string name;
+    std::string node_label;
+
+    bool operator==(const NetworkTier&) const = default;
+  };
+
   std::vector<std::string> scheduler_names = {"berth", "volcano"};
   Reclaim reclaim = Reclaim::kOnDemand;
   bool preemption = true;
@@ -25,6 +33,8 @@ struct Policy {
   std::optional<int64_t> max_evicted_devices_per_minute;
   QuotaModel quota_model = QuotaModel::kCapacity;
   AcceleratorNodes accelerator_nodes = AcceleratorNodes::kLast;
+  // From tier 1 up.
+  std::vector<NetworkTier> network_tiers;
   // How long a gang may stay below its minimum before the rest of it is evicted.
   Duration broken_gang_timeout = std::chrono::minutes(5);
   // How long a gang waits before it reserves room against its equals.

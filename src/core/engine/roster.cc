@@ -52,7 +52,9 @@ void Roster::Put(api::Object object) {
           },
           [&]<OneOf<api::Pod, api::ResourceClaim, api::Workload, api::Namespace, api::PriorityClass, api::Queue> T>(
               T& each) { PutOne(std::move(each)); },
-          [&]<OneOf<api::ResourceClaimTemplate, api::RuntimeClass> T>(T&) {},
+          [&]<OneOf<api::ResourceClaimTemplate, api::RuntimeClass, api::HyperNode, api::NodeResourceTopology,
+                    api::ComputeDomain>
+                  T>(T&) {},
       },
       object);
 }
@@ -89,7 +91,9 @@ void Roster::Erase(const api::Object& object) {
                    ledger_.volumes().Erase(object);
                    volumes_changed_ = true;
                  },
-                 [&]<OneOf<api::ResourceClaimTemplate, api::RuntimeClass> T>(const T&) {},
+                 [&]<OneOf<api::ResourceClaimTemplate, api::RuntimeClass, api::HyperNode, api::NodeResourceTopology,
+                           api::ComputeDomain>
+                         T>(const T&) {},
              },
              object);
 }
