@@ -5,9 +5,10 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(simdjson REQUIRED)
-# Only checked: their own lists of libraries are long, and flags of theirs would not agree with the precompiled headers.
-pkg_check_modules(grpc REQUIRED grpc++ protobuf)
+# Only checked: pkg-config takes many seconds over gRPC, and its flags would not agree with the precompiled headers.
+find_library(GRPC_LIBRARY grpc++ REQUIRED)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 

@@ -4,7 +4,7 @@
 BUILD_PACKAGES=(
   g++ cmake ninja-build pkgconf ccache mold
   libcli11-dev libcpp-httplib-dev libcurl4-openssl-dev libfmt-dev libre2-dev libsimdjson-dev libssl-dev
-  libyaml-dev nlohmann-json3-dev libgtest-dev libgmock-dev
+  libyaml-dev nlohmann-json3-dev prometheus-cpp-dev libgtest-dev libgmock-dev
   libgrpc++-dev libprotobuf-dev protobuf-compiler
 )
 TEST_PACKAGES=(python3-pytest openssl)

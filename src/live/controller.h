@@ -1,5 +1,9 @@
 #pragma once
 
+#include <functional>
+#include <memory>
+
+#include "kube/config.h"
 #include "kube/loop.h"
 #include "kube/transport.h"
 #include "live/events.h"
@@ -8,12 +12,16 @@
 
 namespace berth::live {
 
+// Opens a connection to a server other than the API server.
+using Dial = std::function<Result<std::unique_ptr<kube::Transport>>(const kube::Config&)>;
+
 // What the controllers of one process share. All of it outlives them.
 struct Services {
   kube::Loop& loop;
   Watches& watches;
   WriteQueue& writes;
   Events& events;
+  Dial dial;
 };
 
 // Subscribes to its collections when made, and acts once they are listed. Destroying it stops all its writing at once.

@@ -30,6 +30,10 @@ void Events::Add(Event event) {
   if (senders_.size() < WriteQueue::kBackgroundSlots) senders_.Start(SendBacklog());
 }
 
+Task<kube::Reply> Events::Send(Event event) {
+  return writes_.Deliver(Lane::kBackground, RequestFor({.event = std::move(event), .time = loop_.Now()}));
+}
+
 Task<> Events::SendBacklog() {
   while (!backlog_.empty()) {
     kube::Request request = RequestFor(backlog_.front());

@@ -26,6 +26,8 @@ class Events {
   Events(kube::Loop& loop, WriteQueue& writes, std::string_view component = "berth");
 
   void Add(Event event);
+  // For an event that must be stored before the caller goes on. A reply of 409 says that it is.
+  Task<kube::Reply> Send(Event event);
   [[nodiscard]] bool idle() const { return senders_.empty(); }
 
  private:

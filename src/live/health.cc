@@ -6,7 +6,10 @@
 #include <atomic>
 #include <charconv>
 #include <cstring>
+#include <mutex>
 #include <thread>
+
+#include "live/metrics.h"
 
 namespace berth::live {
 namespace {
@@ -26,6 +29,8 @@ struct HealthServer::State {
   httplib::Server server;
   std::thread thread;
   std::string address;
+  std::mutex gauges_mutex;
+  std::string gauges;
   std::atomic<bool> ended = false;
   std::atomic<bool> ready = false;
   std::atomic<BeatClock::time_point> beat = BeatClock::now();
@@ -43,10 +48,14 @@ struct HealthServer::State {
     server.set_read_timeout(1);
     server.set_payload_max_length(0);
     server.Get("/healthz", [this](const httplib::Request&, httplib::Response& response) {
-      AnswerProbe(response, BeatClock::now() - beat.load() < kLongestSilence, "the scheduler's loop is stuck\n");
+      AnswerProbe(response, BeatClock::now() - beat.load() < kLongestSilence, "the main loop is stuck\n");
     });
     server.Get("/readyz", [this](const httplib::Request&, httplib::Response& response) {
       AnswerProbe(response, ready, "not ready\n");
+    });
+    server.Get("/metrics", [this](const httplib::Request&, httplib::Response& response) {
+      const std::lock_guard lock(gauges_mutex);
+      response.set_content(CountedText() + gauges, kMetricsContentType.data());
     });
   }
 };
@@ -93,6 +102,11 @@ HealthServer::~HealthServer() {
 }
 
 const std::string& HealthServer::address() const { return state_->address; }
+
+void HealthServer::SetGauges(std::string text) {
+  const std::lock_guard lock(state_->gauges_mutex);
+  state_->gauges = std::move(text);
+}
 
 void HealthServer::Beat(bool ready) {
   state_->ready = ready;

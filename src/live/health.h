@@ -7,7 +7,7 @@
 
 namespace berth::live {
 
-// Serves /healthz and /readyz from threads of its own, which touch nothing else.
+// Serves /healthz, /readyz and /metrics from threads of its own, which touch nothing else.
 class HealthServer {
  public:
   // `address` is HOST:PORT, with an IPv6 host in brackets. No host is every interface, and port 0 any free port.
@@ -21,6 +21,8 @@ class HealthServer {
   [[nodiscard]] const std::string& address() const;
   // To be called regularly from the loop. /healthz fails once that has not happened for two minutes.
   void Beat(bool ready);
+  // Text for /metrics to serve after the counters of the process, until the next call.
+  void SetGauges(std::string text);
 
  private:
   struct State;

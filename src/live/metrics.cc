@@ -1,0 +1,49 @@
+#include "live/metrics.h"
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+
+namespace berth::live {
+namespace {
+
+prometheus::Registry& ProcessRegistry() {
+  static prometheus::Registry registry;
+  return registry;
+}
+
+// A registry hands back the family that it already has under that name.
+template <typename Builder>
+auto& FamilyOf(Builder builder, const Metric& metric, prometheus::Registry& registry) {
+  return builder.Name(std::string(metric.name)).Help(std::string(metric.help)).Register(registry);
+}
+
+}  // namespace
+
+void Count(const Metric& metric, const MetricLabels& labels, double amount) {
+  FamilyOf(prometheus::BuildCounter(), metric, ProcessRegistry()).Add(labels).Increment(amount);
+}
+
+void Observe(const Metric& metric, const std::vector<double>& bounds, const MetricLabels& labels, double value) {
+  FamilyOf(prometheus::BuildHistogram(), metric, ProcessRegistry()).Add(labels, bounds).Observe(value);
+}
+
+std::string CountedText() { return prometheus::TextSerializer().Serialize(ProcessRegistry().Collect()); }
+
+struct Gauges::State {
+  prometheus::Registry registry;
+};
+
+Gauges::Gauges() : state_(std::make_unique<State>()) {}
+
+Gauges::~Gauges() = default;
+
+void Gauges::Set(const Metric& metric, const MetricLabels& labels, double value) {
+  FamilyOf(prometheus::BuildGauge(), metric, state_->registry).Add(labels).Set(value);
+}
+
+std::string Gauges::Text() const { return prometheus::TextSerializer().Serialize(state_->registry.Collect()); }
+
+}  // namespace berth::live
