@@ -9,5 +9,6 @@ void AddScheduler(cmdline::Command berth);
 void AddPlan(cmdline::Command berth);
 void AddSimulate(cmdline::Command berth);
 void AddSandbox(cmdline::Command berth);
+void AddDoctor(cmdline::Command berth);
 
 }  // namespace berth::cli

@@ -8,6 +8,7 @@ void AddCommands(cmdline::Command berth) {
   AddPlan(berth);
   AddSimulate(berth);
   AddSandbox(berth);
+  AddDoctor(berth);
 }
 
 }  // namespace

@@ -1,0 +1,43 @@
+# What `berth scheduler` needs: for scheduling, and for each controller. `berth doctor` checks these.
+# Each is an RBAC rule with one API group. One with a `namespace` is needed there only.
+scheduling:
+  - {apiGroups: [""], resources: [nodes, namespaces], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods, persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/binding, pods/eviction, events], verbs: [create]}
+  - {apiGroups: [apps], resources: [replicasets, statefulsets, daemonsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaimtemplates, devicetaintrules]
+    verbs: [list, watch]
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, patch, update, create, delete]}
+  # Kubernetes 1.36 and later ask for resourceclaims/binding.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [update, patch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [get, list, watch, patch, create]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch, patch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues/status, podgroups/status], verbs: [patch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get, list, watch, patch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+  - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  - {apiGroups: [topology.node.k8s.io], resources: [noderesourcetopologies], verbs: [list, watch]}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [volcano-scheduler-configmap]
+    verbs: [list, watch]
+    namespace: volcano-system
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [volcano]
+    verbs: [list, watch]
+    namespace: volcano-system
+cleanup:
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, patch, delete]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
