@@ -23,6 +23,7 @@ struct SchedulerOptions {
   cmdline::KubeFlags kube;
   // Empty for the defaults.
   std::string config;
+  bool shadow = false;
   bool leader_elect = true;
   std::string lease_namespace = "kube-system";
   std::string listen = "127.0.0.1:8470";
@@ -37,6 +38,7 @@ constexpr size_t kReadSlots = 8;
 class SchedulerProcess {
  public:
   Result<> Start(const SchedulerOptions& options) {
+    shadow_ = options.shadow;
     if (Result<> read = FollowConfig(options.config); !read) return read;
     const Result<kube::Config> cluster = options.kube.Load();
     if (!cluster) return std::unexpected(cluster.error());
@@ -46,7 +48,8 @@ class SchedulerProcess {
     health_.emplace(*std::move(health));
     LogInfo("serving /healthz and /readyz on http://" + health_->address());
 
-    if (options.leader_elect) {
+    // A Lease is a write too.
+    if (options.leader_elect && !shadow_) {
       Compete(options.lease_namespace);
     } else {
       Lead();
@@ -81,7 +84,7 @@ class SchedulerProcess {
     auto work =
         kube::MakeHttpTransport(loop_, cluster,
                                 {.max_in_flight = WriteQueue::kUrgentSlots + WriteQueue::kBackgroundSlots + kReadSlots,
-                                 .may_write = [this] { return !elector_ || elector_->leading(); }});
+                                 .may_write = [this] { return !shadow_ && (!elector_ || elector_->leading()); }});
     if (!work) return std::unexpected(work.error());
     auto lease = kube::MakeHttpTransport(loop_, cluster);
     if (!lease) return std::unexpected(lease.error());
@@ -106,8 +109,9 @@ class SchedulerProcess {
   }
 
   void Lead() {
-    LogInfo("leading; listing the cluster");
-    scheduler_.emplace(loop_, *transport_, config_);
+    LogInfo(shadow_ ? "a shadow, which writes nothing; listing the cluster" : "leading; listing the cluster");
+    const auto dial = [this](const kube::Config& server) { return kube::MakeHttpTransport(loop_, server); };
+    scheduler_.emplace(loop_, *transport_, config_, scheduler::Scheduler::Options{.shadow = shadow_, .dial = dial});
   }
 
   // A standby is ready, or a rolling update would wait for ever for the old leader to go.
@@ -141,6 +145,7 @@ class SchedulerProcess {
   std::optional<scheduler::Scheduler> scheduler_;
   kube::Handle beat_;
   kube::Handle leaving_;
+  bool shadow_ = false;
   bool stopping_ = false;
   bool released_ = false;
   int status_ = cmdline::kExitSuccess;
@@ -159,12 +164,13 @@ void AddScheduler(cmdline::Command berth) {
   SchedulerOptions& options = command.Runs(RunScheduler);
   options.kube.AddTo(command);
   command.Option("--config", options.config, "The configuration file; edits apply live").Takes("FILE");
+  command.Switch("--shadow", options.shadow, "Log what would be decided, and write nothing");
   command.Switch("--leader-elect", options.leader_elect,
                  "Schedule only while holding a Lease; on unless --leader-elect=false");
   command.Option("--leader-elect-namespace", options.lease_namespace, "The namespace of the Lease")
       .Takes("NAME")
       .ShowDefault();
-  command.Option("--listen", options.listen, "Where to serve /healthz and /readyz; port 0 is any free port")
+  command.Option("--listen", options.listen, "Where to serve /healthz, /readyz and /metrics; port 0 is any free port")
       .Takes("HOST:PORT")
       .ShowDefault();
 }

@@ -81,6 +81,7 @@ constexpr auto kConfigKeys = std::to_array<ConfigKey>({
     {"bindingTimeout", [](api::Json v, Config& c) { c.binding_timeout = ReadPositiveSpan(v); }},
     {"searchBudget", [](api::Json v, Config& c) { c.search_budget = ReadAtLeast(v, 1); }},
     {"controllers", ReadControllers},
+    {"cleanup", [](api::Json v, Config& c) { c.cleanup = cleanup::ReadSettings(v); }},
 });
 
 std::string KnownConfigKeys() {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "controllers/cleanup/settings.h"
 #include "core/engine/policy.h"
 
 namespace berth::scheduler {
@@ -27,6 +28,7 @@ struct Config {
   std::optional<Duration> binding_timeout;
   std::optional<int64_t> search_budget;
   std::set<std::string, std::less<>> controllers_off;
+  cleanup::Settings cleanup;
 
   // `defaults` with these keys set.
   [[nodiscard]] core::Policy Over(core::Policy defaults) const;

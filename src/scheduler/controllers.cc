@@ -1,5 +1,7 @@
 #include "scheduler/controllers.h"
 
+#include "controllers/cleanup/controller.h"
+
 namespace berth::scheduler {
 namespace {
 
@@ -15,7 +17,12 @@ struct KnownController {
 };
 
 const std::vector<KnownController>& KnownControllers() {
-  static const std::vector<KnownController> known = {};
+  static const std::vector<KnownController> known = {
+      {"cleanup",
+       [](const Surroundings& s) {
+         return cleanup::MakeController(s.services, s.config.cleanup, s.policy.scheduler_names);
+       }},
+  };
   return known;
 }
 

@@ -12,6 +12,7 @@
 #include "scheduler/evictor.h"
 #include "scheduler/reporter.h"
 #include "scheduler/rival.h"
+#include "scheduler/shadow.h"
 #include "scheduler/volcano_config.h"
 #include "scheduler/volcano_defaults.h"
 
@@ -26,7 +27,7 @@ constexpr Duration kStopPoll = std::chrono::milliseconds(10);
 
 class Scheduler::Machine {
  public:
-  Machine(kube::Loop& loop, kube::Transport& transport, Config config)
+  Machine(kube::Loop& loop, kube::Transport& transport, Config config, const Options& options)
       : loop_(loop),
         config_(std::move(config)),
         policy_(config_.Over({})),
@@ -47,13 +48,17 @@ class Scheduler::Machine {
                   engine_.BindingFailed(binding, std::move(cause), loop_.Now());
                   Wake();
                 }),
-        evictor_(context(),
-                 [this](const api::Ref& pod, bool refused) {
-                   engine_.EvictionFailed(pod, refused, loop_.Now());
-                   Wake();
-                 }),
-        controllers_(MakeControllers({.loop = loop, .watches = watches_, .writes = writes_, .events = events_}, config_,
-                                     policy_)) {
+        evictor_(context(), [this](const api::Ref& pod, bool refused) {
+          engine_.EvictionFailed(pod, refused, loop_.Now());
+          Wake();
+        }) {
+    if (options.shadow) {
+      shadow_.emplace();
+    } else {
+      controllers_ = MakeControllers(
+          {.loop = loop, .watches = watches_, .writes = writes_, .events = events_, .dial = options.dial}, config_,
+          policy_);
+    }
     watches_.Start();
   }
 
@@ -84,7 +89,7 @@ class Scheduler::Machine {
     rival_.Put(object);
     volcano_defaults_.Put(object);
     builtin_queues_.Put(object);
-    reporter_.Put(object);
+    shadow_ ? shadow_->Put(object) : reporter_.Put(object);
     engine_.Put(std::move(object));
     Wake();
   }
@@ -92,7 +97,7 @@ class Scheduler::Machine {
   void Erase(const api::Object& object) {
     rival_.Erase(object);
     builtin_queues_.Erase(object);
-    reporter_.Erase(object);
+    shadow_ ? shadow_->Erase(object) : reporter_.Erase(object);
     engine_.Erase(object);
     Wake();
   }
@@ -112,10 +117,13 @@ class Scheduler::Machine {
 
   void RefreshPolicy() {
     const std::optional<Config> defaults = volcano_defaults_.Current();
-    builtin_queues_.Ensure(defaults ? EncodeVolcanoDefaults(*defaults) : "");
+    if (!shadow_) builtin_queues_.Ensure(defaults ? EncodeVolcanoDefaults(*defaults) : "");
     core::Policy policy = config_.Over(defaults.value_or(Config{}).Over({}));
 
-    const std::string evidence = rival_.evidence();
+    if (shadow_) policy.eviction = std::max(policy.eviction, core::Policy::Eviction::kReportOnly);
+
+    // A shadow races nobody.
+    const std::string evidence = shadow_ ? "" : rival_.evidence();
     const bool live = !evidence.empty();
     if (live) std::erase(policy.scheduler_names, kVolcanoName);
     if (std::exchange(volcano_live_, live) != live) AnnounceRival(evidence);
@@ -141,6 +149,9 @@ class Scheduler::Machine {
   }
 
   void CarryOut(core::Effects effects) {
+    alarm_ = {};
+    if (effects.wake) alarm_ = loop_.After(std::max(*effects.wake - loop_.Now(), Duration(1)), [this] { Wake(); });
+    if (shadow_) return shadow_->Add(effects);
     for (core::ClaimRelease& release : effects.releases) binder_.Release(std::move(release));
     for (core::EvictionPlan& plan : effects.evictions) evictor_.Add(std::move(plan));
     for (core::Mark& mark : effects.marks) evictor_.Add(std::move(mark));
@@ -148,8 +159,6 @@ class Scheduler::Machine {
       for (const core::Binding& binding : start.bindings) reporter_.Forget(binding.pod);
       binder_.Add(std::move(start));
     }
-    alarm_ = {};
-    if (effects.wake) alarm_ = loop_.After(std::max(*effects.wake - loop_.Now(), Duration(1)), [this] { Wake(); });
   }
 
   // A report is only ever taken straight after a decision.
@@ -160,7 +169,7 @@ class Scheduler::Machine {
     } else if (loop_.Elapsed() >= *report_at_) {
       report_at_.reset();
       reporting_ = {};
-      reporter_.Add(engine_.TakeReport());
+      shadow_ ? shadow_->Add(engine_.TakeReport()) : reporter_.Add(engine_.TakeReport());
     }
   }
 
@@ -191,6 +200,7 @@ class Scheduler::Machine {
   Reporter reporter_;
   Binder binder_;
   Evictor evictor_;
+  std::optional<Shadow> shadow_;
   std::vector<std::unique_ptr<live::Controller>> controllers_;
 
   bool awake_ = false;
@@ -204,8 +214,8 @@ class Scheduler::Machine {
   kube::Handle stop_;
 };
 
-Scheduler::Scheduler(kube::Loop& loop, kube::Transport& transport, Config config)
-    : loop_(loop), transport_(transport), config_(std::move(config)) {
+Scheduler::Scheduler(kube::Loop& loop, kube::Transport& transport, Config config, Options options)
+    : loop_(loop), transport_(transport), config_(std::move(config)), options_(std::move(options)) {
   Begin();
 }
 
@@ -213,7 +223,7 @@ Scheduler::~Scheduler() = default;
 
 void Scheduler::Begin() {
   machine_.reset();
-  machine_ = std::make_unique<Machine>(loop_, transport_, config_);
+  machine_ = std::make_unique<Machine>(loop_, transport_, config_, options_);
   restarting_ = false;
 }
 

@@ -5,6 +5,7 @@
 
 #include "kube/loop.h"
 #include "kube/transport.h"
+#include "live/controller.h"
 #include "scheduler/config.h"
 
 namespace berth::scheduler {
@@ -15,8 +16,14 @@ class Scheduler {
  public:
   static constexpr Duration kStopLimit = std::chrono::seconds(7);
 
+  struct Options {
+    // Logs its decisions in place of carrying them out, and runs no controller.
+    bool shadow = false;
+    live::Dial dial;
+  };
+
   // `loop` and `transport` must outlive it.
-  Scheduler(kube::Loop& loop, kube::Transport& transport, Config config);
+  Scheduler(kube::Loop& loop, kube::Transport& transport, Config config, Options options);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler();
@@ -37,6 +44,7 @@ class Scheduler {
   kube::Loop& loop_;
   kube::Transport& transport_;
   Config config_;
+  Options options_;
   std::unique_ptr<Machine> machine_;
   bool restarting_ = false;
   bool stopping_ = false;

@@ -1,5 +1,8 @@
 """What the scheduler's tests read from a cluster, and the obstacles that they put in it."""
 
+import re
+import urllib.request
+
 from harness import ApiError, Cluster, Json, Process, eventually, path_of
 from harness import objects as o
 
@@ -13,6 +16,14 @@ def wait_for_log(process: Process, text: str) -> None:
 def wait_until_deciding(process: Process) -> Process:
     wait_for_log(process, "every list is in")
     return process
+
+
+def metric(process: Process, series: str) -> float | None:
+    """The value of one series on the process's /metrics."""
+    address = eventually(lambda: re.search(r"/readyz on (http://\S+)", process.log()))[1]
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address}/metrics") as answer:
+        found = re.search(rf"^{re.escape(series)} (\S+)$", answer.read().decode(), re.M)
+    return float(found[1]) if found else None
 
 
 def why(cluster: Cluster, pod: str) -> str:

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "controllers/cleanup/activity.h"
+#include "live/controller.h"
+
+namespace berth::cleanup {
+
+// What the node agent reports of each pod's GPUs.
+std::unique_ptr<PodActivitySource> MakePodActivitySource(const live::Services& services);
+
+}  // namespace berth::cleanup

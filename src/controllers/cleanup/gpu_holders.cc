@@ -1,0 +1,169 @@
+#include "controllers/cleanup/gpu_holders.h"
+
+#include <algorithm>
+#include <set>
+
+#include "api/decode.h"
+#include "controllers/cleanup/scopes.h"
+#include "live/collections.h"
+#include "workload/accelerators.h"
+#include "workload/annotations.h"
+#include "workload/membership.h"
+
+namespace berth::cleanup {
+namespace {
+
+std::optional<Subject> ControllerIn(api::Json metadata) {
+  for (const api::Json owner : metadata["ownerReferences"].Items()) {
+    if (!owner["controller"].Bool()) continue;
+    return Subject{.api_version = owner["apiVersion"].String(),
+                   .kind = owner["kind"].String(),
+                   .ref = {metadata["namespace"].String(), owner["name"].String(), owner["uid"].String()}};
+  }
+  return std::nullopt;
+}
+
+int64_t PluginGpusOf(api::Json spec) {
+  constexpr int64_t kMostInOneContainer = 1'000'000;
+  int64_t gpus = 0;
+  for (const api::Json container : spec["containers"].Items()) {
+    container["resources"]["limits"].ForEachField([&](std::string_view name, api::Json amount) {
+      if (workload::NamesAnAccelerator(name)) gpus += std::min(amount.AsQuantity().Value(), kMostInOneContainer);
+    });
+  }
+  return gpus;
+}
+
+std::vector<std::string> ClaimKeysOf(api::Json pod) {
+  std::vector<std::string> keys;
+  for (const api::Json list : {pod["spec"]["resourceClaims"], pod["status"]["resourceClaimStatuses"]}) {
+    for (const api::Json claim : list.Items()) {
+      const std::string_view name = claim["resourceClaimName"].View();
+      if (!name.empty()) keys.push_back(api::KeyOf(pod["metadata"]["namespace"].View(), name));
+    }
+  }
+  return keys;
+}
+
+}  // namespace
+
+GpuHolders::GpuHolders(live::Watches& watches, const std::function<void()>& listed) {
+  const auto subscribe = [&](live::Collection collection, std::function<void(api::Json)> put,
+                             std::function<void(const api::Ref&)> erase) {
+    feeds_.push_back(&watches.Subscribe(
+        std::move(collection),
+        {.put = std::move(put), .erase = std::move(erase), .listed = listed, .without = kWithoutCleanup}));
+  };
+  subscribe(
+      live::Pods(), [this](api::Json json) { PutPod(json); }, [this](const api::Ref& ref) { pods_.erase(ref.uid); });
+  subscribe(
+      live::Claims(), [this](api::Json json) { PutClaim(json); },
+      [this](const api::Ref& ref) { claim_gpus_.erase(ref.key()); });
+  // A Deployment copies its annotations to its ReplicaSets.
+  for (const live::Collection& owners :
+       {live::Collection{"ReplicaSet", "replicasets", {"apps/v1"}},
+        live::Collection{"StatefulSet", "statefulsets", {"apps/v1"}}, live::BatchJobs(), live::VolcanoJobs(),
+        live::RayClusters(), live::RayJobs()}) {
+    subscribe(
+        live::MetadataOf(owners), [this, kind = owners.kind](api::Json json) { PutOwner(kind, json); },
+        [this](const api::Ref& ref) { owners_.erase(ref.uid); });
+  }
+}
+
+bool GpuHolders::synced() const { return std::ranges::all_of(feeds_, &live::Feed::synced); }
+
+void GpuHolders::PutPod(api::Json json) {
+  const api::Json metadata = json["metadata"];
+  const std::string_view phase = json["status"]["phase"].View();
+  pods_.erase(metadata["uid"].String());
+  if (phase == "Succeeded" || phase == "Failed" || metadata["deletionTimestamp"]) return;
+  Pod pod{.plugin_gpus = PluginGpusOf(json["spec"]), .claims = ClaimKeysOf(json)};
+  if (pod.plugin_gpus == 0 && pod.claims.empty()) return;
+  pod.meta = api::DecodeMeta(metadata, "default");
+  pod.node = json["spec"]["nodeName"].String();
+  pod.scheduler_name = json["spec"]["schedulerName"].String();
+  pod.queue = workload::QueueNamedBy(pod.meta);
+  pod.group = workload::Setting(pod.meta, "scheduling.k8s.io/group-name");
+  pod.controller = ControllerIn(metadata);
+  pod.pending = phase != "Running";
+  pod.meta.labels.clear();
+  pod.meta.controller.reset();
+  std::erase_if(pod.meta.annotations, [](const auto& entry) { return !entry.first.starts_with("berth.dev/"); });
+  const std::string uid = pod.meta.uid;
+  pods_.emplace(uid, std::move(pod));
+}
+
+void GpuHolders::PutClaim(api::Json json) {
+  const std::string key = api::KeyOf(json["metadata"]["namespace"].View(), json["metadata"]["name"].View());
+  const std::vector<api::Json> results = json["status"]["allocation"]["devices"]["results"].Items();
+  const int64_t gpus = std::ranges::count_if(results, [](api::Json result) {
+    return result["driver"].View().contains("gpu") && !result["adminAccess"].Bool();
+  });
+  gpus > 0 ? void(claim_gpus_[key] = gpus) : void(claim_gpus_.erase(key));
+}
+
+void GpuHolders::PutOwner(std::string_view kind, api::Json json) {
+  const api::Meta meta = api::DecodeMeta(json["metadata"], "default");
+  owners_[meta.uid] = {.scope = ScopeOf(kind, meta),
+                       .queue = std::string(workload::QueueNamedBy(meta)),
+                       .has_clock = meta.annotations.contains(WordsOf(Cause::kGpusIdle).clock_key),
+                       .controller = ControllerIn(json["metadata"])};
+}
+
+bool GpuHolders::HoldsGpus(const Pod& pod) const {
+  return pod.plugin_gpus > 0 ||
+         std::ranges::any_of(pod.claims, [&](const std::string& key) { return claim_gpus_.contains(key); });
+}
+
+std::vector<Subject> GpuHolders::LineOf(const Pod& pod) const {
+  constexpr size_t kDeepestLine = 8;
+  std::vector<Subject> line = {{.api_version = "v1", .kind = "Pod", .ref = pod.meta.ref()}};
+  const std::optional<Subject>* above = &pod.controller;
+  while (*above && (*above)->kind != "CronJob" && line.size() < kDeepestLine) {
+    line.push_back(**above);
+    const Owner* owner = Find(owners_, line.back().ref.uid);
+    if (owner == nullptr) break;
+    above = &owner->controller;
+  }
+  return line;
+}
+
+StringMap<GpuHolders::Workload> GpuHolders::Workloads() const {
+  StringMap<Workload> workloads;
+  for (const auto& [uid, pod] : pods_) {
+    if (pod.meta.ns == "kube-system" || !(pod.pending || HoldsGpus(pod))) continue;
+    const std::vector<Subject> line = LineOf(pod);
+    if (line.back().kind == "DaemonSet" || line.back().kind == "Node") continue;
+    Workload& workload = workloads[line.back().ref.uid];
+    workload.subject = line.back();
+    workload.pods.push_back(&pod);
+    const auto add = [&](const Scope& scope, const std::string& queue, bool has_clock) {
+      if (workload.queue.empty()) workload.queue = queue;
+      workload.has_clock = workload.has_clock || has_clock;
+      const auto same = [&](const Scope& each) { return each.annotations == scope.annotations; };
+      if (!scope.annotations.empty() && std::ranges::none_of(workload.scopes, same)) workload.scopes.push_back(scope);
+    };
+    for (size_t i = line.size() - 1; i > 0; --i) {
+      if (const Owner* owner = Find(owners_, line[i].ref.uid)) add(owner->scope, owner->queue, owner->has_clock);
+    }
+    add(ScopeOf("Pod", pod.meta), pod.queue, pod.meta.annotations.contains(WordsOf(Cause::kGpusIdle).clock_key));
+  }
+  return workloads;
+}
+
+int64_t GpuHolders::GpusUnder(std::string_view uid) const {
+  int64_t gpus = 0;
+  std::set<std::string_view> counted;
+  for (const auto& [pod_uid, pod] : pods_) {
+    if (pod.node.empty()) continue;
+    if (std::ranges::none_of(LineOf(pod), [&](const Subject& each) { return each.ref.uid == uid; })) continue;
+    gpus += pod.plugin_gpus;
+    for (const std::string& key : pod.claims) {
+      const int64_t* held = Find(claim_gpus_, key);
+      if (held != nullptr && counted.insert(key).second) gpus += *held;
+    }
+  }
+  return gpus;
+}
+
+}  // namespace berth::cleanup
