@@ -7,17 +7,31 @@ namespace berth::cli {
 
 // The flags of `berth simulate`. An empty path was not given.
 struct SimulateOptions {
+  // One of three kinds of trace: Helios, openb, or manifests.
+  std::string jobs;
+  std::string quotas;
   std::string nodes;
   std::string pods;
-  bool fill = false;
-  std::string placements;
+  std::vector<std::string> files;
+  std::string ns = "default";
 
+  bool fill = false;
+  double speedup = 1;
+  std::string checkpoint = "30m";
   std::string config;
+  std::string policy = "berth";
+  // Names of policies, and files.
+  std::vector<std::string> compare;
+
+  std::string placements;
+  std::string timeline;
+  std::string report;
   // "text" or "json".
   std::string output = "text";
 };
 
-// `berth simulate --fill`. Returns the exit status.
+// `berth simulate` with --fill, and without. Both return the exit status.
 int RunFill(const SimulateOptions& options);
+int RunReplay(const SimulateOptions& options);
 
 }  // namespace berth::cli

@@ -36,7 +36,7 @@ class CsvScanner {
     std::vector<std::string> cells;
     for (bool more = true; more;) {
       if (cells.size() == kMaxCsvColumns) throw CsvError(line_, fmt::format("more than {} columns", kMaxCsvColumns));
-      cells.emplace_back(Trimmed(TakeCell(cells.size() + 1)));
+      cells.emplace_back(Stripped(TakeCell(cells.size() + 1)));
       more = rest_.starts_with(separator_);
       if (!rest_.empty()) rest_.remove_prefix(1);
     }
@@ -66,7 +66,7 @@ class CsvScanner {
       rest_.remove_prefix(close + 1);
       if (rest_.starts_with('"')) cell += '"';
     }
-    if (!Trimmed(TakeUnquoted()).empty()) {
+    if (!Stripped(TakeUnquoted()).empty()) {
       throw CsvError(line_, fmt::format("column {}: text follows the closing quotation mark", column));
     }
     line_ += static_cast<int>(std::ranges::count(cell, '\n'));
@@ -206,7 +206,7 @@ void CsvRow::Reject(std::string_view column, std::string_view cause) const {
 Result<> ParseCsv(std::string_view bytes, std::string_view file, const CsvColumns& columns, const CsvVisitor& visit) {
   const Result<std::string> text = DecodeText(bytes);
   if (!text) return Fail(fmt::format("{}: {}", file, text.error().message));
-  if (Trimmed(*text).empty()) return Fail(fmt::format("{}: the file is empty", file));
+  if (Stripped(*text).empty()) return Fail(fmt::format("{}: the file is empty", file));
   try {
     VisitRows(*text, columns, visit);
   } catch (const CsvError& error) {
@@ -227,7 +227,7 @@ void AppendCsvRow(std::string& text, std::initializer_list<std::string_view> cel
     text += std::exchange(separator, ",");
     const bool quoted = cell.find_first_of("\",;\t\r\n") != std::string_view::npos;
     if (quoted) text += '"';
-    if (Trimmed(cell).find_first_of("=+-@") == 0) text += '\'';
+    if (Stripped(cell).find_first_of("=+-@") == 0) text += '\'';
     for (const char each : cell) text.append(each == '"' ? 2 : 1, each);
     if (quoted) text += '"';
   }

@@ -70,7 +70,7 @@ Result<std::string> DecodeText(std::string_view bytes) {
   return text;
 }
 
-std::string_view Trimmed(std::string_view text) {
+std::string_view Stripped(std::string_view text) {
   for (size_t before = 0; before != text.size();) {
     before = text.size();
     for (const std::string_view space : kSpaces) {

@@ -12,7 +12,7 @@ namespace berth::simulate {
 Result<std::string> DecodeText(std::string_view bytes);
 
 // Without the spaces around it, those that do not break or show included.
-std::string_view Trimmed(std::string_view text);
+std::string_view Stripped(std::string_view text);
 
 // A finite number from a table whose cells have this separator. The error is a predicate, such as "is not a number".
 Result<double> ReadNumber(std::string_view text, char separator);

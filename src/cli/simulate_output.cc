@@ -1,0 +1,78 @@
+#include "cli/simulate_output.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+
+#include "cmdline/report.h"
+#include "simulate/files.h"
+
+namespace berth::cli {
+
+ProgressBar::ProgressBar(const std::string& label, size_t total)
+    : label_(cmdline::Printable(label)), total_(std::max<size_t>(total, 1)), visible_(isatty(STDERR_FILENO) != 0) {}
+
+ProgressBar::~ProgressBar() {
+  if (visible_) (void)std::fputs("\r\x1b[K", stderr);
+}
+
+void ProgressBar::Show(size_t done) {
+  constexpr size_t kWidth = 40;
+  const size_t percent = std::min(done, total_) * 100 / total_;
+  if (!visible_ || percent == percent_shown_) return;
+  percent_shown_ = percent;
+  const std::string bar(percent * kWidth / 100, '#');
+  (void)std::fputs(fmt::format("\r[{:.<{}}] {:3}% {:.30}", bar, kWidth, percent, label_).c_str(), stderr);
+}
+
+std::string TableAsText(const simulate::Table& table) {
+  std::vector<simulate::Table::Row> rows = table.rows;
+  rows.insert(rows.begin(), table.heading);
+  std::vector<size_t> widths(table.heading.size());
+  for (simulate::Table::Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = cmdline::Printable(row[i]);
+      widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  std::string text;
+  for (const simulate::Table::Row& row : rows) {
+    text += fmt::format("{:{}}", row.front(), widths.front());
+    for (size_t i = 1; i < row.size(); ++i) text += fmt::format("   {:>{}}", row[i], widths[i]);
+    text += '\n';
+  }
+  return text;
+}
+
+std::vector<std::string> TraceFiles(const SimulateOptions& options) {
+  std::vector<std::string> paths = options.files;
+  paths.insert(paths.end(), {options.jobs, options.quotas, options.pods, options.nodes});
+  std::erase(paths, "");
+  return paths;
+}
+
+std::string DescribeSource(const SimulateOptions& options) {
+  std::vector<std::string> parts;
+  for (const std::filesystem::path path : TraceFiles(options))
+    parts.push_back(path.has_filename() ? path.filename() : path);
+  if (options.speedup != 1) parts.push_back(fmt::format("arriving {:g} times as fast", options.speedup));
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+int WriteOutputs(const std::vector<OutputFile>& files, const std::string& figures) {
+  int status = cmdline::kExitSuccess;
+  const auto write = [&](const std::string& path, const std::string& text) {
+    if (const Result<> written = simulate::WriteFile(path, text); !written)
+      status = cmdline::ReportFailure(written.error());
+  };
+  for (const auto& [path, text] : files) {
+    if (!path.empty()) write(path, text);
+  }
+  if (std::ranges::count(files, "-", &OutputFile::path) == 0) write("-", figures);
+  return status;
+}
+
+}  // namespace berth::cli
