@@ -42,6 +42,7 @@ _RESOURCES = {
     **_group("coordination.k8s.io/v1", "Lease"),
     **_group("node.k8s.io/v1", cluster_scoped="RuntimeClass"),
     **_group("policy/v1", "PodDisruptionBudget"),
+    **_group("ray.io/v1", "RayCluster RayJob"),
     **_group("rbac.authorization.k8s.io/v1", "Role RoleBinding", "ClusterRole ClusterRoleBinding"),
     **_group(
         "admissionregistration.k8s.io/v1", cluster_scoped="ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding"
