@@ -17,19 +17,21 @@ Result<Solution, Shortfall> Allocator::Allocate(const View& view, const std::str
   }
   const Explainer explainer(puzzle_, view, claims);
   int64_t budget = options.budget;
-  puzzle_.Pose(view, claims, {});
+  puzzle_.Pose(view, claims, options, {});
   if (std::optional<Shortfall> plain = explainer.BeforeSearch()) return std::unexpected(*std::move(plain));
   if (const Outcome outcome = search_.Run(puzzle_, budget); outcome.kind != Outcome::Kind::kSolved) {
     return std::unexpected(explainer.AfterSearch(outcome));
   }
+  connector_.Improve(puzzle_);
 
   limits_.clear();
   if (options.quota != nullptr) ParseLimits(*options.quota, classes, limits_);
   if (std::optional<Shortfall> over_quota = PassedLimit()) {
-    puzzle_.Pose(view, claims, limits_);
+    puzzle_.Pose(view, claims, options, limits_);
     const Outcome outcome = search_.Run(puzzle_, budget);
     if (outcome.kind == Outcome::Kind::kImpossible) return std::unexpected(*std::move(over_quota));
     if (outcome.kind != Outcome::Kind::kSolved) return std::unexpected(explainer.AfterSearch(outcome));
+    connector_.Improve(puzzle_);
   }
   return BuildSolution(puzzle_, claims, node_name);
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "devices/charges.h"
+#include "devices/connection.h"
 #include "devices/inventory.h"
 #include "devices/puzzle.h"
 #include "devices/search.h"
@@ -25,6 +26,7 @@ class Allocator {
 
   Puzzle puzzle_;
   Search search_;
+  Connector connector_;
   std::vector<Limit> limits_;
 };
 

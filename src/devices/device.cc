@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "devices/packed.h"
+#include "devices/product.h"
 
 namespace berth::devices {
 namespace {
@@ -49,7 +50,11 @@ decltype(cel::Device::Attribute::value) DecodeAttribute(std::string_view encoded
 
 Device PackDevice(const std::string& driver, api::Device device, Models& models) {
   std::erase_if(device.taints, [](const api::Taint& taint) { return !Repels(taint); });
+  const auto* product = std::get_if<std::string>(FindAttribute(device, {"productName", "model", "product"}));
+  const Location location = LocationOf(device);
   Model model{.driver = driver,
+              .product = AsWords(product != nullptr ? *product : ""),
+              .accelerator = DrivesAccelerators(AsWords(driver)),
               .capacity = std::move(device.capacity),
               .consumes = std::move(device.consumes),
               .reach = std::move(device.reach),
@@ -65,7 +70,10 @@ Device PackDevice(const std::string& driver, api::Device device, Models& models)
     AppendField(values, EncodeAttribute(value));
   }
   values.shrink_to_fit();
-  return {.model = models.Get(model), .name = std::move(device.name), .attribute_values = std::move(values)};
+  return {.model = models.Get(model),
+          .location = location,
+          .name = std::move(device.name),
+          .attribute_values = std::move(values)};
 }
 
 bool Repels(const api::Taint& taint) { return taint.effect == "NoSchedule" || taint.effect == "NoExecute"; }
@@ -74,6 +82,15 @@ QualifiedName Qualify(std::string_view key, std::string_view driver) {
   const size_t slash = key.find('/');
   if (slash == std::string_view::npos) return {.domain = driver, .id = key};
   return {.domain = key.substr(0, slash), .id = key.substr(slash + 1)};
+}
+
+const api::Attribute* FindAttribute(const api::Device& device, std::initializer_list<std::string_view> ids) {
+  for (const std::string_view id : ids) {
+    for (const auto& [key, value] : device.attributes) {
+      if (key.ends_with(id) && Qualify(key, {}).id == id) return &value;
+    }
+  }
+  return nullptr;
 }
 
 std::string_view EncodedAttribute(const Device& device, std::string_view name) {

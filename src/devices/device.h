@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -10,6 +11,7 @@
 #include "api/dra.h"
 #include "base/interner.h"
 #include "cel/selector.h"
+#include "devices/location.h"
 
 namespace berth::devices {
 
@@ -19,6 +21,9 @@ struct Slice;
 // Everything about a device but its name and the values of its attributes. A fleet has few distinct models.
 struct Model {
   std::string driver;
+  // What the driver calls it, as AsWords gives it.
+  std::string product;
+  bool accelerator = true;
   std::vector<std::string> attribute_keys;
   StringMap<api::DeviceCapacity> capacity;
   std::vector<api::CounterSet> consumes;
@@ -56,6 +61,7 @@ struct Device {
   // How many nodes can use the device, and the exclusive or of their ids, which names the node if there is just one.
   uint32_t reached_by = 0;
   uint32_t reached_by_xor = 0;
+  Location location;
   std::vector<const api::Taint*> rule_taints;
   const Slice* slice = nullptr;
   std::string name;
@@ -78,6 +84,9 @@ struct QualifiedName {
 
 // A key without a domain belongs to the driver's.
 QualifiedName Qualify(std::string_view key, std::string_view driver);
+
+// The attribute with the first of these ids that the device has in any domain, or null.
+const api::Attribute* FindAttribute(const api::Device& device, std::initializer_list<std::string_view> ids);
 
 // The attribute called "domain/id", encoded so that two are equal just when their types and values are. Empty if the
 // device lacks it.

@@ -8,6 +8,7 @@
 #include "devices/charges.h"
 #include "devices/classes.h"
 #include "devices/demand.h"
+#include "devices/portion.h"
 #include "devices/screen.h"
 #include "devices/taint_rules.h"
 #include "devices/usage.h"
@@ -90,15 +91,21 @@ NodeStock Inventory::Stock(NodeId node) const { return StockOf(state_->catalogue
 void Inventory::DrainRestocked(std::vector<NodeId>& nodes) { state_->catalogue.DrainRestocked(nodes); }
 bool Inventory::HasSharedPools() const { return state_->catalogue.HasSharedDevices(); }
 
+std::string Inventory::Products(NodeId node) const { return ProductsIn(state_->catalogue.ViewOf(node)); }
+
+Portion Inventory::PortionOf(std::span<const DemandPtr> demands, NodeId node, Withheld withheld) const {
+  return PortionIn(state_->catalogue.ViewOf(node), demands, withheld);
+}
+
 DemandPtr Inventory::Compile(const api::ClaimSpec& spec) {
   return state_->demands.Get(spec, state_->classes, state_->selectors);
 }
 
 std::optional<std::string> Inventory::Problem(const Demand& demand) { return ProblemOf(demand); }
 
-std::optional<std::string> Inventory::NeverFits(const Demand& demand, NodeId node) {
+std::optional<std::string> Inventory::NeverFits(const Demand& demand, NodeId node, Withheld withheld) {
   if (ProblemOf(demand)) return std::nullopt;
-  return ScreenNode(demand, state_->catalogue.ViewOf(node));
+  return ScreenNode(demand, state_->catalogue.ViewOf(node), withheld);
 }
 
 Result<Solution, Shortfall> Inventory::Allocate(NodeId node, std::span<const Wanted> claims,

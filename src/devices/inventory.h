@@ -27,11 +27,18 @@ struct Wanted {
   std::string_view uid;
 };
 
+// Models, as AsWords gives them, whose devices go only to a request that names the model in its selectors or its
+// class's. Admin access is exempt.
+using Withheld = std::span<const std::string>;
+
 struct SearchOptions {
   // What the claims may be charged in all, by quota key. A missing key is unlimited.
   const api::ResourceList* quota = nullptr;
   // How many candidates the search may try.
   int64_t budget = 100'000;
+  Withheld withheld;
+  // A share goes on an accelerator with this many thousandths free if it can, and otherwise on the fullest.
+  std::optional<int32_t> aim;
 };
 
 struct Solution {
@@ -70,6 +77,18 @@ struct NodeStock {
   int64_t free = 0;
   // Every device that the node reaches is its own, and is given whole or not at all.
   bool whole_only = true;
+  bool has_accelerators = false;
+  // Of the accelerators that are no partitions: how many there are, how many are untouched, and what is left of each
+  // that is partly taken, in ascending order.
+  int32_t packable = 0;
+  int32_t untouched = 0;
+  std::vector<int32_t> holes;
+};
+
+// So many thousandths of each of so many accelerators.
+struct Portion {
+  int32_t count = 0;
+  int32_t share = 0;
 };
 
 // Knows every device, which nodes reach it and how much of it is taken, and allocates claims from what is left.
@@ -104,6 +123,10 @@ class Inventory {
   [[nodiscard]] NodeStock Stock(NodeId node) const;
   // Hands over the nodes whose stock Take and Release have changed since the last call. There may be repeats.
   void DrainRestocked(std::vector<NodeId>& nodes);
+  // Equal for nodes with the same kinds of accelerator, leaving partitions aside.
+  [[nodiscard]] std::string Products(NodeId node) const;
+  // What the claims would likely take of those accelerators if the node were idle. Unlike shares are averaged.
+  [[nodiscard]] Portion PortionOf(std::span<const DemandPtr> demands, NodeId node, Withheld withheld) const;
   // Whether any device is reached by more than one node.
   [[nodiscard]] bool HasSharedPools() const;
 
@@ -113,9 +136,9 @@ class Inventory {
   [[nodiscard]] std::optional<std::string> Problem(const Demand& demand);
   // A quick necessary condition, whatever is taken: nothing if the node has enough devices that each request selects
   // and tolerates, else a text like that of Shortfall::kUnavailable. A failing selector is left for Allocate to report.
-  [[nodiscard]] std::optional<std::string> NeverFits(const Demand& demand, NodeId node);
+  [[nodiscard]] std::optional<std::string> NeverFits(const Demand& demand, NodeId node, Withheld withheld = {});
 
-  // Finds devices for all of the claims together. Takes nothing.
+  // Finds devices for all of the claims together, and of those that would do the best connected. Takes nothing.
   [[nodiscard]] Result<Solution, Shortfall> Allocate(NodeId node, std::span<const Wanted> claims,
                                                      const SearchOptions& options);
 

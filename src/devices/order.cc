@@ -12,6 +12,7 @@ namespace {
 
 struct Rank {
   bool waits_to_bind = false;
+  bool off_aim = false;
   int64_t own_room = kWhole;
   int64_t parent_room = kWhole;
   uint32_t first_sibling = 0;
@@ -31,14 +32,23 @@ Rank RankOf(const Puzzle& puzzle, const Candidate& candidate) {
   const Slot& slot = puzzle.slots[candidate.slot];
   // A share that consumes nothing still keeps the device from being whole.
   const bool whole = !slot.shareable || (!slot.shared && slot.picks == 0);
+  const int64_t room = whole ? kWhole : std::min(MeanRoom(puzzle, slot.capacities), kWhole - 1);
   return {.waits_to_bind = !slot.offer.device->model->binding_conditions.empty(),
-          .own_room = whole ? kWhole : std::min(MeanRoom(puzzle, slot.capacities), kWhole - 1),
+          .off_aim = puzzle.aim && slot.offer.device->model->accelerator && *puzzle.aim != room,
+          .own_room = room,
           .parent_room = MeanRoom(puzzle, slot.parent),
           .first_sibling = slot.first_sibling,
           .slot = candidate.slot};
 }
 
 }  // namespace
+
+bool PackAlike(const Puzzle& puzzle, const Candidate& a, const Candidate& b) {
+  const Rank first = RankOf(puzzle, a);
+  const Rank second = RankOf(puzzle, b);
+  return first.waits_to_bind == second.waits_to_bind && first.own_room == second.own_room &&
+         first.parent_room == second.parent_room;
+}
 
 void OrderCandidates(Puzzle& puzzle, const Option& option) {
   const std::span<Candidate> candidates = option.candidates.of(puzzle.candidates);

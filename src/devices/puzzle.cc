@@ -15,11 +15,14 @@ uint32_t EndOf(const std::vector<T>& list) {
 
 }  // namespace
 
-void Puzzle::Pose(const View& view, std::span<const Wanted> claims, std::span<const Limit> limits) {
+void Puzzle::Pose(const View& view, std::span<const Wanted> claims, const SearchOptions& search,
+                  std::span<const Limit> limits) {
   const auto clear = [](auto&... lists) { (lists.clear(), ...); };
   clear(goals, options, candidates, slots, rules, meters, draws, picks);
   clear(values_, value_uses_, edition_meters_, capacity_families_, first_child_);
   limits_ = limits;
+  withheld_ = search.withheld;
+  aim = search.aim;
   families = 0;
   for (const Limit& limit : limits) meters.push_back({.room = limit.room, .size = limit.room, .family = families++});
   view.ForEachOffer([&](const Offer& offer) { slots.emplace_back().offer = offer; });
@@ -72,7 +75,7 @@ void Puzzle::AddOption(const Demand& demand, Option option) {
   Option checked = option;
   checked.candidates.end = option.candidates.begin;
   for (uint32_t i = 0; i < slots.size(); ++i) {
-    const Hurdle hurdle = Screen(demand, ask, slots[i].offer);
+    const Hurdle hurdle = Screen(demand, ask, slots[i].offer, withheld_);
     option.tally.Add(hurdle);
     if (ask.all && hurdle != Hurdle::kUnreadable && BelongsToAll(ask, *slots[i].offer.device, hurdle)) ++count;
     if (hurdle == Hurdle::kCleared) {

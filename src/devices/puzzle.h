@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -126,7 +127,8 @@ bool IsFree(const Option& option, const Slot& slot);
 class Puzzle {
  public:
   // With `limits`, unreadable devices are passed over: the search without limits has had its chance to report them.
-  void Pose(const View& view, std::span<const Wanted> claims, std::span<const Limit> limits);
+  void Pose(const View& view, std::span<const Wanted> claims, const SearchOptions& search,
+            std::span<const Limit> limits);
 
   // Whether the device is free, and each meter has room for what it draws.
   [[nodiscard]] bool Fits(const Option& option, const Candidate& candidate) const;
@@ -146,6 +148,8 @@ class Puzzle {
   std::vector<Meter> meters;
   std::vector<Draw> draws;
   uint32_t families = 0;
+  // See SearchOptions.
+  std::optional<int32_t> aim;
   // In order of claim and request.
   std::vector<Pick> picks;
 
@@ -162,6 +166,7 @@ class Puzzle {
   void DrawMeters(const Candidate& candidate, int sign);
 
   std::span<const Limit> limits_;
+  Withheld withheld_;
   std::vector<uint32_t> values_;
   std::vector<uint32_t> value_uses_;
   std::vector<std::pair<const Edition*, uint32_t>> edition_meters_;

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "devices/capacity.h"
+#include "devices/product.h"
 #include "devices/usage.h"
 
 namespace berth::devices {
@@ -15,6 +16,14 @@ bool ToleratesDevice(const Ask& ask, const Device& device) {
   const auto tolerated = [&](const api::Taint& taint) { return api::Tolerates(ask.spec->tolerations, taint); };
   return std::ranges::all_of(device.model->taints, tolerated) &&
          std::ranges::all_of(device.rule_taints, [&](const api::Taint* taint) { return tolerated(*taint); });
+}
+
+bool IsWithheld(const Ask& ask, const Model& model, Withheld withheld) {
+  if (withheld.empty() || ask.spec->admin_access || !model.accelerator) return false;
+  return std::ranges::any_of(withheld, [&](const std::string& premium) {
+    return IsOfModel(model.product, premium) && !NamesModel(ask.selectors.words(), premium) &&
+           !NamesModel(ask.device_class->selectors.words(), premium);
+  });
 }
 
 void AppendListed(std::string& list, std::string_view separator, std::string_view item) {
@@ -46,6 +55,11 @@ std::string DescribeHurdle(const Demand& demand, const Ask& ask, Hurdle hurdle, 
     case Hurdle::kTooSmall:
       return fmt::format("{} devices of class {} offer the capacity that request \"{}\" asks for ({})", few, name,
                          ask.label, ListCapacity(ask));
+    case Hurdle::kPremium:
+      return fmt::format(
+          "devices of class {} are of a premium model, which neither a selector of request \"{}\" nor the pod's node "
+          "selector names",
+          name, ask.label);
     case Hurdle::kTainted:
       return fmt::format("devices of class {} have a taint that request \"{}\" does not tolerate", name, ask.label);
     case Hurdle::kLacksAttribute:
@@ -64,7 +78,7 @@ std::string DescribeHurdle(const Demand& demand, const Ask& ask, Hurdle hurdle, 
 
 }  // namespace
 
-Hurdle ScreenIdle(const Demand& demand, const Ask& ask, const Device& device) {
+Hurdle ScreenIdle(const Demand& demand, const Ask& ask, const Device& device, Withheld withheld) {
   if (const Verdict verdict = ask.device_class->selectors.Judge(device); verdict != Verdict::kYes) {
     return verdict == Verdict::kNo ? Hurdle::kOtherClass : Hurdle::kUnreadable;
   }
@@ -72,6 +86,7 @@ Hurdle ScreenIdle(const Demand& demand, const Ask& ask, const Device& device) {
     return verdict == Verdict::kNo ? Hurdle::kUnselected : Hurdle::kUnreadable;
   }
   if (!CouldHold(*device.model, ask.spec->capacity)) return Hurdle::kTooSmall;
+  if (IsWithheld(ask, *device.model, withheld)) return Hurdle::kPremium;
   if (!ToleratesDevice(ask, device)) return Hurdle::kTainted;
   for (uint32_t bits = ask.constraints; bits != 0; bits &= bits - 1) {
     const std::string_view value = EncodedAttribute(device, demand.spec->constraints[std::countr_zero(bits)].attribute);
@@ -81,9 +96,9 @@ Hurdle ScreenIdle(const Demand& demand, const Ask& ask, const Device& device) {
   return Hurdle::kCleared;
 }
 
-Hurdle Screen(const Demand& demand, const Ask& ask, const Offer& offer) {
+Hurdle Screen(const Demand& demand, const Ask& ask, const Offer& offer, Withheld withheld) {
   const Device& device = *offer.device;
-  const Hurdle idle = ScreenIdle(demand, ask, device);
+  const Hurdle idle = ScreenIdle(demand, ask, device, withheld);
   if (idle < Hurdle::kCleared) return idle;
   // Kubernetes never looks at a device in use, so nothing can fail on it, except to work out what All means.
   if (idle == Hurdle::kUnreadable && ask.all) return idle;
@@ -112,7 +127,7 @@ std::string WithPoolHint(std::string text, const View& view) {
   return fmt::format("{} (a pool of driver {} is invalid: {})", text, driver, *view.unusable.flaw);
 }
 
-std::optional<std::string> ScreenNode(const Demand& demand, const View& view) {
+std::optional<std::string> ScreenNode(const Demand& demand, const View& view, Withheld withheld) {
   for (const Request& request : demand.requests) {
     std::array<Tally, kMaxAlternatives> tallies;
     bool enough = false;
@@ -121,7 +136,7 @@ std::optional<std::string> ScreenNode(const Demand& demand, const View& view) {
       Tally& tally = tallies[i];
       view.ForEachOffer([&](const Offer& offer) {
         if (enough) return;
-        tally.Add(ScreenIdle(demand, ask, *offer.device));
+        tally.Add(ScreenIdle(demand, ask, *offer.device, withheld));
         enough = tally.at(Hurdle::kCleared) >= ask.least;
       });
       if (tally.at(Hurdle::kUnreadable) > 0) return std::nullopt;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "devices/demand.h"
+#include "devices/inventory.h"
 #include "devices/view.h"
 
 // Whether one device suits one request, leaving other requests aside, and the words for why too few do.
@@ -16,6 +17,7 @@ enum class Hurdle : uint8_t {
   kOtherClass,
   kUnselected,
   kTooSmall,
+  kPremium,
   kTainted,
   kLacksAttribute,
   kInUse,
@@ -27,8 +29,8 @@ enum class Hurdle : uint8_t {
 };
 
 // Whatever is taken.
-Hurdle ScreenIdle(const Demand& demand, const Ask& ask, const Device& device);
-Hurdle Screen(const Demand& demand, const Ask& ask, const Offer& offer);
+Hurdle ScreenIdle(const Demand& demand, const Ask& ask, const Device& device, Withheld withheld);
+Hurdle Screen(const Demand& demand, const Ask& ask, const Offer& offer, Withheld withheld);
 
 // Whether All takes in a device that is readable and fell at `hurdle`.
 bool BelongsToAll(const Ask& ask, const Device& device, Hurdle hurdle);
@@ -50,6 +52,6 @@ class Tally {
 std::string WithPoolHint(std::string text, const View& view);
 
 // See Inventory::NeverFits.
-std::optional<std::string> ScreenNode(const Demand& demand, const View& view);
+std::optional<std::string> ScreenNode(const Demand& demand, const View& view, Withheld withheld);
 
 }  // namespace berth::devices

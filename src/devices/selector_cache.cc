@@ -6,6 +6,7 @@
 
 #include "devices/packed.h"
 #include "devices/pool.h"
+#include "devices/product.h"
 
 namespace berth::devices {
 namespace {
@@ -85,6 +86,7 @@ SelectorList::SelectorList(const api::DeviceSelectors& selectors, SelectorCache&
       problem_ = "a selector has no CEL expression, and berth knows no other kind";
       return;
     }
+    words_ += AsWords(*expression);
     problem_ = selectors_.emplace_back(cache.Get(*expression))->Problem();
     if (problem_) return;
   }

@@ -58,6 +58,9 @@ class SelectorList {
   // Set if one is of an unknown kind or does not compile. The list then matches nothing.
   [[nodiscard]] const std::optional<std::string>& problem() const { return problem_; }
 
+  // Their expressions, as AsWords gives them.
+  [[nodiscard]] const std::string& words() const { return words_; }
+
   // The verdict of the first that does not say yes.
   [[nodiscard]] Verdict Judge(const Device& device) const {
     if (problem_) return Verdict::kNo;
@@ -72,6 +75,7 @@ class SelectorList {
  private:
   std::vector<std::shared_ptr<CachedSelector>> selectors_;
   std::optional<std::string> problem_;
+  std::string words_;
 };
 
 }  // namespace berth::devices

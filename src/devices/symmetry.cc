@@ -1,5 +1,6 @@
 #include "devices/symmetry.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 #include <vector>
@@ -11,7 +12,7 @@ namespace {
 using Signature = std::vector<Int128>;
 
 Signature SignatureOf(const Puzzle& puzzle, const Slot& slot) {
-  Signature signature{slot.shareable ? 1 : 0, slot.shared ? 1 : 0,
+  Signature signature{slot.shareable ? 1 : 0, slot.shared ? 1 : 0, slot.offer.device->model->accelerator ? 1 : 0,
                       slot.offer.device->model->binding_conditions.empty() ? 1 : 0, slot.capacities.size()};
   for (const Meter& meter : slot.capacities.of(puzzle.meters)) {
     signature.insert(signature.end(), {meter.family, meter.room.nanos(), meter.size.nanos()});
@@ -47,13 +48,25 @@ void SignOptions(const Puzzle& puzzle, std::vector<Signature>& signatures) {
   }
 }
 
+void SignLocations(const Puzzle& puzzle, std::vector<Signature>& signatures) {
+  for (uint32_t i = 0; i < puzzle.slots.size(); ++i) {
+    if (!puzzle.slots[i].candidate) continue;
+    for (const auto part : {&Location::island, &Location::pcie_root, &Location::numa_node}) {
+      const auto value_of = [&](const Slot& slot) { return slot.offer.device->location.*part; };
+      const uint32_t value = value_of(puzzle.slots[i]);
+      signatures[i].push_back(std::ranges::count(puzzle.slots, value, value_of) == 1 ? 0 : value);
+    }
+  }
+}
+
 }  // namespace
 
-void FindTwins(Puzzle& puzzle) {
+void FindTwins(Puzzle& puzzle, Likeness likeness) {
   std::vector<Signature> signatures;
   signatures.reserve(puzzle.slots.size());
   for (const Slot& slot : puzzle.slots) signatures.push_back(SignatureOf(puzzle, slot));
   SignRules(puzzle, signatures);
+  if (likeness == Likeness::kAndLocation) SignLocations(puzzle, signatures);
   SignOptions(puzzle, signatures);
 
   std::map<Signature, uint32_t> latest;

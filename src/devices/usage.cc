@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "devices/capacity.h"
+#include "devices/portion.h"
 
 namespace berth::devices {
 namespace {
@@ -44,9 +45,19 @@ NodeStock StockOf(const View& view) {
     const Model& model = *offer.device->model;
     if (offer.device->reached_by != 1 || model.shareable || !model.consumes.empty()) stock.whole_only = false;
     if (offer.device->reached_by != 1) return;
+    const int64_t free = FreeThousandths(offer);
     stock.total += kWhole;
-    stock.free += FreeThousandths(offer);
+    stock.free += free;
+    stock.has_accelerators = stock.has_accelerators || model.accelerator;
+    if (!IsPackable(*offer.device)) return;
+    ++stock.packable;
+    if (free == kWhole) {
+      ++stock.untouched;
+    } else if (free > 0) {
+      stock.holes.push_back(static_cast<int32_t>(free));
+    }
   });
+  std::ranges::sort(stock.holes);
   return stock;
 }
 

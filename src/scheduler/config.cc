@@ -12,6 +12,7 @@
 #include "api/read_document.h"
 #include "api/settings.h"
 #include "api/yaml.h"
+#include "devices/product.h"
 #include "scheduler/controllers.h"
 
 namespace berth::scheduler {
@@ -30,6 +31,7 @@ constexpr std::array<std::string_view, 3> kReclaimWords = {"onDemand", "strict",
 constexpr std::array<std::string_view, 3> kEvictionWords = {"enabled", "reportOnly", "paused"};
 constexpr std::array<std::string_view, 2> kQuotaModelWords = {"capacity", "proportion"};
 constexpr std::array<std::string_view, 3> kAcceleratorWords = {"last", "exclusive", "open"};
+constexpr std::array<std::string_view, 3> kPlacementWords = {"pack", "bestFit", "spread"};
 
 std::vector<std::string> ReadSchedulerNames(api::Json value) {
   std::vector<std::string> names = value.Strings();
@@ -51,6 +53,13 @@ std::vector<Policy::NetworkTier> ReadNetworkTiers(api::Json value) {
     tiers.push_back({.name = name, .node_label = label});
   }
   return tiers;
+}
+
+std::vector<std::string> ReadPremiumModels(api::Json value) {
+  std::vector<std::string> models = value.Strings();
+  const auto is_blank = [](const std::string& model) { return devices::AsWords(model) == " "; };
+  if (std::ranges::any_of(models, is_blank)) value.Reject("each model must have a letter or a digit");
+  return models;
 }
 
 void ReadControllers(api::Json value, Config& config) {
@@ -75,6 +84,8 @@ constexpr auto kConfigKeys = std::to_array<ConfigKey>({
     {"quotaModel", [](api::Json v, Config& c) { c.quota_model = ReadChoice<Policy::QuotaModel>(v, kQuotaModelWords); }},
     {"acceleratorNodes",
      [](api::Json v, Config& c) { c.accelerator_nodes = ReadChoice<Policy::AcceleratorNodes>(v, kAcceleratorWords); }},
+    {"placement", [](api::Json v, Config& c) { c.placement = ReadChoice<Policy::Placement>(v, kPlacementWords); }},
+    {"premiumModels", [](api::Json v, Config& c) { c.premium_models = ReadPremiumModels(v); }},
     {"networkTiers", [](api::Json v, Config& c) { c.network_tiers = ReadNetworkTiers(v); }},
     {"brokenGangTimeout", [](api::Json v, Config& c) { c.broken_gang_timeout = ReadSpan(v); }},
     {"reserveAfter", [](api::Json v, Config& c) { c.reserve_after = ReadSpan(v); }},
@@ -114,6 +125,8 @@ Policy Config::Over(Policy defaults) const {
   if (max_evicted_devices_per_minute) defaults.max_evicted_devices_per_minute = max_evicted_devices_per_minute;
   set(defaults.quota_model, quota_model);
   set(defaults.accelerator_nodes, accelerator_nodes);
+  set(defaults.placement, placement);
+  set(defaults.premium_models, premium_models);
   set(defaults.network_tiers, network_tiers);
   set(defaults.broken_gang_timeout, broken_gang_timeout);
   set(defaults.reserve_after, reserve_after);
@@ -157,13 +170,15 @@ std::string Describe(const Policy& policy) {
   std::ranges::transform(policy.network_tiers, tiers.begin(), &Policy::NetworkTier::node_label);
   return fmt::format(
       "schedulerNames=[{}] reclaim={} preemption={} eviction={} maxEvictedDevicesPerMinute={} quotaModel={} "
-      "acceleratorNodes={} brokenGangTimeout={} reserveAfter={} bindingTimeout={} searchBudget={} networkTiers=[{}]",
+      "acceleratorNodes={} placement={} premiumModels=[{}] brokenGangTimeout={} reserveAfter={} bindingTimeout={} "
+      "searchBudget={} networkTiers=[{}]",
       fmt::join(policy.scheduler_names, ","), kReclaimWords.at(std::to_underlying(policy.reclaim)), policy.preemption,
       kEvictionWords.at(std::to_underlying(policy.eviction)), cap ? std::to_string(*cap) : "none",
       kQuotaModelWords.at(std::to_underlying(policy.quota_model)),
-      kAcceleratorWords.at(std::to_underlying(policy.accelerator_nodes)), FormatDuration(policy.broken_gang_timeout),
-      FormatDuration(policy.reserve_after), FormatDuration(policy.binding_timeout), policy.search_budget,
-      fmt::join(tiers, ","));
+      kAcceleratorWords.at(std::to_underlying(policy.accelerator_nodes)),
+      kPlacementWords.at(std::to_underlying(policy.placement)), fmt::join(policy.premium_models, ","),
+      FormatDuration(policy.broken_gang_timeout), FormatDuration(policy.reserve_after),
+      FormatDuration(policy.binding_timeout), policy.search_budget, fmt::join(tiers, ","));
 }
 
 }  // namespace berth::scheduler

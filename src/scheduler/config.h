@@ -22,6 +22,8 @@ struct Config {
   std::optional<int64_t> max_evicted_devices_per_minute;
   std::optional<core::Policy::QuotaModel> quota_model;
   std::optional<core::Policy::AcceleratorNodes> accelerator_nodes;
+  std::optional<core::Policy::Placement> placement;
+  std::optional<std::vector<std::string>> premium_models;
   std::optional<std::vector<core::Policy::NetworkTier>> network_tiers;
   std::optional<Duration> broken_gang_timeout;
   std::optional<Duration> reserve_after;

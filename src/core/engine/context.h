@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "core/engine/roster.h"
 #include "core/eviction/budgets.h"
 #include "core/ledger/ledger.h"
+#include "core/placement/packer.h"
 #include "core/placement/terms.h"
 
 namespace berth::core {
@@ -22,6 +24,7 @@ struct Context {
   Budgets budgets;
   Roster roster{ledger, budgets, policy};
   Line line{ledger.queues()};
+  std::unique_ptr<Packer> packer = std::make_unique<Packer>();
 
   // Of the present call to Decide, or the last.
   Instant now;
@@ -40,6 +43,8 @@ struct Context {
   [[nodiscard]] Terms StartTerms() const {
     return {.explain = true,
             .exclusive_accelerators = policy.accelerator_nodes == Policy::AcceleratorNodes::kExclusive,
+            .strategy = policy.placement,
+            .packer = packer.get(),
             .search_budget = policy.search_budget,
             .moment = moment};
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/time.h"
+#include "core/placement/strategy.h"
 
 namespace berth::core {
 
@@ -17,6 +18,7 @@ struct Policy {
   // kProportion ignores spec.deserved, and shares everything by weight.
   enum class QuotaModel : uint8_t { kCapacity, kProportion };
   enum class AcceleratorNodes : uint8_t { kLast, kExclusive, kOpen };
+  using Placement = Strategy;
 
   // Nodes with one value of the label are one domain of the network.
   struct NetworkTier {
@@ -33,6 +35,8 @@ struct Policy {
   std::optional<int64_t> max_evicted_devices_per_minute;
   QuotaModel quota_model = QuotaModel::kCapacity;
   AcceleratorNodes accelerator_nodes = AcceleratorNodes::kLast;
+  Placement placement = Placement::kPack;
+  std::vector<std::string> premium_models;
   // From tier 1 up.
   std::vector<NetworkTier> network_tiers;
   // How long a gang may stay below its minimum before the rest of it is evicted.

@@ -159,6 +159,7 @@ void Roster::PolicyChanged(const Policy& before) {
   ledger_.queues().Configure({.strict = policy_.reclaim == Policy::Reclaim::kStrict,
                               .ignore_stated_deserved = policy_.quota_model == Policy::QuotaModel::kProportion});
   ledger_.SetAcceleratorsLast(policy_.accelerator_nodes != Policy::AcceleratorNodes::kOpen);
+  ledger_.SetPremiumModels(policy_.premium_models);
   ledger_.Unsettle();
   if (before.scheduler_names != policy_.scheduler_names) RefreshPods([](const Pod&) { return true; });
   TouchAll();

@@ -293,9 +293,10 @@ void Roster::AttachPending(Pod& pod) {
     pod.solo = pod.solo || claim->grant || claim->named_by.size() > 1;
     if (claim != pod.extended && !claim->grant) siting.demands.push_back(claim->demand);
   }
-  siting.accelerated =
-      !pod.claims.empty() || pod.traits.daemon ||
+  siting.requests_accelerators =
       std::ranges::any_of(shape.requests, [&](const Amount& ask) { return ledger_.names().IsAccelerator(ask.key); });
+  siting.daemon = pod.traits.daemon;
+  siting.accelerated = !pod.claims.empty() || siting.daemon || siting.requests_accelerators;
   shape.siting = ledger_.Intern(siting);
   pod.shape = ledger_.Intern(shape);
   Enlist(pod);

@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -52,6 +53,9 @@ class Ledger {
   void DropUnusedNodes();
   // Whether nodes with accelerators sort after all others.
   void SetAcceleratorsLast(bool last);
+  // The models that go only to pods that ask for them. A change counts from the next epoch.
+  void SetPremiumModels(std::vector<std::string> models) { premium_models_ = std::move(models); }
+  [[nodiscard]] const std::vector<std::string>& premium_models() const { return premium_models_; }
 
   // Takes in changes to nodes and devices. True if that began a new epoch.
   bool Settle();
@@ -110,6 +114,8 @@ class Ledger {
   void CountUser(Claim& claim, bool live, int sign);
   void RenewPromise(Gang& gang);
   void ReplaceNode(Node& node, api::Node object, bool exists);
+  void Identify(Node& node);
+  [[nodiscard]] int32_t WholeAccelerators(const Totals& amounts) const;
   [[nodiscard]] NodeState StateOf(const Node& node) const;
 
   ResourceNames names_;
@@ -127,6 +133,9 @@ class Ledger {
   std::set<std::string> absent_nodes_;
   NodeIndex index_;
   std::vector<NodeId> restocked_;
+  // By Node::model. A number stands for the same model in every epoch.
+  std::vector<std::string> models_;
+  std::vector<std::string> premium_models_;
   bool accelerators_last_ = true;
   bool settled_ = false;
   uint64_t epoch_ = 0;

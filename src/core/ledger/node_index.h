@@ -10,12 +10,26 @@
 
 namespace berth::core {
 
+// The accelerators that packing counts on: a device plugin's and DRA devices alike, but no partitions, and none of a
+// node that is not open.
+struct Spare {
+  // Zero if it is empty.
+  uint32_t model = 0;
+  int32_t whole = 0;
+  // See devices::NodeStock.
+  std::vector<int32_t> holes;
+
+  [[nodiscard]] bool empty() const { return whole == 0 && holes.empty(); }
+  auto operator<=>(const Spare&) const = default;
+};
+
 // What a node has free. Less is a tighter fit, and nodes without accelerators come first.
 struct NodeState {
   bool accelerated = false;
   // In thousandths of a device.
   int64_t free_accelerators = 0;
   Totals free;
+  Spare spare;
 
   auto operator<=>(const NodeState&) const = default;
 };

@@ -111,6 +111,7 @@ bool Ledger::Settle() {
   for (auto& [name, node] : nodes_) {
     if (node.exists) by_name.push_back(&node);
   }
+  for (Node* node : by_name) Identify(*node);
   index_.Reset(std::move(by_name));
   ++epoch_;
   return true;
@@ -128,17 +129,19 @@ void Ledger::CountDevices() {
 }
 
 bool Ledger::HasAccelerators(const Node& node) const {
-  return inventory_.Stock(node.id).total > 0 || std::ranges::any_of(names_.accelerator_keys(), [&](ResourceId key) {
-           return node.allocatable[key].positive();
-         });
+  return node.accelerators > 0 || inventory_.Stock(node.id).has_accelerators;
 }
 
 NodeState Ledger::StateOf(const Node& node) const {
   NodeState state{.accelerated = accelerators_last_ && HasAccelerators(node), .free = node.allocatable};
   state.free -= node.used;
-  Quantity free = Quantity::Millis(inventory_.Stock(node.id).free);
+  devices::NodeStock stock = inventory_.Stock(node.id);
+  Quantity free = Quantity::Millis(stock.free);
   for (const ResourceId key : names_.accelerator_keys()) free += std::max(Quantity(), state.free[key]);
   state.free_accelerators = free.MilliValue();
+  Spare spare{
+      .model = node.model, .whole = stock.untouched + WholeAccelerators(state.free), .holes = std::move(stock.holes)};
+  if (node.open && !spare.empty()) state.spare = std::move(spare);
   return state;
 }
 

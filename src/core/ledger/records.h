@@ -50,6 +50,11 @@ struct Node {
   std::vector<Claim*> claims;
   // Its place among the existing nodes by name, in this epoch.
   size_t rank = 0;
+  // For this epoch too: a small number for its kind of accelerator, and how many of those it has.
+  uint32_t model = 0;
+  int32_t accelerators = 0;
+  // What its labels call the accelerators of its device plugin. May be empty.
+  std::string product;
   // Rises whenever one of its devices is released.
   uint64_t release_stamp = 0;
 
@@ -147,6 +152,8 @@ struct Pod {
   int32_t failures = 0;
   std::string failure;
 
+  // Packing has counted it into the mix of demand.
+  bool sampled = false;
   // False from a change until it is next counted.
   bool attached = false;
 

@@ -23,6 +23,9 @@ struct Siting {
     // Of the claims that are yet to be allocated.
     std::vector<devices::DemandPtr> demands;
     bool accelerated = false;
+    // It asks for accelerators as an extended resource.
+    bool requests_accelerators = false;
+    bool daemon = false;
 
     auto operator<=>(const Key&) const = default;
   };
@@ -48,6 +51,10 @@ struct Siting {
   std::vector<Tier> tiers;
   // How many free devices, in thousandths, a node must have for `demands`. Zero where counting them tells nothing.
   int64_t least_stock = 0;
+  // The premium models that it has not asked for by label.
+  std::vector<std::string> withheld;
+  // By Node::model, what `demands` take of such a node's accelerators. Absent where no such node is allowed.
+  std::vector<std::optional<devices::Portion>> portions;
   // How many nodes are ruled out, by cause.
   StringMap<size_t> refusals;
   std::vector<Miss> misses;

@@ -6,16 +6,23 @@
 #include <string>
 
 #include "core/constraints/node_rules.h"
+#include "core/placement/premium.h"
 
 namespace berth::core {
 namespace {
 
-std::string WhyNever(Ledger& ledger, const Siting::Key& key, const Node& node, bool exclusive) {
+std::string WhyNever(Ledger& ledger, const Siting& siting, const Node& node, bool exclusive) {
+  const Siting::Key& key = siting.key;
   if (std::string cause = NodeRefusal(key.rules, *node.object); !cause.empty()) return cause;
   if (std::string cause = NodeRefusal(key.node_groups, *node.object); !cause.empty()) return cause;
   if (exclusive && !key.accelerated && ledger.HasAccelerators(node)) return "kept for pods that use accelerators";
+  if (key.requests_accelerators) {
+    if (std::string cause = PremiumRefusal(node, siting.withheld); !cause.empty()) return cause;
+  }
   for (const devices::DemandPtr& demand : key.demands) {
-    if (std::optional<std::string> cause = ledger.inventory().NeverFits(*demand, node.id)) return *std::move(cause);
+    if (std::optional<std::string> cause = ledger.inventory().NeverFits(*demand, node.id, siting.withheld)) {
+      return *std::move(cause);
+    }
   }
   return {};
 }
@@ -46,13 +53,19 @@ Siting& Survey(Ledger& ledger, Siting& siting, bool exclusive) {
   siting.misses.clear();
   siting.miss_causes.clear();
   siting.least_stock = FewestDevices(siting.key) * 1000;
+  siting.withheld = PremiumNotAskedFor(ledger, siting.key);
+  siting.portions.clear();
   std::map<int64_t, Bitset, std::greater<>> tiers;
   for (const Node* node : ledger.nodes()) {
-    if (const std::string cause = WhyNever(ledger, siting.key, *node, exclusive); !cause.empty()) {
+    if (const std::string cause = WhyNever(ledger, siting, *node, exclusive); !cause.empty()) {
       ++siting.refusals[cause];
       continue;
     }
     siting.nodes.Set(node->rank);
+    if (node->model >= siting.portions.size()) siting.portions.resize(node->model + 1);
+    if (std::optional<devices::Portion>& portion = siting.portions[node->model]; !portion) {
+      portion = ledger.inventory().PortionOf(siting.key.demands, node->id, siting.withheld);
+    }
     if (siting.least_stock > 0 && !ledger.inventory().Stock(node->id).whole_only) siting.least_stock = 0;
     const int64_t preference =
         NodePreference(siting.key.rules, *node->object) + NodePreference(siting.key.node_groups, *node->object);

@@ -225,8 +225,12 @@ std::optional<Obstacle> PodPlacer::FindDevices(Slot& slot) {
     return Obstacle{.kind = Obstacle::Kind::kDevices, .text = siting_.miss_causes[siting_.misses[node.rank].cause]};
   }
   if (slot.extended) wanted_.push_back({.demand = slot.extended_demand.get(), .uid = pod_.object.meta.uid});
-  Result<devices::Solution, devices::Shortfall> solution = ledger_.inventory().Allocate(
-      node.id, wanted_, {.quota = device_quota_.empty() ? nullptr : &device_quota_, .budget = terms_.search_budget});
+  Result<devices::Solution, devices::Shortfall> solution =
+      ledger_.inventory().Allocate(node.id, wanted_,
+                                   {.quota = device_quota_.empty() ? nullptr : &device_quota_,
+                                    .budget = terms_.search_budget,
+                                    .withheld = siting_.withheld,
+                                    .aim = aim_});
   if (slot.extended) wanted_.pop_back();
   if (!solution) return Describe(std::move(solution.error()), node, memorable);
   slot.devices = *std::move(solution);
@@ -295,7 +299,7 @@ Result<Slot, Refusal> PodPlacer::Best() {
   if (std::optional<Refusal> veto = Veto()) return std::unexpected(*std::move(veto));
   std::optional<Slot> best;
   int64_t best_preference = 0;
-  ForEachCandidate([&](Node& node, int64_t preference) {
+  ForEachByStrategy([&](Node& node, int64_t preference) {
     if (neighbours_.prefers()) preference += neighbours_.Preference(node.id);
     if (best && AllFirstChoices(best->devices) && preference <= best_preference) return true;
     Result<Slot, Obstacle> slot = Fit(node);
@@ -310,6 +314,7 @@ Result<Slot, Refusal> PodPlacer::Best() {
     }
     return neighbours_.prefers() || !AllFirstChoices(best->devices);
   });
+  aim_.reset();
   if (best && refusal_.kind != Refusal::Kind::kClaim) return *std::move(best);
   if (refusal_.message.empty() && (terms_.explain || (!wanted_.empty() && (pod_.solo || siting_.least_stock == 0)))) {
     return LookEverywhere();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -45,8 +46,8 @@ struct Obstacle {
 };
 
 // Finds a node for one waiting pod. Of the nodes that fit, it takes the one that gives the earliest firstAvailable
-// alternatives, then the one that the pod prefers, then the tightest fit, then the first by name. Valid until the
-// ledger next changes.
+// alternatives, then the one that the pod prefers, then the best by the strategy, then the tightest fit, then the first
+// by name. Valid until the ledger next changes.
 class PodPlacer {
  public:
   PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms);
@@ -72,7 +73,8 @@ class PodPlacer {
   // Whether equal free resources make two allowed nodes equally good for the pod.
   [[nodiscard]] bool plain() const;
 
-  // Calls `visit` with each allowed node whose class has the resources, best first, until it returns false.
+  // Calls `visit` with each allowed node whose class has the resources, by preference and then the tightest first,
+  // until it returns false.
   template <typename Visit>
   void ForEachCandidate(const Visit& visit) {
     for (const Siting::Tier& tier : siting_.tiers) {
@@ -89,6 +91,10 @@ class PodPlacer {
  private:
   using ClassIterator = NodeIndex::Classes::const_iterator;
 
+  using Visitor = std::function<bool(Node& node, int64_t preference)>;
+
+  // As ForEachCandidate, in the order of the strategy.
+  void ForEachByStrategy(const Visitor& visit);
   [[nodiscard]] ClassIterator FirstClass() const;
   [[nodiscard]] ClassIterator NextClass(ClassIterator entry) const;
   [[nodiscard]] ClassIterator RoomyFrom(ClassIterator entry) const;
@@ -122,6 +128,8 @@ class PodPlacer {
   StringMap<std::string> extended_classes_;
   std::shared_ptr<const workload::ExtendedClaim> extended_;
   devices::DemandPtr extended_demand_;
+  // Where the strategy would have a share go on the node that is being visited.
+  std::optional<int32_t> aim_;
   bool ignoring_misses_ = false;
   int exhausted_searches_ = 0;
   std::string obstacle_text_;

@@ -7,8 +7,11 @@
 #include <vector>
 
 #include "core/ledger/records.h"
+#include "core/placement/strategy.h"
 
 namespace berth::core {
+
+class Packer;
 
 // Room on nodes that is kept for one gang without being charged to anyone.
 struct ReservedRoom {
@@ -43,6 +46,9 @@ struct Terms {
   // Whether a refusal needs its message, which costs a look at every node.
   bool explain = false;
   bool exclusive_accelerators = false;
+  Strategy strategy = Strategy::kBestFit;
+  // Needed for Strategy::kPack.
+  Packer* packer = nullptr;
   int64_t search_budget = 0;
   // Counts the engine's decisions, to tell which of two came first.
   uint64_t moment = 0;

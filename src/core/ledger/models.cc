@@ -1,0 +1,51 @@
+// Which model of accelerator each node has.
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "core/ledger/ledger.h"
+
+namespace berth::core {
+namespace {
+
+// Any more are taken for one.
+constexpr size_t kMostModels = 64;
+
+std::string ProductByLabel(const api::Node& node) {
+  constexpr std::array kLabels = {"nvidia.com/gpu.product",
+                                  "amd.com/gpu.product-name",
+                                  "gpu.intel.com/product",
+                                  "cloud.google.com/gke-accelerator",
+                                  "karpenter.k8s.aws/instance-gpu-name",
+                                  "k8s.amazonaws.com/accelerator"};
+  for (const std::string_view label : kLabels) {
+    if (const std::string* product = Find(node.meta.labels, label)) return *product;
+  }
+  return {};
+}
+
+}  // namespace
+
+int32_t Ledger::WholeAccelerators(const Totals& amounts) const {
+  constexpr int64_t kMostOnANode = 1'000'000;
+  Quantity sum;
+  for (const ResourceId key : names_.accelerator_keys()) sum += std::max(Quantity(), amounts[key]);
+  return static_cast<int32_t>(std::min(sum.MilliValue() / 1000, kMostOnANode));
+}
+
+void Ledger::Identify(Node& node) {
+  std::string name = inventory_.Products(node.id);
+  const int32_t listed = WholeAccelerators(node.allocatable);
+  node.accelerators = listed + inventory_.Stock(node.id).packable;
+  node.product = listed > 0 ? ProductByLabel(*node.object) : std::string();
+  name += node.product;
+  for (const ResourceId key : names_.accelerator_keys()) {
+    if (node.allocatable[key].positive()) name += " " + names_.Name(key);
+  }
+  const auto known = std::ranges::find(models_, name);
+  node.model = static_cast<uint32_t>(known - models_.begin());
+  if (known == models_.end() && models_.size() < kMostModels) models_.push_back(std::move(name));
+}
+
+}  // namespace berth::core
