@@ -5,7 +5,7 @@ BUILD_PACKAGES=(
   g++ cmake ninja-build pkgconf ccache mold
   libcli11-dev libcpp-httplib-dev libcurl4-openssl-dev libfmt-dev libre2-dev libsimdjson-dev libssl-dev
   libyaml-dev nlohmann-json3-dev prometheus-cpp-dev libgtest-dev libgmock-dev
-  libgrpc++-dev libprotobuf-dev protobuf-compiler
+  libgrpc++-dev libprotobuf-dev protobuf-compiler libhwloc-dev
 )
 TEST_PACKAGES=(python3-pytest openssl)
 BENCH_PACKAGES=(libbenchmark-dev python3 openssl)

@@ -1,0 +1,21 @@
+# build/bin/berth-agent, and the stand-in for NVIDIA's library that its tests load.
+berth_module(machine COLD USES base PRIVATE PkgConfig::hwloc)
+berth_module(gpu_reports COLD USES api)
+berth_module(agent/nvml COLD USES base PRIVATE ${CMAKE_DL_LIBS})
+berth_module(agent/node COLD USES agent/nvml machine live rpc PRIVATE berth_wire)
+berth_module(agent/inspect COLD USES agent/node gpu_reports)
+berth_module(agent COLD USES cmdline agent/inspect)
+
+add_executable(berth-agent src/agent/main.cc)
+target_link_libraries(berth-agent PRIVATE berth_agent fmt::fmt)
+target_precompile_headers(berth-agent REUSE_FROM precompiled)
+install(TARGETS berth-agent)
+
+if(BUILD_TESTING)
+  add_library(fake_nvml MODULE tests/fake_nvml/devices.cc tests/fake_nvml/mig.cc tests/fake_nvml/readings.cc
+                               tests/fake_nvml/world.cc)
+  target_include_directories(fake_nvml PRIVATE src)
+  target_compile_options(fake_nvml PRIVATE ${berth_test_options})
+  target_link_libraries(fake_nvml PRIVATE nlohmann_json::nlohmann_json)
+  set_target_properties(fake_nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test)
+endif()

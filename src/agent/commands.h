@@ -1,0 +1,10 @@
+#pragma once
+
+#include "cmdline/command.h"
+
+namespace berth::agent {
+
+void AddRun(cmdline::Command agent);
+void AddDiscover(cmdline::Command agent);
+
+}  // namespace berth::agent

@@ -1,0 +1,81 @@
+#include "agent/config.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <utility>
+#include <vector>
+
+#include "agent/parts.h"
+#include "api/json.h"
+#include "api/read_settings.h"
+#include "api/settings.h"
+
+namespace berth::agent {
+namespace {
+
+void ReadParts(api::Json value, Config& config) {
+  api::RejectUnknownKeys(value, PartNames());
+  value.ForEachField([&](std::string_view name, api::Json on) {
+    if (on) config.parts[std::string(name)] = on.Bool();
+  });
+}
+
+void ReadPaths(api::Json value, Config& config) {
+  static constexpr auto kPaths = std::to_array<std::pair<std::string_view, std::filesystem::path Host::*>>({
+      {"kubelet", &Host::kubelet_root},
+      {"kubeletConfig", &Host::kubelet_config},
+      {"containerdConfig", &Host::containerd_config},
+      {"driver", &Host::driver_root},
+      {"cdi", &Host::cdi_folder},
+      {"state", &Host::state_folder},
+      {"proc", &Host::proc_folder},
+  });
+  std::vector<std::string_view> keys;
+  for (const auto& [key, field] : kPaths) {
+    keys.push_back(key);
+    if (!value[key]) continue;
+    if (!value[key].View().starts_with('/')) value[key].Reject("must be an absolute path on the host");
+    config.host.*field = value[key].String();
+  }
+  api::RejectUnknownKeys(value, keys);
+}
+
+void ReadApplicationXids(api::Json value, Config& config) {
+  config.inspection.application_xids.clear();
+  for (const api::Json xid : value.Items()) config.inspection.application_xids.insert(api::ReadAtLeast(xid, 1));
+}
+
+struct ConfigKey {
+  std::string_view name;
+  void (*read)(api::Json value, Config& config);
+};
+
+constexpr auto kConfigKeys = std::to_array<ConfigKey>({
+    {"parts", ReadParts},
+    {"paths", ReadPaths},
+    {"assumeCDI", [](api::Json v, Config& c) { c.inspection.assume_cdi = v.Bool(); }},
+    {"applicationXids", ReadApplicationXids},
+});
+
+Config ReadConfigKeys(api::Json root) {
+  if (!root.is_object()) root.Reject("the configuration must be a map of keys to values");
+  std::vector<std::string_view> names(kConfigKeys.size());
+  std::ranges::transform(kConfigKeys, names.begin(), &ConfigKey::name);
+  api::RejectUnknownKeys(root, names);
+  Config config;
+  for (const ConfigKey& key : kConfigKeys) {
+    if (root[key.name]) key.read(root[key.name], config);
+  }
+  config.inspection.health = IsOn(config, "health");
+  return config;
+}
+
+}  // namespace
+
+Result<Config> LoadConfig(const std::string& path) {
+  if (path.empty()) return Config{};
+  return api::ReadSettings(api::ReadDocuments(path), api::DisplayName(path), ReadConfigKeys);
+}
+
+}  // namespace berth::agent

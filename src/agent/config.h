@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "agent/inspect/inspector.h"
+#include "agent/node/host.h"
+#include "base/result.h"
+#include "base/string_map.h"
+
+namespace berth::agent {
+
+// The agent's configuration file; docs/nodes.md describes each key.
+struct Config {
+  // The parts that the file switches, on or off.
+  StringMap<bool> parts;
+  Host host;
+  InspectionSettings inspection;
+};
+
+// The defaults if `path` is empty. An unknown key or a bad value is an error, as "file:line: key: cause".
+Result<Config> LoadConfig(const std::string& path);
+
+}  // namespace berth::agent

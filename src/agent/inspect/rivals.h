@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "agent/node/host.h"
+#include "agent/node/pod_resources.h"
+#include "api/json.h"
+#include "base/string_map.h"
+#include "kube/event_loop.h"
+#include "live/watches.h"
+
+namespace berth::agent {
+
+// Follows what other plugins advertise on this node, so that no GPU is handed out twice.
+class Rivals {
+ public:
+  // `changed` is called from the loop whenever an answer may differ.
+  Rivals(kube::EventLoop& loop, live::Watches& watches, const Host& host, std::function<void()> changed);
+
+  // Looks at the kubelet's device plugins again: at their sockets at once, and at their devices soon.
+  void Look();
+  // Who else advertises that GPU, or nothing.
+  [[nodiscard]] std::string Of(const std::string& uuid) const;
+  [[nodiscard]] bool listed() const { return slices_feed_.synced(); }
+
+ private:
+  struct Slice {
+    std::string driver;
+    // As JSON. A driver may put a UUID under any name.
+    std::string devices;
+  };
+
+  live::Feed& WatchSlices(live::Watches& watches);
+  void PutSlice(api::Json slice);
+
+  kube::EventLoop& loop_;
+  const Host& host_;
+  std::function<void()> changed_;
+  StringMap<Slice> slices_;
+  live::Feed& slices_feed_;
+  std::string nvidia_socket_;
+  bool has_own_socket_ = false;
+  std::vector<PluginDevice> devices_;
+  kube::Handle asking_;
+};
+
+}  // namespace berth::agent

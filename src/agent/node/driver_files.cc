@@ -1,0 +1,172 @@
+#include "agent/node/driver_files.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <map>
+
+#include "base/text.h"
+
+namespace berth::agent {
+namespace {
+
+namespace fs = std::filesystem;
+
+#ifdef __aarch64__
+constexpr std::string_view kDebianLibraries = "usr/lib/aarch64-linux-gnu";
+#else
+constexpr std::string_view kDebianLibraries = "usr/lib/x86_64-linux-gnu";
+#endif
+
+constexpr auto kHostLibraryFolders =
+    std::to_array<std::string_view>({kDebianLibraries, "usr/lib64", "lib64", "usr/lib"});
+// Between them, what the loaders of the Debian and Red Hat families search without a cache.
+constexpr auto kContainerLibraryFolders = std::to_array<std::string_view>({kDebianLibraries, "usr/lib64"});
+constexpr auto kNeededLibraries = std::to_array<std::string_view>({"libcuda.so.1", "libnvidia-ml.so.1"});
+constexpr auto kProgramFolders = std::to_array<std::string_view>({"usr/bin", "usr/sbin", "usr/local/bin", "bin"});
+constexpr auto kPrograms =
+    std::to_array<std::string_view>({"nvidia-smi", "nvidia-debugdump", "nvidia-persistenced", "nvidia-cuda-mps-control",
+                                     "nvidia-cuda-mps-server", "nvidia-imex", "nvidia-imex-ctl"});
+constexpr auto kDriverSockets =
+    std::to_array<std::string_view>({"run/nvidia-persistenced/socket", "run/nvidia-fabricmanager/socket"});
+
+// From each name of a library of this driver to its file. The other names are the links that ldconfig made.
+std::map<std::string, fs::path> FindLibraries(const Host& host, const fs::path& folder, std::string_view version) {
+  std::map<std::string, fs::path> libraries;
+  for (const std::string& name : host.List(folder)) {
+    if (!name.starts_with("lib") || !name.contains(".so")) continue;
+    const fs::path file = host.Resolve(folder / name);
+    if (!file.string().ends_with(fmt::format(".so.{}", version)) || !host.Has(file)) continue;
+    libraries[name] = libraries[file.filename()] = file;
+  }
+  return libraries;
+}
+
+Result<> AddLibraries(const Host& host, std::string_view version, DriverFiles& driver) {
+  const std::optional<fs::path> cuda = FindDriverLibrary(host, driver.root, kNeededLibraries.front());
+  const auto libraries = cuda ? FindLibraries(host, cuda->parent_path(), version) : std::map<std::string, fs::path>();
+  for (const std::string_view needed : kNeededLibraries) {
+    if (libraries.contains(std::string(needed))) continue;
+    return Fail(fmt::format("{} of driver {} is in no library folder under {}", needed, version, driver.root.string()));
+  }
+  for (const std::string_view folder : kContainerLibraryFolders) {
+    for (const auto& [name, file] : libraries) driver.mounts.push_back({fs::path("/") / folder / name, file});
+  }
+  return {};
+}
+
+void AddOtherFiles(const Host& host, std::string_view version, DriverFiles& driver) {
+  for (const std::string_view program : kPrograms) {
+    const auto* folder =
+        std::ranges::find_if(kProgramFolders, [&](auto each) { return host.Has(driver.root / each / program); });
+    if (folder == kProgramFolders.end()) continue;
+    driver.mounts.push_back({fs::path("/usr/bin") / program, host.Resolve(driver.root / *folder / program)});
+  }
+  const fs::path firmware = fs::path("lib/firmware/nvidia") / version;
+  for (const std::string& name : host.List(driver.root / firmware)) {
+    if (!name.starts_with("gsp")) continue;
+    driver.mounts.push_back({"/" / firmware / name, host.Resolve(driver.root / firmware / name)});
+  }
+  for (const std::string_view socket : kDriverSockets) {
+    if (!host.Has(driver.root / socket)) continue;
+    driver.mounts.push_back({.path = fs::path("/") / socket, .host_path = driver.root / socket, .socket = true});
+  }
+}
+
+// The number beside `name` in a file of two columns, up to its first empty line.
+std::optional<uint32_t> LookUpNumber(const Host& host, const fs::path& file, std::string_view name) {
+  const std::string text = host.Read(host.proc_folder / file).value_or("");
+  for (const std::string_view line : SplitAt(std::string_view(text).substr(0, text.find("\n\n")), '\n')) {
+    const std::vector<std::string_view> words = WordsIn(line);
+    if (words.size() != 2 || (words[0] != name && words[1] != name)) continue;
+    if (const auto number = ParseWholeNumber(words[words[0] == name ? 1 : 0])) return static_cast<uint32_t>(*number);
+  }
+  return std::nullopt;
+}
+
+std::optional<uint32_t> MajorOf(const Host& host, std::string_view kind) {
+  const std::optional<uint32_t> number = LookUpNumber(host, "devices", kind);
+  // Its name before driver 550.
+  return !number && kind == "nvidia" ? LookUpNumber(host, "devices", "nvidia-frontend") : number;
+}
+
+}  // namespace
+
+std::optional<std::string> DriverFiles::Program(std::string_view name) const {
+  const auto found = std::ranges::find(mounts, fmt::format("/usr/bin/{}", name), &Mount::path);
+  return found == mounts.end() ? std::nullopt : std::optional(found->host_path);
+}
+
+std::optional<fs::path> FindDriverLibrary(const Host& host, const fs::path& root, std::string_view name) {
+  for (const std::string_view folder : kHostLibraryFolders) {
+    if (host.Has(root / folder / name)) return root / folder / name;
+  }
+  return std::nullopt;
+}
+
+Result<DeviceNode> EnsureDeviceNode(const Host& host, const DriverFiles& driver, const std::string& path,
+                                    std::string_view kind, uint32_t minor) {
+  const std::optional<uint32_t> number = MajorOf(host, kind);
+  DeviceNode node{path, driver.root / fs::path(path).relative_path(), number.value_or(0), minor};
+  const fs::path file = host.At(node.host_path);
+  if (struct stat found{}; stat(file.c_str(), &found) == 0) {
+    if (!S_ISCHR(found.st_mode)) return node;
+    node.major = gnu_dev_major(found.st_rdev);
+    node.minor = gnu_dev_minor(found.st_rdev);
+    return node;
+  }
+  if (!number) return Fail(fmt::format("{} is missing, and the kernel has no {} device; load its module", path, kind));
+  std::error_code ignored;
+  fs::create_directories(file.parent_path(), ignored);
+  // The modes that the driver's own tools give: on the host, a capability node grants by being readable.
+  const mode_t mode = kind == "nvidia-caps" ? 0444 : 0666;
+  if ((mknod(file.c_str(), S_IFCHR | mode, gnu_dev_makedev(*number, minor)) != 0 && errno != EEXIST) ||
+      chmod(file.c_str(), mode) != 0) {
+    return Fail(fmt::format("{} is missing, and cannot be made: {}", node.host_path, std::strerror(errno)));
+  }
+  return node;
+}
+
+Result<DriverFiles> FindDriverFiles(const Host& host, const fs::path& root, std::string_view version) {
+  DriverFiles driver{.root = root};
+  if (const Result<> added = AddLibraries(host, version, driver); !added) return std::unexpected(added.error());
+  AddOtherFiles(host, version, driver);
+  std::vector<Result<DeviceNode>> nodes = {EnsureDeviceNode(host, driver, "/dev/nvidiactl", "nvidia", 255),
+                                           EnsureDeviceNode(host, driver, "/dev/nvidia-uvm", "nvidia-uvm", 0),
+                                           EnsureDeviceNode(host, driver, "/dev/nvidia-uvm-tools", "nvidia-uvm", 1)};
+  if (host.Has(root / "dev/nvidia-modeset")) {
+    nodes.push_back(EnsureDeviceNode(host, driver, "/dev/nvidia-modeset", "nvidia", 254));
+  }
+  for (const Result<DeviceNode>& node : nodes) {
+    if (!node) return std::unexpected(node.error());
+    driver.control_nodes.push_back(*node);
+  }
+  return driver;
+}
+
+Result<DeviceNode> GpuDeviceNode(const Host& host, const DriverFiles& driver, int minor) {
+  return EnsureDeviceNode(host, driver, fmt::format("/dev/nvidia{}", minor), "nvidia", minor);
+}
+
+Result<std::vector<DeviceNode>> MigDeviceNodes(const Host& host, const DriverFiles& driver, int gpu_minor,
+                                               uint32_t gpu_instance, uint32_t compute_instance) {
+  constexpr std::string_view kMinors = "driver/nvidia-caps/mig-minors";
+  const std::string instance = fmt::format("gpu{}/gi{}", gpu_minor, gpu_instance);
+  std::vector<DeviceNode> nodes;
+  for (const std::string& name : {instance + "/access", fmt::format("{}/ci{}/access", instance, compute_instance)}) {
+    const std::optional<uint32_t> minor = LookUpNumber(host, kMinors, name);
+    if (!minor) return Fail(fmt::format("{} does not list {}", (host.proc_folder / kMinors).string(), name));
+    const Result<DeviceNode> node =
+        EnsureDeviceNode(host, driver, fmt::format("/dev/nvidia-caps/nvidia-cap{}", *minor), "nvidia-caps", *minor);
+    if (!node) return std::unexpected(node.error());
+    nodes.push_back(*node);
+  }
+  return nodes;
+}
+
+}  // namespace berth::agent

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/node/driver_files.h"
+#include "agent/nvml/library.h"
+#include "api/meta.h"
+#include "machine/machine.h"
+
+namespace berth::agent {
+
+inline constexpr std::string_view kGpuDriver = "gpu.nvidia.com";
+
+// How the agent tells its own offers from another plugin's: its ResourceSlices have this label, and the file names of
+// its sockets contain kOwnSocketMark.
+inline constexpr std::string_view kManagedByLabel = "app.kubernetes.io/managed-by";
+inline constexpr std::string_view kManagedByAgent = "berth-agent";
+inline constexpr std::string_view kOwnSocketMark = "berth";
+
+struct Fault {
+  enum class Kind : uint8_t { kXid, kLost };
+
+  Kind kind = Kind::kXid;
+  uint64_t xid = 0;
+  Instant since;
+
+  // "fatal Xid 79"
+  [[nodiscard]] std::string Describe() const;
+  bool operator==(const Fault&) const = default;
+};
+
+struct NodeGpu : nvml::Gpu {
+  std::optional<int> numa_node;
+  // "pci0000:64", or empty if unknown.
+  std::string pcie_root;
+  DeviceNode device_node;
+
+  // Why it failed validation, or empty.
+  std::string invalid;
+  // The other plugin that advertises it, or empty.
+  std::string rival;
+  std::optional<Fault> fault;
+  bool cordoned = false;
+  // The last Xid of any kind, or 0.
+  uint64_t last_xid = 0;
+
+  // If not, it must not be published at all.
+  [[nodiscard]] bool offered() const { return invalid.empty() && rival.empty(); }
+  // If not, no new pod may get it: taint it, withdraw it or report it unhealthy.
+  [[nodiscard]] bool healthy() const { return !fault && !cordoned; }
+  bool operator==(const NodeGpu&) const = default;
+};
+
+// The steps of bring-up, in order.
+enum class Step : uint8_t { kDriver, kRuntime, kValidation, kPublication };
+
+// What the agent knows of its node. It belongs to the loop's thread.
+struct NodeState {
+  machine::Machine machine;
+
+  // The step that bring-up has come to, and what holds it there.
+  Step step = Step::kDriver;
+  std::string obstacle;
+  // Null until the driver is found. It is never replaced, and outlives every part.
+  std::unique_ptr<nvml::Library> nvml;
+  DriverFiles driver;
+  // By minor number. A GPU that is lost stays, with its fault.
+  std::vector<NodeGpu> gpus;
+  // What the driver said of each GPU that it counts but cannot describe.
+  std::vector<std::string> undescribed;
+  // Whether other plugins' ResourceSlices have been listed. Nothing else here waits for the API server.
+  bool rivals_listed = false;
+  // Whether any part offers GPUs, and if so, why they have not all published them yet.
+  bool offering = false;
+  std::string unpublished;
+
+  // The Node's metadata. Absent until the API server has shown it.
+  std::optional<api::Meta> node;
+  // "containerd://1.7.24", or empty.
+  std::string runtime;
+
+  // Whether the GPUs that are `offered` may be published. Once true, it stays so.
+  [[nodiscard]] bool validated() const { return step == Step::kPublication; }
+  // By UUID, or by a name such as "gpu-3".
+  [[nodiscard]] const NodeGpu* FindGpu(std::string_view id) const;
+};
+
+}  // namespace berth::agent

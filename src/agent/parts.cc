@@ -1,0 +1,51 @@
+#include "agent/parts.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace berth::agent {
+namespace {
+
+using MadePart = Result<std::unique_ptr<Part>>;
+
+struct KnownPart {
+  std::string_view name;
+  // May give null, for a part that has nothing to do.
+  MadePart (*make)(const Context& context, const Config& config);
+  bool offers_gpus = false;
+  bool on_by_default = true;
+};
+
+const std::vector<KnownPart>& KnownParts() {
+  static const std::vector<KnownPart> known = {};
+  return known;
+}
+
+}  // namespace
+
+std::vector<std::string_view> PartNames() {
+  std::vector<std::string_view> names(KnownParts().size());
+  std::ranges::transform(KnownParts(), names.begin(), &KnownPart::name);
+  return names;
+}
+
+bool IsOn(const Config& config, std::string_view name) {
+  if (const bool* on = Find(config.parts, name)) return *on;
+  const auto known = std::ranges::find(KnownParts(), name, &KnownPart::name);
+  return known == KnownParts().end() || known->on_by_default;
+}
+
+Result<std::vector<RunningPart>> MakeParts(const Context& context, const Config& config) {
+  std::vector<RunningPart> parts;
+  for (const KnownPart& each : KnownParts()) {
+    if (!IsOn(config, each.name)) continue;
+    MadePart made = each.make(context, config);
+    if (!made) return Fail(fmt::format("{}: {}", each.name, made.error().message));
+    if (*made) parts.push_back({.part = *std::move(made), .offers_gpus = each.offers_gpus});
+  }
+  return parts;
+}
+
+}  // namespace berth::agent
