@@ -89,6 +89,8 @@ constexpr auto kConfigKeys = std::to_array<ConfigKey>({
     {"networkTiers", [](api::Json v, Config& c) { c.network_tiers = ReadNetworkTiers(v); }},
     {"brokenGangTimeout", [](api::Json v, Config& c) { c.broken_gang_timeout = ReadSpan(v); }},
     {"reserveAfter", [](api::Json v, Config& c) { c.reserve_after = ReadSpan(v); }},
+    {"clusterAutoscaler", [](api::Json v, Config& c) { c.cluster_autoscaler = v.Bool(); }},
+    {"admissionTimeout", [](api::Json v, Config& c) { c.admission_timeout = ReadPositiveSpan(v); }},
     {"bindingTimeout", [](api::Json v, Config& c) { c.binding_timeout = ReadPositiveSpan(v); }},
     {"searchBudget", [](api::Json v, Config& c) { c.search_budget = ReadAtLeast(v, 1); }},
     {"controllers", ReadControllers},
@@ -130,6 +132,8 @@ Policy Config::Over(Policy defaults) const {
   set(defaults.network_tiers, network_tiers);
   set(defaults.broken_gang_timeout, broken_gang_timeout);
   set(defaults.reserve_after, reserve_after);
+  set(defaults.cluster_autoscaler, cluster_autoscaler);
+  set(defaults.admission_timeout, admission_timeout);
   set(defaults.binding_timeout, binding_timeout);
   set(defaults.search_budget, search_budget);
   return defaults;
@@ -171,14 +175,15 @@ std::string Describe(const Policy& policy) {
   return fmt::format(
       "schedulerNames=[{}] reclaim={} preemption={} eviction={} maxEvictedDevicesPerMinute={} quotaModel={} "
       "acceleratorNodes={} placement={} premiumModels=[{}] brokenGangTimeout={} reserveAfter={} bindingTimeout={} "
-      "searchBudget={} networkTiers=[{}]",
+      "searchBudget={} networkTiers=[{}] clusterAutoscaler={} admissionTimeout={}",
       fmt::join(policy.scheduler_names, ","), kReclaimWords.at(std::to_underlying(policy.reclaim)), policy.preemption,
       kEvictionWords.at(std::to_underlying(policy.eviction)), cap ? std::to_string(*cap) : "none",
       kQuotaModelWords.at(std::to_underlying(policy.quota_model)),
       kAcceleratorWords.at(std::to_underlying(policy.accelerator_nodes)),
       kPlacementWords.at(std::to_underlying(policy.placement)), fmt::join(policy.premium_models, ","),
       FormatDuration(policy.broken_gang_timeout), FormatDuration(policy.reserve_after),
-      FormatDuration(policy.binding_timeout), policy.search_budget, fmt::join(tiers, ","));
+      FormatDuration(policy.binding_timeout), policy.search_budget, fmt::join(tiers, ","), policy.cluster_autoscaler,
+      FormatDuration(policy.admission_timeout));
 }
 
 }  // namespace berth::scheduler

@@ -27,6 +27,8 @@ struct Config {
   std::optional<std::vector<core::Policy::NetworkTier>> network_tiers;
   std::optional<Duration> broken_gang_timeout;
   std::optional<Duration> reserve_after;
+  std::optional<bool> cluster_autoscaler;
+  std::optional<Duration> admission_timeout;
   std::optional<Duration> binding_timeout;
   std::optional<int64_t> search_budget;
   std::set<std::string, std::less<>> controllers_off;

@@ -13,6 +13,8 @@ namespace berth::workload {
 inline constexpr std::string_view kQueueName = "scheduling.volcano.sh/queue-name";
 inline constexpr std::string_view kGroupMinMember = "scheduling.volcano.sh/group-min-member";
 inline constexpr std::string_view kRunningEstimate = "berth.dev/running-estimate";
+// On a pod that another scheduler places: once it runs, it counts in its group and that group's queue.
+inline constexpr std::string_view kChargeToGroup = "berth.dev/charge-to-group";
 
 // On a Queue.
 inline constexpr std::string_view kAllowedNamespaces = "berth.dev/allowed-namespaces";
@@ -27,9 +29,12 @@ inline constexpr std::string_view kShortSince = "berth.dev/below-minimum-since";
 inline constexpr std::string_view kMinimumMet = "berth.dev/minimum-met";
 inline constexpr std::string_view kFinishing = "berth.dev/finishing";
 inline constexpr std::string_view kChargedTo = "berth.dev/charged-to";
+inline constexpr std::string_view kAdmittedAt = "berth.dev/admitted-at";
 
 // The annotation, else the label, else empty.
 std::string_view Setting(const api::Meta& meta, std::string_view key);
+
+inline bool AsksToBeCharged(const api::Meta& pod) { return Setting(pod, kChargeToGroup) == "true"; }
 
 // Nothing unless all of the text is one such value.
 std::optional<int32_t> ReadInt(std::string_view text);

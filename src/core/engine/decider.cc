@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "core/engine/admission.h"
 #include "core/engine/memory.h"
 #include "core/engine/standing.h"
 #include "core/engine/upkeep.h"
@@ -132,11 +133,15 @@ void Decider::RefileTouched() {
 
 void Decider::Refile(Entrant& gang, bool changed_outside) {
   const bool gone = gang.members.empty() && !gang.object;
+  TendAdmission(context_, gang);
   gang.obstacle = gone ? std::nullopt : Objection(gang);
   const bool objected = gang.obstacle.has_value();
   if (!gang.held.empty() && (objected || !HoldMakesWhole(gang))) context_.roster.DropHold(gang);
   if (objected && gang.live == 0) context_.roster.Unadmit(gang);
-  if (!gang.held.empty()) {
+  if (gang.holds_stand_ins()) {
+    gang.obstacle = {.kind = Refusal::Kind::kIncomplete,
+                     .message = "room is held for its gang until all of its pods can start"};
+  } else if (!gang.held.empty()) {
     gang.obstacle = {.kind = Refusal::Kind::kEvicting,
                      .message = "room is held for its gang until the pods that have it are gone"};
     context_.RemindAt(gang, context_.now + kHoldCheck);
@@ -145,7 +150,13 @@ void Decider::Refile(Entrant& gang, bool changed_outside) {
   }
   gang.held.empty() ? void(context_.holders.erase(&gang)) : void(context_.holders.insert(&gang));
 
-  const bool awaits_admission = !objected && gang.needs_admission() && !gang.ran_its_course;
+  const bool podless = gang.obstacle || gang.waiting.empty();
+  bool awaits_admission = !objected && podless && gang.needs_admission() && !gang.ran_its_course;
+  if (std::optional<Refusal> bar = awaits_admission ? AdmissionBar(context_, gang) : std::nullopt) {
+    gang.obstacle = std::move(bar);
+    awaits_admission = false;
+  }
+  context_.roster.Expect(gang, awaits_admission && gang.outline);
   const bool in_line = awaits_admission || (!gang.obstacle && !gang.waiting.empty());
   if (!in_line && gang.held.empty()) gang.memory.room_freed_for = 0;
   context_.line.File(gang, in_line, CallOf(gang));
@@ -174,7 +185,9 @@ void Decider::Refile(Entrant& gang, bool changed_outside) {
 }
 
 void Decider::RetryHolds(bool thorough) {
-  for (Entrant* gang : context_.holders) starter_.RetryHold(*gang, thorough);
+  for (Entrant* gang : context_.holders) {
+    if (!gang->holds_stand_ins()) starter_.RetryHold(*gang, thorough);
+  }
 }
 
 bool Decider::CouldUse(const Cohort& cohort, const Changes& changes) {
@@ -189,14 +202,17 @@ bool Decider::CouldUse(const Cohort& cohort, const Changes& changes) {
   // A pod that came and went since the refusal leaves things as they were then.
   if (changes.oldest_freed > cohort.refused_in) return false;
   const bool exclusive = context_.StartTerms().exclusive_accelerators;
-  return std::ranges::any_of(gang.waiting, [&](const auto& entry) {
-    const Shape& shape = *(*entry.second.pods.begin())->shape;
+  const auto helps = [&](const Shape& shape) {
     const Bitset& allowed = Survey(context_.ledger, *shape.key.siting, exclusive).nodes;
     return std::ranges::any_of(changes.freed, [&](NodeId id) {
       const Node* node = context_.ledger.FindNode(id);
       return node != nullptr && node->exists && allowed.Test(node->rank) && HasRoomFor(*node, shape);
     });
-  });
+  };
+  if (cohort.outlined())
+    return std::ranges::any_of(cohort.stand_in_shapes, [&](const auto& shape) { return helps(*shape); });
+  return std::ranges::any_of(gang.waiting,
+                             [&](const auto& entry) { return helps(*(*entry.second.pods.begin())->shape); });
 }
 
 void Decider::WakeMetered() {

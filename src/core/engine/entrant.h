@@ -5,10 +5,12 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "core/engine/effects.h"
+#include "core/engine/outline.h"
 #include "core/ledger/gang.h"
 
 namespace berth::core {
@@ -41,6 +43,8 @@ struct Memory {
   bool finishing = false;
   // The queue that its running pods are charged to, if its objects no longer name that one.
   std::string charged_to;
+  // When it was admitted, if it has gone some time since without a start.
+  std::optional<Instant> admitted_at;
 };
 
 // A gang, with what the engine knows of it beyond the ledger. Every Gang in the engine is one.
@@ -65,10 +69,14 @@ struct Entrant : Gang {
   // What is wrong with the way that its minimum is given.
   std::string bad_minimum;
 
+  // Null unless its PodGroup describes its pods.
+  std::unique_ptr<Outline> outline;
+  Probation probation;
+
   Memory memory;
   // The object that holds the memory, and the values of its annotations as last read or written.
   std::optional<Anchor> anchor;
-  std::array<std::string, 5> marks;
+  std::array<std::string, 6> marks;
 
   // For a gang with unlike elastic members: those yet to be tried in one pass over the line, the next one last.
   struct Errand {
@@ -114,6 +122,8 @@ struct Entrant : Gang {
       largest_member.at(resource) = std::max(largest_member[resource], value);
     }
   }
+  [[nodiscard]] bool rehearsing() const { return outline && outline->rehearsing; }
+  [[nodiscard]] bool holds_stand_ins() const { return outline && !outline->stand_ins.empty() && !held.empty(); }
   [[nodiscard]] bool is_group() const {
     return key.source == workload::GangKey::Source::kPodGroup || key.source == workload::GangKey::Source::kCoscheduling;
   }

@@ -17,9 +17,16 @@ Cohort::Key CohortKeyOf(const Entrant& gang, const Rank& rank) {
                   .min_resources = gang.min_resources,
                   .admitted = gang.admitted,
                   .podless = gang.obstacle || gang.waiting.empty()};
-  bool alone = rank.call != Rank::Call::kOrdinary || gang.never_preempts || !gang.spec.min_task_member.empty() ||
-               !gang.spec.sub_groups.empty() || (gang.admitted && gang.live > 0) ||
-               (rank.elastic && gang.waiting.size() > 1);
+  bool alone = rank.call != Rank::Call::kOrdinary || gang.never_preempts || !gang.spec.sub_groups.empty() ||
+               (gang.admitted && gang.live > 0) || (rank.elastic && gang.waiting.size() > 1);
+  if (key.podless && gang.outline) {
+    // An outline is the minimum itself, so the minimums of tasks say no more.
+    key.podless = gang.outline->by_amounts;
+    if (!key.podless) key.outline = gang.outline->gists;
+    if (alone || (gang.outline->singular && !key.podless)) key.alone = &gang;
+    return key;
+  }
+  alone = alone || !gang.spec.min_task_member.empty();
   for (const auto& [batch_key, batch] : gang.waiting) {
     alone = alone || !batch_key.solo.empty();
     if (alone) break;

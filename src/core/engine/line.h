@@ -26,8 +26,10 @@ struct Cohort {
     std::vector<std::pair<uint64_t, size_t>> shapes;
     Amounts min_resources;
     bool admitted = false;
-    // It waits to be admitted, with too few pods to start.
+    // It waits to be admitted, with too few pods to start, and is judged by amounts alone.
     bool podless = false;
+    // It waits likewise, and is judged by stand-ins for these pods.
+    std::vector<Outline::Gist> outline;
     // Set for a gang that is like no other.
     const Entrant* alone = nullptr;
 
@@ -67,8 +69,11 @@ struct Cohort {
   uint64_t feasible_in = 0;
   // The epoch in which no room was found that it could reserve.
   uint64_t prospectless_in = 0;
+  // Of the stand-ins that it was last tried with.
+  std::vector<std::shared_ptr<const Shape>> stand_in_shapes;
 
   [[nodiscard]] Entrant& head() const { return **gangs.begin(); }
+  [[nodiscard]] bool outlined() const { return !key->outline.empty(); }
   [[nodiscard]] bool hopeless() const { return sleep && sleep->hopeless; }
   // No gang that ends will let it start, so others do not wait behind it.
   [[nodiscard]] bool stands_aside() const {

@@ -10,7 +10,7 @@ namespace berth::core {
 namespace {
 
 constexpr std::array kMarkKeys = {workload::kRoomFreedFor, workload::kShortSince, workload::kMinimumMet,
-                                  workload::kFinishing, workload::kChargedTo};
+                                  workload::kFinishing,    workload::kChargedTo,  workload::kAdmittedAt};
 using MarkValues = std::array<std::string, kMarkKeys.size()>;
 
 MarkValues Spell(const Entrant& gang) {
@@ -26,6 +26,7 @@ MarkValues Spell(const Entrant& gang) {
   }
   if (memory.finishing && gang.live > 0 && !gang.whole()) values[3] = "true";
   values[4] = memory.charged_to;
+  if (memory.admitted_at) values[5] = FormatTime(*memory.admitted_at);
   return values;
 }
 
@@ -55,6 +56,7 @@ void ReadMarks(Entrant& gang, Anchor::Kind kind, const api::Meta& meta, bool tru
   gang.memory.minimum_met = workload::ReadInt(values[2]).value_or(0);
   gang.memory.finishing = gang.memory.finishing || !values[3].empty();
   gang.memory.charged_to = values[4];
+  if (const Result<Instant> at = ParseTime(values[5])) gang.memory.admitted_at = *at;
 }
 
 Mark MarkRoomFreed(Entrant& gang) {

@@ -43,6 +43,10 @@ struct Policy {
   Duration broken_gang_timeout = std::chrono::minutes(5);
   // How long a gang waits before it reserves room against its equals.
   Duration reserve_after = std::chrono::minutes(10);
+  // Nodes are added for pods that wait, so admission goes by quota alone.
+  bool cluster_autoscaler = false;
+  // How long an admitted job may go without a running pod.
+  Duration admission_timeout = std::chrono::minutes(10);
   // How long a device may take to meet its binding conditions, or a volume to be bound.
   Duration binding_timeout = std::chrono::minutes(10);
   // Steps of search for one pod's devices on one node, and for the arrangement of one gang.

@@ -34,6 +34,14 @@ std::string WithTurn(const Entrant& gang, std::string message) {
   return message;
 }
 
+// The cause is left out for a gang that is far back and has no pods, or each change of it would be a write for
+// thousands.
+std::string GroupMessage(const Entrant& gang, const Refusal& verdict) {
+  const bool far_back =
+      gang.outline && gang.members.empty() && gang.cohort != nullptr && CountsInLine(gang) && gang.turn.place == 0;
+  return WithTurn(gang, far_back ? "it waits for quota or room" : verdict.message);
+}
+
 // What a queue's bounds leave, as the gangs in its line use it up.
 class Purse {
  public:
@@ -225,7 +233,7 @@ void Reporter::ReportGroup(Entrant& gang, Report& report) {
         {.type = "Unschedulable",
          .status = "True",
          .reason = verdict->kind == Refusal::Kind::kIncomplete ? "NotEnoughTasks" : "NotEnoughResources",
-         .message = WithTurn(gang, verdict->message)});
+         .message = GroupMessage(gang, *verdict)});
   }
   CountGroup(gang, gang.queue, status.phase);
   report.groups.push_back({.group = gang.NaturalAnchor(), .status = std::move(status)});

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "core/engine/rehearsal.h"
 #include "core/engine/standing.h"
 #include "core/eviction/eviction_rules.h"
 #include "core/placement/selection.h"
@@ -135,7 +136,8 @@ bool Reservation::CouldBeEvicted(const Entrant& gang, const Unit& pods) const {
   }
   if (gang.queue == holder_->queue) return policy.preemption && gang.priority < holder_->priority;
   if (policy.reclaim == Policy::Reclaim::kOff) return false;
-  const Amounts wanted = AskOf(context_.ledger, NextPods(*holder_), false);
+  const Amounts wanted =
+      holder_->cohort->outlined() ? holder_->min_resources : AskOf(context_.ledger, NextPods(*holder_), false);
   if (!std::ranges::all_of(wanted,
                            [&](const Amount& each) { return WithinDeserved(*holder_->queue, each.key, each.value); })) {
     return false;
@@ -182,6 +184,8 @@ std::optional<Refusal> Reservation::Withholds(const Entrant& gang) {
 const ReservedRoom* Reservation::RoomAgainst(const Entrant& gang) {
   if (!Concerns(gang) || holder_->cohort->key->podless || Spares(gang, NextPods(gang))) return nullptr;
   if (found_in_ == 0) {
+    std::optional<Rehearsal> rehearsal;
+    if (holder_->cohort->outlined()) rehearsal.emplace(context_.roster, *holder_);
     prospect_ = FindProspect(context_.ledger, *holder_, context_.StartTerms(), context_.now);
     found_in_ = context_.moment;
   }

@@ -32,6 +32,7 @@ void Roster::Put(api::Object object) {
   std::visit(
       Cases{
           [&](api::Node& node) { ledger_.PutNode(std::move(node)); },
+          [&](api::ResourceClaimTemplate& source) { PutOne(source); },
           [&](api::PodGroup& group) { PutGroup(Source::kPodGroup, std::move(group)); },
           [&](api::CoschedulingGroup& group) {
             PutGroup(Source::kCoscheduling,
@@ -52,9 +53,7 @@ void Roster::Put(api::Object object) {
           },
           [&]<OneOf<api::Pod, api::ResourceClaim, api::Workload, api::Namespace, api::PriorityClass, api::Queue> T>(
               T& each) { PutOne(std::move(each)); },
-          [&]<OneOf<api::ResourceClaimTemplate, api::RuntimeClass, api::HyperNode, api::NodeResourceTopology,
-                    api::ComputeDomain>
-                  T>(T&) {},
+          [&]<OneOf<api::RuntimeClass, api::HyperNode, api::NodeResourceTopology, api::ComputeDomain> T>(T&) {},
       },
       object);
 }
@@ -62,40 +61,40 @@ void Roster::Put(api::Object object) {
 void Roster::Erase(const api::Object& object) {
   const api::Meta& meta = api::MetaOf(object);
   devices::Inventory& inventory = ledger_.inventory();
-  std::visit(Cases{
-                 [&](const api::Node&) { ledger_.EraseNode(meta.name); },
-                 [&](const api::Pod&) { ErasePod(meta.key()); },
-                 [&](const api::ResourceClaim&) { EraseClaim(meta.key()); },
-                 [&](const api::PodGroup&) { EraseGroup(Source::kPodGroup, meta); },
-                 [&](const api::CoschedulingGroup&) { EraseGroup(Source::kCoscheduling, meta); },
-                 [&](const api::Queue&) { EraseQueue(meta.name); },
-                 [&](const api::Workload& workload) { SetWorkload(workload, false); },
-                 [&](const api::Namespace&) {
-                   ledger_.neighbours().RemoveNamespace(meta.name);
-                   if (namespace_queues_.erase(meta.name) > 0) TouchAll();
-                 },
-                 [&](const api::PriorityClass&) {
-                   if (priority_classes_.erase(meta.name) > 0) TouchAll();
-                 },
-                 [&](const api::DisruptionBudget&) {
-                   budgets_.Erase(meta);
-                   changes_.any = true;
-                 },
-                 [&](const api::DeviceClass&) {
-                   inventory.RemoveClass(meta.name);
-                   classes_changed_ = true;
-                 },
-                 [&](const api::ResourceSlice&) { inventory.RemoveSlice(meta.name); },
-                 [&](const api::DeviceTaintRule&) { inventory.RemoveTaintRule(meta.name); },
-                 [&]<Storage T>(const T&) {
-                   ledger_.volumes().Erase(object);
-                   volumes_changed_ = true;
-                 },
-                 [&]<OneOf<api::ResourceClaimTemplate, api::RuntimeClass, api::HyperNode, api::NodeResourceTopology,
-                           api::ComputeDomain>
-                         T>(const T&) {},
-             },
-             object);
+  std::visit(
+      Cases{
+          [&](const api::Node&) { ledger_.EraseNode(meta.name); },
+          [&](const api::Pod&) { ErasePod(meta.key()); },
+          [&](const api::ResourceClaim&) { EraseClaim(meta.key()); },
+          [&](const api::ResourceClaimTemplate&) { EraseTemplate(meta.key()); },
+          [&](const api::PodGroup&) { EraseGroup(Source::kPodGroup, meta); },
+          [&](const api::CoschedulingGroup&) { EraseGroup(Source::kCoscheduling, meta); },
+          [&](const api::Queue&) { EraseQueue(meta.name); },
+          [&](const api::Workload& workload) { SetWorkload(workload, false); },
+          [&](const api::Namespace&) {
+            ledger_.neighbours().RemoveNamespace(meta.name);
+            if (namespace_queues_.erase(meta.name) > 0) TouchAll();
+          },
+          [&](const api::PriorityClass&) {
+            if (priority_classes_.erase(meta.name) > 0) TouchAll();
+          },
+          [&](const api::DisruptionBudget&) {
+            budgets_.Erase(meta);
+            changes_.any = true;
+          },
+          [&](const api::DeviceClass&) {
+            inventory.RemoveClass(meta.name);
+            classes_changed_ = true;
+          },
+          [&](const api::ResourceSlice&) { inventory.RemoveSlice(meta.name); },
+          [&](const api::DeviceTaintRule&) { inventory.RemoveTaintRule(meta.name); },
+          [&]<Storage T>(const T&) {
+            ledger_.volumes().Erase(object);
+            volumes_changed_ = true;
+          },
+          [&]<OneOf<api::RuntimeClass, api::HyperNode, api::NodeResourceTopology, api::ComputeDomain> T>(const T&) {},
+      },
+      object);
 }
 
 void Roster::PutOne(const api::Workload& object) { SetWorkload(object, workload::SteersItsPods(object.meta)); }
@@ -157,11 +156,15 @@ void Roster::EraseQueue(std::string_view name) {
 
 void Roster::PolicyChanged(const Policy& before) {
   ledger_.queues().Configure({.strict = policy_.reclaim == Policy::Reclaim::kStrict,
-                              .ignore_stated_deserved = policy_.quota_model == Policy::QuotaModel::kProportion});
+                              .ignore_stated_deserved = policy_.quota_model == Policy::QuotaModel::kProportion,
+                              .cluster_grows = policy_.cluster_autoscaler});
   ledger_.SetAcceleratorsLast(policy_.accelerator_nodes != Policy::AcceleratorNodes::kOpen);
   ledger_.SetPremiumModels(policy_.premium_models);
   ledger_.Unsettle();
-  if (before.scheduler_names != policy_.scheduler_names) RefreshPods([](const Pod&) { return true; });
+  if (before.scheduler_names != policy_.scheduler_names) {
+    RefreshPods([](const Pod&) { return true; });
+    RereadOutlines();
+  }
   TouchAll();
 }
 
@@ -197,7 +200,10 @@ void Roster::Settle(Instant now, uint64_t moment) {
     changes_.everything = true;
     Recharge();
   }
-  if (std::exchange(classes_changed_, false)) RefreshPods([](const Pod& pod) { return pod.pending(); });
+  if (std::exchange(classes_changed_, false)) {
+    RefreshPods([](const Pod& pod) { return pod.pending(); });
+    for (const auto& [key, gangs] : dependants_) TouchDependants(key);
+  }
   if (std::exchange(volumes_changed_, false)) {
     for (Pod* pod : std::vector(pending_with_volumes_.begin(), pending_with_volumes_.end())) {
       // A held pod's volumes are looked at again when it starts.
@@ -245,7 +251,11 @@ std::vector<std::string> Roster::Audit() const {
   gangs.reserve(gangs_.size());
   for (const auto& [key, pod] : pods_) pods.push_back(&pod);
   for (const auto& [key, claim] : claims_) claims.push_back(&claim);
-  for (const auto& [key, gang] : gangs_) gangs.push_back(&gang);
+  for (const auto& [key, gang] : gangs_) {
+    gangs.push_back(&gang);
+    if (!gang.outline) continue;
+    for (const Pod& pod : gang.outline->stand_ins) pods.push_back(&pod);
+  }
   return ledger_.Audit(pods, claims, gangs);
 }
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_set>
@@ -68,6 +69,8 @@ class Roster {
   void MakeSolo(Pod& pod);
   // Gives up the room that is held for the gang.
   void DropHold(Entrant& gang);
+  // Whether the gang's min_resources count as wanted by its queue, for pods that do not exist yet.
+  void Expect(Entrant& gang, bool expected);
   void NoteFreed(const Node* node, uint64_t moment);
 
   Pod* FindPod(std::string_view key);
@@ -82,12 +85,16 @@ class Roster {
   static Batch::Key BatchKeyOf(const Pod& pod);
 
  private:
+  friend class Rehearsal;
+
   void PutOne(api::Pod object);
   void PutOne(api::ResourceClaim object);
   void PutOne(const api::Workload& object);
   void PutOne(const api::Namespace& object);
   void PutOne(api::PriorityClass object);
   void PutOne(api::Queue object);
+  void PutOne(const api::ResourceClaimTemplate& object);
+  void EraseTemplate(const std::string& key);
   void PutGroup(workload::GangKey::Source source, api::PodGroup object);
   void ErasePod(std::string_view key);
   void EraseClaim(std::string_view key);
@@ -121,11 +128,35 @@ class Roster {
 
   // In roster_gangs.cc.
   Entrant& GangNamed(const workload::GangKey& key);
-  void RefreshMembers(const Entrant& gang);
+  void RefreshMembers(Entrant& gang);
   void Resolve(Entrant& gang);
   Queue& QueueOf(const Entrant& gang, const workload::Membership* member);
   void MoveToQueue(Entrant& gang, Queue& queue);
   [[nodiscard]] int32_t PriorityOf(const Entrant& gang) const;
+
+  // In roster_outlines.cc.
+  [[nodiscard]] bool IsOurs(const api::Pod& pod) const;
+  // Another scheduler places it, and its group pays for it.
+  [[nodiscard]] bool IsGuest(const api::Pod& pod) const;
+  static bool OutlineDiffers(const Entrant& gang, const api::PodGroup& object);
+  void ReadOutline(Entrant& gang);
+  void ForgetOutline(Entrant& gang);
+  void RereadOutlines();
+  void ListDependencies(Entrant& gang, bool listed);
+  void TouchDependants(std::string_view key);
+  // Null for a shared claim that is allocated already.
+  Result<devices::DemandPtr> DemandOf(std::string_view ns, const api::PodClaim& entry);
+  Amounts LikelyCharges(const Entrant& gang, const devices::Demand& demand);
+  void MeasureSet(Entrant& gang, const workload::PodSet& set, std::set<std::string>& shared, Totals& ask);
+  void Measure(Entrant& gang);
+  void SetMinResources(Entrant& gang, Amounts amounts);
+
+  // In rehearsal.cc.
+  void MakeStandIns(Entrant& gang);
+  void LinkStandInClaim(Pod& pod, api::PodClaim& entry);
+  void DismissStandIns(Entrant& gang);
+  // Gives up what the gang holds or wants for pods that do not exist yet.
+  void StandDown(Entrant& gang);
 
   Ledger& ledger_;
   Budgets& budgets_;
@@ -140,6 +171,9 @@ class Roster {
   StringMap<api::Meta> workloads_;
   StringMap<std::string> namespace_queues_;
   StringMap<api::PriorityClass> priority_classes_;
+  StringMap<devices::DemandPtr> templates_;
+  // The gangs whose outlines name each claim or template.
+  StringMap<std::set<Entrant*, EntrantsByKey>> dependants_;
 
   // Keys, since a pod may be erased before the next Settle.
   std::vector<std::string> stale_pods_;

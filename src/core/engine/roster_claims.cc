@@ -66,6 +66,7 @@ void Roster::PutOne(api::ResourceClaim object) {
   }
   claim.object = std::make_unique<api::ResourceClaim>(std::move(object));
   claim.release_asked.reset();
+  TouchDependants(key);
   Refresh(claim);
 }
 
@@ -73,6 +74,7 @@ void Roster::EraseClaim(std::string_view key) {
   Claim* claim = FindClaim(key);
   if (claim == nullptr || !claim->object) return;
   Revoke(*claim);
+  TouchDependants(key);
   claim->object.reset();
   claim->demand.reset();
 }

@@ -39,12 +39,14 @@ Entrant& Roster::GangNamed(const workload::GangKey& key) {
 
 void Roster::Dismiss(const Entrant& gang) { gangs_.erase(workload::GangKey(gang.key)); }
 
-void Roster::RefreshMembers(const Entrant& gang) {
+void Roster::RefreshMembers(Entrant& gang) {
+  StandDown(gang);
   for (Pod* pod : std::vector(gang.members.begin(), gang.members.end())) Refresh(*pod);
 }
 
 void Roster::Unadmit(Entrant& gang) {
   if (!gang.admitted) return;
+  StandDown(gang);
   ledger_.SetAdmitted(gang, false);
   Touch(gang);
   changes_.released = true;
@@ -55,6 +57,8 @@ void Roster::PutGroup(workload::GangKey::Source source, api::PodGroup object) {
   if (gang.object && gang.object->meta.uid != object.meta.uid) EraseGroup(source, object.meta);
   const bool is_new = !gang.object;
   changes_.demand = changes_.demand || is_new;
+  const bool new_outline = OutlineDiffers(gang, object);
+  if (new_outline) ForgetOutline(gang);
   api::PodGroupSpec spec = InForce(object.spec);
   if (is_new || spec.min_task_member != gang.spec.min_task_member || spec.sub_groups != gang.spec.sub_groups ||
       !workload::SameTraits(gang.object->meta, object.meta)) {
@@ -70,13 +74,14 @@ void Roster::PutGroup(workload::GangKey::Source source, api::PodGroup object) {
     gang.queue_known = false;
   }
 
+  if (new_outline) ReadOutline(gang);
   Amounts min_resources = ledger_.names().Intern(workload::MinimumResources(gang.spec));
-  if (is_new || min_resources != gang.min_resources) {
+  if (is_new || new_outline || (!gang.outline && min_resources != gang.min_resources)) {
     // A status is believed only at the start, since whoever creates a PodGroup can write its status too.
     const bool admitted = is_new ? moment_ == 0 && SaysAdmitted(gang.object->status) : gang.admitted && gang.live > 0;
     Unadmit(gang);
     gang.min_resources = std::move(min_resources);
-    if (admitted && !gang.min_resources.empty()) ledger_.SetAdmitted(gang, true);
+    if (admitted && (gang.outline || !gang.min_resources.empty())) ledger_.SetAdmitted(gang, true);
   }
   Touch(gang);
 }
@@ -86,6 +91,8 @@ void Roster::EraseGroup(workload::GangKey::Source source, const api::Meta& meta)
   if (gang == nullptr || !gang->object) return;
   RefreshMembers(*gang);
   Unadmit(*gang);
+  ForgetOutline(*gang);
+  gang->probation = {};
   gang->object.reset();
   gang->spec = {.min_member = 1};
   gang->min_resources.clear();
@@ -122,6 +129,7 @@ void Roster::MoveToQueue(Entrant& gang, Queue& queue) {
 int32_t Roster::PriorityOf(const Entrant& gang) const {
   if (const api::PriorityClass* named = Find(priority_classes_, gang.spec.priority_class)) return named->value;
   if (!gang.priorities.empty()) return gang.priorities.rbegin()->first;
+  if (gang.outline && gang.outline->priority) return *gang.outline->priority;
   for (const auto& [name, each] : priority_classes_) {
     if (each.global_default) return each.value;
   }
@@ -131,9 +139,11 @@ int32_t Roster::PriorityOf(const Entrant& gang) const {
 void Roster::Resolve(Entrant& gang) {
   const Pod* first = gang.members.empty() ? nullptr : *gang.members.begin();
   if (first == nullptr && !gang.object) return;
+  if (gang.outline) Measure(gang);
   gang.priority = PriorityOf(gang);
   const api::PriorityClass* priority_class = Find(priority_classes_, gang.spec.priority_class);
-  gang.never_preempts = priority_class != nullptr && priority_class->never_preempts;
+  gang.never_preempts =
+      (priority_class != nullptr && priority_class->never_preempts) || (gang.outline && gang.outline->never_preempts);
   if (gang.object) {
     gang.created = gang.object->meta.created;
   } else {
@@ -150,7 +160,7 @@ void Roster::Resolve(Entrant& gang) {
   if (first != nullptr) gang.ran_its_course = std::cmp_equal(gang.finished, gang.members.size());
   if (gang.ran_its_course) Unadmit(gang);
   const bool shielded = gang.pinned > 0 && gang.pinned < gang.spec.min_member;
-  if (std::exchange(gang.shielded, shielded) != shielded) return RefreshMembers(gang);
+  if (std::exchange(gang.shielded, shielded) != shielded && first != nullptr) return RefreshMembers(gang);
   Queue& named = QueueOf(gang, first != nullptr ? &first->membership : nullptr);
   // What runs stays charged where it started. Editing an annotation or deleting the PodGroup would else escape a
   // ceiling.

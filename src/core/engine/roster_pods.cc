@@ -125,14 +125,16 @@ void Roster::Refresh(Pod& pod) {
 }
 
 void Roster::DropHold(Entrant& gang) {
+  const bool stand_ins = gang.holds_stand_ins();
   for (const Unit& unit : std::exchange(gang.held, {})) {
     for (Pod* pod : unit) {
       NoteFreed(pod->seat->node, 0);
       Withdraw(ledger_, *pod);
       volumes_changed_ = volumes_changed_ || !pod->object.spec.volumes.empty();
-      Enlist(*pod);
+      if (!stand_ins) Enlist(*pod);
     }
   }
+  if (stand_ins) DismissStandIns(gang);
   Touch(gang);
 }
 
@@ -195,10 +197,13 @@ void Roster::Join(Pod& pod) {
 
 void Roster::Attach(Pod& pod) {
   pod.attached = true;
-  if (std::ranges::count(policy_.scheduler_names, pod.object.spec.scheduler_name) > 0) Join(pod);
+  const bool guest = IsGuest(pod.object) && !pod.object.spec.node_name.empty();
+  if (guest || IsOurs(pod.object)) Join(pod);
   if (pod.object.finished()) return;
   pod.traits =
       workload::TraitsOf(pod.object, pod.gang != nullptr && pod.gang->object ? &pod.gang->object->meta : nullptr);
+  // Another scheduler's pod is never evicted.
+  pod.traits.essential = pod.traits.essential || guest;
   if (pod.gang != nullptr && pod.traits.pinned()) ++Entrant::Of(*pod.gang).pinned;
   for (const api::PodClaim& entry : pod.object.spec.claims) {
     if (!entry.claim_name.empty()) LinkClaim(pod, entry.claim_name);

@@ -100,7 +100,7 @@ Rank::Call CallOf(const Entrant& gang) {
   if (!gang.whole() && (gang.live > 0 || std::ranges::any_of(gang.waiting, half_written))) {
     return Rank::Call::kPartlyRunning;
   }
-  return gang.memory.room_freed_for > 0 ? Rank::Call::kRoomFreed : Rank::Call::kOrdinary;
+  return gang.memory.room_freed_for > 0 || gang.probation.first_call ? Rank::Call::kRoomFreed : Rank::Call::kOrdinary;
 }
 
 Unit NextPods(const Entrant& gang) {

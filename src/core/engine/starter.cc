@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "core/engine/admission.h"
 #include "core/engine/standing.h"
 #include "core/engine/upkeep.h"
 #include "core/engine/verdict.h"
@@ -111,6 +112,13 @@ Result<Unit, Refusal> Starter::PlaceElastic(Entrant& gang, const Terms& terms) {
 
 // Within a trial.
 Result<Unit, Refusal> Starter::Place(Entrant& gang, const Terms& terms) {
+  if (gang.rehearsing()) {
+    // The nodes say more about why it does not fit than the cluster's totals do.
+    Result<Unit, Refusal> placed = PlaceMinimum(context_.ledger, gang, terms);
+    if (std::optional<Refusal> refusal = placed ? Admit(gang) : std::nullopt)
+      return std::unexpected(*std::move(refusal));
+    return placed;
+  }
   if (gang.needs_admission()) {
     if (std::optional<Refusal> refusal = Admit(gang)) return std::unexpected(*std::move(refusal));
   }
@@ -118,6 +126,8 @@ Result<Unit, Refusal> Starter::Place(Entrant& gang, const Terms& terms) {
 }
 
 void Starter::Commit(Entrant& gang, const Unit& pods) {
+  reservation_.Started(pods);
+  if (gang.rehearsing()) return gang.held.push_back(pods);
   Start start;
   start.bindings.reserve(pods.size());
   for (Pod* pod : pods) {
@@ -129,7 +139,6 @@ void Starter::Commit(Entrant& gang, const Unit& pods) {
       if (claim->grant) claim->grant->unwritten = false;
     }
   }
-  reservation_.Started(pods);
   context_.effects.starts.push_back(std::move(start));
   gang.memory.room_freed_for = std::max(0, gang.memory.room_freed_for - static_cast<int32_t>(pods.size()));
   gang.estimated_start.reset();
@@ -146,7 +155,9 @@ void Starter::Refuse(Cohort& cohort, Cohort::Sleep sleep) {
     gang.errand = {};
     return;
   }
-  if (sleep.hopeless && gang.admitted && gang.live == 0) {
+  // An autoscaler may yet add the nodes that it lacks.
+  const bool may_grow = context_.policy.cluster_autoscaler && sleep.verdict.kind == Refusal::Kind::kNeverFits;
+  if (sleep.hopeless && !may_grow && gang.admitted && gang.live == 0) {
     for (Entrant* each : cohort.gangs) context_.roster.Unadmit(*each);
   }
   if (std::exchange(gang.memory.room_freed_for, 0) > 0) context_.roster.Touch(gang);
@@ -189,10 +200,17 @@ void Starter::AdmitWithoutPods(Cohort& cohort) {
 
 void Starter::Serve(Cohort& cohort) {
   Entrant& gang = cohort.head();
+  if (std::exchange(gang.probation.first_call, false)) context_.roster.Touch(gang);
   if (std::optional<Refusal> behind = BehindTheHead(gang)) return Refuse(cohort, {.verdict = *std::move(behind)});
+  if (gang.outline && (cohort.key->podless || cohort.outlined())) return AdmitOutlined(cohort);
   if (cohort.key->podless) return AdmitWithoutPods(cohort);
+  if (std::optional<Cohort::Sleep> sleep = TryToStart(cohort)) Refuse(cohort, *std::move(sleep));
+}
 
+std::optional<Cohort::Sleep> Starter::TryToStart(Cohort& cohort) {
+  Entrant& gang = cohort.head();
   Terms terms = context_.StartTerms();
+  if (gang.rehearsing()) terms.tenure = Tenure::kHeld;
   const auto attempt = [&](bool keep) {
     Trial trial(context_.ledger);
     Result<Unit, Refusal> placed = Place(gang, terms);
@@ -205,14 +223,15 @@ void Starter::Serve(Cohort& cohort) {
   const bool fits = placed.has_value();
   if (fits && concerned) {
     if (std::optional<Refusal> withheld = reservation_.Withholds(gang)) {
-      return Refuse(cohort, {.verdict = *std::move(withheld)});
+      return Cohort::Sleep{.verdict = *std::move(withheld)};
     }
     terms.reserved = reservation_.RoomAgainst(gang);
     placed = attempt(true);
   }
   if (placed) {
     for (Pod* pod : *placed) context_.roster.Delist(*pod);
-    return Commit(gang, *placed);
+    Commit(gang, *placed);
+    return std::nullopt;
   }
 
   Cohort::Sleep sleep = Diagnose(context_, gang, std::move(placed.error()));
@@ -221,13 +240,19 @@ void Starter::Serve(Cohort& cohort) {
   const bool room_would_help =
       !fits && !sleep.hopeless &&
       (kind == Refusal::Kind::kNoRoom || kind == Refusal::Kind::kQuota || kind == Refusal::Kind::kSearchBudget);
-  if (room_would_help && (gang.memory.room_freed_for > 0 || evictor_.MightEvict(gang))) {
+  // A plan is made for the pods at hand, and would start them although the rest of minResources cannot be had.
+  const bool inadmissible = gang.needs_admission() && IsOverOwnCeiling(gang, sleep.verdict) &&
+                            !(context_.policy.preemption && context_.line.RunsBelow(*gang.queue, gang.priority));
+  if (room_would_help && (gang.memory.room_freed_for > 0 || (!inadmissible && evictor_.MightEvict(gang)))) {
     const Evictor::Outcome outcome = evictor_.MakeRoomFor(gang, reservation_.RoomAgainst(gang));
-    if (outcome.holds_room) return context_.roster.Touch(gang);
+    if (outcome.holds_room) {
+      context_.roster.Touch(gang);
+      return std::nullopt;
+    }
     if (!outcome.note.empty()) sleep.verdict.message += "; " + outcome.note;
   }
   CheckEmptyCluster(context_, cohort, sleep);
-  Refuse(cohort, std::move(sleep));
+  return sleep;
 }
 
 // Each pod goes back to the node that was held for it if it can, since that arrangement is known to work.

@@ -30,6 +30,11 @@ class Starter {
   Result<Unit, Refusal> PlaceElastic(Entrant& gang, const Terms& terms);
   std::optional<Refusal> Admit(Entrant& gang);
   void AdmitWithoutPods(Cohort& cohort);
+  // Nothing if the gang has started, or holds room. With stand-ins for members, it only ever holds room.
+  std::optional<Cohort::Sleep> TryToStart(Cohort& cohort);
+  // In starter_outlines.cc.
+  void AdmitOutlined(Cohort& cohort);
+  std::optional<Cohort::Sleep> Rehearse(Cohort& cohort);
   void Commit(Entrant& gang, const Unit& pods);
   void Refuse(Cohort& cohort, Cohort::Sleep sleep);
   Result<void, Refusal> RestartHeld(const Unit& unit);

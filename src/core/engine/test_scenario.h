@@ -9,6 +9,7 @@
 
 #include "api/manifest.h"
 #include "core/engine/test_world.h"
+#include "workload/pod_sets.h"
 
 // The scenario language, which testdata/README.md describes.
 namespace berth::core::testing {
@@ -81,13 +82,16 @@ class Scenario {
         {"fail", &Scenario::ChangePods},   {"delete", &Scenario::ChangePods}, {"recreate", &Scenario::ChangePods},
         {"refuse", &Scenario::ChangePods}, {"crash", &Scenario::ChangePods},  {"remove", &Scenario::Remove},
         {"decide", &Scenario::Decide},     {"status", &Scenario::Status},     {"after", &Scenario::Wait},
-        {"reap", &Scenario::Reap},         {"restart", &Scenario::Restart}};
+        {"reap", &Scenario::Reap},         {"restart", &Scenario::Restart},   {"job", &Scenario::AddJob},
+        {"create", &Scenario::CreatePods}};
     const Command command(line);
     (this->*handlers.at(command.verb()))(command);
     return std::exchange(output_, {});
   }
 
   [[nodiscard]] const World& world() const { return world_; }
+  // As last reported.
+  [[nodiscard]] const StringMap<QueueReport>& queues() const { return queues_; }
 
  private:
   void Say(const std::string& line) { output_ += line + "\n"; }
@@ -105,6 +109,7 @@ class Scenario {
     choose("model", policy.quota_model, {"capacity", "proportion"});
     choose("acceleratorNodes", policy.accelerator_nodes, {"last", "exclusive", "open"});
     choose("preemption", policy.preemption, {"off", "on"});
+    choose("autoscaler", policy.cluster_autoscaler, {"off", "on"});
     if (command.Has("cap")) policy.max_evicted_devices_per_minute = command.Int("cap");
     if (command.Has("budget")) policy.search_budget = command.Int("budget");
   }
@@ -141,7 +146,10 @@ class Scenario {
   void AddClaim(const Command& command, api::Pod& pod) {
     const std::string name = command.Text("shared", pod.meta.name);
     pod.spec.claims = {{.name = "gpu", .claim_name = name}};
-    if (world_.claims.contains(name)) return;
+    if (!world_.claims.contains(name)) world_.Put(ClaimOf(command, name));
+  }
+
+  static api::ResourceClaim ClaimOf(const Command& command, const std::string& name) {
     api::ResourceClaim claim = MakeClaim(name, command.Int("dra"), command.Text("model"));
     std::vector<api::DeviceAsk>& asks = claim.spec.requests[0].alternatives;
     if (command.Has("all")) asks[0].mode = "All";
@@ -152,7 +160,7 @@ class Scenario {
       asks.push_back(MakeAsk(std::stoi(count), model));
       asks.back().name = "second";
     }
-    world_.Put(claim);
+    return claim;
   }
 
   static void AddRules(const Command& command, api::Pod& pod) {
@@ -193,6 +201,54 @@ class Scenario {
       }
       world_.Put(object);
     }
+    AddPods(command, group);
+  }
+
+  // A PodGroup that describes its pods, and their claim or template.
+  void AddJob(const Command& command) {
+    const std::string& name = command.name();
+    std::string claims;
+    if (command.Has("dra")) {
+      const api::ResourceClaim claim = ClaimOf(command, command.Text("shared", name));
+      if (!command.Has("shared") && !command.Has("untemplated"))
+        world_.Put(api::ResourceClaimTemplate{.meta = claim.meta, .spec = claim.spec});
+      if (command.Has("shared") && !world_.claims.contains(claim.meta.name)) world_.Put(claim);
+      claims = fmt::format(R"({{"name":"gpu","resourceClaim{}Name":"{}"}})", command.Has("shared") ? "" : "Template",
+                           claim.meta.name);
+    }
+    std::vector<std::string> selector;
+    for (const auto& [key, value] : command.Pairs("selector"))
+      selector.push_back(fmt::format(R"("{}":"{}")", key, value));
+    const std::string pod = fmt::format(
+        R"({{"spec":{{"schedulerName":"berth","priorityClassName":"p{}","nodeSelector":{{{}}},"resourceClaims":[{}],)"
+        R"("containers":[{{"resources":{{"requests":{{"cpu":{},"{}":{}}}}}}}]}}}})",
+        command.Int("priority"), fmt::join(selector, ","), claims, command.Int("cpu", 1), kGpu, command.Int("gpus"));
+    if (command.Has("priority")) {
+      world_.Put(
+          api::PriorityClass{.meta = MetaNamed("p" + command.Text("priority")), .value = command.Int("priority")});
+    }
+    api::PodGroup group = MakeGroup(name, command.Int("pods", 1), command.Text("queue", "default"));
+    workload::PodSetText set{.count = group.spec.min_member, .pod = pod};
+    if (command.Has("size")) {
+      set = {.count = set.count, .pod = pod, .partition_label = "part", .partition_size = command.Int("size")};
+      group.spec.sub_groups = {{.name = "part",
+                                .match_label_keys = {"part"},
+                                .size = command.Int("size"),
+                                .min_sub_groups = set.count / command.Int("size")}};
+    }
+    group.meta.annotations[std::string(workload::kPodSets)] =
+        command.Text("described", workload::EncodePodSets({set}).value());
+    world_.Put(group);
+    jobs_.insert_or_assign(name, command);
+  }
+
+  void CreatePods(const Command& command) {
+    for (const std::string& name : Split(command.name(), ',')) {
+      AddPods(command.Has("pods") ? command : jobs_.at(name), name);
+    }
+  }
+
+  void AddPods(const Command& command, const std::string& group) {
     const std::vector<std::string> nodes = Split(command.Text("on"), ',');
     for (int i = 0; i < command.Int("pods", 1); ++i) {
       api::Pod pod =
@@ -266,11 +322,20 @@ class Scenario {
     return !effects.starts.empty() || !effects.evictions.empty() || !effects.releases.empty() || !effects.marks.empty();
   }
 
+  void SayAdmissions() {
+    for (const auto& [name, job] : jobs_) {
+      const api::PodGroup* group = Find(world_.groups, name);
+      if (group != nullptr && group->status.phase == "Inqueue" && admitted_.insert(name).second) Say("admit " + name);
+      if (group != nullptr && group->status.phase == "Pending" && admitted_.erase(name) > 0) Say("unadmit " + name);
+    }
+  }
+
   // Decides until nothing more happens. With "why", also prints why pods wait.
   void Decide(const Command& command) {
     for (int rounds = 0; SayEffects(world_.Decide()); ++rounds) ASSERT_LT(rounds, 20) << "it never settles";
     EXPECT_THAT(world_.Faults(), ::testing::IsEmpty());
     for (const QueueReport& report : world_.TakeReport().queues) queues_[report.queue.name] = report;
+    SayAdmissions();
     std::vector<std::pair<std::string, std::string>> waits;
     for (const auto& [name, pod] : world_.pods) {
       if (world_.crashed || pod.finished() || !pod.spec.node_name.empty() || pod.spec.scheduler_name != "berth")
@@ -305,6 +370,8 @@ class Scenario {
   }
 
   World world_;
+  StringMap<Command> jobs_;
+  std::set<std::string> admitted_;
   StringMap<QueueReport> queues_;
   std::string output_;
 };

@@ -16,10 +16,13 @@ class Upheaval {
   explicit Upheaval(uint32_t seed) : random_(seed) {}
 
   void Run(int steps) {
+    Do("queue default");
     for (int i = 0; i < 3; ++i) Do(NewNode());
     for (int step = 0; step < steps && !::testing::Test::HasFailure(); ++step) {
       Do(NextCommand());
-      if (Below(2) == 0) Do("decide");
+      if (Below(2) != 0) continue;
+      Do("decide");
+      ExpectNoStrayGroups();
     }
   }
 
@@ -38,6 +41,20 @@ class Upheaval {
     scenario_.Run(command);
   }
 
+  // A queue counts the groups that name it or are still charged to it, and no others.
+  void ExpectNoStrayGroups() const {
+    for (const api::Queue& queue : scenario_.world().All<api::Queue>()) {
+      const api::QueueStatus& status = scenario_.queues().at(queue.meta.name).status;
+      const auto belongs = [&](const auto& entry) {
+        const std::string* charged_to = Find(entry.second.meta.annotations, "berth.dev/charged-to");
+        return (charged_to != nullptr ? *charged_to : entry.second.spec.queue) == queue.meta.name;
+      };
+      EXPECT_EQ(status.pending + status.inqueue + status.running + status.unknown + status.completed,
+                std::ranges::count_if(scenario_.world().groups, belongs))
+          << "groups in " << queue.meta.name;
+    }
+  }
+
   std::string NewNode() {
     std::string line = fmt::format("node n{} cpu=12 gpus=4", nodes_++);
     line += Pick({" dra=HH", " dra=HAH", " dra=H shareable", ""});
@@ -46,8 +63,10 @@ class Upheaval {
 
   std::string NewJob() {
     const size_t pods = Below(5);
-    std::string line = fmt::format("submit j{} pods={} min={} cpu={} queue={} priority={}", jobs_, pods,
-                                   Below(pods + 2), 1 + Below(4), AnyQueue(), Below(3));
+    const bool described = pods > 0 && Below(3) == 0;
+    if (described) podless_.push_back(fmt::format("j{}", jobs_));
+    std::string line = fmt::format("{} j{} pods={} min={} cpu={} queue={} priority={}", described ? "job" : "submit",
+                                   jobs_, pods, Below(pods + 2), 1 + Below(4), AnyQueue(), Below(3));
     line += Pick({" gpus=1", " gpus=2", " dra=1", " dra=1 model=H", " dra=2 else=H:1", " dra=1 vram=30Gi",
                   " dra=1 shared=x", " dra=1 all", " dra=1 admin", ""});
     const std::string other = fmt::format("j{}", Below(++jobs_));
@@ -77,6 +96,12 @@ class Upheaval {
   std::string NextCommand() {
     const size_t choice = Below(100);
     const auto terminating = [](const auto& entry) { return entry.second.meta.deleted.has_value(); };
+    if (choice < 8 && !podless_.empty()) {
+      std::swap(podless_[Below(podless_.size())], podless_.back());
+      const std::string job = podless_.back();
+      podless_.pop_back();
+      return "create " + job;
+    }
     if (choice < 30) return NewJob();
     if (choice < 52) return ChangeAPod();
     if (choice < 67) return NewQueue();
@@ -86,7 +111,7 @@ class Upheaval {
     if (choice < 89) return NewNode();
     if (choice < 93)
       return "policy " + Pick({"reclaim=strict", "reclaim=onDemand", "eviction=reportOnly", "eviction=enabled", "cap=3",
-                               "model=proportion"});
+                               "model=proportion", "autoscaler=on", "autoscaler=off"});
     if (choice < 95) return "remove queue=" + Pick({"a", "dept"});
     if (choice < 97) return fmt::format("remove node=n{}", Below(nodes_));
     return fmt::format("remove group=j{}", Below(jobs_ + 1));
@@ -96,6 +121,7 @@ class Upheaval {
   Scenario scenario_;
   size_t nodes_ = 0;
   size_t jobs_ = 0;
+  std::vector<std::string> podless_;
   std::string history_;
 };
 

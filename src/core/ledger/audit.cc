@@ -51,6 +51,7 @@ struct Recount {
 
   void AddGang(const Gang& gang) {
     Post(gang.queue, &Usage::promised, gang.promised);
+    Post(gang.queue, &Usage::wanted, gang.expected);
     for (const auto& [key, batch] : gang.waiting) {
       for (const Pod* pod : batch.pods) Post(gang.queue, &Usage::wanted, pod->shape->key.nominal);
     }

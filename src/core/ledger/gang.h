@@ -67,6 +67,8 @@ struct Gang {
   // While it is below its minimum and waits for pods to be made: what it would use if whole. The rest is promised too.
   Amounts whole_use;
   Amounts promised;
+  // What its queue is taken to want for pods that do not exist yet.
+  Amounts expected;
 
   // The units for which room is held.
   std::vector<Unit> held;

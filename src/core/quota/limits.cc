@@ -53,6 +53,13 @@ std::optional<Quantity> QueueTree::Reach(const Queue& queue, ResourceId key) con
   return reach;
 }
 
+Quantity QueueTree::KeptOfCluster(const Queue& queue, ResourceId key) const {
+  if (!options_.cluster_grows || !queue.usage.promised[key].positive()) return queue.committed[key];
+  Quantity kept = queue.own.used[key];
+  for (const Queue* child : queue.children) kept += std::max(child->guarantee[key], KeptOfCluster(*child, key));
+  return kept;
+}
+
 std::optional<Limit> QueueTree::Room(const Asker& asker, ResourceId key) const {
   std::optional<Limit> tightest;
   const auto bound = [&](Limit::Kind kind, const Queue* queue, Quantity room) {
@@ -60,6 +67,7 @@ std::optional<Limit> QueueTree::Room(const Asker& asker, ResourceId key) const {
     if (!tightest || room < tightest->room) tightest = {.kind = kind, .queue = queue, .key = key, .room = room};
   };
   Quantity credit = asker.promised != nullptr ? workload::AmountOf(*asker.promised, key) : Quantity();
+  Quantity cluster_credit = options_.cluster_grows ? Quantity() : credit;
   for (const Queue* queue = asker.queue; queue != nullptr; queue = queue->parent) {
     if (queue == asker.below) return tightest;
     const Usage& usage = queue->usage;
@@ -75,11 +83,13 @@ std::optional<Limit> QueueTree::Room(const Asker& asker, ResourceId key) const {
       bound(Limit::Kind::kStrict, queue, queue->deserved[key] - usage.used[key]);
     }
     credit += AtLeastZero(queue->guarantee[key] - queue->committed[key]);
+    if (queue->guarantee[key].positive())
+      cluster_credit += AtLeastZero(queue->guarantee[key] - KeptOfCluster(*queue, key));
   }
   // With nothing kept for others, the nodes are the only bound, and say more about why.
-  if (root().committed[key] - root().usage.used[key] > credit) {
+  if (const Quantity kept = KeptOfCluster(root(), key); kept - root().usage.used[key] > cluster_credit) {
     if (const std::optional<Quantity> capacity = Capacity(key)) {
-      bound(Limit::Kind::kClusterWithheld, &root(), credit + AtLeastZero(*capacity - root().committed[key]));
+      bound(Limit::Kind::kClusterWithheld, &root(), cluster_credit + AtLeastZero(*capacity - kept));
     }
   }
   return tightest;
@@ -101,7 +111,7 @@ std::optional<Limit> QueueTree::Excess(const Asker& asker, ResourceId key, bool 
     if (HeldToDeserved(*queue, key) && usage.used[key] > queue->deserved[key]) return past(Limit::Kind::kStrict, queue);
     commits = commits && queue->committed[key] > queue->guarantee[key];
   }
-  const Quantity committed = root().committed[key];
+  const Quantity committed = KeptOfCluster(root(), key);
   if (commits && committed > root().usage.used[key] && committed > Capacity(key).value_or(committed)) {
     return past(Limit::Kind::kClusterWithheld, &root());
   }

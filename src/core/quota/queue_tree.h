@@ -49,6 +49,8 @@ class QueueTree {
   struct Options {
     bool strict = false;
     bool ignore_stated_deserved = false;
+    // Nodes are added for pods that wait, so a promise keeps quota and nothing of today's cluster.
+    bool cluster_grows = false;
 
     bool operator==(const Options&) const = default;
   };
@@ -98,6 +100,7 @@ class QueueTree {
   void MarkUnreported(Queue& queue);
 
  private:
+  [[nodiscard]] Quantity KeptOfCluster(const Queue& queue, ResourceId key) const;
   void Link();
   void ReadSpec(Queue& queue);
   void FitGuarantees();
