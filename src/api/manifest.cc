@@ -92,7 +92,8 @@ std::string_view CaveatOf(Type type, Json json) {
 
 class ManifestReader {
  public:
-  explicit ManifestReader(std::string_view default_namespace) : default_namespace_(default_namespace) {}
+  explicit ManifestReader(std::string_view default_namespace, const Expander& expander = {})
+      : default_namespace_(default_namespace), expander_(expander) {}
 
   Result<> Read(const Result<Documents>& documents, std::string_view file) {
     if (!documents) return std::unexpected(documents.error());
@@ -122,6 +123,10 @@ class ManifestReader {
       if (json["items"] || type.kind == "List") return ReadList(json, type);
       if (type.kind.empty()) json["kind"].Reject("is required");
       if (type.api_version.empty()) json["apiVersion"].Reject("is required");
+      if (type.kind == expander_.type.kind && type.api_version == expander_.type.api_version) {
+        if (!json["metadata"]["resourceVersion"]) ReadExpansion(json);
+        return {};
+      }
       if (Blank(type) || IsPodBatch(type, json)) {
         ReadObject(json, type);
       } else if (type.api_version == "v1" && type.kind == "ConfigMap") {
@@ -161,6 +166,29 @@ class ManifestReader {
     }
   }
 
+  void ReadExpansion(Json json) {
+    std::vector<std::string> texts;
+    const std::vector<FieldError> doubts =
+        parser_.Review([&] { texts = expander_.expand(json, ReadMeta(json["metadata"], true)); });
+    if (!doubts.empty()) throw FieldError(doubts.front());
+    CountBatchedPods(json["spec"], std::ssize(texts));
+    JsonParser parser;
+    for (const std::string& text : texts) {
+      const Result<Json> made = parser.Parse(text);
+      if (!made) json.Reject(made.error().message);
+      const Type type{.api_version = (*made)["apiVersion"].View(), .kind = (*made)["kind"].View()};
+      const Object& object = manifests_.objects.emplace_back(DecodeOrThrow(type, *made));
+      if (const Pod* pod = std::get_if<Pod>(&object)) ReadEphemeralClaims((*made)["spec"]["volumes"], *pod);
+    }
+  }
+
+  void CountBatchedPods(Json spec, int64_t count) {
+    batched_pods_ += count;
+    if (batched_pods_ > kMaxBatchedPods) {
+      spec.Reject(fmt::format("the workloads so far make more than {} pods", kMaxBatchedPods));
+    }
+  }
+
   void ReadConfigMap(Json json) {
     if (json["metadata"]["name"].View() != kVolcanoConfigMap) return;
     if (DecodeMeta(json["metadata"], default_namespace_).ns != kVolcanoConfigNamespace) return;
@@ -183,10 +211,7 @@ class ManifestReader {
     PodBatch batch{.workload = {.meta = meta, .kind = type.kind == "Job" ? "Job" : "ReplicaSet"}};
     if (type.kind == "Deployment") batch.workload.meta.controller = {.kind = "Deployment", .name = meta.name};
     const int32_t count = InitialPodCount(type, spec);
-    batched_pods_ += count;
-    if (batched_pods_ > kMaxBatchedPods) {
-      spec.Reject(fmt::format("the workloads so far make more than {} pods", kMaxBatchedPods));
-    }
+    CountBatchedPods(spec, count);
     for (int32_t index = 0; index < count; ++index) {
       batch.pods.push_back(DecodePod(spec["template"], MetaOfMember(batch.workload, spec, index)));
       ReadEphemeralClaims(spec["template"]["spec"]["volumes"], batch.pods.back());
@@ -210,6 +235,7 @@ class ManifestReader {
   }
 
   std::string_view default_namespace_;
+  Expander expander_;
   JsonParser parser_;
   StringMap<int> generated_names_;
   int64_t batched_pods_ = 0;
@@ -240,8 +266,9 @@ Result<std::vector<std::string>> FilesAt(const std::string& path) {
 
 }  // namespace
 
-Result<Manifests> ReadManifests(const std::vector<std::string>& paths, std::string_view default_namespace) {
-  ManifestReader reader(default_namespace);
+Result<Manifests> ReadManifests(const std::vector<std::string>& paths, std::string_view default_namespace,
+                                const Expander& expander) {
+  ManifestReader reader(default_namespace, expander);
   for (const std::string& path : paths) {
     const Result<std::vector<std::string>> files = FilesAt(path);
     if (!files) return std::unexpected(files.error());

@@ -31,12 +31,20 @@ struct Manifests {
   std::vector<std::string> warnings;
 };
 
+// Reads a namespaced type whose controller is berth.
+struct Expander {
+  Type type;
+  // The objects that the controller would make of one that no cluster has stored yet, as JSON. Throws FieldError.
+  std::vector<std::string> (*expand)(Json json, const Meta& meta) = nullptr;
+};
+
 // Reads files, folders (their .json, .yaml and .yml files, by name) and "-" for standard input, as kubectl does.
 // Objects without a namespace get `default_namespace`. Kinds that berth does not read are passed over.
 //
 // The first bad object is an error of the form "file:line: Kind name: field: cause". That includes misspelt fields and
 // values that an API server would refuse, which are only warnings in an object that has a resourceVersion.
-Result<Manifests> ReadManifests(const std::vector<std::string>& paths, std::string_view default_namespace = "default");
+Result<Manifests> ReadManifests(const std::vector<std::string>& paths, std::string_view default_namespace = "default",
+                                const Expander& expander = {});
 
 // The same for `text`, which messages call `file`.
 Result<Manifests> ParseManifests(std::string_view text, std::string_view file = "text",

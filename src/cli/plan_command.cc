@@ -11,6 +11,7 @@
 #include "cli/plan_output.h"
 #include "cmdline/report.h"
 #include "core/engine/engine.h"
+#include "jobs/offline.h"
 #include "scheduler/config.h"
 #include "scheduler/volcano_policy.h"
 #include "workload/offline.h"
@@ -159,7 +160,7 @@ Plan MakePlan(workload::OfflineCluster cluster, const core::Policy& policy, Inst
 }
 
 int RunPlan(const PlanOptions& options) {
-  Result<api::Manifests> manifests = api::ReadManifests(options.files, options.ns.empty() ? "default" : options.ns);
+  Result<api::Manifests> manifests = jobs::ReadManifests(options.files, options.ns.empty() ? "default" : options.ns);
   if (!manifests) return cmdline::ReportFailure(manifests.error());
   for (const std::string& warning : manifests->warnings) cmdline::ReportWarning(warning);
   if (manifests->objects.empty()) cmdline::ReportWarning("the input has no object that bears on scheduling");

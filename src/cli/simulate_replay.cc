@@ -4,11 +4,11 @@
 #include <set>
 #include <utility>
 
-#include "api/manifest.h"
 #include "cli/simulate_options.h"
 #include "cli/simulate_output.h"
 #include "cli/simulate_variants.h"
 #include "cmdline/report.h"
+#include "jobs/offline.h"
 #include "scheduler/volcano_policy.h"
 #include "simulate/alterations.h"
 #include "simulate/helios.h"
@@ -27,7 +27,7 @@ struct ReplayInput {
 // Also sets the policy, whose defaults the manifests may give.
 Result<simulate::Trace> ReadManifestTrace(const Variant& variant, core::Policy& policy) {
   const SimulateOptions& options = variant.options;
-  Result<api::Manifests> manifests = api::ReadManifests(options.files, options.ns.empty() ? "default" : options.ns);
+  Result<api::Manifests> manifests = jobs::ReadManifests(options.files, options.ns.empty() ? "default" : options.ns);
   if (!manifests) return std::unexpected(manifests.error());
   scheduler::VolcanoPolicy volcano([&](const std::string& warning) { manifests->warnings.push_back(warning); });
   if (manifests->volcano_config) volcano.PutConfig(*manifests->volcano_config);

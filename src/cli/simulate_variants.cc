@@ -9,7 +9,7 @@
 #include <string_view>
 #include <utility>
 
-#include "api/manifest.h"
+#include "jobs/offline.h"
 
 namespace berth::cli {
 namespace {
@@ -64,7 +64,7 @@ Result<> Alter(Variant& variant, const std::string& change) {
   }
   Result<> configured = AddConfig(variant, scheduler::ReadConfigText(change), change);
   if (configured || options.files.empty()) return configured;
-  if (const Result<api::Manifests> manifests = api::ReadManifests({change}); !manifests) {
+  if (const Result<api::Manifests> manifests = jobs::ReadManifests({change}); !manifests) {
     return Fail(
         fmt::format("{}; nor is it a configuration: {}", manifests.error().message, configured.error().message));
   }

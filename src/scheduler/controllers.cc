@@ -1,6 +1,7 @@
 #include "scheduler/controllers.h"
 
 #include "controllers/cleanup/controller.h"
+#include "controllers/jobs/controller.h"
 
 namespace berth::scheduler {
 namespace {
@@ -9,6 +10,7 @@ struct Surroundings {
   const live::Services& services;
   const Config& config;
   const core::Policy& policy;
+  const bool& unrivalled;
 };
 
 struct KnownController {
@@ -22,6 +24,8 @@ const std::vector<KnownController>& KnownControllers() {
        [](const Surroundings& s) {
          return cleanup::MakeController(s.services, s.config.cleanup, s.policy.scheduler_names);
        }},
+      {"jobs",
+       [](const Surroundings& s) { return jobs::MakeController(s.services, s.policy.scheduler_names, s.unrivalled); }},
   };
   return known;
 }
@@ -36,10 +40,11 @@ std::vector<std::string_view> ControllerNames() {
 }
 
 std::vector<std::unique_ptr<live::Controller>> MakeControllers(const live::Services& services, const Config& config,
-                                                               const core::Policy& policy) {
+                                                               const core::Policy& policy, const bool& unrivalled) {
   std::vector<std::unique_ptr<live::Controller>> controllers;
   for (const KnownController& each : KnownControllers()) {
-    if (!config.controllers_off.contains(each.name)) controllers.push_back(each.make({services, config, policy}));
+    if (!config.controllers_off.contains(each.name))
+      controllers.push_back(each.make({services, config, policy, unrivalled}));
   }
   return controllers;
 }

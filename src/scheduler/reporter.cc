@@ -9,6 +9,8 @@ namespace berth::scheduler {
 namespace {
 
 constexpr std::string_view kGroupNameAnnotation = "scheduling.k8s.io/group-name";
+// On a PodGroup whose pods one of berth's controllers holds back until it is admitted.
+constexpr std::string_view kSchedulerNameAnnotation = "berth.dev/scheduler-name";
 constexpr Duration kPauseAfterRefusal = std::chrono::seconds(30);
 
 template <typename T>
@@ -119,17 +121,37 @@ void Reporter::Review(const Key& key) {
     entry->stale = true;
     return;
   }
-  if (std::exchange(entry->queued, true)) return;
-  (key.topic == Topic::kPod ? due_pods_ : due_).push_back(key);
+  const bool queued = std::exchange(entry->queued, true);
+  if (IsAdmission(key, *entry)) {
+    due_admissions_.push_back(key);
+  } else if (!queued) {
+    (key.topic == Topic::kPod ? due_pods_ : due_).push_back(key);
+  } else {
+    return;
+  }
   // From the loop, by when the engine has the object too.
   starting_ = context_.loop.Post([this] {
-    for (size_t i = writers_.size(); i < WriteQueue::kBackgroundSlots; ++i) writers_.Start(WriteDue());
+    for (size_t i = admitters_.size(); i < WriteQueue::kBackgroundSlots; ++i) admitters_.Start(WriteDue(Lane::kUrgent));
+    for (size_t i = writers_.size(); i < WriteQueue::kBackgroundSlots; ++i) writers_.Start(WriteDue(Lane::kBackground));
   });
 }
 
-Task<> Reporter::WriteDue() {
-  while (!stopped_ && !(due_.empty() && due_pods_.empty())) {
-    std::deque<Key>& line = due_.empty() ? due_pods_ : due_;
+bool Reporter::IsAdmission(const Key& key, const Entry& entry) const {
+  if (key.topic != Topic::kPodGroup || std::get<api::PodGroupStatus>(entry.wanted).phase != "Inqueue") return false;
+  const api::PodGroup& group = groups_.at(key.object);
+  return (group.status.phase.empty() || group.status.phase == "Pending") &&
+         group.meta.annotations.contains(kSchedulerNameAnnotation);
+}
+
+bool Reporter::IsVolcanos(const api::PodGroup& group) const {
+  const std::string* scheduler = Find(group.meta.annotations, kSchedulerNameAnnotation);
+  return !members_.contains(group.meta.key()) && (scheduler == nullptr || !context_.AnswersTo(*scheduler));
+}
+
+Task<> Reporter::WriteDue(Lane lane) {
+  while (!stopped_) {
+    std::deque<Key>& line = lane == Lane::kUrgent ? due_admissions_ : due_.empty() ? due_pods_ : due_;
+    if (line.empty()) break;
     const Key key = std::move(line.front());
     line.pop_front();
     Entry* entry = Find(entries_, key);
@@ -142,7 +164,7 @@ Task<> Reporter::WriteDue() {
     kube::Request request = change->write.To(context_.sources.ResourceOf(kind), entry->ref);
     entry->writing = true;
     const bool news = std::exchange(entry->news, false);
-    const kube::Reply reply = co_await context_.writes.Deliver(Lane::kBackground, std::move(request));
+    const kube::Reply reply = co_await context_.writes.Deliver(lane, std::move(request));
     if (reply.ok() && change->event) context_.events.Add(*std::move(change->event));
     Settle(key, reply, news);
   }
@@ -160,7 +182,7 @@ std::optional<StatusChange> Reporter::ChangeFor(const Key& key, const Entry& ent
   }
   if (const auto* status = std::get_if<api::PodGroupStatus>(&entry.wanted)) {
     if (key.topic == Topic::kCoschedulingGroup) return ChangeOf(coscheduling_groups_.at(key.object), *status);
-    if (yielding_ && !members_.contains(key.object)) return std::nullopt;
+    if (yielding_ && IsVolcanos(groups_.at(key.object))) return std::nullopt;
     return ChangeOf(groups_.at(key.object), *status, now);
   }
   if (yielding_) return std::nullopt;

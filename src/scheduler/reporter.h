@@ -67,7 +67,10 @@ class Reporter {
   void Review(const Key& key);
   // An empty `group` is none.
   void TrackMember(const std::string& pod, const std::string& group);
-  Task<> WriteDue();
+  // Whether pods wait for this write to be made, which makes it urgent.
+  [[nodiscard]] bool IsAdmission(const Key& key, const Entry& entry) const;
+  [[nodiscard]] bool IsVolcanos(const api::PodGroup& group) const;
+  Task<> WriteDue(Lane lane);
   [[nodiscard]] std::optional<StatusChange> ChangeFor(const Key& key, const Entry& entry) const;
   bool MustPause(const Key& key, Entry& entry, const StatusChange& change);
   void Settle(const Key& key, const kube::Reply& reply, bool was_news);
@@ -85,9 +88,11 @@ class Reporter {
 
   std::map<Key, Entry> entries_;
   // Groups and queues go before pods, since controllers wait for them.
+  std::deque<Key> due_admissions_;
   std::deque<Key> due_;
   std::deque<Key> due_pods_;
   kube::Handle starting_;
+  TaskSet admitters_;
   TaskSet writers_;
 };
 

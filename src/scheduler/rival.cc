@@ -12,38 +12,41 @@ namespace {
 // How far Volcano's clock may be behind ours, for a Lease that has not yet been seen to change.
 constexpr Duration kClockSkew = std::chrono::seconds(10);
 
-std::string LeaseSign() { return fmt::format("Lease {}/{} is being renewed", kVolcanoNamespace, kVolcanoName); }
+std::string LeaseSign(const VolcanoPart& part) {
+  return fmt::format("Lease {}/{} is being renewed", kVolcanoNamespace, part.lease);
+}
 
 std::string PodSign(const api::Meta& pod) { return fmt::format("pod {} is running", pod.key()); }
 
-bool IsVolcanoScheduler(const api::Pod& pod) {
+bool RunsPart(const api::Pod& pod, const VolcanoPart& part) {
   const std::string* app = Find(pod.meta.labels, "app");
   // A label alone would let any tenant switch berth off.
-  return app != nullptr && *app == "volcano-scheduler" &&
+  return app != nullptr && *app == part.app &&
          (pod.meta.ns == kVolcanoNamespace || pod.meta.ns == "kube-system" ||
           pod.spec.priority_class == "system-cluster-critical");
 }
 
 }  // namespace
 
-Rival::Rival(kube::Loop& loop, kube::Transport& transport, std::function<void()> changed)
+Rival::Rival(kube::Loop& loop, kube::Transport& transport, const VolcanoPart& part, std::function<void()> changed)
     : loop_(loop),
+      part_(part),
       changed_(std::move(changed)),
       lease_watcher_(
           loop, transport, {.api_version = "coordination.k8s.io/v1", .plural = "leases"},
-          {.ns = std::string(kVolcanoNamespace), .field_selector = fmt::format("metadata.name={}", kVolcanoName)},
+          {.ns = std::string(kVolcanoNamespace), .field_selector = fmt::format("metadata.name={}", part.lease)},
           {.put = [this](api::Json lease) { PutLease(lease); },
-           .erase = [this](const api::Ref&) { Withdraw(LeaseSign()); },
+           .erase = [this](const api::Ref&) { Withdraw(LeaseSign(part_)); },
            .synced = changed_,
            .unavailable =
-               [](kube::Unavailable, const std::string& message) {
-                 LogError("deciding nothing until berth may look for Volcano's Lease: " + message);
+               [this](kube::Unavailable, const std::string& message) {
+                 LogError(fmt::format("{} until berth may look for Volcano's Lease: {}", part_.without, message));
                }}) {}
 
 void Rival::Put(const api::Object& object) {
   const auto* pod = std::get_if<api::Pod>(&object);
   if (pod == nullptr) return;
-  if (pod->phase != api::Pod::Phase::kRunning || !IsVolcanoScheduler(*pod)) return Erase(object);
+  if (pod->phase != api::Pod::Phase::kRunning || !RunsPart(*pod, part_)) return Erase(object);
   // A pod on a dead node stays terminating for ever.
   Note(PodSign(pod->meta), pod->meta.deleted ? std::optional(*pod->meta.deleted - loop_.Now()) : std::nullopt);
 }
@@ -57,10 +60,10 @@ std::string Rival::evidence() const { return signs_.empty() ? "" : signs_.begin(
 void Rival::PutLease(api::Json lease) {
   const api::Json spec = lease["spec"];
   const std::optional<Instant> before = std::exchange(renewed_, spec["renewTime"].Time());
-  if (spec["holderIdentity"].View().empty() || !renewed_) return Withdraw(LeaseSign());
+  if (spec["holderIdentity"].View().empty() || !renewed_) return Withdraw(LeaseSign(part_));
   const Duration span = std::chrono::seconds(spec["leaseDurationSeconds"].Int(15));
   const bool seen_renewed = before && *renewed_ > *before;
-  Note(LeaseSign(), seen_renewed ? span : std::min(span, *renewed_ + span + kClockSkew - loop_.Now()));
+  Note(LeaseSign(part_), seen_renewed ? span : std::min(span, *renewed_ + span + kClockSkew - loop_.Now()));
 }
 
 void Rival::Note(const std::string& sign, std::optional<Duration> span) {

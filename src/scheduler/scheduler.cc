@@ -36,7 +36,8 @@ class Scheduler::Machine {
         sources_(watches_, {.put = [this](api::Object object) { Put(std::move(object)); },
                             .erase = [this](const api::Object& object) { Erase(object); },
                             .listed = [this] { Wake(); }}),
-        rival_(loop, transport, [this] { Wake(); }),
+        rival_(loop, transport, kVolcanoScheduler, [this] { Wake(); }),
+        rival_controllers_(loop, transport, kVolcanoControllers, [this] { Wake(); }),
         volcano_defaults_(loop, transport, [this] { Wake(); }),
         writes_(loop, transport),
         editor_(loop, engine_, sources_, writes_),
@@ -57,7 +58,7 @@ class Scheduler::Machine {
     } else {
       controllers_ = MakeControllers(
           {.loop = loop, .watches = watches_, .writes = writes_, .events = events_, .dial = options.dial}, config_,
-          policy_);
+          policy_, unrivalled_);
     }
     watches_.Start();
   }
@@ -87,6 +88,7 @@ class Scheduler::Machine {
 
   void Put(api::Object object) {
     rival_.Put(object);
+    rival_controllers_.Put(object);
     volcano_defaults_.Put(object);
     builtin_queues_.Put(object);
     shadow_ ? shadow_->Put(object) : reporter_.Put(object);
@@ -96,6 +98,7 @@ class Scheduler::Machine {
 
   void Erase(const api::Object& object) {
     rival_.Erase(object);
+    rival_controllers_.Erase(object);
     builtin_queues_.Erase(object);
     shadow_ ? shadow_->Erase(object) : reporter_.Erase(object);
     engine_.Erase(object);
@@ -109,6 +112,7 @@ class Scheduler::Machine {
       awake_ = false;
       if (stopping_ || !ready()) return;
       RefreshPolicy();
+      RefreshRivalControllers();
       if (!std::exchange(announced_, true)) LogInfo("every list is in; scheduling with " + Describe(policy_));
       CarryOut(engine_.Decide(loop_.Now()));
       Report();
@@ -134,6 +138,20 @@ class Scheduler::Machine {
     engine_.SetPolicy(policy_);
     ReconfigureControllers();
     if (announced_) LogInfo("now scheduling with " + Describe(policy_));
+  }
+
+  void RefreshRivalControllers() {
+    if (shadow_) return;
+    const std::string evidence = rival_controllers_.evidence();
+    const bool live = !evidence.empty();
+    if (std::exchange(volcano_controllers_live_, live) != live) {
+      live
+          ? LogWarning(fmt::format(
+                "Volcano's controllers are running ({}), so berth leaves them every Volcano Job and Command", evidence))
+          : LogInfo("Volcano's controllers are gone");
+    }
+    const bool unrivalled = rival_controllers_.synced() && !live;
+    if (std::exchange(unrivalled_, unrivalled) != unrivalled) ReconfigureControllers();
   }
 
   void ReconfigureControllers() {
@@ -191,6 +209,8 @@ class Scheduler::Machine {
   live::Watches watches_;
   Sources sources_;
   Rival rival_;
+  Rival rival_controllers_;
+  bool unrivalled_ = false;
   VolcanoDefaults volcano_defaults_;
 
   WriteQueue writes_;
@@ -206,6 +226,7 @@ class Scheduler::Machine {
   bool awake_ = false;
   bool announced_ = false;
   bool volcano_live_ = false;
+  bool volcano_controllers_live_ = false;
   bool stopping_ = false;
   std::optional<Duration> report_at_;
   kube::Handle deciding_;

@@ -95,6 +95,8 @@ std::optional<StatusChange> ChangeOf(const api::CoschedulingGroup& group, const 
 
 std::optional<StatusChange> ChangeOf(const api::Queue& queue, const api::QueueStatus& status) {
   if (queue.status == status) return std::nullopt;
+  // Opening and closing is for people to do. A report that disagrees is from before they did.
+  if (queue.status.state.starts_with("Clos") != status.state.starts_with("Clos")) return std::nullopt;
   std::vector<std::string> allocated;
   for (const auto& [key, amount] : status.allocated) {
     allocated.push_back(fmt::format(R"({}:"{}")", api::Quote(key), amount.ToString()));

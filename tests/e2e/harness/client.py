@@ -36,10 +36,14 @@ _RESOURCES = {
     **_group(
         "v1", "Pod Event ConfigMap Secret ServiceAccount PersistentVolumeClaim", "Node Namespace PersistentVolume"
     ),
+    **_group("v1", "Service"),
     **_group("apiextensions.k8s.io/v1", cluster_scoped="CustomResourceDefinition"),
     **_group("apps/v1", "Deployment ReplicaSet StatefulSet DaemonSet"),
     **_group("batch/v1", "Job"),
+    "VolcanoJob": _Resource("batch.volcano.sh/v1alpha1", "jobs", namespaced=True),
+    **_group("bus.volcano.sh/v1alpha1", "Command"),
     **_group("coordination.k8s.io/v1", "Lease"),
+    **_group("networking.k8s.io/v1", "NetworkPolicy"),
     **_group("node.k8s.io/v1", cluster_scoped="RuntimeClass"),
     **_group("policy/v1", "PodDisruptionBudget"),
     **_group("ray.io/v1", "RayCluster RayJob"),

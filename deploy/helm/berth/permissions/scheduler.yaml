@@ -41,3 +41,20 @@ cleanup:
   - {apiGroups: [batch], resources: [jobs], verbs: [get, patch, delete]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+jobs:
+  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch, delete]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs/status], verbs: [patch]}
+  # For blockOwnerDeletion, where the admission plugin OwnerReferencesPermissionEnforcement is on.
+  - {apiGroups: [batch.volcano.sh], resources: [jobs/finalizers], verbs: [update]}
+  - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [list, watch, delete]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get, create, patch, delete]}
+  - {apiGroups: [""], resources: [services], verbs: [get, create, delete]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, create, delete]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [vc-controller-manager]
+    verbs: [list, watch]
+    namespace: volcano-system

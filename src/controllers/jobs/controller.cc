@@ -1,0 +1,261 @@
+// A pass judges a Job, and then either stores a decision or does what the stored status calls for, never both. So
+// whatever berth has begun when it is killed, the next one finds in the status and carries on with.
+
+#include "controllers/jobs/controller.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "base/log.h"
+#include "controllers/jobs/inbox.h"
+#include "controllers/jobs/maker.h"
+#include "controllers/jobs/queue_commands.h"
+#include "controllers/jobs/tracker.h"
+#include "live/reconciler.h"
+#include "live/write.h"
+
+namespace berth::jobs {
+namespace {
+
+constexpr Duration kFirstQuiet = std::chrono::milliseconds(200);
+constexpr Duration kLongestQuiet = std::chrono::seconds(30);
+
+live::Revisit RevisitOf(const Result<>& done, std::optional<Duration> after = std::nullopt) {
+  if (!done) return std::unexpected(done.error());
+  return after;
+}
+
+class JobController final : public live::Controller {
+ public:
+  JobController(const live::Services& services, const std::vector<std::string>& scheduler_names, const bool& unrivalled)
+      : loop_(services.loop),
+        events_(services.events),
+        scheduler_names_(scheduler_names),
+        unrivalled_(unrivalled),
+        calls_(services.writes),
+        tracker_(
+            services.watches, [this](const std::string& key) { jobs_.Touch(key); }, [this] { Resume(); }),
+        inbox_(services.watches, calls_, [this](const Inbox::Target& target) { Deliver(target); }),
+        maker_(loop_, calls_, tracker_),
+        jobs_(loop_, {.subject = "Job",
+                      .ready = [this] { return tracker_.synced(); },
+                      .pass = [this](std::string key) { return Pass(std::move(key)); }}),
+        reports_(loop_, {.subject = "Job",
+                         .ready = [this] { return tracker_.synced(); },
+                         .pass = [this](std::string key) { return Report(std::move(key)); },
+                         .most_at_once = live::WriteQueue::kBackgroundSlots}),
+        queues_(loop_, {.subject = "Queue",
+                        .ready = [] { return true; },
+                        .pass = [this](std::string name) { return PassQueue(std::move(name)); }}) {}
+
+  void Reconfigure() override {
+    for (const std::string& key : tracker_.keys()) jobs_.Touch(key);
+    for (const Inbox::Target& target : inbox_.targets()) Deliver(target);
+  }
+
+  void Stop() override {
+    for (live::Reconciler* each : {&jobs_, &reports_, &queues_}) each->Stop();
+  }
+
+  [[nodiscard]] bool idle() const override { return jobs_.idle() && reports_.idle() && queues_.idle(); }
+
+ private:
+  void Resume() {
+    jobs_.Resume();
+    reports_.Resume();
+  }
+
+  void Deliver(const Inbox::Target& target) { (target.contains('/') ? jobs_ : queues_).Touch(target); }
+
+  [[nodiscard]] bool IsOurs(const Job& job) const {
+    return unrivalled_ && !job.meta.deleted && std::ranges::count(scheduler_names_, job.scheduler_name) > 0;
+  }
+
+  void Tell(const Job& job, bool warning, std::string_view reason, std::string message) {
+    events_.Add({.type = kJobType,
+                 .about = job.meta.ref(),
+                 .warning = warning,
+                 .reason = reason,
+                 .message = std::move(message)});
+  }
+
+  live::Task<live::Revisit> PassQueue(std::string name) {
+    if (!unrivalled_) co_return std::nullopt;
+    const Result<> obeyed = co_await ObeyQueueCommand(&inbox_, &calls_, &events_, name);
+    co_return RevisitOf(obeyed);
+  }
+
+  live::Task<live::Revisit> Pass(std::string key) {
+    const std::shared_ptr<Tracked> tracked = tracker_.FindJob(key);
+    const std::optional<Inbox::Letter> letter = unrivalled_ ? inbox_.Oldest(key) : std::nullopt;
+    if (letter && (!tracked || (!letter->target_uid.empty() && letter->target_uid != tracked->job->meta.uid))) {
+      const Result<> discarded = co_await DiscardIfOrphan(*letter);
+      if (!tracked) co_return RevisitOf(discarded);
+    }
+    if (!tracked) co_return std::nullopt;
+    const std::shared_ptr<const Job> job = tracked->job;
+    Observed& observed = tracked->observed;
+    const PodStates seen = observed.pods;
+    if (!IsOurs(*job)) {
+      Settle(seen, observed.pods);
+      co_return std::nullopt;
+    }
+
+    const bool addressed = letter && (letter->target_uid.empty() || letter->target_uid == job->meta.uid);
+    observed.command = addressed ? std::optional(letter->command) : std::nullopt;
+    const Verdict verdict = Judge(*job, tracked->status, observed, loop_.Now());
+    if (verdict.decisive) {
+      const Result<bool> stored = co_await Store(tracked.get(), &verdict.status, live::Lane::kUrgent);
+      if (!stored) co_return std::unexpected(stored.error());
+      if (*stored) Settle(seen, observed.pods);
+      co_return Duration::zero();
+    }
+    Settle(seen, observed.pods);
+    observed.command.reset();
+
+    const Chores chores = ChoresOf(*job, verdict.status, observed, tracker_.priorities(), loop_.Now());
+    Result<> done = co_await ClearAway(tracked.get(), job.get(), &verdict.status, &chores);
+    const std::optional<Duration> retry = co_await Make(tracked.get(), job.get(), &verdict.status, &chores);
+    if (done && addressed) {
+      if (!verdict.objection.empty())
+        Tell(*job, true, "CommandIgnored", "Command " + letter->ref.name + ": " + verdict.objection);
+      done = co_await inbox_.Discard(*letter);
+    }
+    // New pods bring another pass, which has more to report.
+    if ((chores.create.empty() || retry) && verdict.status != tracked->status) reports_.Touch(key);
+    std::optional<Duration> after = retry;
+    if (verdict.wake)
+      after = std::min(after.value_or(Duration::max()), std::max(*verdict.wake - loop_.Now(), Duration::zero()));
+    co_return RevisitOf(done, after);
+  }
+
+  // Writes a status that only informs. It waits behind bindings, so it has a line of its own and holds up no pass.
+  live::Task<live::Revisit> Report(std::string key) {
+    const std::shared_ptr<Tracked> tracked = tracker_.FindJob(key);
+    if (!tracked || !IsOurs(*tracked->job)) co_return std::nullopt;
+    const Verdict verdict = Judge(*tracked->job, tracked->status, tracked->observed, loop_.Now());
+    if (verdict.decisive || verdict.status == tracked->status) co_return std::nullopt;
+    const Result<bool> stored = co_await Store(tracked.get(), &verdict.status, live::Lane::kBackground);
+    if (!stored) co_return std::unexpected(stored.error());
+    co_return std::nullopt;
+  }
+
+  // False if the Job has changed meanwhile, perhaps by this very write.
+  live::Task<Result<bool>> Store(Tracked* tracked, const Status* status, live::Lane lane) {
+    const std::shared_ptr<const Job> job = tracked->job;
+    const kube::Resource resource = tracker_.jobs().resource();
+    const api::Ref ref = job->meta.ref();
+    const bool moves = tracked->status.phase != status->phase;
+    const std::string patch = fmt::format(R"({{"metadata":{{{}}},"status":{}}})", live::Guard(job->meta),
+                                          StatusPatch(tracked->status, *status));
+    kube::Reply reply = co_await calls_.Patch(resource, ref, patch, "status", lane);
+    const bool stored = reply.ok();
+    if (reply.code == 409) reply = co_await calls_.Get(resource, ref);
+    if (reply.code == 404 && tracker_.FindJob(ref.key()).get() != tracked) co_return false;
+    if (!reply.ok()) co_return Fail("cannot write its status: " + reply.Describe());
+    tracker_.jobs().Record(reply.body);
+    if (stored && moves) Announce(*job, *status);
+    co_return stored;
+  }
+
+  void Announce(const Job& job, const Status& status) {
+    if (status.phase == Phase::kFailed) {
+      Tell(job, true, "JobFailed", status.message);
+    } else if (status.phase == Phase::kCompleted) {
+      Tell(job, false, "JobCompleted", fmt::format("{} of its pods succeeded", status.counts.succeeded));
+    } else if (status.phase == Phase::kRestarting || status.phase == Phase::kAborting ||
+               status.phase == Phase::kTerminating || status.phase == Phase::kCompleting) {
+      Tell(job, false, "ExecuteAction", status.message);
+    }
+  }
+
+  live::Attempt Dismiss(Tracked* tracked, api::Ref pod) {
+    const Result<> deleted = co_await calls_.Delete(tracker_.pods().resource(), pod);
+    if (PodState* state = Find(tracked->observed.pods, pod.name);
+        deleted && state != nullptr && state->uid == pod.uid) {
+      if (state->present()) state->presence = Presence::kTerminating;
+      state->unsettled = false;
+      jobs_.Touch(tracked->key);
+    }
+    co_return deleted;
+  }
+
+  live::Attempt ClearAway(Tracked* tracked, const Job* job, const Status* status, const Chores* chores) {
+    std::vector<live::Attempt> attempts;
+    attempts.reserve(chores->dismiss.size() + 1);
+    for (const std::string& name : chores->dismiss) {
+      attempts.push_back(
+          Dismiss(tracked, {.ns = job->meta.ns, .name = name, .uid = tracked->observed.pods.at(name).uid}));
+    }
+    if (chores->drop_group)
+      attempts.push_back(calls_.Delete(tracker_.groups().resource(), tracked->observed.group->meta.ref()));
+    Result<> done = co_await live::AllOrError(&loop_, std::move(attempts));
+    if (done && chores->withdraw) {
+      done = co_await maker_.Withdraw(job);
+      if (done) tracked->observed.provision = {.version = status->version};
+      if (done) reports_.Touch(tracked->key);
+    }
+    if (done && chores->expire) done = co_await calls_.Delete(tracker_.jobs().resource(), job->meta.ref());
+    co_return done;
+  }
+
+  // After a refusal, gives the time to wait.
+  live::Task<std::optional<Duration>> Make(Tracked* tracked, const Job* job, const Status* status,
+                                           const Chores* chores) {
+    if (!chores->group) co_return std::nullopt;
+    if (loop_.Elapsed() < tracked->quiet_until) co_return tracked->quiet_until - loop_.Elapsed();
+    const Result<void, Refusal> made = co_await maker_.Make(tracked, job, status, chores);
+    std::optional<Refusal>& refusal = tracked->observed.refusal;
+    if (refusal.has_value() == made.has_value() || chores->provision) jobs_.Touch(tracked->key);
+    if (made) {
+      refusal.reset();
+      if (!chores->create.empty()) tracked->refusals = 0;
+      co_return std::nullopt;
+    }
+    if (!refusal) Tell(*job, true, "FailedCreate", made.error().message);
+    refusal = made.error();
+    const Duration quiet = std::min(kFirstQuiet * (1 << std::min(tracked->refusals++, 10)), kLongestQuiet);
+    tracked->quiet_until = loop_.Elapsed() + quiet;
+    co_return quiet;
+  }
+
+  // The Job's watch may merely be behind that of the Commands.
+  live::Attempt DiscardIfOrphan(Inbox::Letter letter) {
+    const kube::Resource resource = tracker_.jobs().resource();
+    const api::Ref ref{.ns = letter.ref.ns, .name = letter.target.substr(letter.ref.ns.size() + 1)};
+    const kube::Reply reply = co_await calls_.Get(resource, ref);
+    if (!reply.ok() && reply.code != 404) co_return Fail("cannot read it: " + reply.Describe());
+    if (reply.ok()) tracker_.jobs().Record(reply.body);
+    const std::shared_ptr<Tracked> tracked = tracker_.FindJob(letter.target);
+    if (reply.ok() && tracked && (letter.target_uid.empty() || letter.target_uid == tracked->job->meta.uid))
+      co_return Result<>();
+    LogWarning(
+        fmt::format("ignoring Command {}: its Job {} does not exist, or has another uid", letter.ref.key(), ref.name));
+    co_return co_await inbox_.Discard(letter);
+  }
+
+  kube::Loop& loop_;
+  live::Events& events_;
+  const std::vector<std::string>& scheduler_names_;
+  const bool& unrivalled_;
+  Calls calls_;
+  Tracker tracker_;
+  Inbox inbox_;
+  Maker maker_;
+  live::Reconciler jobs_;
+  live::Reconciler reports_;
+  live::Reconciler queues_;
+};
+
+}  // namespace
+
+std::unique_ptr<live::Controller> MakeController(const live::Services& services,
+                                                 const std::vector<std::string>& scheduler_names,
+                                                 const bool& unrivalled) {
+  return std::make_unique<JobController>(services, scheduler_names, unrivalled);
+}
+
+}  // namespace berth::jobs

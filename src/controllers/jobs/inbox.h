@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "controllers/jobs/calls.h"
+#include "jobs/lifecycle.h"
+#include "live/watches.h"
+
+namespace berth::jobs {
+
+// Volcano's Commands, by the Job or Queue that they are addressed to. One is deleted once it has had its effect.
+class Inbox {
+ public:
+  // A Job's key, or a Queue's name, which has no slash.
+  using Target = std::string;
+
+  struct Letter {
+    Command command;
+    api::Ref ref;
+    Target target;
+    // Empty if the Command does not give it.
+    std::string target_uid;
+    std::string resource_version;
+  };
+
+  // `arrived` is called when a target may have a new oldest Command.
+  Inbox(live::Watches& watches, Calls& calls, std::function<void(const Target&)> arrived);
+
+  // Nothing until all are listed, since a list is not in the order of their making.
+  [[nodiscard]] std::optional<Letter> Oldest(std::string_view target) const;
+  [[nodiscard]] std::vector<Target> targets() const;
+  live::Attempt Discard(Letter letter);
+
+ private:
+  void Put(api::Json json);
+
+  Calls& calls_;
+  std::function<void(const Target&)> arrived_;
+  // By the Command's uid. There are few, since each lasts a moment.
+  StringMap<Letter> letters_;
+  live::Feed& feed_;
+};
+
+}  // namespace berth::jobs
