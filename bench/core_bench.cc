@@ -27,10 +27,13 @@ std::string NodeName(int64_t index) { return fmt::format("n{}", index); }
 // An engine with nodes of eight GPUs, and the little of an API server that it takes to keep it going.
 class Bench {
  public:
-  Bench(Gpus gpus, int64_t nodes) : gpus_(gpus) {
+  // If `unlike`, no two nodes have the same memory.
+  Bench(Gpus gpus, int64_t nodes, bool unlike = false) : gpus_(gpus) {
     engine_.Put(MakeClass());
     for (int64_t i = 0; i < nodes; ++i) {
-      engine_.Put(MakeNode(NodeName(i), 96, gpus == Gpus::kPlugin ? kGpusPerNode : 0));
+      api::Node node = MakeNode(NodeName(i), 96, gpus == Gpus::kPlugin ? kGpusPerNode : 0);
+      if (unlike) node.allocatable["memory"] += Quantity::Units(i);
+      engine_.Put(std::move(node));
       if (gpus == Gpus::kDra) engine_.Put(MakeSlice(NodeName(i), std::string(kGpusPerNode, 'H')));
     }
   }
@@ -113,8 +116,8 @@ void Churn(benchmark::State& state, Bench& bench, std::deque<std::string> runnin
 }
 
 // A half-full cluster of range(0) nodes.
-void PlaceOnePod(benchmark::State& state, Gpus gpus) {
-  Bench bench(gpus, state.range(0));
+void PlaceOnePod(benchmark::State& state, Gpus gpus, bool unlike = false) {
+  Bench bench(gpus, state.range(0), unlike);
   std::deque<std::string> running;
   for (int64_t i = 0; i < state.range(0) * kGpusPerNode / 2; ++i) {
     running.push_back(fmt::format("old{}", i));
@@ -125,6 +128,8 @@ void PlaceOnePod(benchmark::State& state, Gpus gpus) {
 }
 BENCHMARK_CAPTURE(PlaceOnePod, plugin, Gpus::kPlugin)->Arg(500)->Arg(5000)->Unit(benchmark::kMicrosecond);
 BENCHMARK_CAPTURE(PlaceOnePod, dra, Gpus::kDra)->Arg(500)->Arg(5000)->Unit(benchmark::kMicrosecond);
+BENCHMARK_CAPTURE(PlaceOnePod, plugin_unlike, Gpus::kPlugin, true)->Arg(5000)->Unit(benchmark::kMicrosecond);
+BENCHMARK_CAPTURE(PlaceOnePod, dra_unlike, Gpus::kDra, true)->Arg(5000)->Unit(benchmark::kMicrosecond);
 
 // 1,000 nodes with one node's GPUs free, beside range(0) gangs that need two nodes. They are of range(1) shapes.
 void PlaceBesideStuckGangs(benchmark::State& state, Gpus gpus) {
