@@ -6,8 +6,10 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cmdline/json_output.h"
 #include "cmdline/kube_flags.h"
 #include "cmdline/report.h"
+#include "cmdline/table.h"
 #include "doctor/doctor.h"
 
 namespace berth::cli {
@@ -24,36 +26,38 @@ std::string_view LevelOf(const doctor::Finding& finding) {
   return kLevels.at(std::to_underlying(finding.level));
 }
 
-void PrintFindings(const doctor::Findings& findings) {
+std::string FindingsAsText(const doctor::Findings& findings) {
+  using cmdline::Colour;
+  static constexpr std::array kColours = {Colour::kGreen, Colour::kNone, Colour::kYellow, Colour::kYellow,
+                                          Colour::kRed};
+  cmdline::Table table;
   for (const doctor::Finding& each : findings) {
-    fmt::print("{:<8} {}\n", LevelOf(each), cmdline::Printable(each.message));
-    if (!each.advice.empty()) fmt::print("{:<8}   {}\n", "", cmdline::Printable(each.advice));
+    table.Add({{std::string(LevelOf(each)), kColours.at(std::to_underlying(each.level))}, each.message});
+    if (!each.advice.empty()) table.Add({"", "  " + each.advice});
   }
+  return table.Text();
 }
 
-void PrintFindingsAsJson(const doctor::Findings& findings) {
+std::string FindingsAsJson(const doctor::Findings& findings) {
   nlohmann::json list = nlohmann::json::array();
   for (const doctor::Finding& each : findings) {
     list.push_back(
         {{"check", each.check}, {"level", LevelOf(each)}, {"message", each.message}, {"advice", each.advice}});
   }
-  fmt::print("{}\n",
-             nlohmann::json({{"findings", list}}).dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+  return cmdline::JsonText(nlohmann::json{{"findings", list}});
 }
 
 int RunDoctor(const DoctorOptions& options) {
   if (!options.service_account.empty() && SplitAt(options.service_account, '/').size() != 2) {
     return cmdline::ReportFailure({fmt::format("--service-account {}: not NAMESPACE/NAME", options.service_account)});
   }
-  const Result<kube::Config> cluster = options.kube.Load();
-  if (!cluster) return cmdline::ReportFailure(cluster.error());
-  Result<kube::Client> client = kube::Client::Connect(*cluster);
+  Result<kube::Client> client = options.kube.Connect();
   if (!client) return cmdline::ReportFailure(client.error());
   const Result<doctor::Findings> findings = doctor::Examine(*client, options.service_account);
   if (!findings) return cmdline::ReportFailure(findings.error());
-  options.output == "json" ? PrintFindingsAsJson(*findings) : PrintFindings(*findings);
+  const int status = cmdline::Print(options.output == "json" ? FindingsAsJson(*findings) : FindingsAsText(*findings));
   const bool problems = std::ranges::count(*findings, doctor::Finding::Level::kProblem, &doctor::Finding::level) > 0;
-  return problems ? cmdline::kExitFailure : cmdline::kExitSuccess;
+  return problems ? cmdline::kExitFailure : status;
 }
 
 }  // namespace

@@ -2,11 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <array>
-
 #include "api/encode.h"
-#include "cmdline/report.h"
+#include "cmdline/table.h"
 
 namespace berth::cli {
 namespace {
@@ -42,25 +39,6 @@ std::string CausesAsJson(const StringMap<Plan::Cause>& causes) {
   return JsonLines(items);
 }
 
-using PlanRow = std::array<std::string, 3>;
-
-// The first row is the heading. Empty if it is the only one.
-std::string PlanTable(std::vector<PlanRow> rows) {
-  if (rows.size() == 1) return {};
-  size_t first_width = 0;
-  size_t second_width = 0;
-  for (PlanRow& row : rows) {
-    for (std::string& cell : row) cell = cmdline::Printable(cell);
-    first_width = std::max(first_width, row[0].size());
-    second_width = std::max(second_width, row[1].size());
-  }
-  std::string text;
-  for (const PlanRow& row : rows) {
-    text += fmt::format("{:{}}  {:{}}  {}\n", row[0], first_width, row[1], second_width, row[2]);
-  }
-  return text + "\n";
-}
-
 // Such as "gpu.example.com: gpu-0, gpu-1; nic.example.com/rack-1: eth2". A pool named after the node is left out.
 std::string DevicesAsText(const Plan::Place& place) {
   StringMap<std::vector<std::string_view>> by_source;
@@ -75,9 +53,9 @@ std::string DevicesAsText(const Plan::Place& place) {
 }
 
 std::string CausesAsText(const char* heading, const StringMap<Plan::Cause>& causes) {
-  std::vector<PlanRow> rows = {{heading, "REASON", "MESSAGE"}};
-  for (const auto& [pod, cause] : causes) rows.push_back({pod, cause.reason, cause.message});
-  return PlanTable(std::move(rows));
+  cmdline::Table table({heading, "REASON", "MESSAGE"});
+  for (const auto& [pod, cause] : causes) table.Add({pod, {cause.reason, cmdline::Colour::kYellow}, cause.message});
+  return causes.empty() ? "" : table.Text() + "\n";
 }
 
 }  // namespace
@@ -88,9 +66,9 @@ std::string PlanAsJson(const Plan& plan) {
 }
 
 std::string PlanAsText(const Plan& plan) {
-  std::vector<PlanRow> rows = {{"START", "NODE", "DEVICES"}};
-  for (const auto& [pod, place] : plan.bind) rows.push_back({pod, place.node, DevicesAsText(place)});
-  return fmt::format("{}{}{}{} to start, {} to evict, {} waiting\n", PlanTable(std::move(rows)),
+  cmdline::Table starts({"START", "NODE", "DEVICES"});
+  for (const auto& [pod, place] : plan.bind) starts.Add({pod, place.node, DevicesAsText(place)});
+  return fmt::format("{}{}{}{} to start, {} to evict, {} waiting\n", plan.bind.empty() ? "" : starts.Text() + "\n",
                      CausesAsText("EVICT", plan.evict), CausesAsText("WAIT", plan.wait), plan.bind.size(),
                      plan.evict.size(), plan.wait.size());
 }

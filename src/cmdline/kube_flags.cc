@@ -19,4 +19,9 @@ Result<kube::Config> KubeFlags::Load() const {
       {.kubeconfig = kubeconfig, .context = context, .ns = ns, .impersonate = {.user = as_user, .groups = as_groups}});
 }
 
+Result<kube::Client> KubeFlags::Connect() const {
+  const Result<kube::Config> cluster = Load();
+  return cluster ? kube::Client::Connect(*cluster) : std::unexpected(cluster.error());
+}
+
 }  // namespace berth::cmdline

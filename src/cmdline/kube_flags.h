@@ -5,6 +5,7 @@
 
 #include "base/result.h"
 #include "cmdline/command.h"
+#include "kube/client.h"
 #include "kube/config.h"
 
 namespace berth::cmdline {
@@ -23,6 +24,7 @@ struct KubeFlags {
   void AddNamespaceTo(Command command);
 
   [[nodiscard]] Result<kube::Config> Load() const;
+  [[nodiscard]] Result<kube::Client> Connect() const;
 };
 
 }  // namespace berth::cmdline
