@@ -56,6 +56,8 @@ constexpr auto kConfigKeys = std::to_array<ConfigKey>({
     {"paths", ReadPaths},
     {"assumeCDI", [](api::Json v, Config& c) { c.inspection.assume_cdi = v.Bool(); }},
     {"applicationXids", ReadApplicationXids},
+    {"evictOnFailure", [](api::Json v, Config& c) { c.evict_on_failure = v.Bool(); }},
+    {"metrics", [](api::Json v, Config& c) { c.metrics = ReadMonitorSettings(v); }},
 });
 
 Config ReadConfigKeys(api::Json root) {

@@ -4,6 +4,7 @@
 
 #include "agent/inspect/inspector.h"
 #include "agent/node/host.h"
+#include "agent/usage/monitor.h"
 #include "base/result.h"
 #include "base/string_map.h"
 
@@ -15,6 +16,8 @@ struct Config {
   StringMap<bool> parts;
   Host host;
   InspectionSettings inspection;
+  bool evict_on_failure = false;
+  MonitorSettings metrics;
 };
 
 // The defaults if `path` is empty. An unknown key or a bad value is an error, as "file:line: key: cause".

@@ -5,6 +5,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "agent/report/labels.h"
+#include "agent/report/status.h"
+#include "agent/report/topology.h"
+#include "agent/usage/faults.h"
+#include "agent/usage/monitor.h"
+
 namespace berth::agent {
 namespace {
 
@@ -19,7 +25,17 @@ struct KnownPart {
 };
 
 const std::vector<KnownPart>& KnownParts() {
-  static const std::vector<KnownPart> known = {};
+  static const std::vector<KnownPart> known = {
+      {"labels", [](const Context& context, const Config&) -> MadePart { return MakeLabeller(context); }},
+      {"status", [](const Context& context, const Config&) -> MadePart { return MakeStatusReporter(context); }},
+      {"topology", [](const Context& context, const Config&) -> MadePart { return MakeTopologyReporter(context); }},
+      {"health",
+       [](const Context& context, const Config& config) -> MadePart {
+         return MakeFaultResponder(context, config.evict_on_failure);
+       }},
+      {"metrics",
+       [](const Context& context, const Config& config) -> MadePart { return MakeMonitor(context, config.metrics); }},
+  };
   return known;
 }
 

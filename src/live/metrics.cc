@@ -44,6 +44,11 @@ void Gauges::Set(const Metric& metric, const MetricLabels& labels, double value)
   FamilyOf(prometheus::BuildGauge(), metric, state_->registry).Add(labels).Set(value);
 }
 
+void Gauges::SetTotal(const Metric& metric, const MetricLabels& labels, double total) {
+  prometheus::Counter& counter = FamilyOf(prometheus::BuildCounter(), metric, state_->registry).Add(labels);
+  counter.Increment(total - counter.Value());
+}
+
 std::string Gauges::Text() const { return prometheus::TextSerializer().Serialize(state_->registry.Collect()); }
 
 }  // namespace berth::live

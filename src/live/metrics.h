@@ -32,6 +32,8 @@ class Gauges {
   ~Gauges();
 
   void Set(const Metric& metric, const MetricLabels& labels, double value);
+  // For a counter that is kept elsewhere, as in a device.
+  void SetTotal(const Metric& metric, const MetricLabels& labels, double total);
   [[nodiscard]] std::string Text() const;
 
  private:

@@ -78,7 +78,14 @@ Result<Machine> ReadXml(const std::string& path) {
       hwloc_topology_load(topology.get()) != 0) {
     return Fail(path + ": not a whole hwloc topology; `lstopo FILE.xml` writes one");
   }
-  return Describe(topology.get());
+  Machine machine = Describe(topology.get());
+  // Format 3 has it where hwloc 2 does not look.
+  constexpr std::string_view kArchitecture = "name=\"Architecture\" value=\"";
+  if (const size_t found = xml->find(kArchitecture); found != std::string::npos) {
+    const size_t start = found + kArchitecture.size();
+    machine.architecture = xml->substr(start, xml->find('"', start) - start);
+  }
+  return machine;
 }
 
 }  // namespace berth::machine

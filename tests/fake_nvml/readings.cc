@@ -153,6 +153,10 @@ Status nvmlDeviceGetGraphicsRunningProcesses_v3(Device* /*device*/, U32* count, 
   return kSuccess;
 }
 
+Status nvmlDeviceGetMPSComputeRunningProcesses_v3(Device* /*device*/, U32* /*count*/, ProcessInfo* /*infos*/) {
+  return kNotSupported;
+}
+
 Status nvmlDeviceGetProcessUtilization(Device* device, ProcessSample* samples, U32* count, U64 /*since*/) {
   const U64 now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
   return VisitGpu(device, [&](const Json& gpu) {

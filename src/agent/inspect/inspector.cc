@@ -7,10 +7,10 @@
 
 #include "agent/inspect/driver.h"
 #include "agent/inspect/runtime.h"
+#include "agent/node/collections.h"
 #include "api/object.h"
 #include "base/log.h"
 #include "gpu_reports/node_keys.h"
-#include "live/collections.h"
 
 namespace berth::agent {
 namespace {
@@ -54,15 +54,13 @@ Inspector::Inspector(kube::EventLoop& loop, live::Watches& watches, const Host& 
       memory_(RecallNode(host)),
       stored_(memory_) {
   state_.runtime = memory_.runtime;
-  live::Collection node = live::Nodes();
-  node.field_selector = "metadata.name=" + host.node_name;
-  watches.Subscribe(std::move(node), {.put = [this](api::Json object) { PutNode(object); },
-                                      .erase =
-                                          [this](const api::Ref&) {
-                                            state_.node.reset();
-                                            Announce();
-                                          },
-                                      .without = "reporting nothing about this node"});
+  watches.Subscribe(OwnNode(host), {.put = [this](api::Json object) { PutNode(object); },
+                                    .erase =
+                                        [this](const api::Ref&) {
+                                          state_.node.reset();
+                                          Announce();
+                                        },
+                                    .without = "reporting nothing about this node"});
   tick_ = loop_.Post([this] {
     Tick();
     Announce();

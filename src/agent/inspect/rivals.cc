@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <utility>
 
+#include "agent/node/collections.h"
 #include "agent/node/state.h"
-#include "live/collections.h"
 
 namespace berth::agent {
 namespace {
@@ -29,15 +29,13 @@ Rivals::Rivals(kube::EventLoop& loop, live::Watches& watches, const Host& host, 
     : loop_(loop), host_(host), changed_(std::move(changed)), slices_feed_(WatchSlices(watches)) {}
 
 live::Feed& Rivals::WatchSlices(live::Watches& watches) {
-  live::Collection slices = live::ResourceSlices();
-  slices.field_selector = "spec.nodeName=" + host_.node_name;
-  return watches.Subscribe(std::move(slices), {.put = [this](api::Json slice) { PutSlice(slice); },
-                                               .erase =
-                                                   [this](const api::Ref& slice) {
-                                                     if (slices_.erase(slice.name) > 0) changed_();
-                                                   },
-                                               .listed = changed_,
-                                               .without = "publishing no ResourceSlices"});
+  return watches.Subscribe(OwnSlices(host_), {.put = [this](api::Json slice) { PutSlice(slice); },
+                                              .erase =
+                                                  [this](const api::Ref& slice) {
+                                                    if (slices_.erase(slice.name) > 0) changed_();
+                                                  },
+                                              .listed = changed_,
+                                              .without = "publishing no ResourceSlices"});
 }
 
 void Rivals::PutSlice(api::Json slice) {

@@ -190,6 +190,7 @@ struct GpmMetrics {
   X(nvmlDeviceGetFieldValues, Device*, int, FieldValue*)                                           \
   X(nvmlDeviceGetComputeRunningProcesses_v3, Device*, U32*, ProcessInfo*)                          \
   X(nvmlDeviceGetGraphicsRunningProcesses_v3, Device*, U32*, ProcessInfo*)                         \
+  X(nvmlDeviceGetMPSComputeRunningProcesses_v3, Device*, U32*, ProcessInfo*)                       \
   X(nvmlDeviceGetProcessUtilization, Device*, ProcessSample*, U32*, U64)                           \
   X(nvmlGpmSampleAlloc, GpmSample**)                                                               \
   X(nvmlGpmSampleFree, GpmSample*)                                                                 \

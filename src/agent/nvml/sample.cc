@@ -69,12 +69,13 @@ Process& ProcessOf(std::vector<Process>& processes, uint32_t pid) {
 
 std::optional<std::vector<Process>> ListProcesses(const abi::Functions& call, abi::Device* gpu) {
   std::optional<std::vector<Process>> processes;
-  for (const auto& list :
-       {call.nvmlDeviceGetComputeRunningProcesses_v3, call.nvmlDeviceGetGraphicsRunningProcesses_v3}) {
+  for (const auto& list : {call.nvmlDeviceGetComputeRunningProcesses_v3, call.nvmlDeviceGetGraphicsRunningProcesses_v3,
+                           call.nvmlDeviceGetMPSComputeRunningProcesses_v3}) {
     const auto found =
         ListOf<abi::ProcessInfo>([&](abi::ProcessInfo* infos, abi::U32* count) { return list(gpu, count, infos); });
     // Without those that compute, the list would mislead.
-    if (!found) break;
+    if (!found && !processes) break;
+    if (!found) continue;
     if (!processes) processes.emplace();
     for (const abi::ProcessInfo& info : *found) {
       Process& process = ProcessOf(*processes, info.pid);

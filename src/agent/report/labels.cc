@@ -1,0 +1,103 @@
+#include "agent/report/labels.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <nlohmann/json.hpp>
+
+#include "agent/node/keeper.h"
+#include "base/text.h"
+#include "live/write.h"
+
+namespace berth::agent {
+namespace {
+
+// Words joined by dashes, with only what a label's value may hold.
+std::string LabelValue(std::string text) {
+  constexpr size_t kLongestValue = 63;
+  std::erase_if(text,
+                [](unsigned char each) { return !std::isalnum(each) && !std::string_view(" -_.").contains(each); });
+  text = fmt::to_string(fmt::join(WordsIn(text), "-"));
+  text.erase(0, text.find_first_not_of("-_."));
+  text.resize(std::min(text.size(), kLongestValue));
+  return text.substr(0, text.find_last_not_of("-_.") + 1);
+}
+
+api::Labels VersionLabels(const nvml::Versions& versions) {
+  std::vector<std::string_view> driver = SplitAt(versions.driver, '.');
+  driver.resize(3);
+  api::Labels labels = {{"cuda.driver-version.full", versions.driver},
+                        {"cuda.runtime-version.full", fmt::format("{}.{}", versions.cuda_major, versions.cuda_minor)}};
+  // The second of each pair is the older spelling.
+  labels["cuda.driver-version.major"] = labels["cuda.driver.major"] = driver[0];
+  labels["cuda.driver-version.minor"] = labels["cuda.driver.minor"] = driver[1];
+  labels["cuda.driver-version.revision"] = labels["cuda.driver.rev"] = driver[2];
+  labels["cuda.runtime-version.major"] = labels["cuda.runtime.major"] = std::to_string(versions.cuda_major);
+  labels["cuda.runtime-version.minor"] = labels["cuda.runtime.minor"] = std::to_string(versions.cuda_minor);
+  return labels;
+}
+
+api::Labels HardwareLabels(const NodeState& state) {
+  const NodeGpu& gpu = state.gpus.front();
+  std::string family = gpu.architecture;
+  std::ranges::transform(family, family.begin(), [](unsigned char each) { return std::tolower(each); });
+  return {{"gpu.product", gpu.product},
+          {"gpu.count", std::to_string(state.gpus.size())},
+          {"gpu.memory", std::to_string(gpu.memory_bytes >> 20U)},
+          {"gpu.family", family},
+          {"gpu.machine", state.machine.product.empty() ? "unknown" : state.machine.product},
+          {"gpu.compute.major", std::to_string(gpu.compute_major)},
+          {"gpu.compute.minor", std::to_string(gpu.compute_minor)},
+          {"gpu.replicas", "1"},
+          {"gpu.sharing-strategy", "none"},
+          {"mig.capable", fmt::to_string(std::ranges::any_of(state.gpus, &NodeGpu::mig_capable))},
+          {"mig.strategy", std::ranges::any_of(state.gpus, &NodeGpu::mig_enabled) ? "mixed" : "none"}};
+}
+
+class Labeller final : public Part {
+ public:
+  explicit Labeller(const Context& context)
+      : state_(context.state), keeper_(context.services, {.what = "labels", .plan = [this] { return Plan(); }}) {}
+
+  void Changed() override { keeper_.Touch(); }
+  void Stop() override { keeper_.Stop(); }
+
+ private:
+  [[nodiscard]] std::optional<kube::Request> Plan() const {
+    if (!state_.node) return std::nullopt;
+    // NVIDIA's feature discovery, which leaves this mark, runs beside NVIDIA's plugin.
+    const bool has_rival = !std::ranges::all_of(state_.gpus, &std::string::empty, &NodeGpu::rival);
+    if (has_rival && state_.node->labels.contains("nvidia.com/gfd.timestamp")) return std::nullopt;
+    nlohmann::json patch;
+    for (const auto& [key, wanted] : GpuLabels(state_)) {
+      const std::string* now = Find(state_.node->labels, key);
+      if (now ? wanted == *now : !wanted) continue;
+      patch["metadata"]["labels"][key] = wanted ? nlohmann::json(*wanted) : nlohmann::json();
+    }
+    if (patch.is_null()) return std::nullopt;
+    return live::Write{.body = patch.dump(), .last = true}.To({"v1", "nodes"}, state_.node->ref());
+  }
+
+  const NodeState& state_;
+  Keeper keeper_;
+};
+
+}  // namespace
+
+StringMap<std::optional<std::string>> GpuLabels(const NodeState& state) {
+  StringMap<std::optional<std::string>> labels;
+  if (!state.gpus.empty() || !state.machine.gpus.empty()) labels["nvidia.com/gpu.present"] = "true";
+  if (state.gpus.empty()) return labels;
+  for (const api::Labels& group : {HardwareLabels(state), VersionLabels(state.nvml->versions())}) {
+    for (const auto& [key, value] : group) labels["nvidia.com/" + key] = LabelValue(value);
+  }
+  const std::string& clique = state.gpus.front().clique;
+  const bool agreed = std::ranges::count(state.gpus, clique, &NodeGpu::clique) == std::ssize(state.gpus);
+  labels["nvidia.com/gpu.clique"] = agreed && !clique.empty() ? std::optional(clique) : std::nullopt;
+  return labels;
+}
+
+std::unique_ptr<Part> MakeLabeller(const Context& context) { return std::make_unique<Labeller>(context); }
+
+}  // namespace berth::agent
