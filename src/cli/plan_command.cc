@@ -156,6 +156,10 @@ Plan MakePlan(workload::OfflineCluster cluster, const core::Policy& policy, Inst
   for (const core::QueueReport& queue : report.queues) {
     if (!queue.problem.empty()) cmdline::ReportWarning(fmt::format("Queue {}: {}", queue.queue.name, queue.problem));
   }
+  for (const auto& [hypernode, status] : report.hypernodes) {
+    if (!status.problem.empty())
+      cmdline::ReportWarning(fmt::format("HyperNode {}: {}", hypernode.name, status.problem));
+  }
   return plan;
 }
 

@@ -39,6 +39,9 @@ void Reporter::Put(const api::Object& object) {
     queues_[queue->meta.name] = *queue;
     Review({.topic = Topic::kQueue, .object = queue->meta.name});
     Review({.topic = Topic::kQueueProblem, .object = queue->meta.name});
+  } else if (const auto* hypernode = std::get_if<api::HyperNode>(&object)) {
+    hypernodes_[hypernode->meta.name] = {.meta = hypernode->meta, .status = hypernode->status};
+    Review({.topic = Topic::kHyperNode, .object = hypernode->meta.name});
   }
 }
 
@@ -58,6 +61,9 @@ void Reporter::Erase(const api::Object& object) {
     queues_.erase(key);
     drop(Topic::kQueue);
     drop(Topic::kQueueProblem);
+  } else if (std::holds_alternative<api::HyperNode>(object)) {
+    hypernodes_.erase(key);
+    drop(Topic::kHyperNode);
   }
 }
 
@@ -86,6 +92,10 @@ void Reporter::Add(core::Report report) {
     Want(Topic::kQueue, each.queue, std::move(each.status));
     Want(Topic::kQueueProblem, each.queue, std::move(each.problem));
   }
+  for (core::HyperNodeReport& each : report.hypernodes) {
+    if (FindSame(hypernodes_, each.hypernode) != nullptr)
+      Want(Topic::kHyperNode, each.hypernode, std::move(each.status));
+  }
   for (core::PodWait& wait : report.waits) {
     if (context_.editor.Find<api::Pod>(wait.pod) == nullptr) continue;
     Want(Topic::kPod, wait.pod, api::Condition{.reason = std::move(wait.reason), .message = std::move(wait.message)});
@@ -100,7 +110,8 @@ void Reporter::YieldToVolcano(bool yield) {
 }
 
 Kind Reporter::KindOfTopic(Topic topic) {
-  constexpr std::array kKinds = {Kind::kPodGroup, Kind::kCoschedulingGroup, Kind::kQueue, Kind::kQueue, Kind::kPod};
+  constexpr std::array kKinds = {Kind::kPodGroup, Kind::kCoschedulingGroup, Kind::kQueue,
+                                 Kind::kQueue,    Kind::kHyperNode,         Kind::kPod};
   return kKinds.at(std::to_underlying(topic));
 }
 
@@ -186,6 +197,9 @@ std::optional<StatusChange> Reporter::ChangeFor(const Key& key, const Entry& ent
     return ChangeOf(groups_.at(key.object), *status, now);
   }
   if (yielding_) return std::nullopt;
+  if (const auto* status = std::get_if<api::HyperNodeStatus>(&entry.wanted)) {
+    return ChangeOf(hypernodes_.at(key.object), *status, now);
+  }
   if (const auto* status = std::get_if<api::QueueStatus>(&entry.wanted))
     return ChangeOf(queues_.at(key.object), *status);
   return ProblemChangeOf(queues_.at(key.object), std::get<std::string>(entry.wanted));

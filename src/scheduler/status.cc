@@ -111,6 +111,27 @@ std::optional<StatusChange> ChangeOf(const api::Queue& queue, const api::QueueSt
   return StatusChange{.write = PatchStatus(queue.meta, fields)};
 }
 
+std::optional<StatusChange> ChangeOf(const api::HyperNode& hypernode, const api::HyperNodeStatus& status, Instant now) {
+  if (hypernode.status == status) return std::nullopt;
+  std::string fields = fmt::format(R"("nodeCount":{})", status.node_count.value_or(0));
+  if (hypernode.status.problem == status.problem) return StatusChange{.write = PatchStatus(hypernode.meta, fields)};
+  const bool valid = status.problem.empty();
+  const api::Condition condition{.type = "Valid",
+                                 .status = valid ? "True" : "False",
+                                 .reason = valid ? "Valid" : "InvalidHyperNode",
+                                 .message = status.problem};
+  fields += fmt::format(R"(,"conditions":[{}])", EncodeCondition(condition, now));
+  StatusChange change{.write = PatchStatus(hypernode.meta, fields)};
+  if (!valid) {
+    change.event = Event{.type = {.api_version = "topology.volcano.sh/v1alpha1", .kind = "HyperNode"},
+                         .about = hypernode.meta.ref(),
+                         .warning = true,
+                         .reason = "InvalidHyperNode",
+                         .message = status.problem};
+  }
+  return change;
+}
+
 std::optional<StatusChange> ProblemChangeOf(const api::Queue& queue, std::string_view problem) {
   const std::string* present = Find(queue.meta.annotations, kProblemAnnotation);
   if (present == nullptr ? problem.empty() : *present == problem) return std::nullopt;

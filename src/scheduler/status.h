@@ -5,6 +5,7 @@
 
 #include "api/pod.h"
 #include "api/scheduling.h"
+#include "api/topology.h"
 #include "scheduler/live_names.h"
 
 // The write that makes an object say what the engine reports, or nothing if it already does. A write of status fails
@@ -26,6 +27,7 @@ std::optional<StatusChange> ChangeOf(const api::Pod& pod, const api::Condition& 
 std::optional<StatusChange> ChangeOf(const api::PodGroup& group, const api::PodGroupStatus& status, Instant now);
 std::optional<StatusChange> ChangeOf(const api::CoschedulingGroup& group, const api::PodGroupStatus& status);
 std::optional<StatusChange> ChangeOf(const api::Queue& queue, const api::QueueStatus& status);
+std::optional<StatusChange> ChangeOf(const api::HyperNode& hypernode, const api::HyperNodeStatus& status, Instant now);
 std::optional<StatusChange> ProblemChangeOf(const api::Queue& queue, std::string_view problem);
 
 }  // namespace berth::scheduler

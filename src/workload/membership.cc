@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "workload/annotations.h"
+#include "workload/network_topology.h"
 
 namespace berth::workload {
 namespace {
@@ -69,7 +70,8 @@ Membership MembershipOf(const api::Pod& pod, const api::Meta* workload) {
       return member;
     }
   }
-  if (meta.controller && !member.minimum.empty()) {
+  // As in Volcano, a topology holds for the pods of one controller together.
+  if (meta.controller && (!member.minimum.empty() || TopologyNamedBy(meta).value_or(std::nullopt))) {
     member.gang = {
         .ns = meta.ns, .name = meta.controller->name, .source = Source::kWorkload, .kind = meta.controller->kind};
   } else {

@@ -239,6 +239,16 @@ api::ResourceClaim ClaimFor(const api::Pod& pod, const api::PodClaim& entry, con
           .spec = source.spec};
 }
 
+// The template that a ComputeDomain's controller would have made.
+void MakeChannelTemplates(OfflineStore& store) {
+  const api::DeviceAsk channel{.device_class = "compute-domain-default-channel.nvidia.com", .count = 1};
+  for (const api::ComputeDomain* domain : store.All<api::ComputeDomain>()) {
+    if (domain->claim_template.empty()) continue;
+    store.Create(api::ResourceClaimTemplate{.meta = {.ns = domain->meta.ns, .name = domain->claim_template},
+                                            .spec = {.requests = {{.name = "channel", .alternatives = {channel}}}}});
+  }
+}
+
 void MakeClaimsFromTemplates(OfflineStore& store) {
   // Claims that a cluster has made, by their pod's uid and entry, in case the pod's status does not show them.
   std::map<std::pair<std::string, std::string>, std::string> made;
@@ -293,6 +303,7 @@ OfflineCluster ApplyOffline(api::Manifests manifests, Instant now) {
   std::vector<OfflineCluster::Rejection> rejections = AdmitPods(store);
   MakeEphemeralClaims(store, std::move(manifests.ephemeral_claims));
   FillPodUids(store);
+  MakeChannelTemplates(store);
   MakeClaimsFromTemplates(store);
   AssignDefaultStorageClass(store);
   return {.objects = store.Take(), .rejections = std::move(rejections)};

@@ -109,6 +109,7 @@ std::optional<Instant> Decider::NextWake() const {
   if (worth_a_sweep) consider(sweep_.due);
   consider(slow_sweep_.due);
   consider(forecast_.due);
+  consider(context_.ledger.numa().next_expiry());
   if (!context_.timers.empty()) consider(context_.timers.begin()->first);
   return wake;
 }
@@ -134,7 +135,7 @@ void Decider::RefileTouched() {
 void Decider::Refile(Entrant& gang, bool changed_outside) {
   const bool gone = gang.members.empty() && !gang.object;
   TendAdmission(context_, gang);
-  gang.obstacle = gone ? std::nullopt : Objection(gang);
+  gang.obstacle = gone ? std::nullopt : Objection(gang, context_.ledger.network());
   const bool objected = gang.obstacle.has_value();
   if (!gang.held.empty() && (objected || !HoldMakesWhole(gang))) context_.roster.DropHold(gang);
   if (objected && gang.live == 0) context_.roster.Unadmit(gang);

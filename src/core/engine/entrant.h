@@ -66,8 +66,9 @@ struct Entrant : Gang {
 
   // How many members have each priority.
   std::map<int32_t, int32_t> priorities;
-  // What is wrong with the way that its minimum is given.
+  // What is wrong with the way that its pods give its minimum, and its topology.
   std::string bad_minimum;
+  std::string bad_topology;
 
   // Null unless its PodGroup describes its pods.
   std::unique_ptr<Outline> outline;

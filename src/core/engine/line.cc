@@ -16,9 +16,10 @@ Cohort::Key CohortKeyOf(const Entrant& gang, const Rank& rank) {
                   .needed = rank.elastic ? 0 : std::max(1, gang.spec.min_member - gang.tally.total()),
                   .min_resources = gang.min_resources,
                   .admitted = gang.admitted,
-                  .podless = gang.obstacle || gang.waiting.empty()};
+                  .podless = gang.obstacle || gang.waiting.empty(),
+                  .topology = gang.spec.topology};
   bool alone = rank.call != Rank::Call::kOrdinary || gang.never_preempts || !gang.spec.sub_groups.empty() ||
-               (gang.admitted && gang.live > 0) || (rank.elastic && gang.waiting.size() > 1);
+               ((gang.admitted || gang.spec.topology) && gang.live > 0) || (rank.elastic && gang.waiting.size() > 1);
   if (key.podless && gang.outline) {
     // An outline is the minimum itself, so the minimums of tasks say no more.
     key.podless = gang.outline->by_amounts;

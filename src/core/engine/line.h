@@ -30,6 +30,7 @@ struct Cohort {
     bool podless = false;
     // It waits likewise, and is judged by stand-ins for these pods.
     std::vector<Outline::Gist> outline;
+    std::optional<api::NetworkTopology> topology;
     // Set for a gang that is like no other.
     const Entrant* alone = nullptr;
 

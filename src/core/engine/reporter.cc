@@ -275,6 +275,9 @@ Report Reporter::Take() {
   for (const Queue* queue : queues) {
     if (!queue->object.meta.name.empty()) report.queues.push_back(ReportQueue(*queue));
   }
+  for (auto& [ref, status] : context_.ledger.network().TakeStatuses()) {
+    report.hypernodes.push_back({.hypernode = std::move(ref), .status = std::move(status)});
+  }
   return report;
 }
 

@@ -53,7 +53,9 @@ void Roster::Put(api::Object object) {
           },
           [&]<OneOf<api::Pod, api::ResourceClaim, api::Workload, api::Namespace, api::PriorityClass, api::Queue> T>(
               T& each) { PutOne(std::move(each)); },
-          [&]<OneOf<api::RuntimeClass, api::HyperNode, api::NodeResourceTopology, api::ComputeDomain> T>(T&) {},
+          [&]<OneOf<api::HyperNode, api::ComputeDomain> T>(T& each) { PutOne(std::move(each)); },
+          [&](api::NodeResourceTopology& each) { ledger_.numa().Put(std::move(each)); },
+          [&](api::RuntimeClass&) {},
       },
       object);
 }
@@ -61,40 +63,44 @@ void Roster::Put(api::Object object) {
 void Roster::Erase(const api::Object& object) {
   const api::Meta& meta = api::MetaOf(object);
   devices::Inventory& inventory = ledger_.inventory();
-  std::visit(
-      Cases{
-          [&](const api::Node&) { ledger_.EraseNode(meta.name); },
-          [&](const api::Pod&) { ErasePod(meta.key()); },
-          [&](const api::ResourceClaim&) { EraseClaim(meta.key()); },
-          [&](const api::ResourceClaimTemplate&) { EraseTemplate(meta.key()); },
-          [&](const api::PodGroup&) { EraseGroup(Source::kPodGroup, meta); },
-          [&](const api::CoschedulingGroup&) { EraseGroup(Source::kCoscheduling, meta); },
-          [&](const api::Queue&) { EraseQueue(meta.name); },
-          [&](const api::Workload& workload) { SetWorkload(workload, false); },
-          [&](const api::Namespace&) {
-            ledger_.neighbours().RemoveNamespace(meta.name);
-            if (namespace_queues_.erase(meta.name) > 0) TouchAll();
-          },
-          [&](const api::PriorityClass&) {
-            if (priority_classes_.erase(meta.name) > 0) TouchAll();
-          },
-          [&](const api::DisruptionBudget&) {
-            budgets_.Erase(meta);
-            changes_.any = true;
-          },
-          [&](const api::DeviceClass&) {
-            inventory.RemoveClass(meta.name);
-            classes_changed_ = true;
-          },
-          [&](const api::ResourceSlice&) { inventory.RemoveSlice(meta.name); },
-          [&](const api::DeviceTaintRule&) { inventory.RemoveTaintRule(meta.name); },
-          [&]<Storage T>(const T&) {
-            ledger_.volumes().Erase(object);
-            volumes_changed_ = true;
-          },
-          [&]<OneOf<api::RuntimeClass, api::HyperNode, api::NodeResourceTopology, api::ComputeDomain> T>(const T&) {},
-      },
-      object);
+  std::visit(Cases{
+                 [&](const api::Node&) { ledger_.EraseNode(meta.name); },
+                 [&](const api::Pod&) { ErasePod(meta.key()); },
+                 [&](const api::ResourceClaim&) { EraseClaim(meta.key()); },
+                 [&](const api::ResourceClaimTemplate&) { EraseTemplate(meta.key()); },
+                 [&](const api::PodGroup&) { EraseGroup(Source::kPodGroup, meta); },
+                 [&](const api::CoschedulingGroup&) { EraseGroup(Source::kCoscheduling, meta); },
+                 [&](const api::Queue&) { EraseQueue(meta.name); },
+                 [&](const api::Workload& workload) { SetWorkload(workload, false); },
+                 [&](const api::Namespace&) {
+                   ledger_.neighbours().RemoveNamespace(meta.name);
+                   if (namespace_queues_.erase(meta.name) > 0) TouchAll();
+                 },
+                 [&](const api::PriorityClass&) {
+                   if (priority_classes_.erase(meta.name) > 0) TouchAll();
+                 },
+                 [&](const api::DisruptionBudget&) {
+                   budgets_.Erase(meta);
+                   changes_.any = true;
+                 },
+                 [&](const api::DeviceClass&) {
+                   inventory.RemoveClass(meta.name);
+                   classes_changed_ = true;
+                 },
+                 [&](const api::ResourceSlice&) { inventory.RemoveSlice(meta.name); },
+                 [&](const api::DeviceTaintRule&) { inventory.RemoveTaintRule(meta.name); },
+                 [&]<Storage T>(const T&) {
+                   ledger_.volumes().Erase(object);
+                   volumes_changed_ = true;
+                 },
+                 [&](const api::HyperNode&) {
+                   if (ledger_.network().Erase(meta.name)) NetworkChanged();
+                 },
+                 [&](const api::NodeResourceTopology&) { ledger_.numa().Erase(meta.name); },
+                 [&](const api::ComputeDomain&) { EraseComputeDomain(meta); },
+                 [&](const api::RuntimeClass&) {},
+             },
+             object);
 }
 
 void Roster::PutOne(const api::Workload& object) { SetWorkload(object, workload::SteersItsPods(object.meta)); }
@@ -160,6 +166,7 @@ void Roster::PolicyChanged(const Policy& before) {
                               .cluster_grows = policy_.cluster_autoscaler});
   ledger_.SetAcceleratorsLast(policy_.accelerator_nodes != Policy::AcceleratorNodes::kOpen);
   ledger_.SetPremiumModels(policy_.premium_models);
+  SetNetworkTiers();
   ledger_.Unsettle();
   if (before.scheduler_names != policy_.scheduler_names) {
     RefreshPods([](const Pod&) { return true; });
@@ -227,6 +234,7 @@ void Roster::Settle(Instant now, uint64_t moment) {
     for (Entrant* gang : touched_) Resolve(*gang);
   } while (!stale_pods_.empty());
   CloseClaims();
+  SettleNuma();
   ledger_.DropUnusedNodes();
   if (new_epoch || names_counted_ != ledger_.names().size()) {
     ledger_.CountDevices();

@@ -118,6 +118,16 @@ class Roster {
   std::optional<Refusal> BlockerOf(const Pod& pod);
   std::optional<std::string> ClaimProblem(const Pod& pod);
 
+  // In roster_topology.cc.
+  void PutOne(api::HyperNode object);
+  void PutOne(const api::ComputeDomain& object);
+  void EraseComputeDomain(const api::Meta& meta);
+  void NetworkChanged();
+  void SetNetworkTiers();
+  void SettleNuma();
+  // Its uid, or empty.
+  [[nodiscard]] std::string ComputeDomainOf(const Pod& pod) const;
+
   // In roster_claims.cc.
   Claim& ClaimNamed(const std::string& key);
   void RefreshUsers(const Claim& claim, bool seated_too);
@@ -170,6 +180,8 @@ class Roster {
   // Of those that steer their pods, by kind, namespace and name.
   StringMap<api::Meta> workloads_;
   StringMap<std::string> namespace_queues_;
+  // By the key of their claim template.
+  StringMap<api::Ref> compute_domains_;
   StringMap<api::PriorityClass> priority_classes_;
   StringMap<devices::DemandPtr> templates_;
   // The gangs whose outlines name each claim or template.

@@ -8,6 +8,7 @@
 #include "core/engine/memory.h"
 #include "core/engine/roster.h"
 #include "workload/annotations.h"
+#include "workload/network_topology.h"
 #include "workload/requests.h"
 
 namespace berth::core {
@@ -156,6 +157,9 @@ void Roster::Resolve(Entrant& gang) {
     const std::optional<int32_t> minimum = text.empty() ? 1 : workload::ReadInt(text);
     gang.bad_minimum = minimum ? "" : fmt::format("the gang's minimum, \"{}\", is not a whole number", text);
     gang.spec.min_member = std::max(1, minimum.value_or(1));
+    const Result<std::optional<api::NetworkTopology>> topology = workload::TopologyNamedBy(first->object.meta);
+    gang.bad_topology = topology ? "" : topology.error().message;
+    gang.spec.topology = topology.value_or(std::nullopt);
   }
   if (first != nullptr) gang.ran_its_course = std::cmp_equal(gang.finished, gang.members.size());
   if (gang.ran_its_course) Unadmit(gang);

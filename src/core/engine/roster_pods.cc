@@ -146,7 +146,7 @@ void Roster::Detach(Pod& pod) {
     // Gangs that were thought never to fit had it in their way.
     if (pod.traits.daemon) changes_.everything = true;
     if (pod.shape->key.run_limit) --pods_with_ends_;
-    ledger_.UnseatPod(pod);
+    pod.last_numa = ledger_.UnseatPod(pod).numa;
   } else if (pod.blocker) {
     --Entrant::Of(*pod.gang).blocked;
   } else if (pod.shape) {
@@ -199,7 +199,8 @@ void Roster::Attach(Pod& pod) {
   pod.attached = true;
   const bool guest = IsGuest(pod.object) && !pod.object.spec.node_name.empty();
   if (guest || IsOurs(pod.object)) Join(pod);
-  if (pod.object.finished()) return;
+  if (!IsPlaced(pod)) pod.last_numa.reset();
+  if (pod.object.finished()) return ledger_.numa().NoteEnd(pod, now_);
   pod.traits =
       workload::TraitsOf(pod.object, pod.gang != nullptr && pod.gang->object ? &pod.gang->object->meta : nullptr);
   // Another scheduler's pod is never evicted.
@@ -235,7 +236,9 @@ Shape::Key Roster::ShapeOf(Pod& pod) {
                    .pinned = pod.traits.pinned() || (pod.gang != nullptr && Entrant::Of(*pod.gang).shielded),
                    .never_preempts = object.spec.never_preempts,
                    .has_cooldown = pod.traits.cooldown > Duration(),
-                   .run_limit = pod.traits.run_limit};
+                   .run_limit = pod.traits.run_limit,
+                   .numa = NumaAskOf(object.spec, names),
+                   .compute_domain = ComputeDomainOf(pod)};
   if (const std::optional<Duration> most = pod.gang != nullptr ? MaxRunTime(*pod.gang->queue) : std::nullopt) {
     shape.run_limit = std::min(shape.run_limit.value_or(*most), *most);
   }
@@ -260,7 +263,9 @@ Shape::Key Roster::ShapeOf(Pod& pod) {
 void Roster::AttachPlaced(Pod& pod) {
   const api::Pod& object = pod.object;
   pod.shape = ledger_.Intern(ShapeOf(pod));
-  Seat seat{.node = &ledger_.NodeNamed(pod.assumed ? pod.assumed->node : object.spec.node_name)};
+  Seat seat{.node = &ledger_.NodeNamed(pod.assumed ? pod.assumed->node : object.spec.node_name),
+            .numa = std::move(pod.last_numa)};
+  ledger_.numa().NoteArrival(*seat.node);
   if (pod.assumed) {
     seat.tenure = Tenure::kAssumed;
     seat.volumes = pod.assumed->volumes;

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "core/placement/selection.h"
-#include "workload/annotations.h"
 
 namespace berth::core {
 namespace {
@@ -33,18 +32,19 @@ std::optional<std::string> QueueObjection(const Entrant& gang) {
   return std::nullopt;
 }
 
-bool AsksForHardTopology(const Entrant& gang) {
-  const auto binds = [](const std::optional<api::NetworkTopology>& topology) {
-    return topology && topology->hard && (topology->highest_tier || !topology->highest_tier_name.empty());
+std::optional<std::string> TopologyObjection(const Entrant& gang, const Network& network) {
+  if (!gang.object && !gang.bad_topology.empty()) return gang.bad_topology;
+  const auto objection = [&](const std::optional<api::NetworkTopology>& topology) -> std::optional<std::string> {
+    const Result<int32_t> tier = Binds(topology) ? network.HighestTier(*topology) : kAnyTier;
+    if (tier) return std::nullopt;
+    return "its hard networkTopology cannot be met: " + tier.error().message;
   };
-  if (gang.object) {
-    return binds(gang.spec.topology) ||
-           std::ranges::any_of(gang.spec.sub_groups, binds, &api::SubGroupPolicy::topology);
+  for (const api::SubGroupPolicy& policy : gang.spec.sub_groups) {
+    if (const std::optional<std::string> cause = objection(policy.topology)) {
+      return fmt::format("subgroup {}: {}", policy.name, *cause);
+    }
   }
-  if (gang.members.empty()) return false;
-  const api::Meta& meta = (*gang.members.begin())->object.meta;
-  return workload::Setting(meta, "volcano.sh/network-topology-mode") != "soft" &&
-         !workload::Setting(meta, "volcano.sh/network-topology-highest-tier").empty();
+  return objection(gang.spec.topology);
 }
 
 // A crash between the writes for a gang leaves claims reserved for pods that are not bound.
@@ -57,7 +57,7 @@ bool IsHalfWritten(const Pod& pod) {
 
 }  // namespace
 
-std::optional<Refusal> Objection(const Entrant& gang) {
+std::optional<Refusal> Objection(const Entrant& gang, const Network& network) {
   if (gang.is_group() && !gang.object && !gang.members.empty() && (*gang.members.begin())->membership.minimum.empty()) {
     return Refusal{.kind = Refusal::Kind::kIncomplete,
                    .message = fmt::format("PodGroup \"{}\" does not exist", gang.key.name)};
@@ -65,9 +65,8 @@ std::optional<Refusal> Objection(const Entrant& gang) {
   if (!gang.object && !gang.bad_minimum.empty()) {
     return Refusal{.kind = Refusal::Kind::kIncomplete, .message = gang.bad_minimum};
   }
-  if (AsksForHardTopology(gang)) {
-    return Refusal{.kind = Refusal::Kind::kUnsupported,
-                   .message = "berth does not place by a hard networkTopology; remove it, or set its mode to soft"};
+  if (std::optional<std::string> objection = TopologyObjection(gang, network)) {
+    return Refusal{.kind = Refusal::Kind::kUnsupported, .message = *std::move(objection)};
   }
   std::optional<std::string> objection = QueueObjection(gang);
   if (!objection) return std::nullopt;

@@ -4,12 +4,13 @@
 
 #include "core/engine/entrant.h"
 #include "core/ledger/ledger.h"
+#include "core/topology/network.h"
 
 // Whether a gang belongs in line, and with what call on room.
 namespace berth::core {
 
 // What its queue, or the lack of its PodGroup, has against the gang whatever it asks for.
-std::optional<Refusal> Objection(const Entrant& gang);
+std::optional<Refusal> Objection(const Entrant& gang, const Network& network);
 
 // Why its waiting pods cannot make up its minimum. Nothing if they can, or it is met.
 std::optional<Refusal> Incompleteness(const Entrant& gang);

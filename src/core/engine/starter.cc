@@ -13,6 +13,7 @@
 #include "core/eviction/eviction_rules.h"
 #include "core/placement/gang_placer.h"
 #include "core/placement/pod_placer.h"
+#include "core/placement/scope.h"
 #include "core/placement/selection.h"
 
 namespace berth::core {
@@ -29,8 +30,9 @@ bool StillTaken(Ledger& ledger, const Pod& pod) {
   return std::ranges::any_of(pod.shape->key.requests, overrun) || std::ranges::any_of(pod.claims, overbooked);
 }
 
-bool AnythingLeaves(const Node& node, Instant now) {
-  return std::ranges::any_of(node.pods, [&](const Pod* pod) { return IsLeaving(*pod, now); }) ||
+bool AnythingLeaves(Ledger& ledger, const Node& node, Instant now) {
+  return ledger.numa().Lags(node) ||
+         std::ranges::any_of(node.pods, [&](const Pod* pod) { return IsLeaving(*pod, now); }) ||
          std::ranges::any_of(node.claims, [&](const Claim* claim) { return IsLeaving(*claim, now); });
 }
 
@@ -90,8 +92,8 @@ Result<Unit, Refusal> Starter::PlaceElastic(Entrant& gang, const Terms& terms) {
       continue;
     }
     if (!alike && gang.waiting.at(Roster::BatchKeyOf(*unit.front())).refused_in == pass_) continue;
-    Result<void, Refusal> placed =
-        SeatUnit(context_.ledger, unit, [&](Pod& pod) { return PlacePod(context_.ledger, pod, terms); });
+    Terms fenced = terms;
+    Result<void, Refusal> placed = SeatElastic(PlacingSeater(context_.ledger, fenced), unit);
     if (placed) return unit;
     Refusal& refusal = placed.error();
     if (refusal.kind == Refusal::Kind::kNoRoom && !refusal.limit) {
@@ -279,6 +281,7 @@ Result<void, Refusal> Starter::RestartHeld(const Unit& unit) {
     }
     return PlacePod(ledger, pod, terms);
   });
+  if (placed && !StayTogether(ledger, unit, terms.exclusive_accelerators)) return std::unexpected(Refusal());
   if (placed) trial.Keep();
   return placed;
 }
@@ -302,7 +305,7 @@ void Starter::RetryHold(Entrant& gang, bool thorough) {
       return true;
     }
     if (!thorough || in_vain) return false;
-    const auto leaves = [&](const Node* node) { return AnythingLeaves(*node, now); };
+    const auto leaves = [&](const Node* node) { return AnythingLeaves(ledger, *node, now); };
     const bool depends_on_all = placed.error().limit || placed.error().personal || ledger.inventory().HasSharedPools();
     in_vain =
         !std::ranges::all_of(nodes, &Node::exists) ||

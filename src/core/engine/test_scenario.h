@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "api/manifest.h"
+#include "core/engine/test_topology.h"
 #include "core/engine/test_world.h"
 #include "workload/pod_sets.h"
 
@@ -82,7 +83,8 @@ class Scenario {
         {"fail", &Scenario::ChangePods},   {"delete", &Scenario::ChangePods}, {"recreate", &Scenario::ChangePods},
         {"refuse", &Scenario::ChangePods}, {"crash", &Scenario::ChangePods},  {"remove", &Scenario::Remove},
         {"decide", &Scenario::Decide},     {"status", &Scenario::Status},     {"after", &Scenario::Wait},
-        {"reap", &Scenario::Reap},         {"restart", &Scenario::Restart},   {"job", &Scenario::AddJob},
+        {"reap", &Scenario::Reap},         {"restart", &Scenario::Restart},   {"hypernode", &Scenario::AddHyperNode},
+        {"numa", &Scenario::ReportNuma},   {"reject", &Scenario::ChangePods}, {"job", &Scenario::AddJob},
         {"create", &Scenario::CreatePods}};
     const Command command(line);
     (this->*handlers.at(command.verb()))(command);
@@ -110,6 +112,9 @@ class Scenario {
     choose("acceleratorNodes", policy.accelerator_nodes, {"last", "exclusive", "open"});
     choose("preemption", policy.preemption, {"off", "on"});
     choose("autoscaler", policy.cluster_autoscaler, {"off", "on"});
+    for (const std::string& label : Split(command.Text("tiers"), ',')) policy.network_tiers.push_back({label, label});
+    choose("placement", policy.placement, {"pack", "bestFit", "spread"});
+    if (command.Has("premiumModels")) policy.premium_models = Split(command.Text("premiumModels"), ',');
     if (command.Has("cap")) policy.max_evicted_devices_per_minute = command.Int("cap");
     if (command.Has("budget")) policy.search_budget = command.Int("budget");
   }
@@ -118,12 +123,40 @@ class Scenario {
     for (const std::string& name : Split(command.name(), ',')) {
       api::Node node = MakeNode(name, command.Int("cpu", 96), command.Int("gpus"));
       node.meta.labels.merge(command.Pairs("labels"));
+      node.allocatable.merge(command.Resources("resources"));
       node.unschedulable = command.Has("cordoned");
       world_.Put(node);
       if (!command.Has("dra")) continue;
       api::ResourceSlice slice = MakeSlice(name, command.Text("dra"));
       for (api::Device& device : slice.spec.devices) device.allow_multiple_allocations = command.Has("shareable");
       world_.Put(slice);
+    }
+  }
+
+  void AddHyperNode(const Command& command) {
+    api::HyperNode object = MakeHyperNode(command.name(), command.Int("tier", 1), Split(command.Text("nodes"), ','),
+                                          Split(command.Text("over"), ','));
+    object.spec.tier_name = command.Text("tierName");
+    world_.Put(object);
+  }
+
+  void ReportNuma(const Command& command) {
+    std::vector<api::ResourceList> used;
+    for (const std::string& zone : Split(command.Text("used"), ';'))
+      used.push_back(Command("in=" + zone).Resources("in"));
+    api::NodeResourceTopology object = MakeNumaReport(command.name(), 2, command.Resources("each"), used);
+    if (command.Text("policy") == "restricted") object.report.policy = api::NumaReport::Policy::kRestricted;
+    if (command.Text("policy") == "best-effort") object.report.policy = api::NumaReport::Policy::kBestEffort;
+    object.report.pod_scope = command.Text("scope") == "pod";
+    world_.Put(object);
+  }
+
+  static void AddContainers(const Command& command, api::PodSpec& spec) {
+    using enum api::Container::Role;
+    spec.guaranteed = command.Has("guaranteed");
+    spec.containers[0].requests.merge(command.Resources("requests"));
+    for (const auto& [key, role] : {std::pair("sidecar", kSidecar), std::pair("init", kInit)}) {
+      if (command.Has(key)) spec.containers.insert(spec.containers.begin(), {key, role, command.Resources(key)});
     }
   }
 
@@ -153,6 +186,7 @@ class Scenario {
     api::ResourceClaim claim = MakeClaim(name, command.Int("dra"), command.Text("model"));
     std::vector<api::DeviceAsk>& asks = claim.spec.requests[0].alternatives;
     if (command.Has("all")) asks[0].mode = "All";
+    if (command.Has("computeDomain")) claim.spec.config = {{.compute_domain = command.Text("computeDomain")}};
     asks[0].admin_access = command.Has("admin");
     if (command.Has("vram")) asks[0].capacity["memory"] = Quantity::Parse(command.Text("vram")).value();
     for (const auto& [model, count] : command.Pairs("else")) {
@@ -193,11 +227,13 @@ class Scenario {
                      .queue = command.Text("queue", "default"),
                      .min_resources = command.Resources("minResources")};
       for (const auto& [role, least] : command.Pairs("tasks")) object.spec.min_task_member[role] = std::stoi(least);
+      if (command.Has("topology")) object.spec.topology = MakeTopology(command.Text("topology"));
       if (command.Has("subgroups")) {
         object.spec.sub_groups = {{.name = "part",
                                    .match_label_keys = {"part"},
                                    .size = command.Int("size"),
                                    .min_sub_groups = command.Int("subgroups")}};
+        if (command.Has("subtopology")) object.spec.sub_groups[0].topology = MakeTopology(command.Text("subtopology"));
       }
       world_.Put(object);
     }
@@ -262,6 +298,7 @@ class Scenario {
       }
       if (!nodes.empty()) pod.spec.node_name = nodes[i % nodes.size()];
       if (command.Has("dra")) AddClaim(command, pod);
+      AddContainers(command, pod.spec);
       AddRules(command, pod);
       world_.Put(pod);
     }
@@ -275,6 +312,7 @@ class Scenario {
 
   void Remove(const Command& command) {
     if (command.Has("node")) world_.Erase(api::Node{.meta = MetaNamed(command.Text("node"))});
+    if (command.Has("hypernode")) world_.Erase(api::HyperNode{.meta = MetaNamed(command.Text("hypernode"))});
     if (command.Has("queue")) world_.Erase(api::Queue{.meta = MetaNamed(command.Text("queue"))});
     if (command.Has("group")) world_.Erase(api::PodGroup{.meta = MetaNamed(command.Text("group"), "default")});
   }
@@ -291,6 +329,10 @@ class Scenario {
       const std::string& name = pod.meta.name;
       if (command.verb() == "finish" && World::Runs(pod)) world_.Finish(name);
       if (command.verb() == "fail") world_.Finish(name, api::Pod::Phase::kFailed);
+      if (command.verb() == "reject") {
+        world_.pods.at(name).failure_reason = "TopologyAffinityError";
+        world_.Finish(name, api::Pod::Phase::kFailed);
+      }
       if (command.verb() == "delete") world_.Erase(pod);
       if (command.verb() == "recreate") world_.Recreate(name);
       if (command.verb() == "refuse") world_.refuse.insert(name);
@@ -334,7 +376,9 @@ class Scenario {
   void Decide(const Command& command) {
     for (int rounds = 0; SayEffects(world_.Decide()); ++rounds) ASSERT_LT(rounds, 20) << "it never settles";
     EXPECT_THAT(world_.Faults(), ::testing::IsEmpty());
-    for (const QueueReport& report : world_.TakeReport().queues) queues_[report.queue.name] = report;
+    const Report report = world_.TakeReport();
+    for (const QueueReport& each : report.queues) queues_[each.queue.name] = each;
+    if (!report.hypernodes.empty()) hypernodes_ = report.hypernodes;
     SayAdmissions();
     std::vector<std::pair<std::string, std::string>> waits;
     for (const auto& [name, pod] : world_.pods) {
@@ -352,6 +396,13 @@ class Scenario {
   }
 
   void Status(const Command& command) {
+    if (command.Has("hypernodes")) {
+      for (const auto& [ref, status] : hypernodes_) {
+        Say(fmt::format("{} nodes={}{}{}", ref.name, status.node_count.value_or(0), status.problem.empty() ? "" : "; ",
+                        status.problem));
+      }
+      return;
+    }
     if (command.Has("group")) {
       const api::PodGroupStatus& status = world_.groups.at(command.Text("group")).status;
       Say(fmt::format("{} running={} succeeded={} failed={}", status.phase, status.running, status.succeeded,
@@ -373,6 +424,7 @@ class Scenario {
   StringMap<Command> jobs_;
   std::set<std::string> admitted_;
   StringMap<QueueReport> queues_;
+  std::vector<HyperNodeReport> hypernodes_;
   std::string output_;
 };
 

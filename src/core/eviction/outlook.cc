@@ -35,7 +35,8 @@ class WaitRules final : public VictimRules {
 
  private:
   [[nodiscard]] Harm WaitFor(const Pod& pod) const {
-    return {.until = pod.KnownEnd(now_).value_or(kUnknownEnd), .lost_work = 1000 + pod.accelerators()};
+    // With ends unknown, the fewest pods are gone soonest; their size only breaks ties.
+    return {.until = pod.KnownEnd(now_).value_or(kUnknownEnd), .lost_work = 100'000 + pod.accelerators()};
   }
 
   Vacancy& vacancy_;
@@ -58,14 +59,14 @@ struct Wait {
 };
 
 // Leaves the gang seated and the pods that it waits for lifted, for an enclosing trial to undo.
-std::optional<Wait> SeatAfterWaiting(Ledger& ledger, Gang& gang, const Terms& terms, Instant now) {
+std::optional<Wait> SeatAfterWaiting(Ledger& ledger, Gang& gang, Terms terms, Instant now) {
   Trial trial(ledger);
   Vacancy vacancy(ledger, &gang);
   WaitRules rules(vacancy, gang, now);
   Offers offers;
   RoomMaker maker({.ledger = ledger, .vacancy = vacancy, .rules = rules, .offers = offers, .terms = terms, .now = now},
                   gang);
-  Result<Unit, Refusal> seated = SeatMinimum(ledger, gang, [&](Pod& pod) { return maker.Seat(pod); });
+  Result<Unit, Refusal> seated = SeatMinimum(maker.seater(), gang);
   if (!seated || !maker.Relieve() || !maker.SpareAll()) return std::nullopt;
   Wait wait{.pods = *std::move(seated), .until = now};
   for (const Vacancy::Entry& entry : vacancy.entries()) {
@@ -113,7 +114,7 @@ std::vector<Node*> NodesOfUse(Ledger& ledger, const Gang& gang, const Terms& ter
 
 // Empties twice as many nodes each time, so that the cost follows the gang's size unless the answer is no. Leaves the
 // gang seated, for an enclosing trial to undo.
-Result<Unit, Refusal> SeatOnEmptyNodes(Ledger& ledger, Gang& gang, const Terms& terms) {
+Result<Unit, Refusal> SeatOnEmptyNodes(Ledger& ledger, Gang& gang, Terms terms) {
   Vacancy vacancy(ledger, &gang);
   const bool reaches_far =
       ledger.inventory().HasSharedPools() ||
@@ -124,11 +125,10 @@ Result<Unit, Refusal> SeatOnEmptyNodes(Ledger& ledger, Gang& gang, const Terms& 
     for (const size_t end = std::min(nodes.size(), emptied + step); emptied < end; ++emptied) {
       Empty(vacancy, *nodes[emptied], gang);
     }
-    if (auto seated = SeatMinimum(ledger, gang, [&](Pod& pod) { return PlacePod(ledger, pod, terms); })) return seated;
+    if (auto seated = SeatMinimum(PlacingSeater(ledger, terms), gang)) return seated;
   }
-  Terms explained = terms;
-  explained.explain = true;
-  return PlaceMinimum(ledger, gang, explained);
+  terms.explain = true;
+  return PlaceMinimum(ledger, gang, terms);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "core/eviction/eviction_rules.h"
 #include "core/placement/gang_placer.h"
+#include "core/placement/scope.h"
 #include "core/placement/selection.h"
 
 namespace berth::core {
@@ -86,7 +87,7 @@ class Planner::Draft {
   bool AddMinimum() {
     const Unit likely = SelectMinimum(gang_, WaitingUnits(gang_, UnitOrder::kByName, INT64_MAX)).pods;
     if (!MayAskFor(likely)) return false;
-    Result<Unit, Refusal> seated = SeatMinimum(ledger_, gang_, [&](Pod& pod) { return maker_.Seat(pod); });
+    Result<Unit, Refusal> seated = SeatMinimum(maker_.seater(), gang_);
     if (!seated || !maker_.Relieve()) return false;
     plan_.units.push_back(*std::move(seated));
     return true;
@@ -103,9 +104,8 @@ class Planner::Draft {
         continue;
       }
       Vacancy::Attempt attempt(vacancy_);
-      if (!MayAskFor(unit) || !SeatUnit(ledger_, unit, [&](Pod& pod) { return maker_.Seat(pod); }) ||
-          !maker_.Relieve()) {
-        refused_shapes.insert(first.shape->serial);
+      if (!MayAskFor(unit) || !SeatElastic(maker_.seater(), unit) || !maker_.Relieve()) {
+        if (SubgroupTopology(first) == nullptr || unit.size() > 1) refused_shapes.insert(first.shape->serial);
         continue;
       }
       spent += AcceleratorsSince(vacancy_, attempt.mark());
@@ -160,6 +160,7 @@ class Planner::Draft {
         for (const auto& [key, value] : pod->shape->key.requests) {
           if (node.Free(key) < Quantity() && node.Supplies(*pod->shape, key)) add(key);
         }
+        std::ranges::for_each(ledger_.numa().Overbooked(*pod, nullptr, terms_.horizon()), add);
         for (const Claim* claim : pod->claims) {
           if (!claim->grant || !ledger_.inventory().Overbooked(*claim->grant->allocation)) continue;
           for (const ResourceId key : DeviceKeysThatCount(queue_, *pod->shape, ledger_.names())) {

@@ -9,6 +9,7 @@
 #include "core/placement/arrangement.h"
 #include "core/placement/eligibility.h"
 #include "core/placement/pod_placer.h"
+#include "core/placement/scope.h"
 
 namespace berth::core {
 namespace {
@@ -34,9 +35,44 @@ Keys LackingOn(const Pod& pod, const Node& node) {
 }  // namespace
 
 RoomMaker::RoomMaker(Parts parts, Gang& gang) : parts_(parts), gang_(gang), promised_before_(gang.promised) {
+  if (IsConfined(gang)) fenced_offers_.emplace();
   if (!gang.needs_admission() || parts.terms.quota == Terms::Quota::kIgnored) return;
   parts.ledger.SetAdmitted(gang, true);
   NoteGrowth(gang.min_resources);
+}
+
+Seater RoomMaker::seater() {
+  return {.ledger = parts_.ledger,
+          .terms = parts_.terms,
+          .seat = [this](Pod& pod) { return Seat(pod); },
+          .least_harmful = [this](size_t count, const SeatingWay& way) { return TakeLeastHarmful(count, way); }};
+}
+
+bool RoomMaker::TakeLeastHarmful(size_t count, const SeatingWay& way) {
+  constexpr int kMostCompared = 32;
+  const auto take = [&](size_t index) {
+    if (fenced_offers_) fenced_offers_.emplace();
+    const bool seated = way(index);
+    if (fenced_offers_) fenced_offers_.emplace();
+    return seated;
+  };
+  std::optional<std::pair<Harm, size_t>> least;
+  int compared = 0;
+  for (size_t index = 0; index < count && compared < kMostCompared; ++index) {
+    Vacancy::Attempt attempt(parts_.vacancy);
+    if (!take(index)) continue;
+    ++compared;
+    const Harm harm = HarmSince(attempt.mark());
+    if (least && harm >= least->first) continue;
+    least.emplace(harm, index);
+    if (harm != Harm() && index + 1 < count) continue;
+    attempt.Keep();
+    return true;
+  }
+  Vacancy::Attempt attempt(parts_.vacancy);
+  if (!least || !take(least->second)) return false;
+  attempt.Keep();
+  return true;
 }
 
 Result<void, Refusal> RoomMaker::Seat(Pod& pod) {
@@ -93,10 +129,12 @@ std::optional<Harm> RoomMaker::Estimate(const Pod& pod, const Node& node) const 
 }
 
 std::vector<Offers::Offer>& RoomMaker::OffersFor(const Pod& pod) {
-  const auto [entry, added] = parts_.offers.by_shape.try_emplace(pod.shape->serial);
+  const auto [entry, added] =
+      (fenced_offers_ ? *fenced_offers_ : parts_.offers).by_shape.try_emplace(pod.shape->serial);
   std::vector<Offers::Offer>& heap = entry->second;
   if (!added) return heap;
-  const Bitset& allowed = Survey(parts_.ledger, *pod.shape->key.siting, parts_.terms.exclusive_accelerators).nodes;
+  Bitset allowed = Survey(parts_.ledger, *pod.shape->key.siting, parts_.terms.exclusive_accelerators).nodes;
+  if (const std::optional<Bitset> fence = parts_.terms.FenceFor(*pod.shape)) allowed &= *fence;
   for (size_t rank = allowed.Next(0); rank != Bitset::kEnd; rank = allowed.Next(rank + 1)) {
     Node* node = parts_.ledger.nodes()[rank];
     // Whatever is freed there is the reservation's.
@@ -149,12 +187,16 @@ Harm RoomMaker::HarmSince(size_t mark) const {
 }
 
 RoomMaker::Want RoomMaker::WantOn(Pod& pod, Node& node) {
+  Keys resources = LackingOn(pod, node);
+  for (const ResourceId key : parts_.ledger.numa().Lacking(node, pod.shape->key, parts_.terms.horizon())) {
+    if (std::ranges::count(resources, key) == 0) resources.push_back(key);
+  }
   const int64_t least_stock = pod.solo ? 0 : pod.shape->key.siting->least_stock;
   if (least_stock > 0 && parts_.ledger.inventory().Stock(node.id).free < least_stock) {
-    return {.resources = LackingOn(pod, node), .devices = true};
+    return {.resources = std::move(resources), .devices = true};
   }
   return {
-      .resources = LackingOn(pod, node),
+      .resources = std::move(resources),
       .devices = !pod.claims.empty() && PodPlacer(parts_.ledger, pod, parts_.terms).DeviceObstacle(node).has_value()};
 }
 
@@ -296,7 +338,10 @@ bool RoomMaker::Blocks(const Vacancy::Entry& entry) const {
     };
     if (std::ranges::any_of(node.pods, needs_it)) return true;
   }
-  return false;
+  return entry.seat.numa && std::ranges::any_of(node.pods, [&](const Pod* pod) {
+           return IsSeatedHere(*pod) &&
+                  !parts_.ledger.numa().Overbooked(*pod, entry.seat.numa.get(), parts_.terms.horizon()).empty();
+         });
 }
 
 bool RoomMaker::NeighboursAgree() {

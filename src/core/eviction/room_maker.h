@@ -8,6 +8,7 @@
 #include "core/eviction/candidates.h"
 #include "core/eviction/vacancy.h"
 #include "core/eviction/victim_rules.h"
+#include "core/placement/confinement.h"
 #include "core/placement/terms.h"
 
 namespace berth::core {
@@ -34,15 +35,15 @@ class RoomMaker {
     Vacancy& vacancy;
     VictimRules& rules;
     Offers& offers;
-    const Terms& terms;
+    Terms& terms;
     Instant now;
   };
 
   // Admits the gang, if it needs that.
   RoomMaker(Parts parts, Gang& gang);
 
-  // Seats the pod, or changes nothing.
-  Result<void, Refusal> Seat(Pod& pod);
+  // Valid for as long as this is.
+  Seater seater();
   // Lifts pods until the gang's queues are within their bounds. On failure the caller must undo what it lifted.
   bool Relieve();
   // Puts back every victim that the seated pods leave room for. False if those pods are then not all validly placed.
@@ -70,6 +71,9 @@ class RoomMaker {
     bool devices = false;
   };
 
+  // Seats the pod, or changes nothing.
+  Result<void, Refusal> Seat(Pod& pod);
+  bool TakeLeastHarmful(size_t count, const SeatingWay& way);
   [[nodiscard]] std::optional<Harm> Estimate(const Pod& pod, const Node& node) const;
   [[nodiscard]] Want WantOn(Pod& pod, Node& node);
   [[nodiscard]] Keys KeysOf(const Pod& pod, const Want& want) const;
@@ -90,6 +94,8 @@ class RoomMaker {
 
   Parts parts_;
   Gang& gang_;
+  // For a gang that keeps to domains, in place of the shared offers. They hold for one try in one domain.
+  std::optional<Offers> fenced_offers_;
   Keys grown_;
   Amounts promised_before_;
   Keys held_to_deserved_;

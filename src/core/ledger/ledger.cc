@@ -51,6 +51,7 @@ void Ledger::PostPod(Pod& pod, const Seat& seat, int sign) {
 
   const bool live = seat.tenure != Tenure::kTerminating;
   for (Claim* claim : pod.claims) CountUser(*claim, live, sign);
+  if (live && !shape.compute_domain.empty()) CountInComputeDomain(shape.compute_domain, node.id, sign);
   if (pod.gang == nullptr) return;
   Gang& gang = *pod.gang;
   queues_.Post(*gang.queue, live ? &Usage::used : &Usage::leaving, shape.requests, sign);
@@ -61,6 +62,21 @@ void Ledger::PostPod(Pod& pod, const Seat& seat, int sign) {
   gang.live += sign;
   sign > 0 ? gang.used.Add(shape.nominal) : gang.used.Subtract(shape.nominal);
   if (gang.admitted || !gang.whole_use.empty()) RenewPromise(gang);
+}
+
+void Ledger::CountInComputeDomain(const std::string& compute_domain, NodeId node, int sign) {
+  std::map<NodeId, int32_t>& pods = compute_domains_[compute_domain];
+  pods[node] += sign;
+  if (pods[node] == 0) pods.erase(node);
+  if (pods.empty()) compute_domains_.erase(compute_domain);
+}
+
+std::vector<const Node*> Ledger::NodesIn(std::string_view compute_domain) const {
+  std::vector<const Node*> nodes;
+  if (const auto* pods = Find(compute_domains_, compute_domain)) {
+    for (const auto& [node, count] : *pods) nodes.push_back(FindNode(node));
+  }
+  return nodes;
 }
 
 void Ledger::CountUser(Claim& claim, bool live, int sign) {

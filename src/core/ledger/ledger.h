@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -15,8 +16,10 @@
 #include "core/constraints/volumes.h"
 #include "core/ledger/gang.h"
 #include "core/ledger/node_index.h"
+#include "core/ledger/numa_nodes.h"
 #include "core/ledger/records.h"
 #include "core/quota/queue_tree.h"
+#include "core/topology/network.h"
 #include "devices/inventory.h"
 
 namespace berth::core {
@@ -61,6 +64,8 @@ class Ledger {
   bool Settle();
   // Makes the devices count among what the cluster has. Call it after Settle, once charges are interned.
   void CountDevices();
+  // Call it once every pod is seated that is to be.
+  NumaNodes::Relief SettleNuma(Instant now) { return numa_.Settle(nodes_, now); }
   // Begins a new epoch at the next Settle.
   void Unsettle() { settled_ = false; }
   // Whatever depends only on the nodes and devices that exist holds for one epoch.
@@ -73,6 +78,8 @@ class Ledger {
   // The existing nodes by name, for one epoch.
   [[nodiscard]] const std::vector<Node*>& nodes() const { return index_.by_rank(); }
   [[nodiscard]] bool HasAccelerators(const Node& node) const;
+  // The nodes that have a pod of the ComputeDomain, other than a terminating one.
+  [[nodiscard]] std::vector<const Node*> NodesIn(std::string_view compute_domain) const;
 
   [[nodiscard]] Amounts ChargesOf(const devices::Demand& demand, const api::Allocation& allocation);
 
@@ -85,6 +92,10 @@ class Ledger {
   QueueTree& queues() { return queues_; }
   devices::Inventory& inventory() { return inventory_; }
   Neighbours& neighbours() { return neighbours_; }
+  // A change counts from the Settle after an Unsettle.
+  Network& network() { return network_; }
+  [[nodiscard]] const Network& network() const { return network_; }
+  NumaNodes& numa() { return numa_; }
   Volumes& volumes() { return volumes_; }
   [[nodiscard]] const Volumes& volumes() const { return volumes_; }
   std::shared_ptr<Siting> Intern(const Siting::Key& key) { return sitings_.Get(key); }
@@ -111,6 +122,7 @@ class Ledger {
   void Rewind(size_t mark);
   void PostPod(Pod& pod, const Seat& seat, int sign);
   void PostClaim(const Claim& claim, int sign);
+  void CountInComputeDomain(const std::string& compute_domain, NodeId node, int sign);
   void CountUser(Claim& claim, bool live, int sign);
   void RenewPromise(Gang& gang);
   void ReplaceNode(Node& node, api::Node object, bool exists);
@@ -123,6 +135,10 @@ class Ledger {
   devices::Inventory inventory_;
   Neighbours neighbours_;
   Volumes volumes_;
+  Network network_;
+  NumaNodes numa_{names_};
+  // How many live pods of each are on each node.
+  StringMap<std::map<NodeId, int32_t>> compute_domains_;
   Interner<Siting::Key, Siting> sitings_;
   Interner<Shape::Key, Shape> shapes_;
   uint64_t shape_serial_ = 0;

@@ -106,12 +106,18 @@ void Ledger::SetAcceleratorsLast(bool last) {
 
 bool Ledger::Settle() {
   const bool devices_changed = inventory_.Settle();
-  if (std::exchange(settled_, true) && !devices_changed) return false;
+  const bool nodes_changed = !std::exchange(settled_, true);
+  if (!nodes_changed && !devices_changed) return false;
   std::vector<Node*> by_name;
   for (auto& [name, node] : nodes_) {
     if (node.exists) by_name.push_back(&node);
   }
   for (Node* node : by_name) Identify(*node);
+  if (nodes_changed) {
+    std::vector<const api::Node*> objects(by_name.size());
+    std::ranges::transform(by_name, objects.begin(), [](const Node* node) { return node->object.get(); });
+    network_.Build(objects);
+  }
   index_.Reset(std::move(by_name));
   ++epoch_;
   return true;

@@ -14,6 +14,7 @@
 #include "core/constraints/volumes.h"
 #include "core/ledger/refusal.h"
 #include "core/ledger/shape.h"
+#include "core/numa/account.h"
 #include "workload/extended_claim.h"
 #include "workload/membership.h"
 #include "workload/traits.h"
@@ -107,6 +108,8 @@ struct Seat {
   Node* node = nullptr;
   Tenure tenure = Tenure::kBound;
   VolumePlan volumes;
+  // Null unless the node's kubelet aligns it.
+  NumaUsePtr numa;
 };
 
 struct Pod {
@@ -129,6 +132,8 @@ struct Pod {
 
   // Set by the ledger, which counts assumed and bound alike.
   std::optional<Seat> seat;
+  // Its seat's zones, from a change until it is next counted.
+  NumaUsePtr last_numa;
 
   // What the engine has decided and the object does not show yet.
   struct Assumption {

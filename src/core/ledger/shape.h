@@ -10,6 +10,7 @@
 #include "api/pod.h"
 #include "api/scheduling.h"
 #include "base/bitset.h"
+#include "core/numa/ask.h"
 #include "core/quota/queue.h"
 #include "devices/inventory.h"
 
@@ -78,6 +79,9 @@ struct Shape {
     bool never_preempts = false;
     bool has_cooldown = false;
     std::optional<Duration> run_limit;
+    NumaAsk numa;
+    // The uid of the ComputeDomain that one of its claims comes from, or empty.
+    std::string compute_domain;
 
     auto operator<=>(const Key&) const = default;
   };

@@ -9,6 +9,7 @@
 
 #include "core/placement/arrangement.h"
 #include "core/placement/pod_placer.h"
+#include "core/placement/scope.h"
 #include "core/placement/selection.h"
 
 namespace berth::core {
@@ -35,8 +36,14 @@ bool HasAffinity(const Pod* pod) {
   return !rules.affinity.empty() || !rules.spread.empty();
 }
 
-Result<Unit, Refusal> SeatInOrder(Ledger& ledger, Gang& gang, const std::vector<Unit>& units, const SeatOne& seat) {
-  Trial trial(ledger);
+Result<void, Refusal> SeatInSubgroup(const Seater& seater, const Unit& unit) {
+  if (unit.front()->position.policy < 0) return seater.seat(*unit.front());
+  return ConfineSubgroup(seater, unit,
+                         [&] { return seater.Atomically([&] { return SeatUnit(seater.ledger, unit, seater.seat); }); });
+}
+
+Result<Unit, Refusal> SeatInOrder(const Seater& seater, Gang& gang, const std::vector<Unit>& units) {
+  Trial trial(seater.ledger);
   Unit seated;
   std::optional<Refusal> first_refusal;
   std::set<uint64_t> refused_shapes;
@@ -45,9 +52,9 @@ Result<Unit, Refusal> SeatInOrder(Ledger& ledger, Gang& gang, const std::vector<
   auto to_spare = static_cast<int64_t>(PodsIn(units)) - (gang.spec.min_member - gang.tally.total());
   const auto take = [&](const Unit& unit) {
     const Pod& first = *unit.front();
-    const bool alike = unit.size() == 1 && !first.solo;
+    const bool alike = unit.size() == 1 && !first.solo && SubgroupTopology(first) == nullptr;
     if ((to_spare < 0 && !repeat) || (alike && refused_shapes.contains(first.shape->serial))) return false;
-    Result<void, Refusal> result = SeatUnit(ledger, unit, seat);
+    Result<void, Refusal> result = SeatInSubgroup(seater, unit);
     if (result) {
       seated.insert(seated.end(), unit.begin(), unit.end());
       return true;
@@ -75,39 +82,25 @@ Result<Unit, Refusal> SeatInOrder(Ledger& ledger, Gang& gang, const std::vector<
   return std::unexpected(std::move(refusal));
 }
 
-}  // namespace
-
-Result<void, Refusal> SeatUnit(Ledger& ledger, const Unit& unit, const SeatOne& seat) {
-  if (unit.size() == 1) return seat(*unit.front());
-  Trial trial(ledger);
-  for (Pod* pod : unit) {
-    if (Result<void, Refusal> result = seat(*pod); !result) return result;
-  }
-  trial.Keep();
-  return {};
-}
-
-Result<Unit, Refusal> SeatMinimum(Ledger& ledger, Gang& gang, const SeatOne& seat) {
-  return SeatInOrder(ledger, gang, UnitsForMinimum(gang), seat);
-}
-
-Result<Unit, Refusal> PlaceMinimum(Ledger& ledger, Gang& gang, const Terms& terms) {
+// Within the fences of the terms.
+Result<Unit, Refusal> PlaceMinimumHere(Ledger& ledger, Gang& gang, const Terms& terms) {
   Terms current = terms;
-  const SeatOne seat = [&](Pod& pod) {
-    Result<void, Refusal> result = PlacePod(ledger, pod, current);
-    // Only the first refusal is shown.
-    if (!result) current.explain = false;
-    return result;
-  };
-  Result<Unit, Refusal> placed = SeatMinimum(ledger, gang, seat);
+  const Seater seater{.ledger = ledger, .terms = current, .seat = [&](Pod& pod) {
+                        Result<void, Refusal> result = PlacePod(ledger, pod, current);
+                        // Only the first refusal is shown.
+                        if (!result) current.explain = false;
+                        return result;
+                      }};
+  Result<Unit, Refusal> placed = SeatInOrder(seater, gang, UnitsForMinimum(gang));
   if (!placed && placed.error().limit && ledger.names().IsDevice(placed.error().limit->key)) {
     // The first members may have taken dear devices, or large alternatives, and left the others no quota.
-    Result<Unit, Refusal> evenly = SeatMinimum(ledger, gang, [&](Pod& pod) {
+    const SeatOne evenly = [&](Pod& pod) {
       Terms thrifty = current;
       thrifty.quota_parts = std::max(1, gang.spec.min_member - gang.tally.total());
       return PlacePod(ledger, pod, thrifty);
-    });
-    if (evenly) return evenly;
+    };
+    const Seater sparing{.ledger = ledger, .terms = current, .seat = evenly};
+    if (Result<Unit, Refusal> again = SeatInOrder(sparing, gang, UnitsForMinimum(gang))) return again;
   }
   const bool could_differ =
       !placed && (gang.waiting.size() > 1 || placed.error().personal) &&
@@ -115,9 +108,11 @@ Result<Unit, Refusal> PlaceMinimum(Ledger& ledger, Gang& gang, const Terms& term
   if (!could_differ) return placed;
 
   const std::vector<Unit> smallest = WaitingUnits(gang, UnitOrder::kSmallestFirst, INT64_MAX);
-  if (Result<Unit, Refusal> again = SeatInOrder(ledger, gang, smallest, seat)) return again;
+  if (Result<Unit, Refusal> again = SeatInOrder(seater, gang, smallest)) return again;
   Selection selection = SelectMinimum(gang, smallest);
   if (placed.error().limit || selection.pods.size() < 2 || !selection.tally.Met(gang.spec)) return placed;
+  // The search knows nothing of subgroups.
+  if (std::ranges::any_of(gang.spec.sub_groups, Binds, &api::SubGroupPolicy::topology)) return placed;
   switch (Arrange(ledger, selection.pods, current)) {
     case Arrangement::kFound:
       return std::move(selection.pods);
@@ -131,6 +126,36 @@ Result<Unit, Refusal> PlaceMinimum(Ledger& ledger, Gang& gang, const Terms& term
           placed.error().message);
   }
   return placed;
+}
+
+}  // namespace
+
+Result<void, Refusal> SeatUnit(Ledger& ledger, const Unit& unit, const SeatOne& seat) {
+  if (unit.size() == 1) return seat(*unit.front());
+  Trial trial(ledger);
+  for (Pod* pod : unit) {
+    if (Result<void, Refusal> result = seat(*pod); !result) return result;
+  }
+  trial.Keep();
+  return {};
+}
+
+Seater PlacingSeater(Ledger& ledger, Terms& terms) {
+  return {.ledger = ledger, .terms = terms, .seat = [&](Pod& pod) { return PlacePod(ledger, pod, terms); }};
+}
+
+Result<void, Refusal> SeatElastic(const Seater& seater, const Unit& unit) {
+  return ConfineElastic(seater, unit, [&] { return SeatInSubgroup(seater, unit); });
+}
+
+Result<Unit, Refusal> SeatMinimum(const Seater& seater, Gang& gang) {
+  return ConfineMinimum(seater, gang, [&] { return SeatInOrder(seater, gang, UnitsForMinimum(gang)); });
+}
+
+Result<Unit, Refusal> PlaceMinimum(Ledger& ledger, Gang& gang, const Terms& terms) {
+  if (!IsConfined(gang)) return PlaceMinimumHere(ledger, gang, terms);
+  Terms fenced = terms;
+  return ConfineMinimum(PlacingSeater(ledger, fenced), gang, [&] { return PlaceMinimumHere(ledger, gang, fenced); });
 }
 
 }  // namespace berth::core

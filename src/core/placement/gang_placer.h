@@ -1,21 +1,25 @@
 #pragma once
 
-#include <functional>
-
 #include "core/ledger/ledger.h"
+#include "core/placement/confinement.h"
 #include "core/placement/terms.h"
 
 namespace berth::core {
 
-// Seats one pod, or changes nothing.
-using SeatOne = std::function<Result<void, Refusal>(Pod&)>;
+// Puts each pod on its best node.
+Seater PlacingSeater(Ledger& ledger, Terms& terms);
 
-// Seats all of the pods, or changes nothing.
+// Seats all of the pods without regard to topology, or changes nothing.
 Result<void, Refusal> SeatUnit(Ledger& ledger, const Unit& unit, const SeatOne& seat);
+
+// The functions below keep pods within their domains.
+
+// Seats members beyond the minimum, or changes nothing.
+Result<void, Refusal> SeatElastic(const Seater& seater, const Unit& unit);
 
 // Seats what the gang's minimum lacks, one pod after another and without a second thought about any, or changes
 // nothing. A pod that finds no seat is passed over if others can make up the minimum.
-Result<Unit, Refusal> SeatMinimum(Ledger& ledger, Gang& gang, const SeatOne& seat);
+Result<Unit, Refusal> SeatMinimum(const Seater& seater, Gang& gang);
 
 // As above with each pod on its best node, and if that fails though another arrangement might not, searches for one
 // within the budget.

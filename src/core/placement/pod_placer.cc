@@ -24,7 +24,8 @@ bool TakesOver(const Pod& pod, const Claim& claim) {
   return claim.grant && claim.grant->payer != pod.gang->queue && (claim.grant->payer == nullptr || claim.users == 0);
 }
 
-// "3 nodes: too little cpu; 1 node: cordoned", the commonest cause first.
+}  // namespace
+
 std::string ListCauses(const StringMap<size_t>& counts) {
   constexpr size_t kMostCauses = 6;
   std::vector<std::pair<std::string_view, size_t>> causes(counts.begin(), counts.end());
@@ -38,8 +39,6 @@ std::string ListCauses(const StringMap<size_t>& counts) {
   return text.empty() ? "the cluster has no nodes" : text;
 }
 
-}  // namespace
-
 PodPlacer::PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms)
     : ledger_(ledger),
       index_(ledger.index()),
@@ -48,6 +47,7 @@ PodPlacer::PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms)
       terms_(terms),
       siting_(Survey(ledger, *shape_.siting, terms.exclusive_accelerators)),
       neighbours_(ledger.neighbours().Prepare(pod.object)) {
+  if (const std::optional<Bitset> fence = terms.FenceFor(*pod.shape)) Fence(*fence);
   for (Claim* claim : pod.claims) {
     if (claim == pod.extended) continue;
     if (TakesOver(pod, *claim)) workload::AddTo(adopted_, claim->grant->charges);
@@ -65,6 +65,15 @@ PodPlacer::PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms)
   if (!pod.solo) accelerators_ += siting_.least_stock;
 }
 
+void PodPlacer::Fence(const Bitset& fence) {
+  fenced_ = Fenced{.nodes = siting_.nodes, .tiers = siting_.tiers};
+  fenced_->nodes &= fence;
+  for (Siting::Tier& tier : fenced_->tiers) tier.nodes &= fence;
+  if (const size_t unfit = terms_.explain ? fence.Count() - fenced_->nodes.Count() : 0) {
+    fenced_->refusals["ruled out by the pod's node rules or claims"] = unfit;
+  }
+}
+
 void PodPlacer::AlsoAllocate(const std::vector<Claim*>& claims) {
   unallocated_.insert(unallocated_.begin(), claims.begin(), claims.end());
   wanted_.clear();
@@ -75,7 +84,7 @@ void PodPlacer::AlsoAllocate(const std::vector<Claim*>& claims) {
 
 bool PodPlacer::plain() const {
   return pod_.claims.empty() && pod_.object.spec.volumes.empty() && !neighbours_.constrains() &&
-         terms_.reserved == nullptr;
+         terms_.reserved == nullptr && terms_.cliques == nullptr && !ledger_.numa().Concerns(shape_);
 }
 
 std::optional<Limit> PodPlacer::RoomFor(ResourceId key) const {
@@ -154,6 +163,7 @@ PodPlacer::ClassIterator PodPlacer::RoomyFrom(ClassIterator entry) const {
 }
 
 std::optional<Obstacle> PodPlacer::CheckNode(const Node& node) const {
+  if (fenced_ && !fenced_->nodes.Test(node.rank)) return Obstacle{.kind = Obstacle::Kind::kOutsideFence};
   if (terms_.excluded != nullptr && terms_.excluded->Test(node.rank)) {
     return Obstacle{.kind = Obstacle::Kind::kNeighbours};
   }
@@ -185,6 +195,14 @@ Result<Slot, Obstacle> PodPlacer::Fit(Node& node) {
   Result<VolumePlan, std::string_view> volumes = ledger_.volumes().Fit(pod_.object, node.id);
   if (!volumes) return std::unexpected(Obstacle{.kind = Obstacle::Kind::kVolumes, .text = volumes.error()});
   Slot slot{.node = &node, .volumes = *std::move(volumes)};
+  if (ledger_.numa().Concerns(shape_)) {
+    Result<NumaUsePtr, std::string> zones = ledger_.numa().Fit(node, shape_, terms_.horizon());
+    if (!zones) {
+      obstacle_text_ = std::move(zones.error());
+      return std::unexpected(Obstacle{.kind = Obstacle::Kind::kNuma, .text = obstacle_text_});
+    }
+    slot.numa = *std::move(zones);
+  }
   if (!shape_.served.empty()) AddExtendedClaim(slot);
   if (const std::optional<Obstacle> obstacle = FindDevices(slot)) return std::unexpected(*obstacle);
   const ReservedRoom::OnNode* reserved = terms_.ReservedOn(node);
@@ -325,7 +343,7 @@ Result<Slot, Refusal> PodPlacer::Best() {
 // Counts the nodes by what is wrong with each. A node with no free device can still turn out to fit, since admin
 // access takes none and a share need not draw on the capacity that has run out.
 Result<Slot, Refusal> PodPlacer::LookEverywhere() {
-  StringMap<size_t> causes = siting_.refusals;
+  StringMap<size_t> causes = fenced_ ? fenced_->refusals : siting_.refusals;
   const auto count = [&](const Obstacle& obstacle, size_t nodes) {
     if (!terms_.explain) return;
     if (obstacle.kind == Obstacle::Kind::kResource) {
@@ -341,17 +359,17 @@ Result<Slot, Refusal> PodPlacer::LookEverywhere() {
   for (const auto& [state, node_class] : index_.classes()) {
     const Bitset& members = node_class.members;
     if (const ResourceId key = Lacking(state.free); key.valid()) {
-      if (const size_t nodes = members.CountShared(siting_.nodes)) count({.key = key}, nodes);
+      if (const size_t nodes = members.CountShared(allowed())) count({.key = key}, nodes);
       continue;
     }
     size_t seen = 0;
-    for (size_t rank = members.NextShared(siting_.nodes, 0); rank != Bitset::kEnd && !GaveUp();
-         rank = members.NextShared(siting_.nodes, rank + 1)) {
+    for (size_t rank = members.NextShared(allowed(), 0); rank != Bitset::kEnd && !GaveUp();
+         rank = members.NextShared(allowed(), rank + 1)) {
       Result<Slot, Obstacle> slot = Fit(*index_.by_rank()[rank]);
       if (slot) return *std::move(slot);
       if (state.free_accelerators < accelerators_ && slot.error().kind == Obstacle::Kind::kDevices) {
         // The rest of the class has too few devices as well.
-        count(slot.error(), members.CountShared(siting_.nodes) - seen);
+        count(slot.error(), members.CountShared(allowed()) - seen);
         break;
       }
       ++seen;
@@ -367,7 +385,9 @@ void PodPlacer::Take(Slot slot) {
   for (Claim* claim : pod_.claims) {
     if (TakesOver(pod_, *claim)) ledger_.Adopt(*claim, pod_);
   }
-  ledger_.SeatPod(pod_, {.node = slot.node, .tenure = terms_.tenure, .volumes = std::move(slot.volumes)});
+  ledger_.SeatPod(
+      pod_,
+      {.node = slot.node, .tenure = terms_.tenure, .volumes = std::move(slot.volumes), .numa = std::move(slot.numa)});
   for (size_t i = 0; i < slot.devices.allocations.size(); ++i) {
     const bool extended = i == unallocated_.size();
     Claim& claim = extended ? *pod_.extended : *unallocated_[i];

@@ -18,6 +18,7 @@ namespace berth::core {
 struct Slot {
   Node* node = nullptr;
   VolumePlan volumes;
+  NumaUsePtr numa;
   // For the pod's unallocated claims in order, and then for `extended`.
   devices::Solution devices;
   std::shared_ptr<const workload::ExtendedClaim> extended;
@@ -32,6 +33,8 @@ struct Obstacle {
     kNeighbours,
     kVolumes,
     kClaimElsewhere,
+    kOutsideFence,
+    kNuma,
     kReserved,
     kQuota,
     kBudget,
@@ -77,7 +80,7 @@ class PodPlacer {
   // until it returns false.
   template <typename Visit>
   void ForEachCandidate(const Visit& visit) {
-    for (const Siting::Tier& tier : siting_.tiers) {
+    for (const Siting::Tier& tier : tiers()) {
       for (auto entry = FirstClass(); entry != index_.classes().end(); entry = NextClass(entry)) {
         const Bitset& members = entry->second.members;
         for (size_t rank = members.NextShared(tier.nodes, 0); rank != Bitset::kEnd;
@@ -95,6 +98,10 @@ class PodPlacer {
 
   // As ForEachCandidate, in the order of the strategy.
   void ForEachByStrategy(const Visitor& visit);
+  void Fence(const Bitset& fence);
+  // The siting's, within the fence.
+  [[nodiscard]] const Bitset& allowed() const { return fenced_ ? fenced_->nodes : siting_.nodes; }
+  [[nodiscard]] const std::vector<Siting::Tier>& tiers() const { return fenced_ ? fenced_->tiers : siting_.tiers; }
   [[nodiscard]] ClassIterator FirstClass() const;
   [[nodiscard]] ClassIterator NextClass(ClassIterator entry) const;
   [[nodiscard]] ClassIterator RoomyFrom(ClassIterator entry) const;
@@ -117,6 +124,12 @@ class PodPlacer {
   const Shape::Key& shape_;
   const Terms& terms_;
   Siting& siting_;
+  struct Fenced {
+    Bitset nodes;
+    std::vector<Siting::Tier> tiers;
+    StringMap<size_t> refusals;
+  };
+  std::optional<Fenced> fenced_;
   Neighbours::Check neighbours_;
   std::vector<Claim*> unallocated_;
   std::vector<devices::Wanted> wanted_;
@@ -136,6 +149,9 @@ class PodPlacer {
   // The gravest thing met on any node so far.
   Refusal refusal_;
 };
+
+// "3 nodes: too little cpu; 1 node: cordoned", the commonest cause first.
+std::string ListCauses(const StringMap<size_t>& counts);
 
 // Places the pod on its best node, or changes nothing.
 Result<void, Refusal> PlacePod(Ledger& ledger, Pod& pod, const Terms& terms);

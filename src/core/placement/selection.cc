@@ -8,14 +8,6 @@
 namespace berth::core {
 namespace {
 
-using Size = std::tuple<int64_t, Quantity, Quantity>;
-
-Size SizeOf(const Pod& pod) {
-  const Amounts& requests = pod.shape->key.requests;
-  return {pod.accelerators(), workload::AmountOf(requests, workload::kCpu),
-          workload::AmountOf(requests, workload::kMemory)};
-}
-
 void SortUnits(std::vector<Unit>& units, UnitOrder order) {
   std::ranges::sort(units, [&](const Unit& left, const Unit& right) {
     const Pod& a = *left.front();
@@ -30,6 +22,12 @@ void SortUnits(std::vector<Unit>& units, UnitOrder order) {
 }
 
 }  // namespace
+
+std::tuple<int64_t, Quantity, Quantity> SizeOf(const Pod& pod) {
+  const Amounts& requests = pod.shape->key.requests;
+  return {pod.accelerators(), workload::AmountOf(requests, workload::kCpu),
+          workload::AmountOf(requests, workload::kMemory)};
+}
 
 std::vector<Unit> WaitingUnits(const Gang& gang, UnitOrder order, int64_t most_of_a_batch) {
   std::vector<Unit> units;

@@ -2,12 +2,16 @@
 
 #include <cstdint>
 #include <functional>
+#include <tuple>
 #include <vector>
 
 #include "core/ledger/ledger.h"
 
 // Which of a gang's waiting pods go together, and which make up its minimum.
 namespace berth::core {
+
+// Its accelerators, CPU and memory.
+std::tuple<int64_t, Quantity, Quantity> SizeOf(const Pod& pod);
 
 enum class UnitOrder : uint8_t { kByName, kLargestFirst, kSmallestFirst };
 

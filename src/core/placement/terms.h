@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,9 @@ struct Terms {
   const ReservedRoom* reserved = nullptr;
   // By rank, nodes to leave out. May be null.
   const Bitset* excluded = nullptr;
+  // By rank, the nodes to keep within: for any pod, and for those of each ComputeDomain. Either may be null.
+  const Bitset* within = nullptr;
+  const StringMap<Bitset>* cliques = nullptr;
   // Whether a refusal needs its message, which costs a look at every node.
   bool explain = false;
   bool exclusive_accelerators = false;
@@ -53,6 +57,19 @@ struct Terms {
   // Counts the engine's decisions, to tell which of two came first.
   uint64_t moment = 0;
 
+  // Nothing if the pod may go anywhere.
+  [[nodiscard]] std::optional<Bitset> FenceFor(const Shape& shape) const {
+    const Bitset* clique = cliques != nullptr ? Find(*cliques, shape.key.compute_domain) : nullptr;
+    if (clique == nullptr && within == nullptr) return std::nullopt;
+    Bitset fence = clique != nullptr ? *clique : *within;
+    if (within != nullptr) fence &= *within;
+    return fence;
+  }
+  // The quota is put off for as long as the pods' start is.
+  [[nodiscard]] NumaHorizon horizon() const {
+    if (quota == Quota::kEnforced) return NumaHorizon::kNow;
+    return quota == Quota::kDeferred ? NumaHorizon::kSoon : NumaHorizon::kEventually;
+  }
   [[nodiscard]] const ReservedRoom::OnNode* ReservedOn(const Node& node) const {
     return reserved != nullptr ? Find(reserved->nodes, node.id) : nullptr;
   }

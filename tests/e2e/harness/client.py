@@ -56,6 +56,8 @@ _RESOURCES = {
     **_group("scheduling.k8s.io/v1", cluster_scoped="PriorityClass"),
     **_group("scheduling.volcano.sh/v1beta1", "PodGroup", "Queue"),
     **_group("storage.k8s.io/v1", "CSIStorageCapacity", "StorageClass CSIDriver CSINode VolumeAttachment"),
+    **_group("topology.node.k8s.io/v1alpha2", cluster_scoped="NodeResourceTopology"),
+    **_group("topology.volcano.sh/v1alpha1", cluster_scoped="HyperNode"),
 }
 
 

@@ -1,0 +1,293 @@
+#include "core/placement/confinement.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "core/placement/domain_gauge.h"
+#include "core/placement/pod_placer.h"
+#include "core/placement/scope.h"
+#include "core/placement/selection.h"
+
+namespace berth::core {
+namespace {
+
+// Gives a variable another value for its own life.
+template <typename T>
+class Override {
+ public:
+  Override(T& variable, T value) : variable_(variable), before_(std::exchange(variable, value)) {}
+  Override(const Override&) = delete;
+  Override& operator=(const Override&) = delete;
+  ~Override() { variable_ = before_; }
+
+ private:
+  T& variable_;
+  T before_;
+};
+
+// The search for one scope's domain.
+class DomainSearch {
+ public:
+  DomainSearch(const Seater& seater, const Scope& scope, const Seating& seating)
+      : seater_(seater),
+        terms_(seater.terms),
+        scope_(scope),
+        seating_(seating),
+        gauge_(seater.ledger, seater.terms, scope),
+        readings_(gauge_.Rank()),
+        placements_left_(terms_.search_budget) {}
+
+  Result<void, Refusal> Run() {
+    {
+      const Override quiet(terms_.explain, false);
+      const std::vector<const Domain*> domains = WorthTrying();
+      const auto in_domain = [&](size_t i) { return TryDomain(*domains[i]); };
+      if (seater_.Choose(domains.size(), in_domain)) return {};
+      if (!scope_.hard && !Hopeless() && TryCompactly(kAnyTier, Everywhere())) return {};
+    }
+    return scope_.hard ? Explain() : Attempt(Everywhere());
+  }
+
+ private:
+  // No gang may stall the others' turn.
+  static constexpr int kMostExhaustedSearches = 4;
+
+  std::vector<const Domain*> WorthTrying() {
+    std::vector<DomainGauge::Reading> readings = readings_;
+    if (seater_.least_harmful) {
+      std::erase_if(readings, [&](const DomainGauge::Reading& each) {
+        return scope_.fabric->IsInner(*each.domain, scope_.highest_tier) ||
+               gauge_.Capacity(*each.domain) < scope_.least;
+      });
+      std::ranges::stable_sort(readings, std::greater(),
+                               [&](const DomainGauge::Reading& each) { return std::min(each.pods, scope_.least); });
+    } else {
+      std::erase_if(readings, [&](const DomainGauge::Reading& each) { return each.pods < scope_.least; });
+    }
+    std::vector<const Domain*> domains(readings.size());
+    std::ranges::transform(readings, domains.begin(), &DomainGauge::Reading::domain);
+    return domains;
+  }
+
+  [[nodiscard]] Bitset Everywhere() const {
+    Bitset nodes;
+    for (size_t rank = seater_.ledger.nodes().size(); rank-- > 0;) nodes.Set(rank);
+    return nodes;
+  }
+
+  Result<void, Refusal> Fenced(Bitset nodes) {
+    if (scope_.kind == Scope::Kind::kComputeDomain) {
+      StringMap<Bitset> cliques = terms_.cliques != nullptr ? *terms_.cliques : StringMap<Bitset>();
+      cliques[scope_.yardstick->shape->key.compute_domain] = std::move(nodes);
+      const Override<const StringMap<Bitset>*> fence(terms_.cliques, &cliques);
+      return seating_();
+    }
+    if (terms_.within != nullptr) nodes &= *terms_.within;
+    const Override<const Bitset*> fence(terms_.within, &nodes);
+    return seating_();
+  }
+
+  // Changes nothing if it fails.
+  Result<void, Refusal> Attempt(const Bitset& nodes) {
+    return seater_.Atomically([&] { return Fenced(nodes); });
+  }
+
+  // Where no one rack has room, few racks are better than many. Subgroups choose their own.
+  bool TryCompactly(int32_t tier, const Bitset& nodes) {
+    const auto chooses = [](const Pod* pod) { return SubgroupTopology(*pod) != nullptr; };
+    if (seater_.least_harmful || (scope_.kind == Scope::Kind::kGang && std::ranges::any_of(scope_.pods, chooses))) {
+      return false;
+    }
+    const Bitset fewest = gauge_.Narrow(tier, nodes);
+    return fewest.Count() < nodes.Count() && Attempt(fewest).has_value();
+  }
+
+  // What was met holds in every domain.
+  [[nodiscard]] bool Hopeless() const {
+    return gravest_.kind == Refusal::Kind::kClaim ||
+           (gravest_.limit && !seater_.ledger.names().IsDevice(gravest_.limit->key));
+  }
+
+  bool TryDomain(const Domain& domain) {
+    if (Hopeless()) return false;
+    if (!worked_ && (placements_left_ <= 0 || exhausted_searches_ >= kMostExhaustedSearches)) {
+      cut_short_ = true;
+      return false;
+    }
+    placements_left_ -= std::ssize(scope_.pods);
+    if (TryCompactly(domain.tier, domain.nodes)) return true;
+    Result<void, Refusal> result = Fenced(domain.nodes);
+    if (result) return worked_ = true;
+    const Refusal& refusal = result.error();
+    if (refusal.kind == Refusal::Kind::kSearchBudget) ++exhausted_searches_;
+    personal_ = personal_ || refusal.personal;
+    reserved_ = reserved_ || refusal.reserved;
+    if (telling_ == nullptr && (refusal.kind != Refusal::Kind::kNoRoom || refusal.limit)) {
+      telling_ = &domain;
+      gravest_ = refusal;
+    }
+    return false;
+  }
+
+  [[nodiscard]] Refusal NoDomain() const {
+    std::string_view cause = "none has a node that suits its pods";
+    if (!scope_.anchors.empty()) {
+      cause = scope_.Choices().empty() ? "none has all of those that run already"
+                                       : "the one where the others run has no node that suits the rest";
+    }
+    std::string message = fmt::format("{}, and {}", scope_.Rule(), cause);
+    const StringMap<size_t>& refusals = scope_.yardstick->shape->key.siting->refusals;
+    if (!refusals.empty() && !scope_.Choices().empty()) message += fmt::format(" ({})", ListCauses(refusals));
+    return {.message = std::move(message)};
+  }
+
+  // Tries the likeliest domain once more, for the sake of its refusal.
+  Result<void, Refusal> Explain() {
+    if (readings_.empty()) return std::unexpected(NoDomain());
+    const Domain* roomiest = std::ranges::max_element(readings_, {}, &DomainGauge::Reading::pods)->domain;
+    const Domain& domain = telling_ != nullptr ? *telling_ : *roomiest;
+    Result<void, Refusal> result;
+    {
+      const Override restored(terms_.explain, terms_.explain);
+      result = Attempt(domain.nodes);
+    }
+    if (result) return result;
+    Refusal& refusal = result.error();
+    refusal.personal = refusal.personal || personal_;
+    refusal.reserved = refusal.reserved || reserved_;
+    if (refusal.kind != Refusal::Kind::kNoRoom || refusal.limit) return result;
+    if (cut_short_) {
+      refusal.kind = Refusal::Kind::kSearchBudget;
+      refusal.message = fmt::format("{}, and the search for one ran out of its budget", scope_.Rule());
+    } else if (terms_.explain) {
+      std::string which = fmt::format("the roomiest of {}", readings_.size());
+      if (readings_.size() == 1) which = "the only one";
+      if (!scope_.anchors.empty()) which = "where the others run";
+      refusal.message = fmt::format("{}; in \"{}\", {}: {}", scope_.Rule(), domain.name, which, refusal.message);
+    }
+    return result;
+  }
+
+  const Seater& seater_;
+  Terms& terms_;
+  const Scope& scope_;
+  const Seating& seating_;
+  DomainGauge gauge_;
+  std::vector<DomainGauge::Reading> readings_;
+
+  int64_t placements_left_;
+  int exhausted_searches_ = 0;
+  bool cut_short_ = false;
+  // A way that has worked may be tried again, and must then not meet the budget.
+  bool worked_ = false;
+  // The first domain that was refused for more than want of room, and how.
+  const Domain* telling_ = nullptr;
+  Refusal gravest_;
+  bool personal_ = false;
+  bool reserved_ = false;
+};
+
+Result<void, Refusal> SeatWithin(const Seater& seater, const std::optional<Scope>& scope, const Seating& seating) {
+  // Nobody is evicted for a preference.
+  if (!scope || (!scope->hard && (seater.least_harmful || scope->fabric->all().empty()))) return seating();
+  return DomainSearch(seater, *scope, seating).Run();
+}
+
+// To search each ComputeDomain's cliques within the last one's would take exponential time. So each in turn takes the
+// best that is left, in a rehearsal that is undone.
+Result<void, Refusal> ChooseCliques(const Seater& seater, const std::vector<Scope>& scopes, StringMap<Bitset>& chosen) {
+  Result<void, Refusal> result;
+  std::ignore = seater.Choose(1, [&](size_t) {
+    for (auto scope = scopes.begin(); result && scope != scopes.end(); ++scope) {
+      result = SeatWithin(seater, *scope, [&]() -> Result<void, Refusal> {
+        const std::string& uid = scope->yardstick->shape->key.compute_domain;
+        chosen[uid] = seater.terms.cliques->at(uid);
+        for (Pod* pod : scope->pods) {
+          if (Result<void, Refusal> seated = seater.seat(*pod); !seated) return seated;
+        }
+        return {};
+      });
+    }
+    return false;
+  });
+  return result;
+}
+
+Result<void, Refusal> SeatInCliques(const Seater& seater, const Unit& pods, bool certain, const Seating& seating) {
+  // A spare pod of some other ComputeDomain has had no clique chosen for it, and must wait for its own turn.
+  StringMap<Bitset> cliques;
+  for (const auto& [key, batch] : pods.front()->gang->waiting) {
+    if (const std::string& uid = (*batch.pods.begin())->shape->key.compute_domain; !uid.empty()) cliques[uid];
+  }
+  if (cliques.empty()) return seating();
+  for (const Pod* pod : pods) cliques.erase(pod->shape->key.compute_domain);
+  const Override<const StringMap<Bitset>*> fence(seater.terms.cliques, &cliques);
+  const std::vector<Scope> scopes = CliqueScopes(seater.ledger, pods, certain, seater.terms.exclusive_accelerators);
+  if (scopes.size() == 1) return SeatWithin(seater, scopes.front(), seating);
+  if (Result<void, Refusal> chosen = ChooseCliques(seater, scopes, cliques); !chosen) return chosen;
+  return seating();
+}
+
+Result<void, Refusal> Confine(const Seater& seater, const Unit& pods, bool certain, const Seating& seating) {
+  return SeatWithin(seater, GangScope(seater.ledger, pods, certain),
+                    [&] { return SeatInCliques(seater, pods, certain, seating); });
+}
+
+}  // namespace
+
+bool Seater::Choose(size_t count, const SeatingWay& way) const {
+  if (least_harmful) return least_harmful(count, way);
+  for (size_t i = 0; i < count; ++i) {
+    Trial trial(ledger);
+    if (!way(i)) continue;
+    trial.Keep();
+    return true;
+  }
+  return false;
+}
+
+Result<void, Refusal> Seater::Atomically(const Seating& seating) const {
+  Result<void, Refusal> result;
+  std::ignore = Choose(1, [&](size_t) { return (result = seating()).has_value(); });
+  return result;
+}
+
+Result<Unit, Refusal> ConfineMinimum(const Seater& seater, const Gang& gang,
+                                     const std::function<Result<Unit, Refusal>()>& seating) {
+  if (!IsConfined(gang)) return seating();
+  const Unit likely = SelectMinimum(gang, WaitingUnits(gang, UnitOrder::kByName, INT64_MAX)).pods;
+  if (likely.empty()) return seating();
+  size_t waiting = 0;
+  bool alike = true;
+  for (const auto& [key, batch] : gang.waiting) {
+    waiting += batch.pods.size();
+    alike = alike && key.shape == likely.front()->shape->serial;
+  }
+  Unit seated;
+  Result<void, Refusal> result =
+      Confine(seater, likely, alike || waiting == likely.size(), [&]() -> Result<void, Refusal> {
+        Result<Unit, Refusal> placed = seating();
+        if (!placed) return std::unexpected(std::move(placed.error()));
+        seated = *std::move(placed);
+        return {};
+      });
+  if (!result) return std::unexpected(std::move(result.error()));
+  return seated;
+}
+
+Result<void, Refusal> ConfineElastic(const Seater& seater, const Unit& unit, const Seating& seating) {
+  const auto in_a_compute_domain = [](const Pod* pod) { return !pod->shape->key.compute_domain.empty(); };
+  if (!unit.front()->gang->spec.topology && std::ranges::none_of(unit, in_a_compute_domain)) return seating();
+  return Confine(seater, unit, true, seating);
+}
+
+Result<void, Refusal> ConfineSubgroup(const Seater& seater, const Unit& unit, const Seating& seating) {
+  return SeatWithin(seater, SubgroupScope(seater.ledger, unit), seating);
+}
+
+}  // namespace berth::core
