@@ -1,5 +1,6 @@
 #include "scheduler/controllers.h"
 
+#include "controllers/admission/controller.h"
 #include "controllers/cleanup/controller.h"
 #include "controllers/jobs/controller.h"
 
@@ -20,6 +21,8 @@ struct KnownController {
 
 const std::vector<KnownController>& KnownControllers() {
   static const std::vector<KnownController> known = {
+      {"admission",
+       [](const Surroundings& s) { return admission::MakeController(s.services, s.policy.scheduler_names); }},
       {"cleanup",
        [](const Surroundings& s) {
          return cleanup::MakeController(s.services, s.config.cleanup, s.policy.scheduler_names);

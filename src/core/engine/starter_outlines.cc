@@ -19,6 +19,8 @@ void Starter::AdmitOutlined(Cohort& cohort) {
   }
   if (!sleep && gang.outline->by_amounts) return AdmitWithoutPods(cohort);
   if (!sleep) sleep = Rehearse(cohort);
+  // The sets do not make up the tasks or subgroups that the minimum calls for, though the real pods may.
+  if (sleep && sleep->verdict.kind == Refusal::Kind::kIncomplete) return AdmitWithoutPods(cohort);
   if (!sleep) {
     context_.ledger.SetAdmitted(gang, true);
   } else if (sleep->verdict.personal && cohort.key->alone == nullptr) {
@@ -37,7 +39,7 @@ std::optional<Cohort::Sleep> Starter::Rehearse(Cohort& cohort) {
   if (std::optional<Refusal> flaw = blocked != gang.members.end() ? *(*blocked)->blocker : Incompleteness(gang)) {
     return Cohort::Sleep{.verdict = *std::move(flaw), .hopeless = true};
   }
-  // The last ones are let go only now, so that what is known of the nodes that suit them is not lost.
+  // Keeping the shapes also keeps what is known of the nodes that suit them.
   cohort.stand_in_shapes.clear();
   for (const auto& [key, batch] : gang.waiting) {
     const std::shared_ptr<const Shape>& shape = (*batch.pods.begin())->shape;

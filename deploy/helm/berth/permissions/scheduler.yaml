@@ -35,6 +35,10 @@ scheduling:
     resourceNames: [volcano]
     verbs: [list, watch]
     namespace: volcano-system
+admission:
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list, watch, patch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, patch, delete]}
 cleanup:
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch, patch, delete]}

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "live/controller.h"
+
+namespace berth::admission {
+
+// Puts Jobs, RayJobs and RayClusters that were created suspended and name a queue in line, each through a PodGroup that
+// describes its pods, and unsuspends each once when its group is admitted. It keeps a reference to `schedulers`, the
+// names that berth answers to.
+std::unique_ptr<live::Controller> MakeController(const live::Services& services,
+                                                 const std::vector<std::string>& schedulers);
+
+}  // namespace berth::admission
