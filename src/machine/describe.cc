@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <span>
+#include <string_view>
 
 #include "base/text.h"
 
@@ -130,7 +130,8 @@ void DescribePci(hwloc_topology_t topology, Machine& machine) {
       machine.nics.push_back(std::move(device));
     } else if (device.vendor == kNvidia && kind >> 8U == kDisplayClass) {
       machine.gpus.push_back(std::move(device));
-    } else if (device.vendor == kNvidia && kind == kOtherBridgeClass) {
+    } else if ((device.vendor == kNvidia && kind == kOtherBridgeClass) ||
+               (object->subtype && object->subtype == std::string_view("NVSwitch"))) {
       machine.nvswitches.push_back(std::move(device));
     }
   }
