@@ -1,0 +1,77 @@
+// Runs the scenarios in testdata/, whose README.md describes them.
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+#include "controllers/jobs/test_stage.h"
+
+namespace berth::jobs::testing {
+namespace {
+
+struct Scenario {
+  std::string title;
+  std::vector<std::string> lines;
+};
+
+std::vector<Scenario> ScenariosIn(const std::string& file) {
+  const std::string text = ReadWholeFile(BERTH_SOURCE_DIR "/src/controllers/jobs/testdata/" + file).value();
+  std::vector<Scenario> scenarios;
+  for (const std::string_view line : SplitAt(text, '\n')) {
+    if (line.starts_with("case ")) {
+      scenarios.push_back({.title = std::string(line)});
+    } else if (!line.starts_with('#')) {
+      scenarios.back().lines.emplace_back(line);
+    }
+  }
+  return scenarios;
+}
+
+// Returns the number of writes.
+int Play(const Scenario& scenario, Mishap mishap = {}) {
+  Stage stage(mishap);
+  std::string command;
+  for (const std::string& line : scenario.lines) {
+    if (line.starts_with("= ")) {
+      EXPECT_EQ(stage.Describe(), line.substr(2)) << scenario.title << ", after: " << command;
+    } else {
+      stage.Run(command = line);
+    }
+  }
+  return stage.writes();
+}
+
+TEST(Scenarios, EndAsTheyExpect) {
+  for (const char* file : {"phases.txt", "policies.txt", "crashes.txt"}) {
+    for (const Scenario& scenario : ScenariosIn(file)) Play(scenario);
+  }
+}
+
+// The expectations count the creations of each pod and the retries, so a second pod or a retry too many would show.
+TEST(Scenarios, EndTheSameAfterACrashOrALostReplyAtAnyWrite) {
+  using enum Mishap::Kind;
+  for (const Scenario& scenario : ScenariosIn("crashes.txt")) {
+    const int writes = Play(scenario);
+    for (int write = 1; write <= writes && !HasFailure(); ++write) {
+      for (const Mishap::Kind kind : {kCrashBefore, kCrashAfter, kReplyLost}) {
+        SCOPED_TRACE(fmt::format("mishap {} at write {}", static_cast<int>(kind), write));
+        Play(scenario, {.kind = kind, .write = write});
+      }
+    }
+  }
+}
+
+TEST(Scenarios, AWaitingJobCostsTwoWritesHoweverLongItWaitsAndAcrossRestarts) {
+  Stage stage;
+  stage.Run("hold admission & job {plugins: {svc: []}, tasks: [{name: w, replicas: 8}]}");
+  stage.Run("wait 1h & start");
+  stage.Run("wait 1h");
+  EXPECT_EQ(stage.Describe(), "Pending (NotAdmitted) gang=8");
+  EXPECT_EQ(stage.writes(), 2);
+}
+
+}  // namespace
+}  // namespace berth::jobs::testing
