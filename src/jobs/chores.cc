@@ -28,11 +28,7 @@ std::vector<Vacancy> VacanciesOf(const std::vector<TaskState>& tasks) {
   return vacancies;
 }
 
-}  // namespace
-
-Chores ChoresOf(const Job& job, const Status& status, const Observed& observed, const Priorities& priorities,
-                Instant now) {
-  if (!IsActive(status.phase)) return ChoresAtTheEnd(job, status, observed, now);
+Chores ChoresWhileActive(const Job& job, const Status& status, const Observed& observed, const Priorities& priorities) {
   if (job.unusable) return {};
   const Record record = status.record.value_or(Record());
   const std::vector<TaskState> tasks = Survey(job, record, observed.pods);
@@ -52,6 +48,16 @@ Chores ChoresOf(const Job& job, const Status& status, const Observed& observed, 
   // The pods of a single task are refused alike, so there a rehearsal would only cost a request.
   chores.rehearse = retrying || (bare && !chores.create.empty() && (job.tasks.size() > 1 || outdated));
   chores.provision = outdated && (retrying || !bare || !chores.create.empty());
+  return chores;
+}
+
+}  // namespace
+
+Chores ChoresOf(const Job& job, const Status& status, const Observed& observed, const Priorities& priorities, Instant now) {
+  Chores chores = IsActive(status.phase) ? ChoresWhileActive(job, status, observed, priorities) : ChoresAtTheEnd(job, status, observed, now);
+  for (const auto& [name, pod] : observed.pods) {
+    if (pod.half_deleted && pod.presence == Presence::kTerminating) chores.dismiss.push_back(name);
+  }
   return chores;
 }
 

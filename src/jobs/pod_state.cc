@@ -56,11 +56,13 @@ PodState ReadPodState(api::Json pod, const PodState* before) {
                  .phase = Named<PodPhase>(kPodPhaseNames, status["phase"].View()).value_or(PodPhase::kPending),
                  .presence = grace_end ? Presence::kTerminating : Presence::kPresent,
                  .unsettled = !grace_end};
+  const auto grace = std::chrono::seconds(meta["deletionGracePeriodSeconds"].Int());
+  state.half_deleted = grace_end && grace == Duration::zero() && !meta["finalizers"];
   ReadContainers(status, state);
   const std::vector<api::Json> containers = status["containerStatuses"].Items();
   if (!containers.empty()) state.exit_code = api::DecodeInt32(containers.front()["state"]["terminated"]["exitCode"]);
   if (grace_end &&
-      EndedAfter(containers, *grace_end - std::chrono::seconds(meta["deletionGracePeriodSeconds"].Int()))) {
+      EndedAfter(containers, *grace_end - grace)) {
     state.phase = PodPhase::kRunning;
   }
   return state;

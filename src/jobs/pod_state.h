@@ -25,6 +25,8 @@ struct PodState {
   Presence presence = Presence::kPresent;
   // It was seen present, and its leaving has not been dealt with. This stands in for a record that is not yet written.
   bool unsettled = false;
+  // It was first seen with nothing left to wait for. The API server stops there if whoever deletes a pod is killed.
+  bool half_deleted = false;
   bool ready = false;
   // The cluster is taking it away, as from a node that is lost.
   bool disrupted = false;

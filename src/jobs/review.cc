@@ -56,7 +56,8 @@ void ReviewPlugins(api::Json json, const Job& job, Complaints& complaints) {
     complaints.Add(json[plugin], fmt::format("there is no task \"{}\"; name one with --{}", task, flag));
   };
   // Volcano runs a Job that has no master at all, as one for torchrun may be.
-  if (plugins.pytorch && plugins.pytorch->master != PytorchOptions().master) require("pytorch", plugins.pytorch->master, "master");
+  if (plugins.pytorch && plugins.pytorch->master != PytorchOptions().master)
+    require("pytorch", plugins.pytorch->master, "master");
   if (plugins.mpi) require("mpi", plugins.mpi->master, "master");
   if (plugins.mpi) require("mpi", plugins.mpi->worker, "worker");
   if (plugins.ray) require("ray", plugins.ray->head, "head");

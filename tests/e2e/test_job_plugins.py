@@ -4,7 +4,7 @@ import base64
 import json
 import subprocess
 
-from harness import eventually
+from harness import ROOT, eventually, stays
 from harness import objects as o
 from harness.jobs import Jobs, job, task
 
@@ -132,3 +132,27 @@ def test_a_distributed_job_finds_its_peers(cluster, scheduler, tmp_path):
         cluster.finish_pod(pod)
     jobs.reach("mpi", "Completed")
     eventually(lambda: [kind for kind, name in (("Secret", "mpi-ssh"), ("Service", "mpi")) if cluster.find(kind, name)], [])
+
+
+def test_the_defaults_that_volcano_needs_can_be_added_without_harm(cluster, scheduler):
+    jobs = Jobs(cluster)
+    nameless = {"replicas": 2, "template": task()["template"]}
+    volumes = [{"mountPath": "/data", "volumeClaim": CLAIM}]
+    cluster.create(o.node("n"), job("j", nameless, plugins={"tensorflow": []}, volumes=volumes))
+    scheduler.start()
+    eventually(lambda: jobs.status("j").get("pending"), 2)
+    (claim,) = cluster.items("PersistentVolumeClaim")
+    listed = cluster.kubectl("get", "vcjob", "-A", "-o", "json")
+    completed = subprocess.check_output(["jq", "-f", ROOT / "scripts/volcano-defaults.jq"], input=listed, text=True)
+    cluster.kubectl("replace", "-f", "-", stdin=completed)
+    assert cluster.get("VolcanoJob", "j")["spec"] == {
+        "schedulerName": "volcano",
+        "queue": "default",
+        "maxRetry": 3,
+        "minAvailable": 2,
+        "plugins": {"tensorflow": [], "svc": []},
+        "tasks": [nameless | {"name": "default0", "minAvailable": 2, "maxRetry": 3}],
+        "volumes": [volumes[0] | {"volumeClaimName": claim["metadata"]["name"]}],
+    }
+    stays(lambda: jobs.state("j"), ("Pending", 0, 0))
+    assert jobs.creations() == {"j-default0-0": 1, "j-default0-1": 1}

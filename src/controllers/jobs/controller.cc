@@ -177,7 +177,7 @@ class JobController final : public live::Controller {
     if (PodState* state = Find(tracked->observed.pods, pod.name);
         deleted && state != nullptr && state->uid == pod.uid) {
       if (state->present()) state->presence = Presence::kTerminating;
-      state->unsettled = false;
+      state->unsettled = state->half_deleted = false;
       jobs_.Touch(tracked->key);
     }
     co_return deleted;

@@ -56,7 +56,7 @@ TEST(Scenarios, EndTheSameAfterACrashOrALostReplyAtAnyWrite) {
   for (const Scenario& scenario : ScenariosIn("crashes.txt")) {
     const int writes = Play(scenario);
     for (int write = 1; write <= writes && !HasFailure(); ++write) {
-      for (const Mishap::Kind kind : {kCrashBefore, kCrashAfter, kReplyLost}) {
+      for (const Mishap::Kind kind : {kCrash, kReplyLost}) {
         SCOPED_TRACE(fmt::format("mishap {} at write {}", static_cast<int>(kind), write));
         Play(scenario, {.kind = kind, .write = write});
       }

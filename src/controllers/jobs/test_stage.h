@@ -16,9 +16,9 @@
 
 namespace berth::jobs::testing {
 
-// What goes wrong at one write of the controller's.
+// What goes wrong once one write of the controller's has been applied.
 struct Mishap {
-  enum class Kind : uint8_t { kNone, kCrashBefore, kCrashAfter, kReplyLost };
+  enum class Kind : uint8_t { kNone, kCrash, kReplyLost };
 
   Kind kind = Kind::kNone;
   // From 1.
@@ -119,7 +119,8 @@ class Stage {
 
   void AskToLeave(const std::string& key) {
     if (server_.objects.at(key)["status"].value("phase", "") != "Running") return server_.Delete(key);
-    server_.Patch(key, Json{{"metadata", {{"deletionTimestamp", FormatTime(loop_.Now())}}}}.dump());
+    const Json grace = {{"deletionTimestamp", FormatTime(loop_.Now() + std::chrono::seconds(30))}, {"deletionGracePeriodSeconds", 30}};
+    server_.Patch(key, Json{{"metadata", grace}}.dump());
     SetPod(key, "Failed", 143);
   }
 
@@ -134,6 +135,7 @@ class Stage {
     if (verb == "fail") return SetPod(pod, "Failed", number);
     if (verb == "restarts") return SetPod(pod, "Running", 0, number);
     if (verb == "delete") return AskToLeave(pod);
+    if (verb == "half-delete") return server_.Patch(pod, Json{{"metadata", {{"deletionTimestamp", FormatTime(loop_.Now())}}}}.dump());
     if (verb == "disrupt")
       return server_.Patch(
           pod, R"({"status": {"phase": "Failed", "conditions": [{"type": "DisruptionTarget", "status": "True"}]}})");
@@ -205,8 +207,8 @@ class Stage {
       return false;
     } else {
       const Mishap::Kind mishap = ++writes_ == mishap_.write ? mishap_.kind : Mishap::Kind::kNone;
-      const kube::Reply reply = mishap == Mishap::Kind::kCrashBefore ? kube::Reply() : Write(call.request, what);
-      crashed_ = mishap == Mishap::Kind::kCrashBefore || mishap == Mishap::Kind::kCrashAfter;
+      const kube::Reply reply = Write(call.request, what);
+      crashed_ = mishap == Mishap::Kind::kCrash;
       if (!crashed_) call.Finish(mishap == Mishap::Kind::kNone ? reply : kube::Reply::Lost("the connection broke"));
     }
     return true;
@@ -221,8 +223,9 @@ class Stage {
       if (!server_.objects.contains(target)) return Server::Refusal(404, "NotFound");
       if (body["preconditions"]["uid"] != server_.objects[target]["metadata"]["uid"])
         return Server::Refusal(409, "Conflict");
-      if (!server_.objects[target]["metadata"].contains("deletionTimestamp")) {
-        target.starts_with("pods/") ? AskToLeave(target) : server_.Delete(target);
+      const Json& metadata = server_.objects[target]["metadata"];
+      if (!metadata.contains("deletionGracePeriodSeconds")) {
+        target.starts_with("pods/") && !metadata.contains("deletionTimestamp") ? AskToLeave(target) : server_.Delete(target);
       }
       return kube::Reply::FromHttp(200, "{}");
     }

@@ -59,17 +59,11 @@ class Jobs:
         eventually(lambda: self.state(name), (phase, retries, running), timeout=60)
 
     def run_pods(self) -> None:
-        for pod in self._cluster.items("Pod", "default"):
-            metadata = pod["metadata"]
-            guard = {"resourceVersion": metadata["resourceVersion"]}
+        for pod in self._cluster.items("Pod", "default", fieldSelector="status.phase=Pending,spec.nodeName!="):
+            guard = {"resourceVersion": pod["metadata"]["resourceVersion"]}
             with suppress(ApiError):
-                # The API server leaves a deletion half done if its client is killed.
-                if "deletionTimestamp" in metadata:
-                    print("HALF", metadata["name"], metadata.get("deletionGracePeriodSeconds"))
-                    self._cluster.request("DELETE", path_of("Pod", metadata["name"]), {"preconditions": guard})
-                elif pod["status"]["phase"] == "Pending" and "nodeName" in pod["spec"]:
-                    changes = {"metadata": guard, "status": {"phase": "Running"}}
-                    self._cluster.patch("Pod", f"{metadata['name']}/status", changes)
+                changes = {"metadata": guard, "status": {"phase": "Running"}}
+                self._cluster.patch("Pod", f"{pod['metadata']['name']}/status", changes)
 
     def set_container(self, pod: str, phase: str, *, exit_code: int | None = None, restarts: int = 0) -> None:
         container: Json = {"name": "main", "image": "i", "imageID": "", "ready": False, "restartCount": restarts}
