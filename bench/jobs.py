@@ -5,10 +5,10 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import Cluster, Options, Scheduler, eventually, path_of
+from harness import Cluster, Options, Scheduler, eventually
 from harness import objects as o
 from harness.jobs import job, task
-from race import BIND_PATIENCE_SECONDS, GPUS_PER_NODE, await_bindings, cpu_seconds, peak_mib, require_no_overbooking
+from race import GPUS_PER_NODE, await_bindings, cpu_seconds, peak_mib, require_no_overbooking, watch_unbound_pods
 
 PODS_PER_JOB = GPUS_PER_NODE
 
@@ -26,10 +26,7 @@ def main() -> int:
         cluster.create(*(o.node(f"node-{index}", gpus=GPUS_PER_NODE) for index in range(count)))
         scheduler = Scheduler(cluster).start()
         eventually(lambda: cluster.find("Queue", "default"))
-        changes = cluster.watch(
-            path_of("Pod"), BIND_PATIENCE_SECONDS, metadata_only=True, fieldSelector="spec.nodeName="
-        )
-        bound = watcher.submit(await_bindings, changes, pods, scheduler)
+        bound = watcher.submit(await_bindings, watch_unbound_pods(cluster), pods, scheduler)
 
         start = time.monotonic()
         cluster.create(*manifests)

@@ -86,6 +86,21 @@ def peak_mib(process: Process) -> float:
     return int(kib) / 1024
 
 
+def watch_unbound_pods(cluster: Cluster) -> Iterator[Json]:
+    """The changes from now on. The API server drops a watch that falls behind, which is then taken up again."""
+
+    def changes_since(version: str) -> Iterator[Json]:
+        while True:
+            query = {"fieldSelector": "spec.nodeName=", "resourceVersion": version}
+            for change in cluster.watch(path_of("Pod"), BIND_PATIENCE_SECONDS, True, **query):
+                if change["type"] == "ERROR":
+                    sys.exit(f"the watch of pods failed: {change['object'].get('message')}")
+                version = change["object"]["metadata"]["resourceVersion"]
+                yield change
+
+    return changes_since(cluster.request("GET", f"{path_of('Pod')}?limit=1")["metadata"]["resourceVersion"])
+
+
 def await_bindings(changes: Iterator[Json], count: int, scheduler: Process) -> None:
     """`changes` watches the unbound pods, so a pod that is bound shows as deleted."""
     bound = 0
@@ -122,14 +137,7 @@ def race(who: str, backlog: Backlog) -> Figures:
     with Cluster(Options(feature_gates={}, runtime_config={})) as cluster:
         for batch in objects_of(backlog):
             cluster.create(*batch)
-        now = cluster.request("GET", f"{path_of('Pod')}?limit=1")["metadata"]["resourceVersion"]
-        changes = cluster.watch(
-            path_of("Pod"),
-            BIND_PATIENCE_SECONDS,
-            metadata_only=True,
-            fieldSelector="spec.nodeName=",
-            resourceVersion=now,
-        )
+        changes = watch_unbound_pods(cluster)
 
         start = time.monotonic()
         scheduler = Scheduler(cluster).start() if who == "berth" else cluster.start_kube_scheduler("berth")

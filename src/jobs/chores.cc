@@ -53,8 +53,10 @@ Chores ChoresWhileActive(const Job& job, const Status& status, const Observed& o
 
 }  // namespace
 
-Chores ChoresOf(const Job& job, const Status& status, const Observed& observed, const Priorities& priorities, Instant now) {
-  Chores chores = IsActive(status.phase) ? ChoresWhileActive(job, status, observed, priorities) : ChoresAtTheEnd(job, status, observed, now);
+Chores ChoresOf(const Job& job, const Status& status, const Observed& observed, const Priorities& priorities,
+                Instant now) {
+  Chores chores = IsActive(status.phase) ? ChoresWhileActive(job, status, observed, priorities)
+                                         : ChoresAtTheEnd(job, status, observed, now);
   for (const auto& [name, pod] : observed.pods) {
     if (pod.half_deleted && pod.presence == Presence::kTerminating) chores.dismiss.push_back(name);
   }

@@ -61,8 +61,7 @@ PodState ReadPodState(api::Json pod, const PodState* before) {
   ReadContainers(status, state);
   const std::vector<api::Json> containers = status["containerStatuses"].Items();
   if (!containers.empty()) state.exit_code = api::DecodeInt32(containers.front()["state"]["terminated"]["exitCode"]);
-  if (grace_end &&
-      EndedAfter(containers, *grace_end - grace)) {
+  if (grace_end && EndedAfter(containers, *grace_end - grace)) {
     state.phase = PodPhase::kRunning;
   }
   return state;

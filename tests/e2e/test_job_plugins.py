@@ -16,7 +16,9 @@ def ray_task(name, replicas):
 
 
 SUBMITTED = [
-    job("env", task("my-task", 2, {"initContainers": [{"name": "first", "image": "i"}]}), plugins={"env": [], "svc": []}),
+    job(
+        "env", task("my-task", 2, {"initContainers": [{"name": "first", "image": "i"}]}), plugins={"env": [], "svc": []}
+    ),
     job("torch", task("master"), task("worker", 2), plugins={"pytorch": ["--port=1234", "--wait-master-enabled=true"]}),
     job("mpi", task("boss"), task("worker", 2), plugins={"mpi": ["--master=boss"]}),
     job("tf", task("ps"), task("trainer", 2), plugins={"tensorflow": ["--worker=trainer"]}),
@@ -131,7 +133,9 @@ def test_a_distributed_job_finds_its_peers(cluster, scheduler, tmp_path):
     for pod in ("mpi-boss-0", "mpi-worker-0", "mpi-worker-1"):
         cluster.finish_pod(pod)
     jobs.reach("mpi", "Completed")
-    eventually(lambda: [kind for kind, name in (("Secret", "mpi-ssh"), ("Service", "mpi")) if cluster.find(kind, name)], [])
+    eventually(
+        lambda: [kind for kind, name in (("Secret", "mpi-ssh"), ("Service", "mpi")) if cluster.find(kind, name)], []
+    )
 
 
 def test_the_defaults_that_volcano_needs_can_be_added_without_harm(cluster, scheduler):

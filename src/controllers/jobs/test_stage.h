@@ -119,7 +119,8 @@ class Stage {
 
   void AskToLeave(const std::string& key) {
     if (server_.objects.at(key)["status"].value("phase", "") != "Running") return server_.Delete(key);
-    const Json grace = {{"deletionTimestamp", FormatTime(loop_.Now() + std::chrono::seconds(30))}, {"deletionGracePeriodSeconds", 30}};
+    const Json grace = {{"deletionTimestamp", FormatTime(loop_.Now() + std::chrono::seconds(30))},
+                        {"deletionGracePeriodSeconds", 30}};
     server_.Patch(key, Json{{"metadata", grace}}.dump());
     SetPod(key, "Failed", 143);
   }
@@ -135,7 +136,8 @@ class Stage {
     if (verb == "fail") return SetPod(pod, "Failed", number);
     if (verb == "restarts") return SetPod(pod, "Running", 0, number);
     if (verb == "delete") return AskToLeave(pod);
-    if (verb == "half-delete") return server_.Patch(pod, Json{{"metadata", {{"deletionTimestamp", FormatTime(loop_.Now())}}}}.dump());
+    if (verb == "half-delete")
+      return server_.Patch(pod, Json{{"metadata", {{"deletionTimestamp", FormatTime(loop_.Now())}}}}.dump());
     if (verb == "disrupt")
       return server_.Patch(
           pod, R"({"status": {"phase": "Failed", "conditions": [{"type": "DisruptionTarget", "status": "True"}]}})");
@@ -225,7 +227,8 @@ class Stage {
         return Server::Refusal(409, "Conflict");
       const Json& metadata = server_.objects[target]["metadata"];
       if (!metadata.contains("deletionGracePeriodSeconds")) {
-        target.starts_with("pods/") && !metadata.contains("deletionTimestamp") ? AskToLeave(target) : server_.Delete(target);
+        target.starts_with("pods/") && !metadata.contains("deletionTimestamp") ? AskToLeave(target)
+                                                                               : server_.Delete(target);
       }
       return kube::Reply::FromHttp(200, "{}");
     }
