@@ -179,6 +179,12 @@ class TestWithScheduler:
         eventually(lambda: (len(sandbox.running("team-a")), len(sandbox.running("team-b"))), (2, 2))
         sandbox.kubectl("delete", "-f", sharing)
 
+    def test_a_volcano_job_runs_to_its_end(self, sandbox):
+        sandbox.kubectl("apply", "-f", EXAMPLES / "jobs")
+        sandbox.kubectl("wait", "--for=jsonpath={.status.state.phase}=Completed", "--timeout=100s", "vcjob/finetune")
+        assert sandbox.get("VolcanoJob", "finetune")["status"]["succeeded"] == 1
+        sandbox.kubectl("delete", "-f", EXAMPLES / "jobs")
+
     def test_a_plain_manifest_gets_a_gpu(self, sandbox):
         sandbox.create(o.pod("plain", gpus=1, schedulerName="default-scheduler"))
         eventually(lambda: sandbox.running("plain"))
