@@ -12,6 +12,7 @@ BENCH_PACKAGES=(libbenchmark-dev python3 openssl)
 LINT_PACKAGES=(clang-19 clang-format-19 clang-tidy-19 libbenchmark-dev mypy shellcheck)
 
 KUBERNETES_VERSION=1.34.3
+NVML_VERSION=13.2.51
 RUFF_VERSION=0.16.9
 CACHE="${XDG_CACHE_HOME:-${HOME:-/root}/.cache}/berth"
 # `berth sandbox` and the test harness look here too.

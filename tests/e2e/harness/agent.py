@@ -59,7 +59,7 @@ def series(agent: Process, name: str, **wanted: str) -> list[tuple[dict[str, str
 
 def hold(cluster: Cluster, name: str, device: str, metadata: Json | None = None, **result: object) -> Json:
     """Makes a running pod on n1 whose claim was given that device. `result` adds to the allocation."""
-    results = [{"request": "gpu", "driver": "gpu.nvidia.com", "pool": "n1", "device": device, **result}]
+    results: list[Json] = [{"request": "gpu", "driver": "gpu.nvidia.com", "pool": "n1", "device": device, **result}]
     cluster.create(objects.claim(name))
     cluster.patch("ResourceClaim", f"{name}/status", {"status": {"allocation": {"devices": {"results": results}}}})
     pod = objects.pod(name, claim=name, nodeName="n1")

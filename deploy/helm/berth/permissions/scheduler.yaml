@@ -45,6 +45,7 @@ cleanup:
   - {apiGroups: [batch], resources: [jobs], verbs: [get, patch, delete]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch], namespace: kube-system}
 jobs:
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch, delete]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs/status], verbs: [patch]}
