@@ -6,7 +6,12 @@ berth_module(agent/node COLD USES agent/nvml machine live rpc PRIVATE berth_wire
 berth_module(agent/inspect COLD USES agent/node gpu_reports)
 berth_module(agent/report COLD USES agent/node gpu_reports)
 berth_module(agent/usage COLD USES agent/node gpu_reports)
-berth_module(agent COLD USES cmdline agent/inspect agent/report agent/usage)
+berth_module(controllers/domains COLD USES live)
+berth_module(agent/runtime COLD USES agent/node)
+berth_module(agent/dra COLD USES agent/runtime PRIVATE berth_wire)
+berth_module(agent/plugin COLD USES agent/dra PRIVATE berth_wire)
+berth_module(agent/imex COLD USES agent/dra controllers/domains)
+berth_module(agent COLD USES cmdline agent/plugin agent/imex agent/inspect agent/report agent/usage)
 
 add_executable(berth-agent src/agent/main.cc)
 target_link_libraries(berth-agent PRIVATE berth_agent fmt::fmt)

@@ -58,6 +58,7 @@ constexpr auto kConfigKeys = std::to_array<ConfigKey>({
     {"applicationXids", ReadApplicationXids},
     {"evictOnFailure", [](api::Json v, Config& c) { c.evict_on_failure = v.Bool(); }},
     {"metrics", [](api::Json v, Config& c) { c.metrics = ReadMonitorSettings(v); }},
+    {"plugin", [](api::Json v, Config& c) { c.plugin = plugin::ReadPluginSettings(v); }},
 });
 
 Config ReadConfigKeys(api::Json root) {

@@ -4,6 +4,7 @@
 
 #include "agent/inspect/inspector.h"
 #include "agent/node/host.h"
+#include "agent/plugin/settings.h"
 #include "agent/usage/monitor.h"
 #include "base/result.h"
 #include "base/string_map.h"
@@ -18,6 +19,7 @@ struct Config {
   InspectionSettings inspection;
   bool evict_on_failure = false;
   MonitorSettings metrics;
+  plugin::Settings plugin;
 };
 
 // The defaults if `path` is empty. An unknown key or a bad value is an error, as "file:line: key: cause".

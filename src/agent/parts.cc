@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "agent/imex/part.h"
+#include "agent/plugin/part.h"
 #include "agent/report/labels.h"
 #include "agent/report/status.h"
 #include "agent/report/topology.h"
@@ -35,6 +37,12 @@ const std::vector<KnownPart>& KnownParts() {
        }},
       {"metrics",
        [](const Context& context, const Config& config) -> MadePart { return MakeMonitor(context, config.metrics); }},
+      {.name = "plugin",
+       .make = [](const Context& context, const Config& config) -> MadePart {
+         return plugin::MakePart(context, config.plugin);
+       },
+       .offers_gpus = true},
+      {"computeDomains", [](const Context& context, const Config&) -> MadePart { return imex::MakePart(context); }},
   };
   return known;
 }

@@ -111,6 +111,11 @@ class Exchange final : public grpc::ServerGenericBidiReactor, public Call {
     const std::lock_guard lock(mutex_);
     return ending_.has_value();
   }
+  void OnClosed(kube::Loop::Task task) override {
+    const std::lock_guard lock(mutex_);
+    if (done_) return mailbox_.Post(std::move(task));
+    on_closed_ = std::move(task);
+  }
 
  private:
   void OnReadDone(bool ok) override {
@@ -128,7 +133,12 @@ class Exchange final : public grpc::ServerGenericBidiReactor, public Call {
     Advance(std::move(lock));
   }
   void OnCancel() override { End(grpc::Status::CANCELLED); }
-  void OnDone() override { const auto last_use = std::move(self_); }
+  void OnDone() override {
+    const auto last_use = std::move(self_);
+    const std::lock_guard lock(mutex_);
+    done_ = true;
+    if (on_closed_) mailbox_.Post(std::move(on_closed_));
+  }
 
   void End(const grpc::Status& status) {
     std::unique_lock lock(mutex_);
@@ -162,6 +172,8 @@ class Exchange final : public grpc::ServerGenericBidiReactor, public Call {
   std::optional<grpc::Status> ending_;
   bool writing_ = false;
   bool finished_ = false;
+  bool done_ = false;
+  kube::Loop::Task on_closed_;
 };
 
 class Listener final : public Server, grpc::CallbackGenericService {

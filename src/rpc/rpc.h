@@ -33,6 +33,8 @@ class Call {
   virtual void Refuse(const std::string& why) = 0;
   // It was answered, or the caller or the server has gone.
   [[nodiscard]] virtual bool closed() const = 0;
+  // Has `task` run once the call has ended, unless the server has too. Only from within the Method.
+  virtual void OnClosed(kube::Loop::Task task) = 0;
 };
 
 using Method = std::function<void(const std::string& request, const std::shared_ptr<Call>& call)>;

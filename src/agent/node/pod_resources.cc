@@ -37,6 +37,7 @@ std::vector<Assignment> AssignmentsOf(const lister::ListResponse& list) {
   for (const lister::Pod& pod : list.pods()) {
     for (const lister::Container& container : pod.containers()) {
       found.push_back({AssignablesOf(container), pod.ns(), pod.name(), container.name()});
+      for (const lister::Claim& claim : container.claims()) found.back().claims.push_back(claim.name());
     }
   }
   return found;

@@ -36,6 +36,8 @@ struct Assignment : Assignables {
   std::string ns;
   std::string pod;
   std::string container;
+  // The names of its prepared ResourceClaims.
+  std::vector<std::string> claims;
 };
 
 // Each asks the kubelet once. The callback runs from the loop, never within the call.

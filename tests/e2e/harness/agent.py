@@ -15,7 +15,7 @@ from .processes import ROOT, Process
 from .waiting import eventually
 
 # For tests that have no kubelet to offer GPUs to.
-NO_PLUGINS: Json = {}
+NO_PLUGINS: Json = {"plugin": False, "computeDomains": False}
 
 
 def run_agent(*args: object, env: Mapping[str, str] | None = None) -> subprocess.CompletedProcess[str]:

@@ -53,6 +53,7 @@ _RESOURCES = {
     ),
     **_group("resource.k8s.io/v1", "ResourceClaim ResourceClaimTemplate", "DeviceClass ResourceSlice"),
     **_group("resource.k8s.io/v1alpha3", cluster_scoped="DeviceTaintRule"),
+    **_group("resource.nvidia.com/v1beta1", "ComputeDomain"),
     **_group("scheduling.k8s.io/v1", cluster_scoped="PriorityClass"),
     **_group("scheduling.volcano.sh/v1beta1", "PodGroup", "Queue"),
     **_group("storage.k8s.io/v1", "CSIStorageCapacity", "StorageClass CSIDriver CSINode VolumeAttachment"),

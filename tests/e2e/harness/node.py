@@ -42,8 +42,8 @@ def cluster_options() -> Options:
 
 def shell_pod(name: str, script: str | None = None, **options: Any) -> Json:
     """A pod for berth that runs `script` once, or waits to be deleted. `options` are as for objects.pod."""
-    requests = {"cpu": "1m", "memory": "1Mi"}
-    pod = objects.pod(name, **({"requests": requests, "restartPolicy": "Never"} | options))
+    defaults: Json = {"requests": {"cpu": "1m", "memory": "1Mi"}, "restartPolicy": "Never"}
+    pod = objects.pod(name, **(defaults | options))
     pod["spec"]["containers"][0] |= {"image": BUSYBOX, "imagePullPolicy": "Never"}
     if script:
         pod["spec"]["containers"][0]["command"] = ["/bin/sh", "-c", script]

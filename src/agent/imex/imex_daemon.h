@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/node/part.h"
+#include "controllers/domains/domain.h"
+#include "live/waiting.h"
+
+// The host's nvidia-imex. A node runs at most one, for the domain that holds its channel.
+namespace berth::agent::imex {
+
+// Runs it with these peers, of which this node is one. Gives what it still waits for, or an empty text once it is
+// ready. A restart breaks the memory that is shared, so it happens when a peer joins, but not when one leaves.
+live::Task<Result<std::string>> EnsureDaemon(const Context& context, std::vector<domains::Member> peers);
+
+// Whether it has been started since it was last removed.
+bool HasBegun(const Context& context);
+live::Attempt RemoveDaemon(const Context& context);
+
+}  // namespace berth::agent::imex

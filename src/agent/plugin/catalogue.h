@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/dra/pool.h"
+#include "agent/node/state.h"
+#include "agent/runtime/cdi.h"
+
+// GPUs and their MIG instances as DRA devices, under the names that NVIDIA's driver gives them.
+namespace berth::agent::plugin {
+
+// A GPU, or a place on it for a MIG instance. It points into the NodeState, so it lasts until the next wait.
+struct GpuPart {
+  const NodeGpu* gpu = nullptr;
+  // Null for the whole GPU.
+  const nvml::MigProfile* profile = nullptr;
+  nvml::MigPlacement placement;
+
+  // "gpu-3" or "gpu-3-mig-1g5gb-19-0"
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] bool Is(const nvml::MigInstance& instance) const;
+  [[nodiscard]] bool Overlaps(nvml::MigPlacement other) const;
+};
+
+// The whole GPU, or in MIG mode every placement of every profile.
+std::vector<GpuPart> PartsOf(const NodeGpu& gpu);
+std::optional<GpuPart> FindPart(const NodeState& state, std::string_view device);
+// "gpu-3", of any of that GPU's devices.
+std::string_view GpuNameOf(std::string_view device);
+
+// The finished instance at that place, or null.
+const nvml::MigInstance* InstanceAt(const GpuPart& part, std::span<const nvml::MigInstance> instances);
+// The device nodes of a GPU, or of one of its instances.
+Result<ContainerEdits> EditsFor(const Host& host, const DriverFiles& driver, const NodeGpu& gpu,
+                                const nvml::MigInstance* instance);
+
+// Without counters, only the MIG `instances` that exist are offered. With consumable capacity, a whole GPU can be
+// shared by memory.
+void AddToPool(const NodeGpu& gpu, const nvml::Versions& versions, std::span<const nvml::MigInstance> instances,
+               const dra::Features& features, dra::Pool& pool);
+
+}  // namespace berth::agent::plugin

@@ -1,0 +1,66 @@
+#include "agent/plugin/device_plugin.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "agent/plugin/catalogue.h"
+#include "agent/runtime/cdi.h"
+
+namespace berth::agent::plugin {
+namespace {
+
+// MIG instances, and the CDI file, can change without notice.
+constexpr Duration kRefreshPeriod = std::chrono::seconds(10);
+
+// A resource's name cannot hold the plus of "1g.5gb+me".
+std::string ResourceOf(const GpuPart& part) {
+  std::string name = part.profile == nullptr ? "nvidia.com/gpu" : "nvidia.com/mig-" + part.profile->name;
+  std::ranges::replace(name, '+', '.');
+  return name;
+}
+
+}  // namespace
+
+void DevicePlugin::Offer(std::set<std::string> withheld) {
+  withheld_ = std::move(withheld);
+  Refresh();
+}
+
+Result<> DevicePlugin::Published() const {
+  if (!cdi_) return cdi_;
+  for (const auto& [resource, server] : servers_) {
+    if (Result<> registered = server.Registered(); !registered) return registered;
+  }
+  return {};
+}
+
+void DevicePlugin::Refresh() {
+  timer_ = context_.loop.After(kRefreshPeriod, [this] { Refresh(); });
+  const NodeState& state = context_.state;
+  CdiSpec spec{.kind = kPluginCdiKind, .common = DriverEdits(state.driver)};
+  StringMap<std::vector<ResourceServer::Device>> offers;
+  for (const NodeGpu& gpu : state.gpus) {
+    if (!gpu.offered()) continue;
+    std::vector<nvml::MigInstance> instances;
+    if (gpu.mig_enabled) instances = state.nvml->MigInstances(gpu.uuid).value_or(instances);
+    for (const GpuPart& part : PartsOf(gpu)) {
+      const nvml::MigInstance* instance = InstanceAt(part, instances);
+      if (gpu.mig_enabled && instance == nullptr) continue;
+      const std::string& uuid = instance == nullptr ? gpu.uuid : instance->uuid;
+      const Result<ContainerEdits> edits = EditsFor(context_.host, state.driver, gpu, instance);
+      if (edits) spec.devices.emplace(uuid, *edits);
+      const bool healthy = edits && gpu.healthy() && !withheld_.contains(gpu.name());
+      offers[ResourceOf(part)].push_back({.uuid = uuid, .healthy = healthy, .numa_node = gpu.numa_node});
+    }
+  }
+  // Containers that restart need their devices even while none is offered.
+  if (!spec.devices.empty()) cdi_ = WriteCdi(context_.host, "berth-device-plugin", spec);
+  if (!cdi_) return;
+  std::erase_if(servers_, [&](const auto& entry) { return !offers.contains(entry.first); });
+  for (const auto& [resource, devices] : offers) {
+    servers_.try_emplace(resource, context_, resource, devices).first->second.Update(devices);
+  }
+}
+
+}  // namespace berth::agent::plugin

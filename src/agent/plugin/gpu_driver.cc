@@ -1,0 +1,174 @@
+#include "agent/plugin/gpu_driver.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "agent/plugin/mps.h"
+
+namespace berth::agent::plugin {
+namespace {
+
+int64_t MemoryOf(const GpuPart& part) {
+  return part.profile == nullptr ? part.gpu->memory_bytes : part.profile->memory_bytes;
+}
+
+// Two shares of one GPU in a claim add up.
+void AddMpsDevice(std::vector<Mps::Device>& devices, const Mps::Device& device) {
+  const auto known = std::ranges::find(devices, device.uuid, &Mps::Device::uuid);
+  if (known == devices.end()) return devices.push_back(device);
+  if (known->limits.memory_bytes && device.limits.memory_bytes) {
+    *known->limits.memory_bytes += *device.limits.memory_bytes;
+  }
+}
+
+}  // namespace
+
+const dra::Claim* FindOccupant(const NodeState& state, const dra::Grant& grant, const dra::Claims& others) {
+  const std::optional<GpuPart> part = FindPart(state, grant.device);
+  if (!part || grant.admin_access) return nullptr;
+  const auto share = [&](const dra::Grant& each) {
+    return each.memory_bytes > 0 ? each.memory_bytes : MemoryOf(*part);
+  };
+  int64_t taken = share(grant);
+  for (const auto& [uid, claim] : others) {
+    for (const dra::Grant& other : claim.grants) {
+      if (other.admin_access || GpuNameOf(other.device) != GpuNameOf(grant.device)) continue;
+      const std::optional<GpuPart> theirs = FindPart(state, other.device);
+      if (!theirs) continue;
+      taken += share(other);
+      if (part->profile == nullptr ? taken > MemoryOf(*part) : part->Overlaps(theirs->placement)) return &claim;
+    }
+  }
+  return nullptr;
+}
+
+dra::Pool GpuDriver::Describe(const dra::Features& features) const {
+  const NodeState& state = context_.state;
+  dra::Features usable = features;
+  usable.consumable_capacity &= settings_.memory_slices && state.driver.Program(kMpsControl).has_value();
+  dra::Pool pool;
+  for (const NodeGpu& gpu : state.gpus) {
+    if (!gpu.offered() || !free_for_dra_.contains(gpu.uuid)) continue;
+    std::vector<nvml::MigInstance> instances;
+    if (!usable.counters) instances = InstancesOn(gpu).value_or(instances);
+    AddToPool(gpu, state.nvml->versions(), instances, usable, pool);
+  }
+  return pool;
+}
+
+Result<std::string> GpuDriver::Admit(dra::Claim& claim, const dra::Claims& others) {
+  if (settings_.mode != Mode::kDra) return Fail("this node now offers its GPUs through the device plugin");
+  for (dra::Grant& grant : claim.grants) {
+    const Result<GpuPart> part = PartOf(grant);
+    if (!part) return std::unexpected(part.error());
+    if (const auto limits = LimitsOf(grant, MemoryOf(*part)); !limits) return std::unexpected(limits.error());
+    if (grant.admin_access) continue;
+    if (!free_for_dra_.contains(part->gpu->uuid)) {
+      return fmt::format("{} is not available, or is held through a device plugin", grant.device);
+    }
+    if (const dra::Claim* occupant = FindOccupant(context_.state, grant, others)) {
+      return fmt::format("{} is still held by the claim {}", grant.device, occupant->ref.key());
+    }
+    const auto instances = InstancesOn(*part->gpu);
+    if (!instances) return std::unexpected(instances.error());
+    grant.made = part->profile != nullptr && InstanceAt(*part, *instances) == nullptr;
+  }
+  return std::string();
+}
+
+live::Task<Result<dra::Setup>> GpuDriver::SetUp(const dra::Claim& claim) {
+  dra::Setup setup{.common = DriverEdits(context_.state.driver)};
+  // A process that uses MPS sees only the daemon's devices, so that has all of the claim's.
+  std::vector<Mps::Device> served;
+  bool needs_mps = false;
+  for (const dra::Grant& grant : claim.grants) {
+    const Result<GpuPart> part = PartOf(grant);
+    if (!part) co_return std::unexpected(part.error());
+    const Result<std::optional<MpsLimits>> limits = LimitsOf(grant, MemoryOf(*part));
+    if (!limits) co_return std::unexpected(limits.error());
+    Result<dra::Setup::Device> device = SetUpDevice(grant, *part);
+    if (!device) co_return Fail(fmt::format("{}: {}", grant.device, device.error().message));
+    needs_mps |= limits->has_value();
+    if (!grant.admin_access) AddMpsDevice(served, {device->facts["uuid"], limits->value_or(MpsLimits())});
+    if (*limits && (*limits)->memory_bytes) {
+      device->facts["memoryLimit"] = Quantity::Units(*(*limits)->memory_bytes).ToString();
+    }
+    setup.devices.push_back(*std::move(device));
+  }
+  if (!needs_mps) co_return setup;
+
+  Mps mps(context_, claim.ref.uid);
+  const Result<std::string> pending = co_await mps.Ensure(std::move(served));
+  if (!pending) co_return std::unexpected(pending.error());
+  setup.pending = *pending;
+  mps.AddClientEdits(setup.common);
+  co_return setup;
+}
+
+live::Attempt GpuDriver::TearDown(const dra::Claim& claim) {
+  Mps mps(context_, claim.ref.uid);
+  const Result<> stopped = co_await mps.Remove();
+  if (!stopped) co_return stopped;
+  for (const dra::Grant& grant : claim.grants) {
+    const std::optional<GpuPart> part = FindPart(context_.state, grant.device);
+    // The reset that a lost GPU needs takes its instances away.
+    if (!grant.made || !part || context_.state.nvml->IsLost(part->gpu->uuid)) continue;
+    const Result<std::vector<nvml::MigInstance>> instances = InstancesOn(*part->gpu);
+    if (!instances) co_return std::unexpected(instances.error());
+    for (const nvml::MigInstance& instance : *instances) {
+      if (!part->Is(instance)) continue;
+      const Result<> destroyed = context_.state.nvml->DestroyMigInstance(part->gpu->uuid, instance.gpu_instance);
+      if (!destroyed) co_return destroyed;
+    }
+  }
+  co_return Result<>();
+}
+
+Result<GpuPart> GpuDriver::PartOf(const dra::Grant& grant) const {
+  const std::optional<GpuPart> part = FindPart(context_.state, grant.device);
+  if (!part) return Fail(fmt::format("this node has no device {}; a GPU or its MIG mode has changed", grant.device));
+  return *part;
+}
+
+Result<std::vector<nvml::MigInstance>> GpuDriver::InstancesOn(const NodeGpu& gpu) const {
+  if (!gpu.mig_enabled) return {};
+  return context_.state.nvml->MigInstances(gpu.uuid);
+}
+
+// No claim holds what is in the way, or this one would not have been admitted. The driver keeps an instance in use.
+Result<nvml::MigInstance> GpuDriver::EnsureInstance(const GpuPart& part) const {
+  const nvml::Library& nvml = *context_.state.nvml;
+  const Result<std::vector<nvml::MigInstance>> instances = InstancesOn(*part.gpu);
+  if (!instances) return std::unexpected(instances.error());
+  if (const nvml::MigInstance* instance = InstanceAt(part, *instances)) return *instance;
+  for (const nvml::MigInstance& instance : *instances) {
+    if (!part.Overlaps(instance.placement)) continue;
+    const Result<> destroyed = nvml.DestroyMigInstance(part.gpu->uuid, instance.gpu_instance);
+    if (!destroyed) return std::unexpected(destroyed.error());
+  }
+  return nvml.CreateMigInstance(part.gpu->uuid, part.profile->id, part.placement);
+}
+
+Result<dra::Setup::Device> GpuDriver::SetUpDevice(const dra::Grant& grant, const GpuPart& part) const {
+  const NodeGpu& gpu = *part.gpu;
+  std::optional<nvml::MigInstance> instance;
+  if (part.profile != nullptr && grant.admin_access) {
+    // It only looks on, so it makes and removes nothing.
+    const auto instances = InstancesOn(gpu);
+    if (!instances) return std::unexpected(instances.error());
+    if (const nvml::MigInstance* found = InstanceAt(part, *instances)) instance = *found;
+  } else if (part.profile != nullptr) {
+    Result<nvml::MigInstance> made = EnsureInstance(part);
+    if (!made) return std::unexpected(made.error());
+    instance = *std::move(made);
+  }
+  Result<ContainerEdits> edits = EditsFor(context_.host, context_.state.driver, gpu, instance ? &*instance : nullptr);
+  if (!edits) return std::unexpected(edits.error());
+  return dra::Setup::Device{.edits = *std::move(edits),
+                            .facts = {{"uuid", instance ? instance->uuid : gpu.uuid}, {"pciBusID", gpu.pci_address}},
+                            .fault = gpu.fault ? gpu.fault->Describe() : ""};
+}
+
+}  // namespace berth::agent::plugin

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "agent/dra/driver.h"
+#include "agent/node/part.h"
+#include "agent/plugin/catalogue.h"
+#include "agent/plugin/settings.h"
+
+namespace berth::agent::plugin {
+
+// The DRA driver for GPUs, their MIG instances and their memory slices.
+class GpuDriver final : public dra::Driver {
+ public:
+  // It offers, and admits claims to, only the GPUs whose UUIDs are in `free_for_dra`, which must outlive it.
+  GpuDriver(const Context& context, const Settings& settings, const std::set<std::string>& free_for_dra)
+      : context_(context), settings_(settings), free_for_dra_(free_for_dra) {}
+
+  [[nodiscard]] std::string_view name() const override { return kGpuDriver; }
+  [[nodiscard]] std::string_view nickname() const override { return "gpu"; }
+  [[nodiscard]] dra::Pool Describe(const dra::Features& features) const override;
+
+  Result<std::string> Admit(dra::Claim& claim, const dra::Claims& others) override;
+  live::Task<Result<dra::Setup>> SetUp(const dra::Claim& claim) override;
+  live::Attempt TearDown(const dra::Claim& claim) override;
+
+ private:
+  [[nodiscard]] Result<GpuPart> PartOf(const dra::Grant& grant) const;
+  [[nodiscard]] Result<std::vector<nvml::MigInstance>> InstancesOn(const NodeGpu& gpu) const;
+  [[nodiscard]] Result<nvml::MigInstance> EnsureInstance(const GpuPart& part) const;
+  [[nodiscard]] Result<dra::Setup::Device> SetUpDevice(const dra::Grant& grant, const GpuPart& part) const;
+
+  const Context& context_;
+  Settings settings_;
+  const std::set<std::string>& free_for_dra_;
+};
+
+// The claim among `others` that leaves no room for `grant`, or null. The scheduler may give out a device whose last pod
+// is still being stopped.
+const dra::Claim* FindOccupant(const NodeState& state, const dra::Grant& grant, const dra::Claims& others);
+
+}  // namespace berth::agent::plugin

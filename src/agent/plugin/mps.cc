@@ -1,0 +1,138 @@
+#include "agent/plugin/mps.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "agent/runtime/files.h"
+#include "api/json.h"
+#include "api/settings.h"
+
+namespace berth::agent::plugin {
+namespace {
+
+constexpr std::string_view kClientPipes = "/tmp/nvidia-mps";
+constexpr int kBitsOfAMebibyte = 20;
+
+std::optional<MpsLimits> ReadSharing(api::Json config) {
+  if (config["apiVersion"].View() != "resource.nvidia.com/v1beta1") {
+    config["apiVersion"].Reject("must be resource.nvidia.com/v1beta1");
+  }
+  if (config["kind"].View() != "GpuConfig" && config["kind"].View() != "MigDeviceConfig") {
+    config["kind"].Reject("must be GpuConfig or MigDeviceConfig");
+  }
+  api::RejectUnknownKeys(config, {"apiVersion", "kind", "sharing"});
+  const api::Json sharing = config["sharing"];
+  api::RejectUnknownKeys(sharing, {"strategy", "timeSlicingConfig", "mpsConfig"});
+  const api::Json interval = sharing["timeSlicingConfig"]["interval"];
+  if (interval.View("Default") != "Default") interval.Reject("only Default is supported");
+  const std::string_view strategy = sharing["strategy"].View("TimeSlicing");
+  const api::Json mps = sharing["mpsConfig"];
+  if (strategy == "TimeSlicing" && mps) mps.Reject("needs the strategy MPS");
+  if (strategy == "TimeSlicing") return std::nullopt;
+  if (strategy != "MPS") sharing["strategy"].Reject("must be TimeSlicing or MPS");
+
+  api::RejectUnknownKeys(mps, {"defaultActiveThreadPercentage", "defaultPinnedDeviceMemoryLimit"});
+  MpsLimits limits;
+  if (const api::Json threads = mps["defaultActiveThreadPercentage"]) {
+    if (threads.Int() < 1 || threads.Int() > 100) threads.Reject("must be from 1 to 100");
+    limits.thread_percentage = threads.Int();
+  }
+  if (const api::Json memory = mps["defaultPinnedDeviceMemoryLimit"]) {
+    limits.memory_bytes = memory.AsQuantity().Value();
+    if (*limits.memory_bytes >> kBitsOfAMebibyte < 1) memory.Reject("must be at least 1Mi");
+  }
+  return limits;
+}
+
+std::string CommandsFor(const std::vector<Mps::Device>& devices) {
+  std::string commands;
+  int64_t threads = 100;
+  for (const Mps::Device& device : devices) {
+    threads = std::min(threads, device.limits.thread_percentage.value_or(threads));
+    if (!device.limits.memory_bytes) continue;
+    commands += fmt::format("set_default_device_pinned_mem_limit {} {}M\n", device.uuid,
+                            *device.limits.memory_bytes >> kBitsOfAMebibyte);
+  }
+  return commands + fmt::format("set_default_active_thread_percentage {}\n", threads);
+}
+
+}  // namespace
+
+Result<std::optional<MpsLimits>> LimitsOf(const dra::Grant& grant, int64_t device_memory_bytes) try {
+  std::optional<MpsLimits> limits;
+  api::JsonParser parser;
+  for (const std::string& text : grant.parameters) {
+    const Result<api::Json> config = parser.Parse(text);
+    if (!config) return std::unexpected(config.error());
+    limits = ReadSharing(*config);
+  }
+  if (grant.admin_access) return std::nullopt;
+  if (grant.memory_bytes > 0 && grant.memory_bytes >> kBitsOfAMebibyte < device_memory_bytes >> kBitsOfAMebibyte) {
+    if (!limits) limits.emplace();
+    limits->memory_bytes = std::min(grant.memory_bytes, limits->memory_bytes.value_or(grant.memory_bytes));
+  }
+  return limits;
+} catch (const api::FieldError& error) {
+  return Fail(fmt::format("the parameters of request {}: {}", grant.request, error.what()));
+}
+
+Mps::Mps(const Context& context, const std::string& claim_uid)
+    : context_(context),
+      pipes_(std::filesystem::path(kRunFolder) / "mps" / claim_uid / "pipes"),
+      // Not under /run, which is small, since the containers get this as their /dev/shm.
+      shared_memory_(std::filesystem::path("/dev/shm/berth-mps") / claim_uid),
+      limited_(pipes_.parent_path() / "limited"),
+      daemon_(context.host, pipes_.parent_path()) {}
+
+live::Task<Result<std::string>> Mps::Ensure(std::vector<Device> devices) {
+  const Host& host = context_.host;
+  const bool running = daemon_.running();
+  if (running && host.Has(limited_)) co_return std::string();
+  Result<Program> control = DriverProgram(host, context_.state.driver, kMpsControl);
+  if (!control) co_return std::unexpected(control.error());
+  control->env.push_back("CUDA_MPS_PIPE_DIRECTORY=" + pipes_.string());
+  control->env.push_back("CUDA_MPS_LOG_DIRECTORY=" + pipes_.parent_path().string());
+  control->shared_memory = shared_memory_;
+  const std::string waiting = "waiting for the MPS daemon" + daemon_.LastWords();
+  if (!running) {
+    if (const Result<> started = Start(*control, devices); !started) co_return std::unexpected(started.error());
+    co_return waiting;
+  }
+  const std::string commands = CommandsFor(devices);
+  const Result<std::string> told = co_await RunProgram(context_.loop, host, *control, commands);
+  if (!told) co_return fmt::format("{}: {}", waiting, told.error().message);
+  if (const Result<> noted = host.Replace(limited_, commands); !noted) co_return std::unexpected(noted.error());
+  co_return std::string();
+}
+
+Result<> Mps::Start(Program control, const std::vector<Device>& devices) const {
+  const Host& host = context_.host;
+  // A container may run as any user.
+  constexpr auto kForAll = std::filesystem::perms::all | std::filesystem::perms::sticky_bit;
+  for (const std::filesystem::path& folder : {pipes_, shared_memory_}) {
+    if (Result<> made = EnsureFolder(host, folder, kForAll); !made) return made;
+  }
+  if (Result<> removed = RemoveFiles(host, limited_); !removed) return removed;
+  std::vector<std::string> uuids(devices.size());
+  std::ranges::transform(devices, uuids.begin(), &Device::uuid);
+  control.env.push_back(fmt::format("CUDA_VISIBLE_DEVICES={}", fmt::join(uuids, ",")));
+  control.words.emplace_back("-f");
+  return daemon_.Start(control);
+}
+
+live::Attempt Mps::Remove() {
+  co_await daemon_.Stop(context_.loop);
+  const Result<> removed = RemoveFiles(context_.host, shared_memory_);
+  co_return removed ? RemoveFiles(context_.host, pipes_.parent_path()) : removed;
+}
+
+void Mps::AddClientEdits(ContainerEdits& edits) const {
+  edits.env.push_back(fmt::format("CUDA_MPS_PIPE_DIRECTORY={}", kClientPipes));
+  edits.mounts.push_back({.path = std::string(kClientPipes), .host_path = pipes_, .socket = true});
+  edits.mounts.push_back({.path = "/dev/shm", .host_path = shared_memory_, .socket = true});
+}
+
+}  // namespace berth::agent::plugin

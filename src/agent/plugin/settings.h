@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+#include "api/json.h"
+
+namespace berth::agent::plugin {
+
+enum class Mode : uint8_t { kDra, kDevicePlugin };
+
+// The section `plugin` of the agent's configuration; docs/plugins.md describes each key.
+struct Settings {
+  Mode mode = Mode::kDra;
+  bool memory_slices = true;
+};
+
+// Throws FieldError.
+Settings ReadPluginSettings(api::Json section);
+
+}  // namespace berth::agent::plugin

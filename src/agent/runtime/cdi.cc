@@ -1,0 +1,50 @@
+#include "agent/runtime/cdi.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "agent/runtime/files.h"
+
+namespace berth::agent {
+namespace {
+
+// The oldest that has a device node's hostPath, and names that begin with a digit.
+constexpr std::string_view kCdiVersion = "0.5.0";
+
+nlohmann::json EncodeEdits(const ContainerEdits& edits) {
+  nlohmann::json json = nlohmann::json::object();
+  if (!edits.env.empty()) json["env"] = edits.env;
+  for (const DeviceNode& node : edits.nodes) {
+    nlohmann::json& entry = json["deviceNodes"].emplace_back();
+    entry = {{"path", node.path}, {"type", "c"}, {"major", node.major}, {"minor", node.minor}, {"fileMode", 0666}};
+    if (!node.host_path.empty()) entry["hostPath"] = node.host_path;
+  }
+  for (const Mount& mount : edits.mounts) {
+    const std::vector<std::string> options = {mount.socket ? "noexec" : "ro", "nosuid", "nodev", "rbind", "rprivate"};
+    json["mounts"].push_back({{"hostPath", mount.host_path}, {"containerPath", mount.path}, {"options", options}});
+  }
+  return json;
+}
+
+}  // namespace
+
+ContainerEdits DriverEdits(const DriverFiles& driver) {
+  // CUDA images ask NVIDIA's own runtime for every GPU through this variable.
+  return {.env = {"NVIDIA_VISIBLE_DEVICES=void"}, .nodes = driver.control_nodes, .mounts = driver.mounts};
+}
+
+std::string CdiId(std::string_view kind, std::string_view device) { return fmt::format("{}={}", kind, device); }
+
+Result<> WriteCdi(const Host& host, std::string_view name, const CdiSpec& spec) {
+  const std::filesystem::path file = host.cdi_folder / fmt::format("{}.json", name);
+  if (spec.devices.empty()) return RemoveFiles(host, file);
+  nlohmann::json json = {{"cdiVersion", kCdiVersion}, {"kind", spec.kind}};
+  json["containerEdits"] = EncodeEdits(spec.common);
+  for (const auto& [device, edits] : spec.devices) {
+    json["devices"].push_back({{"name", device}, {"containerEdits", EncodeEdits(edits)}});
+  }
+  return EnsureText(host, file, json.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+}
+
+}  // namespace berth::agent

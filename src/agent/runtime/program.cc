@@ -1,0 +1,171 @@
+#include "agent/runtime/program.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <system_error>
+
+#include "agent/runtime/files.h"
+#include "agent/runtime/launch.h"
+#include "base/descriptor.h"
+#include "base/text.h"
+#include "live/waiting.h"
+
+namespace berth::agent {
+namespace {
+
+constexpr Duration kProgramPatience = std::chrono::seconds(10);
+constexpr Duration kDaemonGrace = std::chrono::seconds(5);
+constexpr Duration kProcessPoll = std::chrono::milliseconds(20);
+constexpr off_t kLongestLastWords = 300;
+
+// The driver's own folder may also hold another system's C library, so its libraries get a folder of links.
+Result<std::filesystem::path> LinkDriverLibraries(const Host& host, const DriverFiles& driver) {
+  const std::filesystem::path folder = std::filesystem::path(kRunFolder) / "driver-libraries";
+  if (Result<> made = EnsureFolder(host, folder); !made) return std::unexpected(made.error());
+  const std::filesystem::path here = host.At(folder);
+  for (const Mount& mount : driver.mounts) {
+    const std::filesystem::path link = here / std::filesystem::path(mount.path).filename();
+    std::error_code error;
+    if (!link.filename().native().contains(".so") || std::filesystem::read_symlink(link, error) == mount.host_path) {
+      continue;
+    }
+    std::filesystem::remove(link, error);
+    std::filesystem::create_symlink(mount.host_path, link, error);
+    if (error) return Fail(fmt::format("cannot make {}: {}", link.native(), error.message()));
+  }
+  return folder;
+}
+
+// Tells a running process from every other that had or will have its number. Empty if there is none.
+std::string IdentityOf(const Host& host, int64_t pid) {
+  const Result<std::string> status = ReadWholeFile(fmt::format("/proc/{}/stat", pid));
+  if (!status) return "";
+  // Counted from the end of its name, which may hold spaces.
+  constexpr size_t kStartTime = 19;
+  const std::vector<std::string_view> fields = WordsIn(std::string_view(*status).substr(status->rfind(')') + 1));
+  if (fields.size() <= kStartTime || fields.front() == "Z") return "";
+  return fmt::format("{} {} {}", pid, fields[kStartTime], host.BootId());
+}
+
+// The daemon goes on only once it is on record, so that no crash leaves one that nobody knows of.
+[[noreturn]] void BecomeDaemon(const Launch& launch, int agent, int input, int output) {
+  if (fork() != 0) std::_Exit(EXIT_SUCCESS);
+  const pid_t pid = setsid();
+  char go = 0;
+  if (write(agent, &pid, sizeof pid) != sizeof pid || read(agent, &go, 1) != 1) std::_Exit(EXIT_FAILURE);
+  launch.Execute(input, output);
+}
+
+// A child that is killed if nobody waits for its end.
+struct Errand {
+  ~Errand() {
+    if (pid > 0 && kill(pid, SIGKILL) == 0) waitpid(pid, nullptr, 0);
+  }
+
+  pid_t pid = 0;
+};
+
+}  // namespace
+
+Result<Program> DriverProgram(const Host& host, const DriverFiles& driver, std::string_view name) {
+  const std::optional<std::string> path = driver.Program(name);
+  if (!path) return Fail(fmt::format("{} is not installed on this node", name));
+  const std::filesystem::path folder = std::filesystem::path(*path).parent_path();
+  Program program{.words = {*path}, .env = {fmt::format("PATH={}:/usr/sbin:/usr/bin:/sbin:/bin", folder.native())}};
+  if (driver.root == "/") return program;
+  const Result<std::filesystem::path> libraries = LinkDriverLibraries(host, driver);
+  if (!libraries) return std::unexpected(libraries.error());
+  program.env.push_back("LD_LIBRARY_PATH=" + libraries->string());
+  return program;
+}
+
+live::Task<Result<std::string>> RunProgram(kube::Loop& loop, const Host& host, const Program& program,
+                                           std::string input) {
+  const std::string& name = program.words.front();
+  const Result<Launch> launch = Launch::Plan(host, program);
+  if (!launch) co_return std::unexpected(launch.error());
+  const Descriptor in(memfd_create("input", MFD_CLOEXEC));
+  const Descriptor out(memfd_create("output", MFD_CLOEXEC));
+  if (!in || !out || !in.Write(input) || lseek(in.get(), 0, SEEK_SET) < 0) co_return SystemFailure(name);
+  Errand child;
+  child.pid = fork();
+  if (child.pid < 0) co_return SystemFailure("cannot start " + name);
+  if (child.pid == 0) launch->Execute(in.get(), out.get());
+
+  const Duration deadline = loop.Elapsed() + kProgramPatience;
+  int status = 0;
+  while (waitpid(child.pid, &status, WNOHANG) == 0) {
+    if (loop.Elapsed() > deadline) co_return Fail(name + " did not answer in time");
+    co_await live::Sleep(&loop, kProcessPoll);
+  }
+  child.pid = 0;
+  lseek(out.get(), 0, SEEK_SET);
+  const std::string output(Trimmed(out.ReadAll()));
+  if (status != 0) co_return Fail(fmt::format("{} failed{}{}", name, output.empty() ? "" : ": ", output));
+  co_return output;
+}
+
+std::string Daemon::LastWords() const {
+  const Descriptor file(open(host_.At(output_).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return "";
+  // This fails on a short file, which is then read whole.
+  lseek(file.get(), -kLongestLastWords, SEEK_END);
+  const std::string tail = file.ReadAll();
+  const std::vector<std::string_view> lines = SplitAt(tail, '\n');
+  return lines.empty() ? "" : fmt::format(" (it last said: {})", lines.back());
+}
+
+Result<> Daemon::Start(const Program& program) const {
+  const std::string failure = "cannot start " + program.words.front();
+  const Result<Launch> launch = Launch::Plan(host_, program);
+  if (!launch) return std::unexpected(launch.error());
+  const Descriptor input(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  const Descriptor output(open(host_.At(output_).c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
+  std::array<int, 2> ends{};
+  if (!input || !output || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return SystemFailure(failure);
+  }
+  Descriptor ours(ends[0]);
+  Descriptor theirs(ends[1]);
+  const pid_t child = fork();
+  if (child < 0) return SystemFailure(failure);
+  if (child == 0) {
+    ours.Close();
+    BecomeDaemon(*launch, theirs.get(), input.get(), output.get());
+  }
+  theirs.Close();
+  waitpid(child, nullptr, 0);
+  pid_t pid = 0;
+  if (read(ours.get(), &pid, sizeof pid) != sizeof pid) return Fail(failure);
+  if (Result<> recorded = host_.Replace(identity_, IdentityOf(host_, pid)); !recorded) return recorded;
+  return ours.Write("!");
+}
+
+live::Task<> Daemon::Stop(kube::Loop& loop) const {
+  const std::optional<pid_t> pid = Pid();
+  if (!pid) co_return;
+  // It leads a group, with the processes that it has started.
+  static constexpr std::array kSignals = {SIGTERM, SIGKILL};
+  for (const int signal : kSignals) {
+    kill(-*pid, signal);
+    const Duration deadline = loop.Elapsed() + kDaemonGrace;
+    while (running() && loop.Elapsed() < deadline) co_await live::Sleep(&loop, kProcessPoll);
+  }
+}
+
+std::optional<pid_t> Daemon::Pid() const {
+  const std::string recorded = host_.Read(identity_).value_or("");
+  const std::optional<int64_t> pid = ParseWholeNumber(std::string_view(recorded).substr(0, recorded.find(' ')));
+  if (!pid || *pid <= 1 || IdentityOf(host_, *pid) != recorded) return std::nullopt;
+  return static_cast<pid_t>(*pid);
+}
+
+}  // namespace berth::agent

@@ -1,0 +1,42 @@
+#include "agent/runtime/sockets.h"
+
+#include <fmt/format.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cerrno>
+#include <random>
+#include <system_error>
+
+#include "agent/node/state.h"
+#include "base/descriptor.h"
+
+namespace berth::agent {
+namespace {
+
+bool IsDead(const std::string& path) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.size() >= sizeof address.sun_path) return false;
+  path.copy(address.sun_path, path.size());
+  const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  return probe && connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 &&
+         errno == ECONNREFUSED;
+}
+
+}  // namespace
+
+std::string NewSocketName(std::string_view purpose) {
+  return fmt::format("{}-{}-{:08x}.sock", kOwnSocketMark, purpose, std::random_device()());
+}
+
+void RemoveDeadSockets(const Host& host, const std::filesystem::path& own) {
+  const std::string name = own.filename();
+  const std::string_view prefix = std::string_view(name).substr(0, name.rfind('-') + 1);
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(host.At(own.parent_path()), error)) {
+    const std::string other = entry.path().filename();
+    if (other != name && other.starts_with(prefix) && IsDead(entry.path())) std::filesystem::remove(entry, error);
+  }
+}
+
+}  // namespace berth::agent
