@@ -245,7 +245,8 @@ class ManifestReader {
   const Document* document_ = nullptr;
 };
 
-// The path itself, unless it is a folder.
+}  // namespace
+
 Result<std::vector<std::string>> FilesAt(const std::string& path) {
   namespace fs = std::filesystem;
   std::error_code error;
@@ -263,8 +264,6 @@ Result<std::vector<std::string>> FilesAt(const std::string& path) {
   std::ranges::sort(files);
   return files;
 }
-
-}  // namespace
 
 Result<Manifests> ReadManifests(const std::vector<std::string>& paths, std::string_view default_namespace,
                                 const Expander& expander) {

@@ -38,6 +38,9 @@ struct Expander {
   std::vector<std::string> (*expand)(Json json, const Meta& meta) = nullptr;
 };
 
+// The path itself, unless it is a folder: then its .json, .yaml and .yml files, by name.
+Result<std::vector<std::string>> FilesAt(const std::string& path);
+
 // Reads files, folders (their .json, .yaml and .yml files, by name) and "-" for standard input, as kubectl does.
 // Objects without a namespace get `default_namespace`. Kinds that berth does not read are passed over.
 //

@@ -17,6 +17,12 @@ inline Collection PodGroups() { return {"PodGroup", "podgroups", {"scheduling.vo
 inline Collection VolcanoJobs() { return {"Job", "jobs", {"batch.volcano.sh/v1alpha1"}, true}; }
 inline Collection RayJobs() { return {"RayJob", "rayjobs", {"ray.io/v1"}, true}; }
 inline Collection RayClusters() { return {"RayCluster", "rayclusters", {"ray.io/v1"}, true}; }
+inline Collection PerformanceProfiles() {
+  return {"PerformanceProfile",
+          "performanceprofiles",
+          {"performance.openshift.io/v2", "performance.openshift.io/v1"},
+          true};
+}
 
 inline Collection DraCollection(std::string_view kind, std::string_view plural) {
   return {kind, plural, {"resource.k8s.io/v1", "resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1"}, true};

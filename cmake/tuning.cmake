@@ -1,0 +1,10 @@
+# PerformanceProfiles: what they mean, how a node takes one, and their roll-out.
+berth_module(tuning COLD USES api machine)
+berth_module(agent/tuning COLD USES agent/node tuning)
+berth_module(controllers/profiles COLD USES live tuning workload)
+target_link_libraries(berth_agent PUBLIC berth_agent_tuning)
+target_link_libraries(berth_cli PUBLIC berth_agent_tuning)
+target_link_libraries(berth_scheduler PUBLIC berth_controllers_profiles)
+
+# `berth tune` needs this file alone, and must not get gRPC with the rest of its batch.
+set_source_files_properties(src/agent/node/host.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

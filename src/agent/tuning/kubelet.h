@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/tuning/item.h"
+#include "agent/tuning/options.h"
+#include "agent/tuning/system.h"
+#include "tuning/profile.h"
+
+namespace berth::agent {
+
+// How a host starts its kubelet, and what makes that take a profile's settings.
+class KubeletSetup {
+ public:
+  // Keeps references to both.
+  KubeletSetup(const System& system, const TuningOptions& options);
+
+  // Whether systemd starts it. If not, berth can neither give it a flag nor restart it.
+  [[nodiscard]] bool has_unit() const { return !command_.empty(); }
+  // What its owner must do for it to read the drop-in, or empty.
+  [[nodiscard]] std::string Caveat() const;
+
+  // The drop-in, and the flag that has the kubelet read it.
+  [[nodiscard]] std::vector<Item> Items(const tuning::Profile& profile) const;
+
+  // The CPU and memory managers refuse to start from a state saved under other settings, and a running kubelet would
+  // write it again. So this drop-in for its unit removes the state as it next starts, and then itself.
+  [[nodiscard]] Item ResetAtNextStart() const;
+  [[nodiscard]] bool reset_pending() const { return system_.host.Has(ResetAtNextStart().knob.name); }
+  [[nodiscard]] std::vector<std::string> StateFiles() const;
+  // The CPU manager's policy when the kubelet last started. Nothing if it has not, since its state was removed.
+  [[nodiscard]] std::optional<std::string> SavedCpuPolicy() const;
+
+  // The path of a drop-in for its unit.
+  [[nodiscard]] std::string UnitDropIn(std::string_view name) const;
+
+ private:
+  void ReadUnitFile(const std::string& path);
+
+  const System& system_;
+  const TuningOptions& options_;
+  // Its unit's ExecStart, apart from berth's change.
+  std::string command_;
+  // The folder of drop-ins that it reads without berth's help, or empty.
+  std::string config_dir_;
+};
+
+}  // namespace berth::agent

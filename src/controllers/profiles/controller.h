@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "controllers/profiles/settings.h"
+#include "live/controller.h"
+
+namespace berth::profiles {
+
+// Restarts in turn the nodes that a PerformanceProfile has changed, and keeps each profile's status and RuntimeClass.
+// It keeps a reference to `settings`.
+std::unique_ptr<live::Controller> MakeController(const live::Services& services, const Settings& settings);
+
+}  // namespace berth::profiles

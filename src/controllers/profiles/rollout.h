@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/json.h"
+#include "api/meta.h"
+#include "base/string_map.h"
+#include "controllers/profiles/settings.h"
+#include "tuning/catalogue.h"
+#include "tuning/node_marks.h"
+
+// The roll-out's decisions, without I/O. All its state is in the nodes' annotations.
+namespace berth::profiles {
+
+struct Node {
+  api::Ref ref;
+  api::Labels labels;
+  bool cordoned = false;
+  bool ready = false;
+  // As the kubelet reports them.
+  std::string boot_id;
+  bool runs_crio = false;
+  std::optional<tuning::Report> report;
+  std::optional<tuning::Turn> turn;
+
+  bool operator==(const Node&) const = default;
+};
+
+// Throws FieldError.
+Node DecodeNode(api::Json object);
+
+// How far a node is from what it should have, whether or not it is taking its turn.
+struct Standing {
+  // kNeedsReboot is for a reboot that the agent may not do.
+  enum class State : uint8_t { kPending, kApplied, kNeedsRestart, kNeedsReboot, kFailed };
+
+  State state = State::kApplied;
+  std::string message;
+  // The profile that it should have, or else the one that it is giving up.
+  std::string profile;
+  bool paused = false;
+};
+
+// What still runs on a node, apart from the pods that belong to the node itself.
+struct Occupancy {
+  // As "namespace/name".
+  std::vector<std::string> gangs;
+  std::vector<api::Ref> pods;
+  // Those of `pods` that are not yet on their way out.
+  std::vector<api::Ref> to_evict;
+};
+
+class Rollout {
+ public:
+  // Keeps references to all three.
+  Rollout(const tuning::Catalogue& catalogue, const StringMap<Node>& nodes, const Settings& settings)
+      : catalogue_(catalogue), nodes_(nodes), settings_(settings) {}
+
+  [[nodiscard]] Standing StandingOf(const Node& node) const;
+
+  // The node that is next to be taken out of service, or null if none may be now.
+  [[nodiscard]] const Node* NextInLine() const;
+  // The turn of such a node.
+  [[nodiscard]] static tuning::Turn FirstStep(const Node& node, Instant now);
+
+  // Whether Advance reads the node's occupancy.
+  [[nodiscard]] bool IsBeingEmptied(const Node& node) const;
+  // What becomes of the node's turn. Nothing means that it is over.
+  [[nodiscard]] std::optional<tuning::Turn> Advance(const Node& node, const Occupancy& occupancy, Instant now) const;
+
+ private:
+  [[nodiscard]] tuning::Turn Empty(const Node& node, const Occupancy& occupancy, Instant now) const;
+
+  const tuning::Catalogue& catalogue_;
+  const StringMap<Node>& nodes_;
+  const Settings& settings_;
+};
+
+}  // namespace berth::profiles
