@@ -161,7 +161,9 @@ void NumaAccount::Reconcile(std::vector<Tenant>& tenants, const NumaAccount* new
     const bool settled = tenant->stage == Stage::kSettled;
     if (!was_there && !news && !settled) continue;
     ByZone budget = was_there || (settled && news) ? left : Beyond(left, foreign_);
-    if (!was_there && !settled) budget = Beyond(budget, lingering);
+    // In the zones that were predicted for it, it does not matter whether the report means it or the pod that has gone.
+    const bool as_predicted = tenant->use && tenant->use->zones.FitsIn(budget);
+    if (!was_there && !settled && !as_predicted) budget = Beyond(budget, lingering);
     if (Match(*tenant, budget)) {
       tenant->use->zones.PostTo(left, -1);
     } else if (was_there) {
