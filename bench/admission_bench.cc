@@ -1,4 +1,4 @@
-// Admission in the engine alone. docs/benchmarks.md explains each figure.
+// Admission in the engine alone. docs/admission.md explains each figure.
 
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
