@@ -12,16 +12,16 @@
 
 namespace berth::cli {
 
-ProgressBar::ProgressBar(const std::string& label, size_t total)
-    : label_(cmdline::Printable(label)), total_(std::max<size_t>(total, 1)), visible_(isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar(const std::string& label)
+    : label_(cmdline::Printable(label)), visible_(isatty(STDERR_FILENO) != 0) {}
 
 ProgressBar::~ProgressBar() {
   if (visible_) (void)std::fputs("\r\x1b[K", stderr);
 }
 
-void ProgressBar::Show(size_t done) {
+void ProgressBar::Show(double done) {
   constexpr size_t kWidth = 40;
-  const size_t percent = std::min(done, total_) * 100 / total_;
+  const auto percent = static_cast<size_t>(100 * done);
   if (!visible_ || percent == percent_shown_) return;
   percent_shown_ = percent;
   const std::string bar(percent * kWidth / 100, '#');

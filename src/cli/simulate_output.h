@@ -13,16 +13,16 @@ namespace berth::cli {
 // Drawn on standard error if that is a terminal, and wiped at the end.
 class ProgressBar {
  public:
-  ProgressBar(const std::string& label, size_t total);
+  explicit ProgressBar(const std::string& label);
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
 
-  void Show(size_t done);
+  // From 0 to 1.
+  void Show(double done);
 
  private:
   std::string label_;
-  size_t total_;
   bool visible_;
   size_t percent_shown_ = SIZE_MAX;
 };

@@ -13,6 +13,7 @@
 #include "simulate/alterations.h"
 #include "simulate/helios.h"
 #include "simulate/manifest_trace.h"
+#include "simulate/openb_trace.h"
 #include "simulate/report/replays.h"
 
 namespace berth::cli {
@@ -37,6 +38,7 @@ Result<simulate::Trace> ReadManifestTrace(const Variant& variant, core::Policy& 
 }
 
 Result<simulate::Trace> ReadCsvTrace(const SimulateOptions& options) {
+  if (options.jobs.empty()) return simulate::ReadOpenbTrace(options.nodes, options.pods);
   return simulate::ReadHelios(options.jobs, options.quotas);
 }
 
@@ -54,10 +56,10 @@ Result<ReplayInput> ReadReplayInput(const Variant& variant) {
 }
 
 simulate::Replayed PlayVariant(ReplayInput input, Duration checkpoint) {
-  ProgressBar bar(input.name, input.trace.jobs.size());
+  ProgressBar bar(input.name);
   simulate::History history = simulate::Replay(
       input.trace,
-      {.policy = input.policy, .checkpoint = checkpoint, .progress = [&](size_t done) { bar.Show(done); }});
+      {.policy = input.policy, .checkpoint = checkpoint, .progress = [&](double done) { bar.Show(done); }});
   simulate::Summary summary = simulate::Summarise(input.trace, history);
   return {.name = std::move(input.name),
           .trace = std::move(input.trace),

@@ -22,7 +22,7 @@ struct NamedPolicy {
 
 constexpr auto kNamedPolicies = std::to_array<NamedPolicy>({
     {.name = "berth"},
-    {.name = "static", .config = "reclaim: off", .partitioned = true},
+    {.name = "static", .config = "reclaim: off\nplacement: bestFit", .partitioned = true},
     {.name = "no-reclaim", .config = "reclaim: off"},
     {.name = "strict", .config = "reclaim: strict"},
     {.name = "best-fit", .config = "placement: bestFit"},

@@ -9,10 +9,16 @@ void SpeedUp(Trace& trace, double factor) {
 }
 
 void Partition(Trace& trace) {
+  int64_t place = 0;
   for (api::Object& object : trace.cluster) {
     api::Meta& meta = api::MetaOf(object);
-    const std::string* owner = std::holds_alternative<api::Node>(object) ? Find(trace.owners, meta.name) : nullptr;
-    if (owner != nullptr) meta.labels["volcano.sh/nodegroup-name"] = *owner;
+    auto* node = std::get_if<api::Node>(&object);
+    if (const std::string* owner = node != nullptr ? Find(trace.owners, meta.name) : nullptr) {
+      meta.labels["volcano.sh/nodegroup-name"] = *owner;
+      // The usual baseline breaks ties of free GPUs by the order of the nodes. The engine's best fit looks at free CPUs
+      // next, and a trace whose nodes have owners asks for none.
+      node->allocatable["cpu"] = Quantity::Units(++place);
+    }
     auto* queue = std::get_if<api::Queue>(&object);
     if (queue == nullptr) continue;
     queue->spec.fifo = true;

@@ -37,7 +37,7 @@ Result<std::optional<Duration>> ReadTiming(const std::vector<const api::Meta*>& 
     const std::optional<Duration> span = workload::ReadDuration(text);
     if (span && *span <= std::chrono::seconds(kMaxTraceSeconds)) return span;
     return Fail(
-        fmt::format(R"({}: metadata.annotations[{}]: "{}" is not a time such as "90s" or "1h30m", up to 31 years)",
+        fmt::format(R"({}: metadata.annotations[{}]: "{}" is not a time such as "90s" or "1h30m", up to 126 years)",
                     meta->key(), key, text));
   }
   return std::nullopt;

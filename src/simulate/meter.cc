@@ -99,9 +99,11 @@ double Meter::Of(const api::Allocation& allocation) const {
 }
 
 double Meter::DeservedBy(const api::Queue& queue) const {
-  double sum = Of(queue.spec.deserved);
+  if (counts_cpus_) return Of(queue.spec.deserved);
+  double sum = 0;
   for (const auto& [name, value] : queue.spec.deserved) {
-    if (name.starts_with("deviceclass/") && IsAcceleratorName(name)) sum += InUnits(value);
+    // That would be a capacity, such as memory.
+    if (!name.contains(".deviceclass/") && IsAcceleratorName(name)) sum += InUnits(value);
   }
   return sum;
 }

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "simulate/csv.h"
+#include "simulate/trace.h"
 
 namespace berth::simulate {
 namespace {
@@ -21,18 +22,19 @@ constexpr int64_t kMostGpusOfAPod = 1'000'000;
 // Lets no node run out of pod slots, which the lists do not have.
 constexpr int64_t kOpenbPodSlots = 1'000'000'000;
 
-std::optional<int64_t> SecondsIn(const CsvRow& row, std::string_view column) {
-  if (!row.Has(column)) return std::nullopt;
-  return static_cast<int64_t>(row.Number(column, 0, kMostOfAResource));
+void ReadOpenbTimes(const CsvRow& row, OpenbPod& pod) {
+  if (!row.Has("creation_time")) row.Reject("creation_time", "is missing, and only --fill can do without it");
+  pod.created = FromSeconds(row.Number("creation_time", 0, kMaxTraceSeconds));
+  if (!row.Has("deletion_time")) return;
+  pod.deleted = FromSeconds(row.Number("deletion_time", 0, kMaxTraceSeconds));
+  if (*pod.deleted < pod.created) row.Reject("deletion_time", "is before the creation_time");
 }
 
 OpenbPod OpenbPodIn(const CsvRow& row, StringTable<int>& names) {
   OpenbPod pod{.name = row.UniqueName("name", names),
                .cpu_milli = row.Integer("cpu_milli", 0, kMostOfAResource),
                .memory_mib = row.Integer("memory_mib", 0, kMostOfAResource),
-               .gpus = row.Integer("num_gpu", 0, kMostGpusOfAPod),
-               .created = SecondsIn(row, "creation_time"),
-               .deleted = SecondsIn(row, "deletion_time")};
+               .gpus = row.Integer("num_gpu", 0, kMostGpusOfAPod)};
   if (pod.gpus == 0) {
     // The published lists have 0 here, and some copies a whole GPU or nothing.
     if (row.Has("gpu_milli")) (void)row.Integer("gpu_milli", 0, kWholeGpu);
@@ -107,12 +109,15 @@ Result<std::vector<OpenbNode>> ReadOpenbNodes(const std::string& path) {
   return nodes;
 }
 
-Result<std::vector<OpenbPod>> ReadOpenbPods(const std::string& path) {
+Result<std::vector<OpenbPod>> ReadOpenbPods(const std::string& path, OpenbTimes times) {
   std::vector<OpenbPod> pods;
   StringTable<int> names;
   const CsvColumns columns{.required = {"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"},
                            .optional = {"gpu_spec", "creation_time", "deletion_time"}};
-  const Result<> read = ReadCsv(path, columns, [&](const CsvRow& row) { pods.push_back(OpenbPodIn(row, names)); });
+  const Result<> read = ReadCsv(path, columns, [&](const CsvRow& row) {
+ pods.push_back(OpenbPodIn(row, names));
+ if (times == OpenbTimes::kNeeded) ReadOpenbTimes(row, pods.back());
+});
   if (!read) return std::unexpected(read.error());
   return pods;
 }

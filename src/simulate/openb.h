@@ -7,6 +7,7 @@
 
 #include "api/object.h"
 #include "base/result.h"
+#include "base/time.h"
 
 // Alibaba's "openb" lists of nodes and pods, and the Kubernetes objects that they stand for.
 namespace berth::simulate {
@@ -31,16 +32,18 @@ struct OpenbPod {
   int64_t gpu_milli = 0;
   // Empty for any.
   std::vector<std::string> models;
-  // In seconds.
-  std::optional<int64_t> created;
-  std::optional<int64_t> deleted;
+  // Only if times were asked for.
+  Duration created{};
+  std::optional<Duration> deleted;
 
   [[nodiscard]] int64_t demand() const { return gpus * gpu_milli; }
 };
 
+enum class OpenbTimes : uint8_t { kIgnored, kNeeded };
+
 // In the order of the file. Names are unique.
 Result<std::vector<OpenbNode>> ReadOpenbNodes(const std::string& path);
-Result<std::vector<OpenbPod>> ReadOpenbPods(const std::string& path);
+Result<std::vector<OpenbPod>> ReadOpenbPods(const std::string& path, OpenbTimes times = OpenbTimes::kIgnored);
 
 // A DeviceClass, and for each node a Node and a ResourceSlice of GPUs that can be shared by capacity.
 std::vector<api::Object> ObjectsOf(const std::vector<OpenbNode>& nodes);

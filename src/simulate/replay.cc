@@ -48,7 +48,6 @@ class Player {
       while (!ends_.empty() && ends_.begin()->first == now_) Complete(std::string(ends_.begin()->second));
       for (; !due_.empty() && trace_.jobs[due_.back()].arrival == now_; due_.pop_back()) Arrive(due_.back());
       Decide();
-      if (options_.progress) options_.progress(finished_);
     }
     Close();
     history_.runs = JoinRuns(std::move(history_.runs));
@@ -166,6 +165,7 @@ class Player {
     for (const api::Object& object : job.objects) cluster_.engine().Erase(object);
     jobs_.erase(index);
     ++finished_;
+    if (options_.progress) options_.progress(static_cast<double>(finished_) / static_cast<double>(trace_.jobs.size()));
   }
 
   void Evict(const core::Eviction& eviction) {

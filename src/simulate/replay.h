@@ -63,8 +63,8 @@ struct ReplayOptions {
   core::Policy policy;
   // How often a running pod saves its work. With zero it never does.
   Duration checkpoint = std::chrono::minutes(30);
-  // Told, often, how many jobs have finished.
-  std::function<void(size_t)> progress;
+  // Told, often, what fraction of the jobs has finished.
+  std::function<void(double)> progress;
 };
 
 // Plays the trace to an engine on a virtual clock, until nothing more can happen. Pods start and stop in no time. An

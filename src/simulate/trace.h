@@ -13,8 +13,9 @@
 
 namespace berth::simulate {
 
-// The latest arrival and the longest duration, about 31 years. Millions of them add up without overflow.
-inline constexpr int64_t kMaxTraceSeconds = 1'000'000'000;
+// The latest arrival and the longest duration, about 126 years: room for Unix times, and for the sum of two
+// million.
+inline constexpr int64_t kMaxTraceSeconds = 4'000'000'000;
 
 // What arrives at one time and is accounted for as one: a gang, or a pod without one.
 struct Job {

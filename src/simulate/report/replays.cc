@@ -2,24 +2,14 @@
 
 #include <fmt/core.h>
 
-#include <functional>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <utility>
+
+#include "simulate/report/comparison.h"
 
 namespace berth::simulate {
 namespace {
-
-void AddRow(Table& table, std::string name, const std::vector<Replayed>& replays,
-            const std::function<std::string(const Summary&)>& cell) {
-  Table::Row& row = table.rows.emplace_back(Table::Row{std::move(name)});
-  for (const Replayed& replay : replays) row.push_back(cell(replay.summary));
-}
-
-Table TableOf(std::string corner, const std::vector<Replayed>& replays) {
-  Table table{.heading = {std::move(corner)}};
-  for (const Replayed& replay : replays) table.heading.push_back(replay.name);
-  return table;
-}
 
 std::string MeanAndWorst(const WaitFigures& wait) {
   return wait.jobs == 0 ? "-" : fmt::format("{} / {}", ShortSpan(wait.mean), ShortSpan(wait.worst));
@@ -33,7 +23,7 @@ nlohmann::json JsonOf(const WaitFigures& wait) {
           {"maxWaitSeconds", wait.worst}};
 }
 
-nlohmann::json JsonOf(const Replayed& replay) {
+nlohmann::json JsonOfReplay(const Replayed& replay) {
   const Summary& summary = replay.summary;
   nlohmann::json json = JsonOf(summary.wait);
   json["name"] = replay.name;
@@ -69,7 +59,7 @@ Table OverviewTable(const std::vector<Replayed>& replays) {
   Table table = TableOf("", replays);
   const std::string& unit = replays.front().summary.unit;
   const auto add = [&](std::string name, std::string (*cell)(const Summary&)) {
-    AddRow(table, std::move(name), replays, cell);
+    AddRow(table, std::move(name), replays, [&](const Replayed& replay) { return cell(replay.summary); });
   };
   add(unit + "s", [](const Summary& s) { return Amount(s.capacity); });
   add("Jobs started", [](const Summary& s) { return fmt::format("{} of {}", s.wait.jobs, s.jobs); });
@@ -90,7 +80,7 @@ Table SizeTable(const std::vector<Replayed>& replays) {
   Table table = TableOf(fmt::format("Mean / worst wait, by {}s", replays.front().summary.unit), replays);
   for (size_t i = 0; i < kSizeClasses.size(); ++i) {
     AddRow(table, std::string(kSizeClasses.at(i).name), replays,
-           [&](const Summary& s) { return MeanAndWorst(s.by_size.at(i)); });
+           [&](const Replayed& replay) { return MeanAndWorst(replay.summary.by_size.at(i)); });
   }
   return table;
 }
@@ -102,8 +92,8 @@ Table QueueWaitTable(const std::vector<Replayed>& replays) {
     for (const auto& [name, figures] : replay.summary.queues) names.insert(name);
   }
   for (const std::string& name : names) {
-    AddRow(table, name, replays, [&](const Summary& summary) {
-      const QueueFigures* queue = Find(summary.queues, name);
+    AddRow(table, name, replays, [&](const Replayed& replay) {
+      const QueueFigures* queue = Find(replay.summary.queues, name);
       return MeanAndWorst(queue != nullptr ? queue->wait : WaitFigures());
     });
   }
@@ -111,10 +101,7 @@ Table QueueWaitTable(const std::vector<Replayed>& replays) {
 }
 
 std::string ReplaysAsJson(const std::vector<Replayed>& replays) {
-  nlohmann::json json = JsonOf(replays.front());
-  json["compared"] = nlohmann::json::array();
-  for (size_t i = 1; i < replays.size(); ++i) json["compared"].push_back(JsonOf(replays[i]));
-  return json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  return ComparisonAsJson(replays, JsonOfReplay);
 }
 
 }  // namespace berth::simulate
