@@ -33,7 +33,8 @@ int RunFill(const SimulateOptions& options) {
     fills.push_back(simulate::MeasureFill(variant.name, clusters[i], *pods, placements));
     if (i == 0) files.push_back({.path = options.placements, .text = simulate::PlacementsCsv(*pods, placements)});
   }
-  if (!options.report.empty()) files.push_back({.path = options.report, .text = FillsAsHtml(fills, DescribeSource(options))});
+  if (!options.report.empty())
+    files.push_back({.path = options.report, .text = FillsAsHtml(fills, DescribeSource(options))});
   return WriteOutputs(files, options.output == "json" ? FillsAsJson(fills) : TableAsText(FillTable(fills)));
 }
 

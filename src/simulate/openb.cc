@@ -115,9 +115,9 @@ Result<std::vector<OpenbPod>> ReadOpenbPods(const std::string& path, OpenbTimes 
   const CsvColumns columns{.required = {"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"},
                            .optional = {"gpu_spec", "creation_time", "deletion_time"}};
   const Result<> read = ReadCsv(path, columns, [&](const CsvRow& row) {
- pods.push_back(OpenbPodIn(row, names));
- if (times == OpenbTimes::kNeeded) ReadOpenbTimes(row, pods.back());
-});
+    pods.push_back(OpenbPodIn(row, names));
+    if (times == OpenbTimes::kNeeded) ReadOpenbTimes(row, pods.back());
+  });
   if (!read) return std::unexpected(read.error());
   return pods;
 }

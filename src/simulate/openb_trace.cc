@@ -13,11 +13,9 @@ Result<Trace> ReadOpenbTrace(const std::string& nodes_path, const std::string& p
   if (!pods) return std::unexpected(pods.error());
   Trace trace{.cluster = ObjectsOf(*nodes), .excerpt = true};
   for (const OpenbPod& pod : *pods) {
-    Job job{.name = pod.name,
-            .queue = "default",
-            .arrival = pod.created,
-            .gpus = pod.gpus,
-            .objects = [pod] { return ObjectsOf(pod); }};
+    Job job{.name = pod.name, .queue = "default", .arrival = pod.created, .gpus = pod.gpus, .objects = [pod] {
+              return ObjectsOf(pod);
+            }};
     if (pod.deleted) job.duration = *pod.deleted - pod.created;
     trace.jobs.push_back(std::move(job));
   }

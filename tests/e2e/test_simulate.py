@@ -126,6 +126,29 @@ def test_running_pods_endless_pods_and_bad_times(tmp_path):
     assert 'default/p: metadata.annotations[berth.dev/arrival]: "noon" is not a time' in done.stderr
 
 
+def test_a_fill_compares_policies_and_has_a_report(tmp_path):
+    result = simulate(*OPENB, "--fill", "--placements", tmp_path / "out.csv", "--report", tmp_path / "out.html")
+    rows = zip(read_rows(OPENB[3]), read_rows(tmp_path / "out.csv"), strict=True)
+    placed = [int(pod["num_gpu"]) * int(pod["gpu_milli"]) for pod, placement in rows if placement["node"]]
+    assert result["allocated"] == pytest.approx(sum(placed) / 1000 / result["capacity"])
+    assert result["dropped"] == result["pods"] - len(placed) > 0
+    assert [run["name"] for run in result["compared"]] == ["best-fit", "spread"]
+    assert {"berth", "best-fit", "spread", "Dropped pods"} <= Page(tmp_path / "out.html").texts
+
+
+def test_openb_pods_come_and_go_by_their_times(tmp_path):
+    nodes, pods = tmp_path / "nodes.csv", tmp_path / "pods.csv"
+    nodes.write_text("sn,cpu_milli,memory_mib,gpu,model\nn1,8000,1024,1,T4\n")
+    header = "name,cpu_milli,memory_mib,num_gpu,gpu_milli,creation_time,deletion_time\n"
+    pods.write_text(header + "a,1,1,1,600,0,100\nb,1,1,1,600,10,30\nc,1,1,1,250,20,25\n")
+    result = simulate("--nodes", nodes, "--pods", pods, "--timeline", tmp_path / "out.csv")
+    runs = [(run["job"], run["gpus"], run["start"], run["end"]) for run in read_rows(tmp_path / "out.csv")]
+    assert runs == [("a", "0.6", "0", "100"), ("c", "0.25", "20", "25"), ("b", "0.6", "100", "120")]
+    assert (result["meanWaitSeconds"], result["allocatedWhileQueued"]) == (30, pytest.approx(0.6))
+    pods.write_text(header + "a,1,1,1,600,9,8\n")
+    assert "pods.csv:2: column deletion_time: is before" in run_berth("simulate", "--nodes", nodes, "--pods", pods).stderr
+
+
 def test_names_stay_text_and_the_report_fetches_nothing(tmp_path):
     name = "<script>&amp;"
     trace = helios(tmp_path, f"{name},1,8\n", f"=1+1,{name},8,0,10\n")
@@ -176,7 +199,9 @@ def test_the_example_tables_are_what_their_generator_makes(tmp_path):
 def test_the_helios_targets(tmp_path):
     traces = Path(os.environ["BERTH_TEST_DATA"]) / "traces"
     jobs, quotas = traces / "helios_venus_sept_jobs.csv", traces / "helios_venus_sept_quotas.csv"
-    assert verified(tmp_path, jobs, quotas)["meanWaitSeconds"] < 520
+    paced = verified(tmp_path, jobs, quotas, "--compare", "static")
+    assert paced["meanWaitSeconds"] < 520
+    assert round(paced["compared"][0]["meanWaitSeconds"]) == 52392
     loaded = verified(tmp_path, jobs, quotas, speedup=2)
     assert loaded["allocatedWhileQueued"] >= 0.98
     assert loaded["lostToEviction"] <= 0.02

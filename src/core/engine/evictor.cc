@@ -11,6 +11,7 @@
 
 #include "core/engine/memory.h"
 #include "core/eviction/eviction_rules.h"
+#include "core/placement/selection.h"
 #include "workload/annotations.h"
 
 namespace berth::core {
@@ -25,6 +26,19 @@ std::string Rounded(Quantity share) {
   constexpr int64_t kLargeFrom = 1'000'000;
   if (share >= Quantity::Units(kLargeFrom)) return Quantity::Units(share.Value()).ToString();
   return fmt::format("{:g}", std::floor(static_cast<double>(share.MilliValue()) / 10) / 100);
+}
+
+// Whether its next pods surely take its queue past a stated amount, so that no plan to reclaim is worth drafting.
+bool AsksBeyondDeserved(Ledger& ledger, const Entrant& gang) {
+  if (gang.waiting.size() != 1 || gang.queue->stated.empty()) return false;
+  Pod* pod = *gang.waiting.begin()->second.pods.begin();
+  // Such pods may share their claims.
+  if (pod->solo) return false;
+  const int64_t count = std::max(1, gang.spec.min_member - gang.tally.total());
+  return std::ranges::any_of(AskOf(ledger, {pod}, true), [&](const Amount& each) {
+    return workload::FindAmount(gang.queue->stated, each.key) != nullptr &&
+           !WithinDeserved(*gang.queue, each.key, each.value.Times(count));
+  });
 }
 
 }  // namespace
@@ -126,7 +140,7 @@ bool Evictor::MightEvict(const Entrant& gang) {
   if (request.preempt || !request.reclaim) return request.preempt;
   const auto [lent, added] = lent_.try_emplace(gang.queue->id);
   if (added) lent->second = planner_->AnyoneBorrows(*gang.queue);
-  return lent->second;
+  return lent->second && !AsksBeyondDeserved(context_.ledger, gang);
 }
 
 std::string Evictor::CauseOf(const Victim& victim, const Entrant* for_gang) const {

@@ -93,7 +93,8 @@ Table FillTable(const std::vector<Filled>& fills) {
   AddRow(table, "Demand offered", fills, [](const Filled& fill) { return Percent(fill.last().arrived); });
   AddRow(table, "Allocated at 100% demand", fills, FullDemandCell);
   AddRow(table, "Allocated at the end", fills, [](const Filled& fill) { return Percent(fill.last().allocated); });
-  AddRow(table, "Pods dropped", fills, [](const Filled& fill) { return fmt::format("{} of {}", fill.last().dropped, fill.steps.size()); });
+  AddRow(table, "Pods dropped", fills,
+         [](const Filled& fill) { return fmt::format("{} of {}", fill.last().dropped, fill.steps.size()); });
   AddRow(table, "Of several GPUs", fills, [](const Filled& fill) { return std::to_string(fill.dropped_multi_gpu); });
   AddRow(table, "Of no GPU", fills, [](const Filled& fill) { return std::to_string(fill.dropped_cpu_only); });
   return table;
@@ -103,21 +104,25 @@ std::string FillsAsJson(const std::vector<Filled>& fills) { return ComparisonAsJ
 
 std::string FillsAsHtml(const std::vector<Filled>& fills, const std::string& source) {
   const Filled& first = fills.front();
-  Chart allocation = DemandChart("GPUs allocated", fills, [](const Filled::Step& step) { return 100 * step.allocated; });
+  Chart allocation =
+      DemandChart("GPUs allocated", fills, [](const Filled::Step& step) { return 100 * step.allocated; });
   allocation.y_unit = "%";
   allocation.guide = 100;
   Chart stranded = DemandChart("GPUs idle, though dropped pods wanted them", fills, [](const Filled::Step& step) {
     return 100 * (std::min(step.arrived, 1.0) - step.allocated);
   });
   stranded.y_unit = "%";
-  const Chart dropped = DemandChart("Pods dropped", fills, [](const Filled::Step& step) { return static_cast<double>(step.dropped); });
+  const Chart dropped =
+      DemandChart("Pods dropped", fills, [](const Filled::Step& step) { return static_cast<double>(step.dropped); });
 
   std::string html = HeadlinesAsHtml({{FullDemandCell(first), "allocated at 100% demand"},
                                       {Percent(first.last().allocated), "allocated at the end"},
                                       {std::to_string(first.last().dropped), "pods dropped"},
                                       {std::to_string(first.dropped_multi_gpu), "of them with several GPUs"}});
-  html += SectionAsHtml("Side by side", fmt::format("Pods are offered one at a time, and none leaves. The figures above are for {}.", first.name),
-                        TableAsHtml(FillTable(fills)));
+  html += SectionAsHtml(
+      "Side by side",
+      fmt::format("Pods are offered one at a time, and none leaves. The figures above are for {}.", first.name),
+      TableAsHtml(FillTable(fills)));
   html += SectionAsHtml("Allocation", "Against the demand offered so far, as a part of the cluster's GPUs.",
                         ChartAsHtml(allocation) + ChartAsHtml(stranded));
   html += SectionAsHtml("Dropped pods", "Those that fitted nowhere when their turn came.", ChartAsHtml(dropped));

@@ -100,8 +100,6 @@ Table QueueWaitTable(const std::vector<Replayed>& replays) {
   return table;
 }
 
-std::string ReplaysAsJson(const std::vector<Replayed>& replays) {
-  return ComparisonAsJson(replays, JsonOfReplay);
-}
+std::string ReplaysAsJson(const std::vector<Replayed>& replays) { return ComparisonAsJson(replays, JsonOfReplay); }
 
 }  // namespace berth::simulate
