@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "cmdline/report.h"
+#include "cmdline/table.h"
 #include "simulate/files.h"
 
 namespace berth::cli {
@@ -29,22 +30,10 @@ void ProgressBar::Show(double done) {
 }
 
 std::string TableAsText(const simulate::Table& table) {
-  std::vector<simulate::Table::Row> rows = table.rows;
-  rows.insert(rows.begin(), table.heading);
-  std::vector<size_t> widths(table.heading.size());
-  for (simulate::Table::Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      row[i] = cmdline::Printable(row[i]);
-      widths[i] = std::max(widths[i], row[i].size());
-    }
-  }
-  std::string text;
-  for (const simulate::Table::Row& row : rows) {
-    text += fmt::format("{:{}}", row.front(), widths.front());
-    for (size_t i = 1; i < row.size(); ++i) text += fmt::format("   {:>{}}", row[i], widths[i]);
-    text += '\n';
-  }
-  return text;
+  cmdline::Table text(table.heading);
+  for (const simulate::Table::Row& row : table.rows)
+    text.Add(std::vector<cmdline::Table::Cell>(row.begin(), row.end()));
+  return text.Text();
 }
 
 std::vector<std::string> TraceFiles(const SimulateOptions& options) {

@@ -30,6 +30,7 @@ class CsvScanner {
   CsvScanner(std::string_view text, char separator, int line) : rest_(text), separator_(separator), line_(line) {}
 
   [[nodiscard]] bool done() const { return rest_.empty(); }
+  [[nodiscard]] bool only_blanks_left() const { return rest_.find_first_not_of(" \n,;\t|") == std::string_view::npos; }
   [[nodiscard]] int line() const { return line_; }
 
   std::vector<std::string> TakeRow() {
@@ -142,6 +143,15 @@ CsvRow::Layout LayoutOf(const CsvHeader& header, const CsvColumns& columns) {
   return layout;
 }
 
+bool IsComment(const std::vector<std::string>& cells) {
+  return cells.size() == 1 && (cells.front().starts_with('#') || cells.front() == "```");
+}
+
+bool IsTotal(const std::vector<std::string>& cells) {
+  const std::string label = HeadingKey(cells.front());
+  return label == "total" || label == "totals" || label == "grandtotal";
+}
+
 void VisitRows(std::string_view text, const CsvColumns& columns, const CsvVisitor& visit) {
   const CsvHeader header = FindHeader(text, columns);
   const CsvRow::Layout layout = LayoutOf(header, columns);
@@ -149,7 +159,8 @@ void VisitRows(std::string_view text, const CsvColumns& columns, const CsvVisito
   for (CsvScanner scanner(header.body, header.separator, header.line + 1); !scanner.done();) {
     const int line = scanner.line();
     const std::vector<std::string> cells = scanner.TakeRow();
-    if (cells.empty() || cells == header.cells || (cells.size() == 1 && cells.front().starts_with('#'))) continue;
+    if (cells.empty() || cells == header.cells || IsComment(cells)) continue;
+    if (IsTotal(cells) && scanner.only_blanks_left()) break;
     if (cells.size() > header.cells.size()) {
       throw CsvError(line,
                      fmt::format("the row has {} cells and the header {}; put a cell that contains '{}' in quotes",

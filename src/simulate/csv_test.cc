@@ -37,6 +37,7 @@ TEST(Csv, ReadsTablesAsPeopleSaveThem) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"name,gpu_num\na,1\nb,2", "2:a=1 3:b=2 "},
       {"\xef\xbb\xbfname,gpu_num\r\na,1\r\n", "2:a=1 "},
+      {"name,gpu_num\ntotal,1\nb,2\nTotal:,3\n,\n", "2:total=1 3:b=2 "},
       {"name,gpu_num\ra,1\rb,2\r", "2:a=1 3:b=2 "},
       {InUtf16("name\tgpu_num\r\na\t1\r\n"), "2:a=1 "},
       {"name,gpu_num\nZo\xeb\x80,1\n", "2:Zoë€=1 "},

@@ -146,7 +146,9 @@ def test_openb_pods_come_and_go_by_their_times(tmp_path):
     assert runs == [("a", "0.6", "0", "100"), ("c", "0.25", "20", "25"), ("b", "0.6", "100", "120")]
     assert (result["meanWaitSeconds"], result["allocatedWhileQueued"]) == (30, pytest.approx(0.6))
     pods.write_text(header + "a,1,1,1,600,9,8\n")
-    assert "pods.csv:2: column deletion_time: is before" in run_berth("simulate", "--nodes", nodes, "--pods", pods).stderr
+    assert (
+        "pods.csv:2: column deletion_time: is before" in run_berth("simulate", "--nodes", nodes, "--pods", pods).stderr
+    )
 
 
 def test_names_stay_text_and_the_report_fetches_nothing(tmp_path):

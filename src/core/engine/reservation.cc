@@ -9,6 +9,7 @@
 #include "core/engine/rehearsal.h"
 #include "core/engine/standing.h"
 #include "core/eviction/eviction_rules.h"
+#include "core/placement/gang_placer.h"
 #include "core/placement/selection.h"
 
 namespace berth::core {
@@ -100,6 +101,8 @@ bool Reservation::Concerns(const Entrant& gang) {
   if (contested_) Choose();
   if (holder_ == nullptr || holder_ == &gang || Precedence(gang) > Precedence(*holder_)) return false;
   if (Precedence(gang) < Precedence(*holder_)) return true;
+  // In such a queue the holder could not start before it anyway.
+  if (gang.queue == holder_->queue && gang.queue->spec().fifo && context_.line.Precedes(gang, *holder_)) return false;
   // The first of the holder's own cohort is as good as the holder.
   return Matured(*holder_) && gang.cohort != holder_->cohort;
 }
@@ -165,7 +168,7 @@ bool Reservation::Spares(const Entrant& gang, const Unit& pods) const {
   return OwedRoom(gang, pods) || CouldBeEvicted(gang, pods);
 }
 
-std::optional<Refusal> Reservation::Withholds(const Entrant& gang) {
+std::optional<Refusal> Reservation::Withholds(Entrant& gang) {
   if (!Concerns(gang) || !holder_->cohort->sleep || !holder_->cohort->sleep->verdict.limit) return std::nullopt;
   const ResourceId key = holder_->cohort->sleep->verdict.limit->key;
   const Unit pods = NextPods(gang);
@@ -181,8 +184,18 @@ std::optional<Refusal> Reservation::Withholds(const Entrant& gang) {
                  .reserved = true};
 }
 
-const ReservedRoom* Reservation::RoomAgainst(const Entrant& gang) {
-  if (!Concerns(gang) || holder_->cohort->key->podless || Spares(gang, NextPods(gang))) return nullptr;
+// Whether its minimum can start without touching the reserved room.
+bool Reservation::FitsBeside(Entrant& gang) {
+  if (gang.whole()) return false;
+  Terms terms = context_.StartTerms();
+  terms.reserved = &prospect_->room;
+  terms.explain = false;
+  const Trial trial(context_.ledger);
+  return PlaceMinimum(context_.ledger, gang, terms).has_value();
+}
+
+const ReservedRoom* Reservation::RoomAgainst(Entrant& gang) {
+  if (!Concerns(gang) || holder_->cohort->key->podless) return nullptr;
   if (found_in_ == 0) {
     std::optional<Rehearsal> rehearsal;
     if (holder_->cohort->outlined()) rehearsal.emplace(context_.roster, *holder_);
@@ -194,8 +207,11 @@ const ReservedRoom* Reservation::RoomAgainst(const Entrant& gang) {
     Drop();
     return RoomAgainst(gang);
   }
+  if (EndsInTime(gang, prospect_->start)) return nullptr;
+  // The tightest fit is often a node that is being drained, and taking it would set the holder back for nothing.
+  if (Spares(gang, NextPods(gang))) return FitsBeside(gang) ? &prospect_->room : nullptr;
   enforced_ = true;
-  return EndsInTime(gang, prospect_->start) ? nullptr : &prospect_->room;
+  return &prospect_->room;
 }
 
 }  // namespace berth::core

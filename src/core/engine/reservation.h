@@ -26,13 +26,15 @@ class Reservation {
   // Whether the gang might have to keep out of reserved room. Cheap.
   bool Concerns(const Entrant& gang);
   // Where the holder lacks an amount of the whole cluster, all of that resource is reserved. Not during a trial.
-  std::optional<Refusal> Withholds(const Entrant& gang);
-  // The room that the gang must keep out of, or null. Not during a trial.
-  const ReservedRoom* RoomAgainst(const Entrant& gang);
+  std::optional<Refusal> Withholds(Entrant& gang);
+  // The room that the gang must keep out of, or null. One that may use it keeps out all the same if it fits
+  // elsewhere. Not during a trial.
+  const ReservedRoom* RoomAgainst(Entrant& gang);
 
  private:
   void Choose();
   void Drop();
+  bool FitsBeside(Entrant& gang);
   [[nodiscard]] bool Matured(const Entrant& gang) const;
   [[nodiscard]] bool Displaces(const Entrant& challenger, const Entrant& incumbent) const;
   [[nodiscard]] bool OwedRoom(const Entrant& gang, const Unit& pods) const;
