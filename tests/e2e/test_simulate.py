@@ -105,6 +105,15 @@ def test_a_change_of_quota_is_tried_on_manifests():
     assert (after["maxWaitSeconds"], after["evictions"], after["endSeconds"]) == (0, 3, 6000 + 7200 + 6 * 3600 - 5400)
 
 
+def test_a_volcano_job_is_one_gang(tmp_path):
+    task = {"name": "worker", "replicas": 2, "template": {"spec": o.pod("p", gpus=4)["spec"]}}
+    times = {"annotations": {"berth.dev/arrival": "1m", "berth.dev/duration": "1h"}}
+    job = o.manifest("batch.volcano.sh/v1alpha1", "Job", "train", times, spec={"tasks": [task]})
+    simulate("-f", "-", "--timeline", tmp_path / "out.csv", stdin=json.dumps(o.node("n1", gpus=8)) + json.dumps(job))
+    runs = [(run["start"], run["end"], run["node_gpus"]) for run in read_rows(tmp_path / "out.csv")]
+    assert runs == [("60", "3660", "4|4")]
+
+
 def test_running_pods_endless_pods_and_bad_times(tmp_path):
     def timed(pod, **times):
         pod["metadata"].setdefault("annotations", {}).update({f"berth.dev/{key}": span for key, span in times.items()})
