@@ -12,6 +12,8 @@ namespace {
 
 // Enough for any four of eight GPUs with any four of eight NICs.
 constexpr int64_t kMostConnectionSteps = 25'000;
+// Pricing this many pairs of picks takes about as long as a step.
+constexpr int64_t kPairsPerStep = 64;
 
 // Each outweighs any number of the next.
 constexpr int64_t kIslandLink = int64_t{1} << 40;
@@ -100,26 +102,33 @@ Connector::Cost Connector::PriceOfPicks() const {
   return cost;
 }
 
+bool Connector::MayPick(const Option& option, const Candidate& candidate) const {
+  return !candidate.unreadable && puzzle_->Fits(option, candidate) && puzzle_->RuleAgainst(option, candidate) == kNone;
+}
+
+void Connector::KeepIfBetter() {
+  steps_left_ -= std::ssize(best_) * std::ssize(best_) / kPairsPerStep;
+  if (const Cost cost = PriceOfPicks(); cost < best_cost_) {
+    best_cost_ = cost;
+    best_ = puzzle_->picks;
+  }
+}
+
+void Connector::PopAll() {
+  while (!puzzle_->picks.empty()) puzzle_->Pop();
+}
+
 // `next` is the first candidate that the option at this depth may still take.
 void Connector::Extend(size_t depth, uint32_t next) {
+  if (depth == best_.size()) return KeepIfBetter();
   Puzzle& puzzle = *puzzle_;
-  if (depth == best_.size()) {
-    if (const Cost cost = PriceOfPicks(); cost < best_cost_) {
-      best_cost_ = cost;
-      best_ = puzzle.picks;
-    }
-    return;
-  }
   const uint32_t index = best_[depth].option;
   const Option& option = puzzle.options[index];
   if (depth == 0 || best_[depth - 1].option != index) next = option.candidates.begin;
   const auto needed = std::ranges::count(std::span(best_).subspan(depth), index, &Pick::option);
   for (; next + needed <= option.candidates.end && steps_left_ > 0; ++next) {
     const Candidate& candidate = puzzle.candidates[next];
-    if (candidate.unreadable || RepeatsTwin(puzzle, puzzle.slots[candidate.slot]) || !puzzle.Fits(option, candidate) ||
-        puzzle.RuleAgainst(option, candidate) != kNone) {
-      continue;
-    }
+    if (RepeatsTwin(puzzle, puzzle.slots[candidate.slot]) || !MayPick(option, candidate)) continue;
     --steps_left_;
     puzzle.Push(index, candidate);
     Extend(depth + 1, next + 1);
@@ -127,17 +136,30 @@ void Connector::Extend(size_t depth, uint32_t next) {
   }
 }
 
+void Connector::TryExchanges(size_t pick) {
+  Puzzle& puzzle = *puzzle_;
+  const uint32_t index = best_[pick].option;
+  for (const Candidate& other : puzzle.options[index].candidates.of(puzzle.candidates)) {
+    const auto has_it = [&](const Pick& each) { return each.option == index && each.candidate.slot == other.slot; };
+    if (std::ranges::any_of(best_, has_it)) continue;
+    for (size_t i = 0; i < best_.size(); ++i) {
+      const Candidate& candidate = i == pick ? other : best_[i].candidate;
+      if (!MayPick(puzzle.options[best_[i].option], candidate)) break;
+      puzzle.Push(best_[i].option, candidate);
+    }
+    if (puzzle.picks.size() == best_.size()) KeepIfBetter();
+    PopAll();
+  }
+}
+
 void Connector::Improve(Puzzle& puzzle) {
   puzzle_ = &puzzle;
   if (!HasChoice()) return;
-  const auto pop_all = [&] {
-    while (!puzzle.picks.empty()) puzzle.Pop();
-  };
   const auto push_best = [&] {
     for (const Pick& pick : best_) puzzle.Push(pick.option, pick.candidate);
   };
   best_ = puzzle.picks;
-  pop_all();
+  PopAll();
   own_costs_.assign(puzzle.slots.size(), {});
   for (size_t i = 0; i < best_.size(); i += puzzle.options[best_[i].option].count) PriceCandidates(best_[i].option);
   if (best_.size() > 1) {
@@ -147,9 +169,10 @@ void Connector::Improve(Puzzle& puzzle) {
   }
   push_best();
   best_cost_ = PriceOfPicks();
-  pop_all();
+  PopAll();
   steps_left_ = kMostConnectionSteps;
   Extend(0, 0);
+  for (size_t pick = 0; steps_left_ <= 0 && pick < best_.size(); ++pick) TryExchanges(pick);
   push_best();
 }
 

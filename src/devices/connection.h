@@ -16,7 +16,7 @@ namespace berth::devices {
 //   5. the shares and partitions that OrderCandidates puts first;
 //   6. the fewest links to free devices, so that the best sets stay whole.
 // To be beside or close is to share a PCIe root, or else a NUMA node. The search is exhaustive up to a fixed number of
-// steps, and changes nothing unless it finds better.
+// steps, and after that tries exchanging one device at a time. It changes nothing unless it finds better.
 class Connector {
  public:
   void Improve(Puzzle& puzzle);
@@ -38,7 +38,11 @@ class Connector {
   [[nodiscard]] bool HasChoice() const;
   void PriceCandidates(uint32_t option);
   [[nodiscard]] Cost PriceOfPicks() const;
+  [[nodiscard]] bool MayPick(const Option& option, const Candidate& candidate) const;
+  void KeepIfBetter();
   void Extend(size_t depth, uint32_t next);
+  void TryExchanges(size_t pick);
+  void PopAll();
 
   Puzzle* puzzle_ = nullptr;
   // The part of a cost that each slot brings by itself.

@@ -92,6 +92,15 @@ TEST(Connection, EachGpuGetsAFunctionOfItsOwnNic) {
   EXPECT_EQ(node.Give(2, 2), "g0 g2 n0 n4");
 }
 
+TEST(Connection, NicsFollowTheGpusWhereThereAreTooManySetsToTry) {
+  const std::string none(20, '.');
+  const std::string roots = "abcdefghijklmnopqrst";
+  WiredNode node(Wired(kGpu, none, roots, none), Wired(kNet, none, roots, none));
+  for (size_t gpu = 0; gpu < 12; ++gpu) node.Hold(gpu);
+  const std::string given = node.Give(8, 8);
+  for (int nic = 12; nic < 20; ++nic) EXPECT_TRUE(given.contains(fmt::format("n{}", nic))) << given;
+}
+
 TEST(Connection, ConstraintsComeFirst) {
   const api::DeviceConstraint apart{.kind = api::DeviceConstraint::Kind::kDistinct,
                                     .attribute = "resource.kubernetes.io/pcieRoot"};

@@ -35,6 +35,8 @@ eviction: reportOnly
 maxEvictedDevicesPerMinute: 16
 quotaModel: proportion
 acceleratorNodes: exclusive
+placement: bestFit
+premiumModels: [H100, NVIDIA B200]
 brokenGangTimeout: 90s
 reserveAfter: 0
 bindingTimeout: 1h30m
@@ -49,6 +51,8 @@ searchBudget: 7
                         .max_evicted_devices_per_minute = 16,
                         .quota_model = Policy::QuotaModel::kProportion,
                         .accelerator_nodes = Policy::AcceleratorNodes::kExclusive,
+                        .placement = Policy::Placement::kBestFit,
+                        .premium_models = {"H100", "NVIDIA B200"},
                         .broken_gang_timeout = 90s,
                         .reserve_after = 0s,
                         .binding_timeout = 90min,

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/ledger/ledger.h"
+#include "devices/product.h"
 
 namespace berth::core {
 namespace {
@@ -13,14 +14,17 @@ namespace {
 constexpr size_t kMostModels = 64;
 
 std::string ProductByLabel(const api::Node& node) {
-  constexpr std::array kLabels = {"nvidia.com/gpu.product",
-                                  "amd.com/gpu.product-name",
-                                  "gpu.intel.com/product",
-                                  "cloud.google.com/gke-accelerator",
-                                  "karpenter.k8s.aws/instance-gpu-name",
-                                  "k8s.amazonaws.com/accelerator"};
+  constexpr std::array kLabels = {"nvidia.com/gpu.product", "amd.com/gpu.product-name", "gpu.intel.com/product",
+                                  "karpenter.k8s.aws/instance-gpu-name"};
   for (const std::string_view label : kLabels) {
     if (const std::string* product = Find(node.meta.labels, label)) return *product;
+  }
+  // A site's own label, such as "gpu-model" or "example.com/accelerator".
+  for (const auto& [label, product] : node.meta.labels) {
+    const std::string words = devices::AsWords(label);
+    constexpr std::array kEndings = {" gpu model ", " gpu product ", " gpu type ", " accelerator ",
+                                     " accelerator type "};
+    if (std::ranges::any_of(kEndings, [&](const char* ending) { return words.ends_with(ending); })) return product;
   }
   return {};
 }
