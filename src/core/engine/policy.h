@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "api/selectors.h"
 #include "base/time.h"
 #include "core/placement/strategy.h"
 
@@ -29,6 +30,8 @@ struct Policy {
   };
 
   std::vector<std::string> scheduler_names = {"berth", "volcano"};
+  // Pods are placed on, and evicted from, these nodes only.
+  api::LabelSelector node_pool;
   Reclaim reclaim = Reclaim::kOnDemand;
   bool preemption = true;
   Eviction eviction = Eviction::kOn;

@@ -166,6 +166,7 @@ void Roster::PolicyChanged(const Policy& before) {
                               .cluster_grows = policy_.cluster_autoscaler});
   ledger_.SetAcceleratorsLast(policy_.accelerator_nodes != Policy::AcceleratorNodes::kOpen);
   ledger_.SetPremiumModels(policy_.premium_models);
+  ledger_.SetPool(policy_.node_pool);
   SetNetworkTiers();
   ledger_.Unsettle();
   if (before.scheduler_names != policy_.scheduler_names) {

@@ -58,7 +58,7 @@ void ReleaseIfBroken(Context& context, Evictor& evictor, Entrant& gang) {
   bool ready = true;
   for (Pod* pod : gang.members) {
     if (!pod->seat || pod->Has(Tenure::kTerminating)) continue;
-    if (pod->traits.pinned()) return;
+    if (pod->traits.pinned() || !pod->seat->node->in_pool) return;
     ready = ready && pod->Has(Tenure::kBound) && pod->rest_until <= context.now;
     pods.push_back(pod);
   }
@@ -73,7 +73,7 @@ void EnforceRunTime(Context& context, Evictor& evictor, Entrant& gang) {
   if (!most) return;
   Unit overdue;
   for (Pod* pod : gang.members) {
-    if (!pod->Has(Tenure::kBound) || pod->traits.essential) continue;
+    if (!pod->Has(Tenure::kBound) || pod->traits.essential || !pod->seat->node->in_pool) continue;
     const Instant due = std::max(pod->started + *most, pod->rest_until);
     due <= context.now ? overdue.push_back(pod) : context.RemindAt(gang, due);
   }

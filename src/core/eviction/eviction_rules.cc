@@ -84,7 +84,7 @@ Keys DeviceKeysThatCount(const Queue& queue, const Shape& shape, const ResourceN
 }
 
 bool EvictionRules::Evictable(const Pod& pod) const {
-  if (!pod.Has(Tenure::kBound) || pod.traits.pinned()) return false;
+  if (!pod.Has(Tenure::kBound) || pod.traits.pinned() || !pod.seat->node->in_pool) return false;
   const Instant from =
       std::max(pod.rest_until, pod.traits.cooldown > Duration() ? pod.started + pod.traits.cooldown : Instant());
   if (from > options_.now) retry_at_ = std::min(retry_at_.value_or(from), from);

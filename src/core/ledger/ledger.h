@@ -54,6 +54,7 @@ class Ledger {
   void EraseNode(std::string_view name);
   // Forgets the nodes that do not exist and that nothing is on.
   void DropUnusedNodes();
+  void SetPool(const api::LabelSelector& pool);
   // Whether nodes with accelerators sort after all others.
   void SetAcceleratorsLast(bool last);
   // The models that go only to pods that ask for them. A change counts from the next epoch.
@@ -152,6 +153,7 @@ class Ledger {
   // By Node::model. A number stands for the same model in every epoch.
   std::vector<std::string> models_;
   std::vector<std::string> premium_models_;
+  api::LabelSelector pool_;
   bool accelerators_last_ = true;
   bool settled_ = false;
   uint64_t epoch_ = 0;

@@ -52,7 +52,6 @@ Node* Ledger::NodeOf(const api::Allocation& allocation) {
 void Ledger::PutNode(api::Node object) {
   Node& node = NodeNamed(object.meta.name);
   if (node.exists && SchedulesAlike(*node.object, object)) return;
-  inventory_.PutNode(node.id, object);
   ReplaceNode(node, std::move(object), true);
   settled_ = false;
 }
@@ -60,7 +59,6 @@ void Ledger::PutNode(api::Node object) {
 void Ledger::EraseNode(std::string_view name) {
   Node* node = Find(nodes_, name);
   if (node == nullptr || !node->exists) return;
-  inventory_.RemoveNode(node->id);
   ReplaceNode(*node, BlankNode(name), false);
   settled_ = false;
 }
@@ -72,8 +70,15 @@ void Ledger::ReplaceNode(Node& node, api::Node object, bool exists) {
   } else {
     absent_nodes_.erase(object.meta.name);
   }
+  const bool had_devices = node.exists && node.in_pool;
   node.exists = exists;
-  node.open = IsOpen(object);
+  node.in_pool = api::Matches(pool_, object.meta.labels);
+  node.open = node.in_pool && IsOpen(object);
+  if (exists && node.in_pool) {
+    inventory_.PutNode(node.id, object);
+  } else if (had_devices) {
+    inventory_.RemoveNode(node.id);
+  }
   node.allocatable = {};
   node.listed.Clear();
   for (const auto& [key, value] : names_.Intern(object.allocatable)) {
@@ -98,6 +103,12 @@ void Ledger::DropUnusedNodes() {
     nodes_.erase(name);
     return true;
   });
+}
+
+void Ledger::SetPool(const api::LabelSelector& pool) {
+  if (std::exchange(pool_, pool) == pool) return;
+  for (auto& [name, node] : nodes_) ReplaceNode(node, *node.object, node.exists);
+  settled_ = false;
 }
 
 void Ledger::SetAcceleratorsLast(bool last) {

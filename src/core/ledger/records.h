@@ -40,7 +40,9 @@ struct Node {
   // False for a node that only pods or claims name. Its object is then blank.
   bool exists = false;
   std::shared_ptr<const api::Node> object;
-  // It is neither cordoned nor down, so what it has counts towards the cluster.
+  // berth may place pods on it, and evict them.
+  bool in_pool = true;
+  // It is in the pool and neither cordoned nor down, so what it has counts towards the cluster.
   bool open = false;
   Totals allocatable;
   // The resources that it lists, even as zero.

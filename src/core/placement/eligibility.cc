@@ -13,6 +13,7 @@ namespace {
 
 std::string WhyNever(Ledger& ledger, const Siting& siting, const Node& node, bool exclusive) {
   const Siting::Key& key = siting.key;
+  if (!node.in_pool) return "outside berth's pool";
   if (std::string cause = NodeRefusal(key.rules, *node.object); !cause.empty()) return cause;
   if (std::string cause = NodeRefusal(key.node_groups, *node.object); !cause.empty()) return cause;
   if (exclusive && !key.accelerated && ledger.HasAccelerators(node)) return "kept for pods that use accelerators";
