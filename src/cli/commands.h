@@ -6,7 +6,10 @@
 namespace berth::cli {
 
 void AddScheduler(cmdline::Command berth);
+void AddWhy(cmdline::Command berth);
+void AddQueues(cmdline::Command berth);
 void AddPlan(cmdline::Command berth);
+void AddDump(cmdline::Command berth);
 void AddSimulate(cmdline::Command berth);
 void AddSandbox(cmdline::Command berth);
 void AddDoctor(cmdline::Command berth);

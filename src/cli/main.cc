@@ -5,7 +5,10 @@ namespace {
 
 void AddCommands(cmdline::Command berth) {
   AddScheduler(berth);
+  AddWhy(berth);
+  AddQueues(berth);
   AddPlan(berth);
+  AddDump(berth);
   AddSimulate(berth);
   AddSandbox(berth);
   AddDoctor(berth);

@@ -1,36 +1,27 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
-#include <cstdio>
 #include <set>
 #include <utility>
 
-#include "api/manifest.h"
+#include "cli/cluster_input.h"
 #include "cli/commands.h"
 #include "cli/plan_output.h"
 #include "cmdline/report.h"
+#include "cmdline/table.h"
 #include "core/engine/engine.h"
-#include "jobs/offline.h"
-#include "scheduler/config.h"
-#include "scheduler/volcano_policy.h"
+#include "inspect/target.h"
 #include "workload/offline.h"
 
 namespace berth::cli {
 namespace {
 
 struct PlanOptions {
-  // Files, folders and "-".
-  std::vector<std::string> files;
-  // For objects that name no namespace.
-  std::string ns = "default";
+  ClusterInput input;
+  bool live = false;
   // "text" or "json".
   std::string output = "text";
-  // The scheduler's configuration file. Empty for the defaults.
-  std::string config;
 };
-
-bool IsUnscheduled(const api::Pod& pod) { return pod.spec.node_name.empty() && !pod.finished() && !pod.meta.deleted; }
 
 bool IsServed(const api::Pod& pod, const core::Policy& policy) {
   return std::ranges::find(policy.scheduler_names, pod.spec.scheduler_name) != policy.scheduler_names.end();
@@ -49,7 +40,7 @@ void WarnOfOtherSchedulers(const workload::OfflineCluster& cluster, const core::
   std::set<std::string_view> names;
   size_t count = 0;
   for (const api::Pod* pod : PodsOf(cluster)) {
-    if (!IsUnscheduled(*pod) || IsServed(*pod, policy)) continue;
+    if (!inspect::AwaitsNode(*pod) || IsServed(*pod, policy)) continue;
     names.insert(pod->spec.scheduler_name);
     ++count;
   }
@@ -82,7 +73,7 @@ void WarnOfUnknownDevices(const workload::OfflineCluster& cluster) {
 // The waits that an API server decides on, before any scheduler sees the pod.
 void RecordHeldPods(const workload::OfflineCluster& cluster, const core::Policy& policy, Plan& plan) {
   for (const api::Pod* pod : PodsOf(cluster)) {
-    if (pod->spec.gates.empty() || !IsUnscheduled(*pod) || !IsServed(*pod, policy)) continue;
+    if (pod->spec.gates.empty() || !inspect::AwaitsNode(*pod) || !IsServed(*pod, policy)) continue;
     plan.wait[pod->meta.key()] = {
         .reason = "SchedulingGated",
         .message = fmt::format("held by the scheduling gates {}", fmt::join(pod->spec.gates, ", "))};
@@ -121,35 +112,12 @@ void RecordEffects(const core::Effects& effects, Plan& plan) {
   }
 }
 
-// Shows the engine what it would see once the release was written. Returns whether that is a change.
-bool CarryOut(const core::ClaimRelease& release, core::Engine& engine) {
-  const api::ResourceClaim* stored = engine.FindClaim(release.claim.key());
-  if (stored == nullptr) return false;
-  api::ResourceClaim claim = *stored;
-  if (release.remove) {
-    engine.Erase(claim);
-    return true;
-  }
-  if (!claim.allocation) return false;
-  claim.allocation.reset();
-  claim.reserved_for.clear();
-  claim.device_statuses.clear();
-  claim.meta.resource_version += '1';
-  engine.Put(std::move(claim));
-  return true;
-}
-
 Plan MakePlan(workload::OfflineCluster cluster, const core::Policy& policy, Instant now) {
   Plan plan;
   RecordHeldPods(cluster, policy, plan);
   core::Engine engine(policy);
-  for (api::Object& object : cluster.objects) engine.Put(std::move(object));
-  for (bool changed = true; changed;) {
-    const core::Effects effects = engine.Decide(now);
+  for (const core::Effects& effects : inspect::Rehearse(engine, std::move(cluster.objects), now))
     RecordEffects(effects, plan);
-    changed = false;
-    for (const core::ClaimRelease& release : effects.releases) changed = CarryOut(release, engine) || changed;
-  }
   const core::Report report = engine.TakeReport();
   for (const auto& [pod, reason, message] : report.waits) plan.wait[pod.key()] = {.reason = reason, .message = message};
   std::erase_if(plan.wait, [&](const auto& wait) { return plan.bind.contains(wait.first); });
@@ -164,45 +132,31 @@ Plan MakePlan(workload::OfflineCluster cluster, const core::Policy& policy, Inst
 }
 
 int RunPlan(const PlanOptions& options) {
-  Result<api::Manifests> manifests = jobs::ReadManifests(options.files, options.ns.empty() ? "default" : options.ns);
-  if (!manifests) return cmdline::ReportFailure(manifests.error());
-  for (const std::string& warning : manifests->warnings) cmdline::ReportWarning(warning);
-  if (manifests->objects.empty()) cmdline::ReportWarning("the input has no object that bears on scheduling");
-
-  const Instant now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
-  scheduler::VolcanoPolicy volcano([](const std::string& warning) { cmdline::ReportWarning(warning); });
-  if (manifests->volcano_config) volcano.PutConfig(*manifests->volcano_config);
-  workload::OfflineCluster cluster = workload::ApplyOffline(std::move(*manifests), now);
-  for (const api::Object& object : cluster.objects) volcano.Put(object);
-  const core::Policy defaults = volcano.Current().value_or(scheduler::Config{}).Over({});
-  const Result<core::Policy> policy =
-      options.config.empty() ? defaults : scheduler::LoadPolicy(options.config, defaults);
-  if (!policy) return cmdline::ReportFailure(policy.error());
-
-  WarnOfOtherSchedulers(cluster, *policy);
-  WarnOfUnknownDevices(cluster);
-  const Plan plan = MakePlan(std::move(cluster), *policy, now);
-
-  const std::string text = options.output == "json" ? PlanAsJson(plan) : PlanAsText(plan);
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    return cmdline::ReportFailure({"cannot write to standard output"});
+  if (options.input.files.empty() && !options.live) {
+    cmdline::ReportFailure({"--filename is required, unless --live is given"});
+    return cmdline::kExitUsage;
   }
-  return cmdline::kExitSuccess;
+  Result<inspect::Snapshot> snapshot = options.input.Load(options.live);
+  if (!snapshot) return cmdline::ReportFailure(snapshot.error());
+  WarnOfOtherSchedulers(snapshot->cluster, snapshot->policy);
+  WarnOfUnknownDevices(snapshot->cluster);
+  const Plan plan = MakePlan(std::move(snapshot->cluster), snapshot->policy, snapshot->now);
+  return cmdline::Print(options.output == "json" ? PlanAsJson(plan) : PlanAsText(plan));
 }
 
 }  // namespace
 
 void AddPlan(cmdline::Command berth) {
-  cmdline::Command command = berth.Add("plan", "Show what would start, wait and be evicted; needs no cluster");
+  cmdline::Command command = berth.Add("plan", "Show what would start, wait and be evicted; changes nothing");
   PlanOptions& options = command.Runs(RunPlan);
-  command.Option("-f,--filename", options.files, "Manifests: YAML or JSON files, folders, or - for standard input")
-      .Takes("FILE")
-      .Required();
-  command.Option("-n,--namespace", options.ns, "The namespace of objects that name none").Takes("NAME");
+  command
+      .Option("-f,--filename", options.input.files, "Manifests: YAML or JSON files, folders, or - for standard input")
+      .Takes("FILE");
+  command.Switch("--live", options.live, "Start from the cluster as it is now, with the manifests applied on top");
+  options.input.AddTo(command);
   command.Option("-o,--output", options.output, "The output format").OneOf({"text", "json"});
-  command.Option("--config", options.config, "The scheduler's configuration file").Takes("FILE");
-  command.Examples({"berth plan -f cluster.yaml -f job.yaml",
-                    "kubectl get nodes,pods,queues,podgroups -A -o yaml | berth plan -f - -f job.yaml -o json"});
+  command.Examples({"berth plan -f cluster.yaml -f job.yaml", "berth plan --live -f job.yaml",
+                    "berth plan --live -f new-quota.yaml -o json"});
 }
 
 }  // namespace berth::cli

@@ -35,16 +35,21 @@ void BuiltinQueues::Erase(const api::Object& object) {
   if (queue->meta.name == "default") has_default_ = false;
 }
 
-void BuiltinQueues::Ensure(std::string_view policy) {
+void BuiltinQueues::Ensure(std::string_view policy, std::string_view config) {
   if (!context_.sources.Serves(Kind::kQueue) || !idle() || context_.loop.Elapsed() < quiet_until_) return;
-  const std::string* stored = root_ ? Find(root_->annotations, kVolcanoPolicyAnnotation) : nullptr;
-  const bool must_store = root_ && !policy.empty() && (stored == nullptr || *stored != policy);
-  if (root_ && has_default_ && !must_store) return;
+  const auto differs = [&](std::string_view key, std::string_view value) {
+    const std::string* stored = root_ ? Find(root_->annotations, key) : nullptr;
+    return root_ && (stored != nullptr ? *stored != value : !value.empty());
+  };
+  const bool must_store = !policy.empty() && differs(kVolcanoPolicyAnnotation, policy);
+  const bool must_publish = differs(kConfigAnnotation, config);
+  if (root_ && has_default_ && !must_store && !must_publish) return;
 
   const kube::Resource queues = context_.sources.ResourceOf(Kind::kQueue);
   std::vector<kube::Request> requests;
   if (!root_) requests.push_back(CreateQueue("root", R"({"weight":1})").To(queues, {}));
   if (must_store) requests.push_back(Annotate(root_->uid, kVolcanoPolicyAnnotation, policy).To(queues, root_->ref()));
+  if (must_publish) requests.push_back(Annotate(root_->uid, kConfigAnnotation, config).To(queues, root_->ref()));
   if (!has_default_) {
     requests.push_back(CreateQueue("default", R"({"parent":"root","weight":1,"reclaimable":true})").To(queues, {}));
   }

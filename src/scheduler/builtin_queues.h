@@ -9,7 +9,7 @@
 
 namespace berth::scheduler {
 
-// Keeps the Queues `root` and `default` in existence, and the policy to remember on `root`.
+// Keeps the Queues `root` and `default` in existence, and Volcano's policy and the configuration on `root`.
 class BuiltinQueues {
  public:
   // `again` is called when Ensure may have more to do although no object has changed.
@@ -19,8 +19,9 @@ class BuiltinQueues {
   void Put(const api::Object& object);
   void Erase(const api::Object& object);
 
-  // Begins the writes that are needed. Call only while the Queues are known. An empty `policy` is none.
-  void Ensure(std::string_view policy);
+  // Begins the writes that are needed. Call only while the Queues are known. An empty `policy` leaves the
+  // stored one, and an empty `config` removes it.
+  void Ensure(std::string_view policy, std::string_view config);
   [[nodiscard]] bool idle() const { return writing_.empty(); }
 
  private:

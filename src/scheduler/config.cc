@@ -8,6 +8,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "api/decode.h"
 #include "api/json.h"
 #include "api/read_document.h"
 #include "api/settings.h"
@@ -62,6 +63,23 @@ std::vector<std::string> ReadPremiumModels(api::Json value) {
   return models;
 }
 
+// Labels as in a pod's nodeSelector, or a selector with matchLabels and matchExpressions.
+api::LabelSelector ReadNodePool(api::Json value) {
+  api::LabelSelector pool;
+  if (!value["matchLabels"] && !value["matchExpressions"]) {
+    value.ForEachField([&](std::string_view key, api::Json label) {
+      pool.requirements.push_back({.key = std::string(key), .values = {label.String()}});
+    });
+    return pool;
+  }
+  api::RejectUnknownKeys(value, {"matchLabels", "matchExpressions"});
+  for (const api::Json& each : value["matchExpressions"].Items()) {
+    api::RejectUnknownKeys(each, {"key", "operator", "values"});
+    api::IndexOfChoice(each["operator"], std::to_array<std::string_view>({"In", "NotIn", "Exists", "DoesNotExist"}));
+  }
+  return api::DecodeLabelSelector(value).value_or(pool);
+}
+
 void ReadControllers(api::Json value, Config& config) {
   api::RejectUnknownKeys(value, ControllerNames());
   value.ForEachField([&](std::string_view name, api::Json on) {
@@ -76,6 +94,7 @@ struct ConfigKey {
 
 constexpr auto kConfigKeys = std::to_array<ConfigKey>({
     {"schedulerNames", [](api::Json v, Config& c) { c.scheduler_names = ReadSchedulerNames(v); }},
+    {"nodeSelector", [](api::Json v, Config& c) { c.node_pool = ReadNodePool(v); }},
     {"reclaim", [](api::Json v, Config& c) { c.reclaim = ReadChoice<Policy::Reclaim>(v, kReclaimWords); }},
     {"preemption", [](api::Json v, Config& c) { c.preemption = v.Bool(); }},
     {"eviction", [](api::Json v, Config& c) { c.eviction = ReadChoice<Policy::Eviction>(v, kEvictionWords); }},
@@ -105,7 +124,7 @@ std::string KnownConfigKeys() {
 
 Config ReadConfigKeys(api::Json root) {
   if (!root.is_object()) root.Reject("the configuration must be a map of keys to values");
-  Config config;
+  Config config{.source = root.Dump()};
   root.ForEachField([&](std::string_view name, api::Json value) {
     const auto* key = std::ranges::find(kConfigKeys, name, &ConfigKey::name);
     if (key == kConfigKeys.end()) value.Reject("unknown key; the keys are " + KnownConfigKeys());
@@ -121,6 +140,7 @@ Policy Config::Over(Policy defaults) const {
     if (given) field = *given;
   };
   set(defaults.scheduler_names, scheduler_names);
+  set(defaults.node_pool, node_pool);
   set(defaults.reclaim, reclaim);
   set(defaults.preemption, preemption);
   set(defaults.eviction, eviction);

@@ -13,9 +13,13 @@
 
 namespace berth::scheduler {
 
+// On the root Queue: the leader's Config::source, so that commands elsewhere decide as it does.
+inline constexpr std::string_view kConfigAnnotation = "berth.dev/scheduler-config";
+
 // The keys that a configuration file sets; docs/configuration.md describes each. The rest keep their defaults.
 struct Config {
   std::optional<std::vector<std::string>> scheduler_names;
+  std::optional<api::LabelSelector> node_pool;
   std::optional<core::Policy::Reclaim> reclaim;
   std::optional<bool> preemption;
   std::optional<core::Policy::Eviction> eviction;
@@ -33,6 +37,9 @@ struct Config {
   std::optional<int64_t> search_budget;
   std::set<std::string, std::less<>> controllers_off;
   cleanup::Settings cleanup;
+
+  // What these were read from, as JSON. Empty for a file with no document.
+  std::string source;
 
   // `defaults` with these keys set.
   [[nodiscard]] core::Policy Over(core::Policy defaults) const;

@@ -121,7 +121,7 @@ class Scheduler::Machine {
 
   void RefreshPolicy() {
     const std::optional<Config> defaults = volcano_defaults_.Current();
-    if (!shadow_) builtin_queues_.Ensure(defaults ? EncodeVolcanoDefaults(*defaults) : "");
+    if (!shadow_) builtin_queues_.Ensure(defaults ? EncodeVolcanoDefaults(*defaults) : "", config_.source);
     core::Policy policy = config_.Over(defaults.value_or(Config{}).Over({}));
 
     if (shadow_) policy.eviction = std::max(policy.eviction, core::Policy::Eviction::kReportOnly);

@@ -8,7 +8,16 @@
 namespace berth::scheduler {
 namespace {
 
-// In the order of Kind.
+// How scheduling goes on if berth may not list the kind, as under an older install's role. Nothing if it cannot.
+std::optional<std::string_view> MakingDoWithout(Kind kind) {
+  if (kind == Kind::kHyperNode) return "scheduling without HyperNodes, so a gang with a hard networkTopology may wait,";
+  if (kind == Kind::kNodeResourceTopology) return "scheduling without regard to NUMA";
+  if (kind == Kind::kComputeDomain) return "knowing a pod's ComputeDomain by its claims' config alone";
+  return std::nullopt;
+}
+
+}  // namespace
+
 std::vector<live::Collection> SchedulingCollections() {
   using live::MetadataOf;
   return {
@@ -50,16 +59,6 @@ std::vector<live::Collection> SchedulingCollections() {
        .discovered = true},
   };
 }
-
-// How scheduling goes on if berth may not list the kind, as under an older install's role. Nothing if it cannot.
-std::optional<std::string_view> MakingDoWithout(Kind kind) {
-  if (kind == Kind::kHyperNode) return "scheduling without HyperNodes, so a gang with a hard networkTopology may wait,";
-  if (kind == Kind::kNodeResourceTopology) return "scheduling without regard to NUMA";
-  if (kind == Kind::kComputeDomain) return "knowing a pod's ComputeDomain by its claims' config alone";
-  return std::nullopt;
-}
-
-}  // namespace
 
 Sources::Sources(live::Watches& watches, Callbacks callbacks) : callbacks_(std::move(callbacks)) {
   for (live::Collection& collection : SchedulingCollections()) {

@@ -41,6 +41,9 @@ enum class Kind : uint8_t {
   kComputeDomain,
 };
 
+// In the order of Kind.
+std::vector<live::Collection> SchedulingCollections();
+
 // The collections of Kind, decoded. An object that cannot be decoded is logged and skipped.
 class Sources {
  public:

@@ -6,6 +6,7 @@
 
 #include "core/engine/context.h"
 #include "core/engine/decider.h"
+#include "core/engine/overseer.h"
 #include "core/engine/reporter.h"
 
 namespace berth::core {
@@ -80,6 +81,17 @@ Effects Engine::Decide(Instant now) {
 }
 
 Report Engine::TakeReport() { return state_->settled ? state_->reporter.Take() : Report(); }
+
+Overview Engine::Describe(Instant now) {
+  Context& context = state_->context;
+  if (!state_->settled) context.roster.Settle(now, context.moment + 1);
+  return OverviewOf(context);
+}
+
+std::optional<Diagnosis> Engine::Diagnose(const workload::GangKey& gang) {
+  const Entrant* entrant = state_->settled ? state_->context.roster.FindGang(gang) : nullptr;
+  return entrant != nullptr ? DiagnosisOf(state_->context, *entrant) : std::nullopt;
+}
 
 const api::Pod* Engine::FindPod(std::string_view key) const {
   const Pod* pod = state_->context.roster.FindPod(key);

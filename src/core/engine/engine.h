@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "api/object.h"
 #include "base/time.h"
 #include "core/engine/effects.h"
+#include "core/engine/overview.h"
 #include "core/engine/policy.h"
 
 namespace berth::core {
@@ -41,6 +43,12 @@ class Engine {
   // May be called as rarely as the caller likes; changes are merged until then. Empty unless Decide has been called
   // since the last change.
   [[nodiscard]] Report TakeReport();
+
+  // The state for people to read; see overview.h. It decides nothing, and its cost follows the size of the cluster.
+  // A gang that has changed since the last Decide may be missing from its `waits`.
+  [[nodiscard]] Overview Describe(Instant now);
+  // Nothing unless the last call was Decide, and that left the gang waiting.
+  [[nodiscard]] std::optional<Diagnosis> Diagnose(const workload::GangKey& gang);
 
   // The object as it was last put, or null. Valid until the next call that changes the engine.
   [[nodiscard]] const api::Pod* FindPod(std::string_view key) const;

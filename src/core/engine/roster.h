@@ -78,6 +78,7 @@ class Roster {
   Pod* FindPod(const api::Ref& ref);
   Claim* FindClaim(std::string_view key);
   Entrant* FindGang(const workload::GangKey& key);
+  [[nodiscard]] const std::map<workload::GangKey, Entrant>& gangs() const { return gangs_; }
   // Whether any running pod is known to end.
   [[nodiscard]] bool knows_ends() const { return pods_with_ends_ > 0; }
   [[nodiscard]] std::vector<std::string> Audit() const;

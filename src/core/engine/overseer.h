@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "core/engine/context.h"
+#include "core/engine/overview.h"
+
+// Reads the views off settled state. Nothing that bears on a decision changes.
+namespace berth::core {
+
+Overview OverviewOf(Context& context);
+
+// Nothing unless the gang waits.
+std::optional<WaitView> WaitOf(Context& context, const Entrant& gang);
+std::optional<Diagnosis> DiagnosisOf(Context& context, const Entrant& gang);
+
+}  // namespace berth::core

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/meta.h"
+#include "base/time.h"
+#include "workload/membership.h"
+
+// The engine's state for people to read. These are copies, so they may outlive it and cross threads. Accelerators are
+// counted in thousandths, a device plugin's and DRA devices alike.
+namespace berth::core {
+
+struct QueueView {
+  std::string name;
+  // Empty for the root.
+  std::string parent;
+  int32_t depth = 0;
+  int32_t weight = 1;
+  bool closed = false;
+  std::string problem;
+  // These are of the queue and its descendants.
+  api::ResourceList used;
+  api::ResourceList waiting;
+  // The unused part of admitted groups' minResources.
+  api::ResourceList promised;
+  size_t running_gangs = 0;
+  size_t waiting_gangs = 0;
+  // As stated, or else its share by weight of today's demand. A key with no bound is left out.
+  api::ResourceList deserved;
+  api::ResourceList guarantee;
+  api::ResourceList capability;
+
+  // What it uses of that key beyond what it deserves.
+  [[nodiscard]] Quantity Borrowed(std::string_view key) const;
+};
+
+struct WaitView {
+  workload::GangKey gang;
+  std::string queue;
+  int32_t priority = 0;
+  Instant created;
+  int32_t minimum = 0;
+  int32_t waiting_pods = 0;
+  int32_t running_pods = 0;
+  // What its next step needs: its minimum, or one more member.
+  api::ResourceList ask;
+  // As in a pod's condition.
+  std::string reason;
+  std::string message;
+  // From 1, among the gangs of its queue that can start once there is room. 0 if it is not one of them.
+  size_t place = 0;
+  std::optional<Instant> estimated_start;
+};
+
+struct Tenant {
+  api::Ref pod;
+  // Both are empty for another scheduler's pod.
+  std::string gang;
+  std::string queue;
+  int64_t accelerators = 0;
+  // Its DRA devices, each as "driver/pool/device".
+  std::vector<std::string> devices;
+  bool terminating = false;
+};
+
+struct NodeView {
+  std::string name;
+  // It is neither cordoned nor down.
+  bool open = false;
+  int64_t accelerators = 0;
+  int64_t free_accelerators = 0;
+  // The pods that hold accelerators, by name.
+  std::vector<Tenant> tenants;
+};
+
+struct Overview {
+  // Each parent before its children, and siblings by name.
+  std::vector<QueueView> queues;
+  // By queue, and then in the order of its line.
+  std::vector<WaitView> waits;
+  // By name.
+  std::vector<NodeView> nodes;
+  api::ResourceList capacity;
+  // The earliest end of a grace period among the terminating pods that berth has evicted, and how many there are.
+  std::optional<Instant> oldest_victim_due;
+  size_t victims = 0;
+};
+
+// What stands between one waiting gang and its start.
+struct Diagnosis {
+  struct Holder {
+    // A gang as "namespace/name", or another scheduler's pod.
+    std::string name;
+    std::string queue;
+    Quantity amount;
+    Instant since;
+  };
+
+  WaitView wait;
+  size_t line_length = 0;
+  // The resource that it is short of, and how much it needs. Empty if no amount of anything would help.
+  std::string resource;
+  Quantity needed;
+  // The queue whose bound it meets. If that is empty, the figures below are of the nodes that its pods could use.
+  std::string limiting_queue;
+  size_t nodes = 0;
+  Quantity in_use;
+  // Nothing where that cannot be counted, as for devices that any number of claims may share.
+  std::optional<Quantity> free;
+  // The greatest first.
+  std::vector<Holder> holders;
+};
+
+}  // namespace berth::core
