@@ -106,6 +106,7 @@ std::string_view Accessory::plural() const { return kAccessoryTypes.at(std::to_u
 
 std::vector<Accessory> AccessoriesOf(const Job& job) {
   std::vector<Accessory> all;
+  all.reserve(job.volumes.size());
   for (const Volume& volume : job.volumes) {
     all.push_back(volume.claim_spec.empty()
                       ? Accessory{.kind = Kind::kVolumeClaim, .name = volume.claim_name}

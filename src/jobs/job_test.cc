@@ -61,6 +61,7 @@ TEST(Job, NamesTheFieldThatIsWrong) {
       {"tasks: [{name: W, template: *t }]", "spec.tasks[0].name: must be at most 63 lower-case"},
       {"tasks: [{name: w, template: *t }, {name: w, template: *t }]", "spec.tasks[1].name: an earlier task"},
       {"tasks: [{replicas: 1, minAvailable: 2, template: *t }]", "minAvailable: is above the task's replicas"},
+      {"tasks: [{template: {spec: {containers: [{name: c}]}}}]", "containers[0].image: is required"},
       {"tasks: [{template: {spec: {}}}]", "containers: a pod needs at least one"},
       {"tasks: [{template: {spec: {containers: [{name: c, env: [1]}]}}}]", "containers[0].env[0]: expected a mapping"},
       {"tasks: [{template: *t , dependsOn: {name: [x]}}]", "dependsOn.name[0]: there is no task \"x\""},

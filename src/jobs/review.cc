@@ -31,6 +31,7 @@ void ReviewTemplate(api::Json spec, Complaints& complaints) {
       const std::string_view name = container["name"].View();
       if (!IsDnsLabel(name)) complaints.Add(container["name"], fmt::format("is required, and must be {}", kLabelRule));
       if (std::ranges::count(names, name) > 0) complaints.Add(container["name"], "an earlier container has this name");
+      if (container["image"].View().empty()) complaints.Add(container["image"], "is required");
       names.push_back(name);
     }
   }

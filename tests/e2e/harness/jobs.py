@@ -14,7 +14,8 @@ BATCH = "batch.volcano.sh/v1alpha1"
 
 def task(name: str = "w", replicas: int = 1, pod: Json | None = None, **fields: Any) -> Json:
     """`pod` has arguments for `objects.pod`."""
-    spec = o.pod(name, **{"restartPolicy": "Never", **(pod or {})})["spec"]
+    arguments: Json = {"restartPolicy": "Never", **(pod or {})}
+    spec = o.pod(name, **arguments)["spec"]
     del spec["schedulerName"]
     return {"name": name, "replicas": replicas, "template": {"spec": spec}, **fields}
 
