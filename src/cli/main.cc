@@ -7,6 +7,8 @@ void AddCommands(cmdline::Command berth) {
   AddScheduler(berth);
   AddWhy(berth);
   AddQueues(berth);
+  AddTop(berth);
+  AddDevice(berth);
   AddPlan(berth);
   AddDump(berth);
   AddSimulate(berth);
