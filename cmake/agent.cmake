@@ -6,7 +6,6 @@ berth_module(agent/node COLD USES agent/nvml machine live rpc PRIVATE berth_wire
 berth_module(agent/inspect COLD USES agent/node gpu_reports)
 berth_module(agent/report COLD USES agent/node gpu_reports)
 berth_module(agent/usage COLD USES agent/node gpu_reports)
-berth_module(controllers/domains COLD USES live)
 berth_module(agent/runtime COLD USES agent/node)
 berth_module(agent/dra COLD USES agent/runtime PRIVATE berth_wire)
 berth_module(agent/plugin COLD USES agent/dra PRIVATE berth_wire)

@@ -2,6 +2,7 @@
 
 #include "controllers/admission/controller.h"
 #include "controllers/cleanup/controller.h"
+#include "controllers/domains/controller.h"
 #include "controllers/jobs/controller.h"
 
 namespace berth::scheduler {
@@ -27,6 +28,7 @@ const std::vector<KnownController>& KnownControllers() {
        [](const Surroundings& s) {
          return cleanup::MakeController(s.services, s.config.cleanup, s.policy.scheduler_names);
        }},
+      {"computeDomains", [](const Surroundings& s) { return domains::MakeController(s.services); }},
       {"jobs",
        [](const Surroundings& s) { return jobs::MakeController(s.services, s.policy.scheduler_names, s.unrivalled); }},
   };

@@ -63,3 +63,7 @@ jobs:
     resourceNames: [vc-controller-manager]
     verbs: [list, watch]
     namespace: volcano-system
+computeDomains:
+  - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch]}
+  - {apiGroups: [resource.nvidia.com], resources: [computedomains/status], verbs: [patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, watch, create]}
