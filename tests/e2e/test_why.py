@@ -1,0 +1,180 @@
+"""The commands that explain: why, queues, plan --live and dump."""
+
+import json
+import os
+import pty
+import subprocess
+
+from harness import BERTH, ROOT, eventually, run_berth, stays
+from harness import objects as o
+from observations import annotation, why
+
+GPU = o.PLUGIN_GPU
+
+
+def berth(cluster, *args, stdin=""):
+    done = run_berth(*args, "--kubeconfig", cluster.kubeconfig, stdin=stdin)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def offline(target, *objects):
+    """What `why` says of manifests."""
+    manifests = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+    done = run_berth("why", target, "-f", "-", "-o", "json", stdin=manifests)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_why_names_the_quota_its_holders_the_place_in_line_and_the_smallest_change(cluster, scheduler):
+    cluster.create(o.node("n", gpus=16), o.queue("team", capability={GPU: "10"}), o.pod("old", gpus=4, queue="team"))
+    scheduler.start()
+    eventually(cluster.bindings, {"old": "n"})
+    cluster.create(o.pod("ahead", gpus=7, queue="team"), *o.gang("train", 1, gpus=8, queue="team"))
+    eventually(lambda: "number 2" in why(cluster, "train-0"))
+
+    answer = json.loads(berth(cluster, "why", "job/train", "-o", "json"))
+    assert (answer["state"], answer["reason"], answer["line"]) == (
+        "Waiting",
+        "QuotaExceeded",
+        {"place": 2, "length": 2},
+    )
+    assert answer["need"] == {"resource": GPU, "amount": "8", "inUse": "4", "free": "6", "limitingQueue": "team"}
+    assert [(each["name"], each["amount"]) for each in answer["holders"]] == [("default/old", "4")]
+    assert answer["changes"][0] == "fits with 6 GPUs instead of 8"
+    text = berth(cluster, "why", "pod", "train-0")
+    assert len(text.splitlines()) <= 8 and "\x1b" not in text and "default/old has 4" in text
+    assert "is bound to n" in berth(cluster, "why", "pod/old")
+
+    rule = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}
+    rbac = "rbac.authorization.k8s.io"
+    subject, role = {"kind": "User", "name": "ml"}, {"apiGroup": rbac, "kind": "Role", "name": "reader"}
+    cluster.create(
+        o.manifest(f"{rbac}/v1", "Role", "reader", rules=[rule]),
+        o.manifest(f"{rbac}/v1", "RoleBinding", "reader", subjects=[subject], roleRef=role),
+    )
+    eventually(lambda: run_berth("why", "train-0", "--as=ml", "--kubeconfig", cluster.kubeconfig).returncode, 0)
+    limited = berth(cluster, "why", "job/train", "--as=ml")
+    assert "capability of 10" in limited and "whole cluster" in limited and "default/old" not in limited
+
+    missing = run_berth("why", "job/nothing", "--kubeconfig", cluster.kubeconfig)
+    assert missing.returncode == 1 and "there is no job default/nothing" in missing.stderr
+
+
+def test_why_says_why_a_pod_was_evicted(cluster, scheduler):
+    cluster.create(o.node("n", gpus=1), o.priority_class("high", 10), o.pod("low-0", gpus=1, nodeName="n"))
+    cluster.create(o.pod("urgent", gpus=1, priorityClassName="high"))
+    scheduler.start()
+    eventually(lambda: cluster.items("Event", fieldSelector="reason=Evict"))
+    eventually(cluster.bindings, {"urgent": "n"})
+    for target in ("pod/low-0", "job/low"):
+        assert "Preempted: default/urgent needs the room" in berth(cluster, "why", target)
+
+
+def test_why_finds_the_selector_clause():
+    clause = "device.attributes['gpu.example.com'].model == 'B200'"
+    claim = o.claim("c", o.request(2, f"device.attributes['gpu.example.com'].index >= 1 && {clause}"))
+    answer = offline("pod/p", o.device_class(), *o.gpu_node("n", 4), claim, o.pod("p", claim="c"))
+    assert (answer["selector"]["clause"], answer["selector"]["matching"], answer["selector"]["devices"]) == (
+        clause,
+        0,
+        4,
+    )
+    assert answer["changes"] == [f"fits without the selector clause {clause}"]
+
+
+def test_why_orders_cuts_by_what_they_keep():
+    nodes = [each for name in "abc" for each in o.gpu_node(name, 4)]
+    template = o.claim_template("t", o.request(4))
+    answer = offline("job/g", o.device_class(), *nodes, template, *o.gang("g", 4, template="t"))
+    assert answer["changes"] == ["fits with a minimum of 3 pods instead of 4", "fits with 2 GPUs a pod instead of 4"]
+
+
+def test_why_names_a_member_a_volume_a_taint_and_a_topology():
+    stuck = o.pod("g-1", group="g", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}])
+    answer = offline("pod/g-0", o.node("n"), o.pod_group("g", 2), o.pod("g-0", group="g"), stuck)
+    assert "pod g-1" in answer["message"] and "fits without the volume data" in answer["changes"]
+
+    tainted = o.node("n", taints=[{"key": "team", "effect": "NoSchedule"}])
+    assert offline("p", tainted, o.pod("p"))["changes"] == ["fits if it tolerates the taint team"]
+
+    def hypernode(name, tier, kind, *members):
+        listed = [{"type": kind, "selector": {"exactMatch": {"name": each}}} for each in members]
+        return o.manifest("topology.volcano.sh/v1alpha1", "HyperNode", name, spec={"tier": tier, "members": listed})
+
+    network = [hypernode(f"r{n}", 1, "Node", n) for n in "ab"] + [hypernode("spine", 2, "HyperNode", "ra", "rb")]
+    group, *pods = o.gang("g", 2, gpus=1)
+    group["spec"]["networkTopology"] = {"mode": "hard", "highestTierAllowed": 1}
+    answer = offline("job/g", o.node("a", gpus=1), o.node("b", gpus=1), *network, group, *pods)
+    assert "fits with highestTierAllowed 2 instead of 1" in answer["changes"]
+
+
+def test_why_answers_for_a_job_that_has_no_pods_yet(cluster, scheduler):
+    task = {"name": "w", "replicas": 2, "template": {"spec": o.pod("p", gpus=8, restartPolicy="Never")["spec"]}}
+    job = o.manifest("batch.volcano.sh/v1alpha1", "Job", "big", spec={"schedulerName": "berth", "tasks": [task]})
+    cluster.create(o.node("a", gpus=6), o.node("b", gpus=6))
+    cluster.kubectl("create", "-f", "-", stdin=json.dumps(job))
+    scheduler.start()
+    eventually(lambda: cluster.items("PodGroup"))
+    text = berth(cluster, "why", "job/big")
+    assert "no pods yet" in text and "fits with 6 GPUs a pod instead of 8" in text
+
+
+def test_queues_shows_the_tree(cluster):
+    cluster.create(o.node("n", gpus=8), o.queue("org", deserved={GPU: "8"}))
+    cluster.create(*(o.queue(name, parent="org", deserved={GPU: "4"}) for name in "ab"))
+    cluster.create(o.pod("borrower", gpus=6, queue="a", nodeName="n"), o.pod("waiter", gpus=3, queue="b"))
+    queues = {each["name"]: each for each in json.loads(berth(cluster, "queues", "-o", "json"))["queues"]}
+    assert list(queues) == ["root", "default", "org", "a", "b"]
+    assert [queues["a"][key][GPU] for key in ("used", "deserved", "borrowed")] == ["6", "4", "2"]
+    assert (queues["b"]["waiting"][GPU], queues["b"]["waitingGangs"], queues["org"]["runningGangs"]) == ("3", 1, 1)
+
+    lines = berth(cluster, "queues").splitlines()
+    assert lines[4].startswith("    a ") and lines[4][lines[0].index("BORROWED")] == "2"
+    ours, theirs = pty.openpty()
+    environment = {**os.environ, "TERM": "xterm", "NO_COLOR": ""}
+    subprocess.run([BERTH, "queues", "--kubeconfig", cluster.kubeconfig], stdout=theirs, env=environment, check=True)
+    assert b"\x1b[1mQUEUE" in os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_a_live_plan_and_a_dump_agree_and_use_the_schedulers_configuration(cluster, scheduler, tmp_path):
+    keeper = o.pod("keeper", template="t", labels={"env": "prod"})
+    keeper["metadata"]["annotations"]["example.com/token"] = "SECRET"
+    keeper["spec"]["containers"][0] |= {"env": [{"name": "KEY", "value": "SECRET"}], "args": ["--key=SECRET"]}
+    config = [{"opaque": {"driver": o.DRIVER, "parameters": {"licence": "SECRET"}}}]
+    cluster.create(o.device_class(), *o.gpu_node("n", 2), o.claim_template("t", config=config))
+    cluster.kubectl("apply", "-f", "-", stdin=json.dumps(keeper))
+    cluster.create(
+        o.queue("team", capability={f"deviceclass/{o.DRIVER}": "0"}), o.pod("held", template="t", queue="team")
+    )
+    cluster.start_controller_manager()
+    scheduler.start(config={"acceleratorNodes": "exclusive"})
+    eventually(cluster.bindings, {"keeper": "n"})
+    eventually(lambda: "capability" in why(cluster, "held"))
+    eventually(lambda: annotation(cluster, "root", "berth.dev/scheduler-config"))
+
+    dump = tmp_path / "dump.json"
+    dump.write_text(berth(cluster, "dump"))
+    assert "SECRET" not in dump.read_text() and '"env":"prod"' in dump.read_text()
+    change = json.dumps(o.queue("team")) + json.dumps(o.pod("loader"))
+    live = json.loads(berth(cluster, "plan", "--live", "-f", "-", "-o", "json", stdin=change))
+    assert [each["pod"] for each in live["bind"]] == ["default/held"]
+    assert "kept for pods that use accelerators" in live["wait"][0]["message"]
+    replay = run_berth("plan", "-f", dump, "-f", "-", "-o", "json", stdin=change)
+    assert (json.loads(replay.stdout), replay.stderr) == (live, "")
+    stays(cluster.bindings, {"keeper": "n"})
+
+
+def test_bash_completes_commands_flags_and_choices():
+    def complete(*words):
+        script = 'source <("$0" completion bash); COMP_WORDS=("$0" "$@"); COMP_CWORD=$#; _berth_complete'
+        command = ["bash", "-c", f'{script}; echo "${{COMPREPLY[@]}}"', BERTH, *words]
+        return subprocess.run(command, capture_output=True, text=True, check=True, cwd=ROOT).stdout.split()
+
+    assert complete("w") == ["why"]
+    assert complete("sandbox", "") == ["up", "down"]
+    assert complete("plan", "--l") == ["--live"]
+    assert complete("plan", "--live", "-o", "") == ["text", "json"]
+    assert complete("plan", "-f", "") == []
