@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # ./dev test node: the tests with a real kubelet and containerd.
 
-NODE_PACKAGES=(busybox-static containernetworking-plugins curl iproute2 runc)
+NODE_PACKAGES=(busybox-static containernetworking-plugins iproute2 runc)
 # The test harness looks here too.
 CONTAINERD_PREFIX="$CACHE/containerd"
 

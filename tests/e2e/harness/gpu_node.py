@@ -1,6 +1,8 @@
 """berth-agent beside a real kubelet. The GPUs, the driver's files and its programs are stand-ins."""
 
-import os
+import re
+import subprocess
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -45,6 +47,16 @@ def install_programs(host: GpuHost, under: Path = Path()) -> None:
         host.write(str(under / "usr/bin" / name), f"#!/bin/sh\n{script}\n").chmod(0o755)
 
 
+def call_plugin(socket: Path, method: str, message: bytes) -> bytes:
+    """One gRPC call, as a kubelet would make it."""
+    command = ["curl", "-sS", "--http2-prior-knowledge", "--noproxy", "*", "--unix-socket", str(socket)]
+    command += ["-H", "content-type: application/grpc", "-H", "te: trailers", "--data-binary", "@-"]
+    request = len(message).to_bytes(5, "big") + message
+    done = subprocess.run([*command, f"http://localhost/{method}"], input=request, capture_output=True, timeout=120)
+    done.check_returncode()
+    return done.stdout[5:]
+
+
 def is_running(pid: int) -> bool:
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
@@ -58,10 +70,11 @@ class GpuNode:
     def __init__(self, node: Node, gpus: Sequence[Json]) -> None:
         self.node = node
         self.cluster = node.cluster
-        self.host = GpuHost(self.cluster.dir / "gpu-host", gpus)
+        # Short, since the paths of sockets begin with it. It goes when the isolation ends.
+        self.host = GpuHost(Path(tempfile.mkdtemp(prefix="")), gpus)
         self.host.install_driver(str(DRIVER_ROOT))
         install_programs(self.host, DRIVER_ROOT)
-        os.makedirs(self.host.root / "var", exist_ok=True)
+        (self.host.root / "var").mkdir(exist_ok=True)
         (self.host.root / "var/run").symlink_to("../run")
         self.cluster.kubectl("create", "--validate=false", "-f", DEVICE_CLASSES)
         self.agents: list[Process] = []
@@ -69,9 +82,14 @@ class GpuNode:
     def start_agent(self, mode: str = "dra") -> Process:
         """Waits until it is ready, as a rolling update does."""
         wrapper = ["unshare", "--mount", "--propagation=private", "sh", "-c", _AS_IN_A_POD, str(self.host.root)]
-        settings: Json = {"parts": {}, "paths": {"driver": str(DRIVER_ROOT)}, "plugin": {"mode": mode}}
+        settings: Json = {
+            "parts": {},
+            "paths": {"driver": str(DRIVER_ROOT)},
+            "plugin": {"mode": mode, "memorySlices": True},
+        }
         agent = start_agent(self.cluster, self.host, NODE, wrapper, **settings)
         self.agents.append(agent)
+        eventually(lambda: re.search("gpu(.nvidia.com)?: registered|in the other mode", agent.log()), timeout=120)
         eventually(lambda: _is_ready(agent), timeout=120)
         return agent
 

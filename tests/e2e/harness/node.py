@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from . import objects
 from .client import Json, path_of
-from .cluster import Cluster, Options
+from .cluster import ALL_DRA_GATES, Cluster, Options
 from .images import BUSYBOX, PAUSE, standard_images
 from .processes import CACHE, Process, program
 from .waiting import eventually
@@ -37,7 +37,8 @@ def is_isolated() -> bool:
 
 def cluster_options() -> Options:
     """For a control plane that can reach the kubelet, as `kubectl logs` and `exec` need."""
-    return Options(apiserver_flags=["--kubelet-preferred-address-types=InternalIP"])
+    gates = ALL_DRA_GATES | {"ResourceHealthStatus": True}
+    return Options(feature_gates=gates, apiserver_flags=["--kubelet-preferred-address-types=InternalIP"])
 
 
 def shell_pod(name: str, script: str | None = None, **options: Any) -> Json:
