@@ -7,7 +7,7 @@ BUILD_PACKAGES=(
   libyaml-dev nlohmann-json3-dev prometheus-cpp-dev libgtest-dev libgmock-dev
   libgrpc++-dev libprotobuf-dev protobuf-compiler libhwloc-dev
 )
-TEST_PACKAGES=(curl jq python3-pytest openssl)
+TEST_PACKAGES=(busybox-static python3-yaml curl jq python3-pytest openssl)
 BENCH_PACKAGES=(libbenchmark-dev python3 openssl)
 LINT_PACKAGES=(clang-19 clang-format-19 clang-tidy-19 libbenchmark-dev mypy shellcheck)
 

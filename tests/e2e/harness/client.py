@@ -45,6 +45,7 @@ _RESOURCES = {
     **_group("coordination.k8s.io/v1", "Lease"),
     **_group("networking.k8s.io/v1", "NetworkPolicy"),
     **_group("node.k8s.io/v1", cluster_scoped="RuntimeClass"),
+    **_group("performance.openshift.io/v2", cluster_scoped="PerformanceProfile"),
     **_group("policy/v1", "PodDisruptionBudget"),
     **_group("ray.io/v1", "RayCluster RayJob"),
     **_group("rbac.authorization.k8s.io/v1", "Role RoleBinding", "ClusterRole ClusterRoleBinding"),
