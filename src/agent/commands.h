@@ -6,5 +6,6 @@ namespace berth::agent {
 
 void AddRun(cmdline::Command agent);
 void AddDiscover(cmdline::Command agent);
+void AddTune(cmdline::Command agent);
 
 }  // namespace berth::agent

@@ -54,6 +54,7 @@ struct ConfigKey {
 constexpr auto kConfigKeys = std::to_array<ConfigKey>({
     {"parts", ReadParts},
     {"paths", ReadPaths},
+    {"tuning", [](api::Json v, Config& c) { c.tuning = ReadTuningOptions(v); }},
     {"assumeCDI", [](api::Json v, Config& c) { c.inspection.assume_cdi = v.Bool(); }},
     {"applicationXids", ReadApplicationXids},
     {"evictOnFailure", [](api::Json v, Config& c) { c.evict_on_failure = v.Bool(); }},

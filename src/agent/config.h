@@ -5,6 +5,7 @@
 #include "agent/inspect/inspector.h"
 #include "agent/node/host.h"
 #include "agent/plugin/settings.h"
+#include "agent/tuning/options.h"
 #include "agent/usage/monitor.h"
 #include "base/result.h"
 #include "base/string_map.h"
@@ -20,6 +21,7 @@ struct Config {
   bool evict_on_failure = false;
   MonitorSettings metrics;
   plugin::Settings plugin;
+  TuningOptions tuning;
 };
 
 // The defaults if `path` is empty. An unknown key or a bad value is an error, as "file:line: key: cause".

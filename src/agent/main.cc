@@ -6,6 +6,7 @@ namespace {
 void AddCommands(cmdline::Command agent) {
   AddRun(agent);
   AddDiscover(agent);
+  AddTune(agent);
 }
 
 }  // namespace

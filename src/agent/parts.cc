@@ -10,6 +10,7 @@
 #include "agent/report/labels.h"
 #include "agent/report/status.h"
 #include "agent/report/topology.h"
+#include "agent/tuning/part.h"
 #include "agent/usage/faults.h"
 #include "agent/usage/monitor.h"
 
@@ -43,6 +44,8 @@ const std::vector<KnownPart>& KnownParts() {
        },
        .offers_gpus = true},
       {"computeDomains", [](const Context& context, const Config&) -> MadePart { return imex::MakePart(context); }},
+      {"tuning",
+       [](const Context& context, const Config& config) -> MadePart { return MakeTuningPart(context, config.tuning); }},
   };
   return known;
 }

@@ -15,5 +15,6 @@ void AddDump(cmdline::Command berth);
 void AddSimulate(cmdline::Command berth);
 void AddSandbox(cmdline::Command berth);
 void AddDoctor(cmdline::Command berth);
+void AddTune(cmdline::Command berth);
 
 }  // namespace berth::cli

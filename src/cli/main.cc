@@ -14,6 +14,7 @@ void AddCommands(cmdline::Command berth) {
   AddSimulate(berth);
   AddSandbox(berth);
   AddDoctor(berth);
+  AddTune(berth);
 }
 
 }  // namespace

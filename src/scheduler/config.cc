@@ -114,6 +114,7 @@ constexpr auto kConfigKeys = std::to_array<ConfigKey>({
     {"searchBudget", [](api::Json v, Config& c) { c.search_budget = ReadAtLeast(v, 1); }},
     {"controllers", ReadControllers},
     {"cleanup", [](api::Json v, Config& c) { c.cleanup = cleanup::ReadSettings(v); }},
+    {"profiles", [](api::Json v, Config& c) { c.profiles = profiles::ReadSettings(v); }},
 });
 
 std::string KnownConfigKeys() {

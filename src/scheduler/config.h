@@ -9,6 +9,7 @@
 
 #include "base/result.h"
 #include "controllers/cleanup/settings.h"
+#include "controllers/profiles/settings.h"
 #include "core/engine/policy.h"
 
 namespace berth::scheduler {
@@ -37,6 +38,7 @@ struct Config {
   std::optional<int64_t> search_budget;
   std::set<std::string, std::less<>> controllers_off;
   cleanup::Settings cleanup;
+  profiles::Settings profiles;
 
   // What these were read from, as JSON. Empty for a file with no document.
   std::string source;

@@ -4,6 +4,7 @@
 #include "controllers/cleanup/controller.h"
 #include "controllers/domains/controller.h"
 #include "controllers/jobs/controller.h"
+#include "controllers/profiles/controller.h"
 
 namespace berth::scheduler {
 namespace {
@@ -31,6 +32,7 @@ const std::vector<KnownController>& KnownControllers() {
       {"computeDomains", [](const Surroundings& s) { return domains::MakeController(s.services); }},
       {"jobs",
        [](const Surroundings& s) { return jobs::MakeController(s.services, s.policy.scheduler_names, s.unrivalled); }},
+      {"profiles", [](const Surroundings& s) { return profiles::MakeController(s.services, s.config.profiles); }},
   };
   return known;
 }

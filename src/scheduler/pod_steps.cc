@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "api/encode.h"
+#include "live/eviction.h"
 
 namespace berth::scheduler {
 namespace {
@@ -37,12 +38,7 @@ Step BindPod(const api::Pod* pod, std::string_view node) {
 
 Step EvictPod(const api::Pod* pod) {
   if (pod == nullptr || pod->meta.deleted || pod->finished()) return std::nullopt;
-  return Write{.method = kube::Method::kPost,
-               .subresource = "eviction",
-               .body = fmt::format(R"({{"apiVersion":"policy/v1","kind":"Eviction","metadata":{{"name":{}}},)"
-                                   R"("deleteOptions":{{"preconditions":{{"uid":{}}}}}}})",
-                                   api::Quote(pod->meta.name), api::Quote(pod->meta.uid)),
-               .last = true};
+  return live::Evict(pod->meta.ref());
 }
 
 Step NameExtendedClaim(const api::Pod* pod, const core::ClaimUse& use) {

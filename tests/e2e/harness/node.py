@@ -72,12 +72,12 @@ class Node:
         self.kubelet.kill()
         self.containerd.kill()
 
-    def start_kubelet(self) -> None:
+    def start_kubelet(self, *more_flags: str) -> None:
         """Starts it again after `kubelet.kill()`, with what `settings` now holds."""
         config = self.cluster.dir / "kubelet.json"
         config.write_text(json.dumps(self._kubelet_config()))
         flags = [f"--config={config}", f"--kubeconfig={self.cluster.kubeconfig}", f"--node-ip={self.address}"]
-        self.kubelet = Process([program("kubelet"), *flags], self.cluster.dir / "kubelet.log")
+        self.kubelet = Process([program("kubelet"), *flags, *more_flags], self.cluster.dir / "kubelet.log")
         eventually(self._is_ready, timeout=_PATIENCE)
 
     def restart_kubelet(self, **settings: object) -> None:

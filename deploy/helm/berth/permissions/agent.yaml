@@ -30,3 +30,6 @@ computeDomains:
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [create, update, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch]}
+tuning:
+  - {apiGroups: [performance.openshift.io], resources: [performanceprofiles], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}

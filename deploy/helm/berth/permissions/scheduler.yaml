@@ -67,3 +67,10 @@ computeDomains:
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains/status], verbs: [patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, watch, create]}
+profiles:
+  - {apiGroups: [performance.openshift.io], resources: [performanceprofiles], verbs: [list, watch]}
+  - {apiGroups: [performance.openshift.io], resources: [performanceprofiles/status], verbs: [patch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch, create, delete]}
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [get]}

@@ -1,0 +1,97 @@
+#include "controllers/profiles/rollout.h"
+
+#include <gtest/gtest.h>
+
+namespace berth::profiles {
+namespace {
+
+using std::chrono::minutes;
+using Step = tuning::Turn::Step;
+
+class RolloutTest : public testing::Test {
+ protected:
+  RolloutTest() {
+    api::JsonParser parser;
+    const char* text = R"({"metadata": {"name": "rt"},
+                           "spec": {"cpu": {"reserved": "0", "isolated": "1"}, "nodeSelector": {"rt": ""}}})";
+    catalogue_.Put(parser.Parse(text).value(), tuning::kProfileV2);
+    const tuning::Report report{.profile = "rt",
+                                .revision = catalogue_.profiles().at("rt").profile.value().revision,
+                                .restart = tuning::Restart::kReboot,
+                                .may_reboot = true,
+                                .boot_id = "old"};
+    for (const char* name : {"a", "b", "c"}) {
+      nodes_[name] = {.ref = {.name = name}, .labels = {{"rt", ""}}, .ready = true, .boot_id = "old", .report = report};
+    }
+  }
+
+  // Returns the name of the node that was taken, or "".
+  std::string TakeNext() {
+    const Node* next = rollout_.NextInLine();
+    if (next == nullptr) return "";
+    Node& node = nodes_.at(next->ref.name);
+    node.turn = Rollout::FirstStep(node, now_);
+    node.cordoned = true;
+    return node.ref.name;
+  }
+
+  std::optional<Step> AdvanceA(Duration later, const Occupancy& occupancy = {}) {
+    Node& node = nodes_.at("a");
+    node.turn = rollout_.Advance(node, occupancy, now_ += later);
+    return node.turn ? std::optional(node.turn->step) : std::nullopt;
+  }
+
+  tuning::Catalogue catalogue_;
+  StringMap<Node> nodes_;
+  Settings settings_;
+  Rollout rollout_{catalogue_, nodes_, settings_};
+  Instant now_;
+};
+
+TEST_F(RolloutTest, TakesReadyNodesUpToTheLimit) {
+  nodes_.at("a").ready = false;
+  EXPECT_EQ(TakeNext(), "b");
+  EXPECT_EQ(TakeNext(), "");
+  settings_.max_unavailable = 2;
+  EXPECT_EQ(TakeNext(), "c");
+}
+
+TEST_F(RolloutTest, ANodeThatCannotApplyStopsItsProfile) {
+  nodes_.at("c").report->failure = "no kernel";
+  EXPECT_EQ(TakeNext(), "");
+}
+
+TEST_F(RolloutTest, GangsAndDrainsHaveLimitsAndAFailureStopsAll) {
+  const Occupancy busy{.gangs = {"ns/train"}, .pods = {{.ns = "ns", .name = "train-0"}}};
+  TakeNext();
+  EXPECT_EQ(AdvanceA(minutes(59), busy), Step::kWaitingForGangs);
+  EXPECT_EQ(AdvanceA(minutes(1), busy), Step::kDraining);
+  EXPECT_EQ(AdvanceA(minutes(29), busy), Step::kDraining);
+  EXPECT_EQ(AdvanceA(minutes(1), busy), Step::kFailed);
+  settings_.max_unavailable = 3;
+  EXPECT_EQ(TakeNext(), "");
+  EXPECT_EQ(AdvanceA(minutes(99)), Step::kFailed);
+}
+
+TEST_F(RolloutTest, ANodeIsBackOnlyOnceItsKubeletHasReportedFromTheNewBoot) {
+  TakeNext();
+  AdvanceA({});
+  EXPECT_EQ(AdvanceA({}), Step::kRestarting);
+  Node& node = nodes_.at("a");
+  node.report->restart = tuning::Restart::kNone;
+  node.report->boot_id = "new";
+  EXPECT_EQ(AdvanceA(minutes(29)), Step::kRestarting);
+  EXPECT_EQ(AdvanceA(minutes(1)), Step::kFailed);
+  node.boot_id = "new";
+  EXPECT_EQ(AdvanceA({}), std::nullopt);
+}
+
+TEST_F(RolloutTest, APauseReleasesANodeThatHasNotRestarted) {
+  TakeNext();
+  settings_.paused = true;
+  EXPECT_EQ(AdvanceA({}), std::nullopt);
+  EXPECT_EQ(TakeNext(), "");
+}
+
+}  // namespace
+}  // namespace berth::profiles
