@@ -15,7 +15,6 @@ Plugin::Plugin(const Context& context, Driver& driver, std::function<void()> cha
 
 void Plugin::Offer(bool offering) {
   offering_ = offering;
-  publisher_.Offer(offering);
   preparer_.TendAll();
   if (service_) service_->SendHealth();
   Adjust();
@@ -30,8 +29,9 @@ void Plugin::Stop() {
 
 Result<> Plugin::Published() const {
   if (publisher_.rivalled()) return Fail(fmt::format("another plugin serves {} on this node", driver_.name()));
-  if (Result<> published = publisher_.Published(); !published) return published;
-  return service_ ? service_->Registered() : Fail("the DRA plugin has not started");
+  if (service_ && !service_->Registered()) return service_->Registered();
+  if (Result<> published = publisher_.Published(); !published || service_) return published;
+  return Fail("the DRA plugin has not started");
 }
 
 void Plugin::AdjustSoon() {
@@ -52,7 +52,10 @@ void Plugin::Adjust() {
   }
   // The kubelet calls a driver's newest plugin, so even unfinished claims are left to a rival.
   const bool needed = !publisher_.rivalled() && (offers || (claims() && !claims()->empty()));
-  if (needed && !service_) service_.emplace(context_, driver_, preparer_);
+  if (needed && !service_) service_.emplace(context_, driver_, preparer_, [this] { AdjustSoon(); });
+  // A pod that reaches the kubelet before the plugin does waits a minute for its next try.
+  if (!*offering_ || publisher_.rivalled() || (service_ && service_->Registered()))
+    publisher_.Offer(*offering_ && !publisher_.rivalled());
   if (needed || !service_) return;
   if (service_->idle()) return service_.reset();
   adjusting_ = context_.loop.After(std::chrono::seconds(1), [this] { AdjustSoon(); });

@@ -12,7 +12,7 @@
 namespace berth::agent::dra {
 
 // A DRA kubelet plugin for one driver. It stands back where another program publishes that driver's devices. The
-// kubelet knows it while it offers devices, or has claims left to unprepare.
+// kubelet knows it while it offers devices, or has claims left to unprepare, and it publishes only once that is so.
 class Plugin {
  public:
   // `changed`, if set, is called from the loop when `claims` or `withdrawn` may have changed.

@@ -116,7 +116,7 @@ live::Task<live::Revisit> Publisher::Pass() {
   }
   Result<> done;
   std::vector<api::ResourceSliceSpec> wanted;
-  if (*offering_ && !rivalled()) {
+  if (*offering_) {
     if (context_.loop.Elapsed() >= features_expire_) done = co_await LearnFeatures();
     if (features_) {
       wanted = SplitIntoSlices(driver_.Describe(*features_), *features_, driver_.name(), context_.host.node_name);

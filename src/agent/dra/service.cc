@@ -35,8 +35,12 @@ void DescribePrepared(const Prepared& prepared, const std::string& pool, wire::d
 
 }  // namespace
 
-Service::Service(const Context& context, const Driver& driver, Preparer& preparer)
-    : context_(context), driver_(driver), preparer_(preparer), obstacle_(kUnregistered) {
+Service::Service(const Context& context, const Driver& driver, Preparer& preparer, std::function<void()> registered)
+    : context_(context),
+      driver_(driver),
+      preparer_(preparer),
+      registered_(std::move(registered)),
+      obstacle_(kUnregistered) {
   const std::string name = NewSocketName(driver.nickname());
   driver_socket_ = context.host.kubelet_root / "plugins/berth" / name;
   registration_socket_ = context.host.kubelet_root / "plugins_registry" / name;
@@ -61,6 +65,7 @@ void Service::Upkeep() {
   RemoveDeadSockets(context_.host, driver_socket_);
   if (!registration_server_ || !context_.host.Has(registration_socket_) || !context_.host.Has(driver_socket_)) {
     const Result<> listening = Listen();
+    if (!listening && listening.error().message != obstacle_) LogWarning(listening.error().message);
     obstacle_ = listening ? std::string(kUnregistered) : listening.error().message;
   }
   if (context_.loop.Elapsed() >= health_due_) SendHealth();
@@ -115,6 +120,7 @@ StringMap<rpc::Method> Service::RegistrationMethods() {
     obstacle_ = status.plugin_registered() ? "" : "the kubelet refused the DRA plugin: " + status.error();
     LogInfo(fmt::format("{}: {}", driver_.name(), obstacle_.empty() ? "registered with the kubelet" : obstacle_));
     call->Reply("");
+    if (obstacle_.empty()) registered_();
   };
   return methods;
 }

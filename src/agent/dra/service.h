@@ -1,8 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,7 +17,8 @@ namespace berth::agent::dra {
 // kubelet can use the new one before the old one goes.
 class Service {
  public:
-  Service(const Context& context, const Driver& driver, Preparer& preparer);
+  // `registered` is called when the kubelet has accepted it.
+  Service(const Context& context, const Driver& driver, Preparer& preparer, std::function<void()> registered);
 
   // Tells the watchers of the devices' health.
   void SendHealth();
@@ -39,6 +40,7 @@ class Service {
   const Context& context_;
   const Driver& driver_;
   Preparer& preparer_;
+  std::function<void()> registered_;
   // The host's paths.
   std::filesystem::path driver_socket_;
   std::filesystem::path registration_socket_;

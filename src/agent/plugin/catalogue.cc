@@ -74,13 +74,13 @@ std::vector<api::Taint> TaintsOf(const NodeGpu& gpu) {
   return taints;
 }
 
-// A claim that names no amount takes all of the memory, and so has the GPU to itself.
+// A claim that names no amount takes all of the memory, and so has the GPU to itself. One with admin access
+// must be able to ask for none, or it would fit on no GPU that is in use.
 void DescribeWhole(const NodeGpu& gpu, bool shareable, api::Device& device) {
   const Quantity step = Quantity::Units(kMebibyte);
   api::DeviceCapacity memory = dra::CapacityOf(step.Times(gpu.memory_bytes / kMebibyte));
   if (shareable) {
-    memory.policy.push_back(
-        {.default_value = memory.value, .valid_range = api::RequestPolicy::Range{.min = step, .step = step}});
+    memory.policy.push_back({.default_value = memory.value, .valid_range = api::RequestPolicy::Range{.step = step}});
   }
   device.capacity["memory"] = std::move(memory);
   device.allow_multiple_allocations = shareable;

@@ -65,6 +65,9 @@ Result<std::string> GpuDriver::Admit(dra::Claim& claim, const dra::Claims& other
     if (!part) return std::unexpected(part.error());
     if (const auto limits = LimitsOf(grant, MemoryOf(*part)); !limits) return std::unexpected(limits.error());
     if (grant.admin_access) continue;
+    if (!grant.share_id.empty() && grant.memory_bytes == 0) {
+      return Fail(fmt::format("request {} asks for no memory, which only admin access may", grant.request));
+    }
     if (!free_for_dra_.contains(part->gpu->uuid)) {
       return fmt::format("{} is not available, or is held through a device plugin", grant.device);
     }

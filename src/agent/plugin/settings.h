@@ -11,7 +11,7 @@ enum class Mode : uint8_t { kDra, kDevicePlugin };
 // The section `plugin` of the agent's configuration; docs/plugins.md describes each key.
 struct Settings {
   Mode mode = Mode::kDra;
-  bool memory_slices = true;
+  bool memory_slices = false;
 };
 
 // Throws FieldError.

@@ -1,0 +1,286 @@
+"""From the agent's offer to a container that holds its GPU, and back."""
+
+import json
+import os
+import re
+import signal
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from harness import eventually, stays
+from harness import objects as o
+from harness.domains import CLIQUE_LABEL, compute_domain, join, members_of
+from harness.gpu_host import a100
+from harness.gpu_node import GPU_CLASS, IMEX_NOTES, GpuNode, call_plugin, is_running
+from harness.node import CDI_FOLDER, KUBELET_ROOT, NODE
+
+FABRIC = {"cluster": "11111111-2222-3333-4444-555555555555", "clique": 7}
+GPUS = [a100(index, mig=index >= 6, fabric=FABRIC) for index in range(8)]
+WHOLE = {f"gpu-{index}" for index in range(6)}
+CONTROL_NODES = {"/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"}
+DRIVER_FILES = {"/usr/lib64/libcuda.so.1", "/usr/bin/nvidia-smi"}
+CHECKPOINT = Path("/var/lib/berth/gpu.nvidia.com/checkpoint")
+MPS = Path("/run/berth/mps")
+PATIENCE = 120
+
+
+@pytest.fixture(scope="module")
+def gpu_node(node):
+    return GpuNode(node, GPUS)
+
+
+@pytest.fixture
+def gpus(gpu_node):
+    """Afterwards, checks that the pods gave everything back."""
+    yield gpu_node
+    try:
+        gpu_node.node.delete_pods(*(pod["metadata"]["name"] for pod in gpu_node.cluster.items("Pod")))
+        eventually(lambda: list(CDI_FOLDER.glob("berth-gpu-*")) + list(CDI_FOLDER.glob("berth-imex-*")), [])
+        assert not CHECKPOINT.exists() or '"claims":[]' in CHECKPOINT.read_text()
+        assert not list(MPS.glob("*"))
+        assert [gpu_node.host.state(index)["instances"] for index in (6, 7)] == [[], []]
+        claims = gpu_node.cluster.items
+        eventually(
+            lambda: [each for each in claims("ResourceClaim") if o.allocated_devices(each)], [], timeout=PATIENCE
+        )
+    finally:
+        for agent in gpu_node.agents:
+            agent.kill()
+
+
+def attribute(name, value):
+    return f"device.attributes['gpu.nvidia.com'].{name} == '{value}'"
+
+
+def gpu(index, **exactly):
+    return o.request(selector=attribute("uuid", GPUS[index]["uuid"]), device_class=GPU_CLASS, **exactly)
+
+
+def mig(profile):
+    on_gpu_6 = f"{attribute('profile', profile)} && {attribute('parentUUID', GPUS[6]['uuid'])}"
+    return o.request(selector=on_gpu_6, device_class="mig.nvidia.com")
+
+
+def exactly_gpus(*indexes):
+    nodes = CONTROL_NODES | {f"/dev/nvidia{index}" for index in indexes}
+    return {"node": nodes, "env": {"NVIDIA_VISIBLE_DEVICES=void"}, "file": DRIVER_FILES}
+
+
+def device_statuses(cluster, claim):
+    return cluster.get("ResourceClaim", claim)["status"].get("devices", [])
+
+
+def mps_daemons():
+    pids = [int(text) for file in MPS.glob("*/pipes/pid") if (text := file.read_text())]
+    return [pid for pid in pids if is_running(pid)]
+
+
+def allocatable(cluster):
+    return cluster.get("Node", NODE)["status"]["allocatable"].get("nvidia.com/gpu")
+
+
+def failed_preparations(cluster):
+    return cluster.items("Event", fieldSelector="reason=FailedPrepareDynamicResources")
+
+
+def unprepare_through_v1beta1(uid):
+    """The kubelet at hand prefers v1. Gives the reply's message."""
+    (socket,) = (KUBELET_ROOT / "plugins/berth").glob("berth-gpu-*")
+    claim = bytes([0x12, len(uid)]) + uid
+    method = "k8s.io.kubelet.pkg.apis.dra.v1beta1.DRAPlugin/NodeUnprepareResources"
+    return call_plugin(socket, method, bytes([0x0A, len(claim)]) + claim)
+
+
+def test_each_container_sees_exactly_its_own_devices(gpus, capsys):
+    cluster = gpus.cluster
+    agent = gpus.start_agent()
+    cluster.patch("Namespace", "default", {"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}})
+    gpus.submit("two", gpu(0, name="a"), gpu(3, name="b"))
+    gpus.submit("small", gpu(1, capacity={"requests": {"memory": "8Gi"}}))
+    gpus.submit("large", gpu(1, capacity={"requests": {"memory": "30Gi"}}))
+    gpus.submit("part", mig("2g.10gb"))
+    gpus.submit("monitor", gpu(0, adminAccess=True, capacity={"requests": {"memory": "0"}}))
+
+    assert gpus.seen_by("two") == exactly_gpus(0, 3)
+    assert gpus.seen_by("monitor") == exactly_gpus(0)
+    uuid = GPUS[1]["uuid"]
+    for pod, limit in (("small", "8192M"), ("large", "30720M")):
+        expected = exactly_gpus(1)
+        expected["env"].add("CUDA_MPS_PIPE_DIRECTORY=/tmp/nvidia-mps")
+        limits = {f"set_default_device_pinned_mem_limit {uuid} {limit}", "set_default_active_thread_percentage 100"}
+        assert gpus.seen_by(pod) == expected | {"mps": {uuid, *limits}}
+
+    capabilities = gpus.seen_by("part")["node"] - exactly_gpus(6)["node"]
+    (instance,) = gpus.host.state(6)["instances"]
+    minors = dict(line.split() for line in (gpus.host.root / "proc/driver/nvidia-caps/mig-minors").open())
+    names = [f"gpu6/gi{instance['id']}/{each}" for each in ("access", "ci0/access")]
+    assert capabilities == {f"/dev/nvidia-caps/nvidia-cap{minors[name]}" for name in names}
+    (status,) = eventually(lambda: device_statuses(cluster, "part"))
+    assert (instance["profile"], status["data"]["uuid"]) == (14, instance["uuid"])
+    assert status["conditions"][0]["status"] == "True"
+
+    mebibytes = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{agent.pid}/status").read_text())[1]) / 1024
+    with capsys.disabled():
+        print(f"\nberth-agent with 8 GPUs and 5 prepared claims: at most {mebibytes:.1f} MiB resident")
+    assert mebibytes < 50
+
+    gpus.submit("next", gpu(3))
+    eventually(lambda: cluster.scheduled_condition("next").get("status"), "False")
+    daemons = mps_daemons()
+    gpus.node.delete_pods("two", "small", "large")
+    assert gpus.seen_by("next") == exactly_gpus(3)
+    assert len(daemons) == 2
+    assert not any(map(is_running, daemons))
+    assert unprepare_through_v1beta1(b"unknown") == b"\x0a\x0b\x0a\x07unknown\x12\x00"
+
+    gpus.host.change(3, lost=True)
+    eventually(lambda: [each["conditions"][0]["reason"] for each in device_statuses(cluster, "next")], ["Unhealthy"])
+    eventually(lambda: '"gpu-3","Health":"Unhealthy"' in (KUBELET_ROOT / "dra_health_state").read_text())
+    gpus.host.change(3, lost=False)
+
+
+def test_claims_outlast_a_killed_agent_a_reboot_and_a_restarted_kubelet(gpus):
+    cluster = gpus.cluster
+    agent = gpus.start_agent()
+    gpus.submit("slice", gpu(2, capacity={"requests": {"memory": "1Gi"}}))
+    gpus.submit("instance", mig("3g.20gb"))
+    gpus.node.await_phase("Running", "slice", "instance")
+    files = set(CDI_FOLDER.glob("berth-gpu-*"))
+    offered = gpus.offered()
+
+    # What a reboot takes.
+    agent.kill()
+    (daemon,) = mps_daemons()
+    os.kill(daemon, signal.SIGKILL)
+    (gpus.host.folder / "state.json").unlink()
+    for file in files:
+        file.unlink()
+    agent = gpus.start_agent()
+    eventually(lambda: set(CDI_FOLDER.glob("berth-gpu-*")), files)
+    eventually(lambda: len(gpus.host.state(6)["instances"]), 1)
+    eventually(lambda: set(mps_daemons()) - {daemon})
+    gpus.node.delete_pods("instance")
+
+    agent.kill()
+    CHECKPOINT.write_text(CHECKPOINT.read_text()[:-20])
+    gpus.start_agent()
+    eventually(lambda: cluster.items("Event", fieldSelector="reason=CheckpointRebuilt"))
+    assert [claim["name"] for claim in json.loads(CHECKPOINT.read_text().splitlines()[1])["claims"]] == ["slice"]
+    assert CHECKPOINT.with_suffix(".damaged").exists()
+
+    # A kubelet that starts deletes the node's slices.
+    slices = {each["metadata"]["uid"] for each in cluster.items("ResourceSlice")}
+    gpus.node.restart_kubelet()
+    eventually(lambda: slices & {each["metadata"]["uid"] for each in cluster.items("ResourceSlice")}, set())
+    eventually(gpus.offered, offered)
+    eventually(lambda: gpus.agents[-1].log().count("gpu.nvidia.com: registered"), 2)
+    gpus.submit("after", gpu(4))
+    assert gpus.seen_by("after") == exactly_gpus(4)
+    assert gpus.node.phase("slice") == "Running"
+
+
+def test_a_rolling_update_fails_no_pod(gpus):
+    old = gpus.start_agent()
+    gpus.submit("before", gpu(0, capacity={"requests": {"memory": "1Gi"}}))
+    gpus.seen_by("before")
+    daemons, slices = mps_daemons(), gpus.cluster.items("ResourceSlice")
+    failures = failed_preparations(gpus.cluster)
+
+    gpus.submit("starting", gpu(1))
+    gpus.start_agent()
+    gpus.submit("overlap", gpu(2))
+    old.signal(signal.SIGTERM)
+    gpus.submit("stopping", gpu(3))
+    assert old.wait() == 0
+    gpus.submit("alone", gpu(4))
+    for index, pod in enumerate(["starting", "overlap", "stopping", "alone"], 1):
+        assert gpus.seen_by(pod) == exactly_gpus(index)
+    assert failed_preparations(gpus.cluster) == failures
+    assert (mps_daemons(), gpus.cluster.items("ResourceSlice")) == (daemons, slices)
+
+
+def test_the_device_plugin_takes_over_and_hands_back_without_offering_a_gpu_twice(gpus):
+    cluster = gpus.cluster
+    old = gpus.start_agent()
+    gpus.submit("claimer", gpu(0))
+    gpus.seen_by("claimer")
+
+    agent = gpus.start_agent("devicePlugin")
+    stays(lambda: allocatable(cluster), None)
+    old.terminate()
+    eventually(lambda: allocatable(cluster), "5")
+    assert gpus.offered() == set()
+    # Of the pairs that share a host bridge, this one leaves the most of a NUMA node.
+    gpus.submit("pair", gpus=2)
+    assert gpus.seen_by("pair") == exactly_gpus(4, 5)
+    gpus.node.delete_pods("claimer")
+    eventually(lambda: allocatable(cluster), "6")
+
+    agent.kill()
+    eventually(lambda: allocatable(cluster), "0")
+    old = gpus.start_agent("devicePlugin")
+    agent = gpus.start_agent("devicePlugin")
+    old.terminate()
+    gpus.host.change(0, lost=True)
+    eventually(lambda: allocatable(cluster), "5")
+    registrations = agent.log().count("nvidia.com/gpu: registered")
+    gpus.node.restart_kubelet()
+    eventually(lambda: agent.log().count("nvidia.com/gpu: registered") > registrations)
+    gpus.host.change(0, lost=False)
+    gpus.host.change(1, lost=True)
+    gpus.host.change(2, lost=True)
+    eventually(lambda: allocatable(cluster), "4")
+    gpus.submit("rest", gpus=2)
+    assert gpus.seen_by("rest") == exactly_gpus(0, 3)
+    assert gpus.node.phase("pair") == "Running"
+    gpus.host.change(1, lost=False)
+    gpus.host.change(2, lost=False)
+
+    agent.terminate()
+    gpus.start_agent()
+    eventually(lambda: gpus.offered() & WHOLE, {"gpu-1", "gpu-2"})
+    eventually(lambda: allocatable(cluster), "0")
+    gpus.node.delete_pods("pair", "rest")
+    eventually(lambda: gpus.offered() & WHOLE, WHOLE)
+
+
+def test_a_compute_domain_gives_its_pod_the_channel_and_the_daemon_its_peers(gpus):
+    cluster = gpus.cluster
+    gpus.start_agent()
+    clique = eventually(lambda: cluster.get("Node", NODE)["metadata"]["labels"].get(CLIQUE_LABEL))
+    cluster.create(compute_domain("domain", "channel", numNodes=3))
+    template = eventually(lambda: cluster.find("ResourceClaimTemplate", "channel"))
+    gpus.submit("rank", template="channel")
+
+    members = partial(members_of, cluster, "domain")
+    eventually(members, {NODE: "NotReady"})
+    join(cluster, template, "far", "192.0.2.3", "another.1")
+    stays(lambda: gpus.node.phase("rank"), "Pending")
+    join(cluster, template, "near", "192.0.2.2", clique)
+    assert gpus.seen_by("rank") == {"node": {"/dev/nvidia-caps-imex-channels/channel0"}}
+    assert (IMEX_NOTES / "peers").read_text().split() == [gpus.node.address, "192.0.2.2"]
+    eventually(members, {NODE: "Ready", "near": "NotReady", "far": "NotReady"})
+
+    def daemon():
+        return int((IMEX_NOTES / "pid").read_text() or 0)
+
+    first = daemon()
+    cluster.delete("ResourceClaim", "near")
+    eventually(lambda: "near" not in members())
+    stays(lambda: is_running(first))
+    join(cluster, template, "late", "192.0.2.4", clique)
+    eventually(lambda: (IMEX_NOTES / "peers").read_text().split(), [gpus.node.address, "192.0.2.4"])
+    second = eventually(lambda: daemon() != first and daemon())
+    os.kill(second, signal.SIGKILL)
+    third = eventually(lambda: daemon() != second and daemon())
+
+    gpus.node.delete_pods("rank")
+    assert not any(map(is_running, (first, second, third)))
+    for name in ("far", "late"):
+        cluster.delete("ResourceClaim", name)
+    for name in ("far", "near", "late"):
+        cluster.delete("Node", name)
+    cluster.delete("ComputeDomain", "domain")
+    eventually(lambda: cluster.find("ResourceClaimTemplate", "channel"), None, timeout=PATIENCE)
