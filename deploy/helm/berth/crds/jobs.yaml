@@ -4,6 +4,11 @@ metadata:
   name: jobs.batch.volcano.sh
   labels:
     app.kubernetes.io/part-of: berth
+  annotations:
+    # Deleting a CRD deletes its objects, so neither Helm, Argo CD nor Flux may.
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: batch.volcano.sh
   scope: Namespaced

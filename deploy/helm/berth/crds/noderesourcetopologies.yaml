@@ -5,6 +5,10 @@ metadata:
   labels:
     app.kubernetes.io/part-of: berth
   annotations:
+    # Deleting a CRD deletes its objects, so neither Helm, Argo CD nor Flux may.
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
     # A group under k8s.io must name the review that approved it.
     api-approved.kubernetes.io: https://github.com/kubernetes/enhancements/pull/1870
 spec:
