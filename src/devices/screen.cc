@@ -22,7 +22,7 @@ bool IsWithheld(const Ask& ask, const Model& model, Withheld withheld) {
   if (withheld.empty() || ask.spec->admin_access || !model.accelerator) return false;
   return std::ranges::any_of(withheld, [&](const std::string& premium) {
     return IsOfModel(model.product, premium) && !NamesModel(ask.selectors.words(), premium) &&
-           !NamesModel(ask.device_class->selectors.words(), premium);
+           !NamesModel(AsWords(ask.device_class->name) + ask.device_class->selectors.words(), premium);
   });
 }
 
@@ -117,7 +117,10 @@ std::string Tally::Explain(const Demand& demand, const Ask& ask, int64_t needed)
   auto hurdle = static_cast<size_t>(Hurdle::kNoCounters);
   int64_t past = at(Hurdle::kCleared);
   for (; hurdle > 0 && past + counts_[hurdle] < needed; --hurdle) past += counts_[hurdle];
-  return DescribeHurdle(demand, ask, static_cast<Hurdle>(hurdle), past == 0);
+  const auto blamed = static_cast<Hurdle>(hurdle);
+  std::string text = DescribeHurdle(demand, ask, blamed, past == 0);
+  if (blamed == Hurdle::kPremium || at(Hurdle::kPremium) == 0) return text;
+  return text + ", and others are of a premium model that it does not name";
 }
 
 std::string WithPoolHint(std::string text, const View& view) {
