@@ -14,7 +14,7 @@ from harness import objects as o
 from harness.domains import CLIQUE_LABEL, compute_domain, join, members_of
 from harness.gpu_host import a100
 from harness.gpu_node import GPU_CLASS, IMEX_NOTES, GpuNode, call_plugin, is_running
-from harness.node import CDI_FOLDER, KUBELET_ROOT, NODE
+from harness.node import CDI_FOLDER, KUBELET_ROOT, NODE, shell_pod
 
 FABRIC = {"cluster": "11111111-2222-3333-4444-555555555555", "clique": 7}
 GPUS = [a100(index, mig=index >= 6, fabric=FABRIC) for index in range(8)]
@@ -215,6 +215,9 @@ def test_the_device_plugin_takes_over_and_hands_back_without_offering_a_gpu_twic
     # Of the pairs that share a host bridge, this one leaves the most of a NUMA node.
     gpus.submit("pair", gpus=2)
     assert gpus.seen_by("pair") == exactly_gpus(4, 5)
+    held = json.loads((KUBELET_ROOT / "device-plugins/kubelet_internal_checkpoint").read_text())
+    by_numa_node = held["Data"]["PodDeviceEntries"][-1]["DeviceIDs"]
+    assert {node: sorted(ids) for node, ids in by_numa_node.items()} == {"1": [GPUS[4]["uuid"], GPUS[5]["uuid"]]}
     gpus.node.delete_pods("claimer")
     eventually(lambda: allocatable(cluster), "6")
 
@@ -244,6 +247,33 @@ def test_the_device_plugin_takes_over_and_hands_back_without_offering_a_gpu_twic
     eventually(lambda: allocatable(cluster), "0")
     gpus.node.delete_pods("pair", "rest")
     eventually(lambda: gpus.offered() & WHOLE, WHOLE)
+
+
+def test_the_device_plugin_offers_the_mig_instances_that_exist(gpus):
+    resource = "nvidia.com/mig-3g.20gb"
+    state = gpus.host.folder / "state.json"
+    instance = {"id": 1, "profile": 9, "start": 4, "uuid": "MIG-by-hand"}
+    state.write_text(json.dumps({GPUS[7]["uuid"]: {"instances": [instance]}}))
+    gpus.start_agent("devicePlugin")
+    pod = shell_pod("by-hand", "ls /dev/nvidia[0-9] /dev/nvidia-caps/* | wc -l")
+    pod["spec"]["containers"][0]["resources"]["limits"] = {resource: "1"}
+    gpus.cluster.create(pod)
+    gpus.node.await_phase("Succeeded", "by-hand")
+    assert gpus.node.logs("by-hand").split() == ["3"]
+    state.unlink()
+
+
+def test_a_claim_that_cannot_be_honoured_says_why_and_holds_nothing(gpus):
+    gpus.start_agent()
+    sharing = {"strategy": "TimeSlicing", "timeSlicingConfig": {"interval": "Long"}}
+    parameters = {"apiVersion": "resource.nvidia.com/v1beta1", "kind": "GpuConfig", "sharing": sharing}
+    config = [{"opaque": {"driver": GPU_CLASS, "parameters": parameters}}]
+    gpus.cluster.create(o.claim("long", mig("1g.5gb"), config=config))
+    gpus.submit("long", claim="long")
+    gpus.submit("nothing", gpu(0, capacity={"requests": {"memory": "0"}}))
+    for cause in ("sharing.timeSlicingConfig.interval: only Default is supported", "asks for no memory"):
+        eventually(lambda cause=cause: cause in str(failed_preparations(gpus.cluster)))
+    assert gpus.host.state(6)["instances"] == []
 
 
 def test_a_compute_domain_gives_its_pod_the_channel_and_the_daemon_its_peers(gpus):
