@@ -170,7 +170,11 @@ void NumaAccount::Reconcile(std::vector<Tenant>& tenants, const NumaAccount* new
       tenant->use = nullptr;
     }
   }
-  foreign_ = Beyond(left, Least(lingering, Beyond(left, foreign_)));
+  // New use may yet turn out to be that of a pod that has found no match.
+  const bool in_doubt = !first && std::ranges::any_of(unmatched, [](const Tenant* tenant) {
+    return tenant->use && !tenant->use->reported && !tenant->use->zones.shares.empty();
+  });
+  foreign_ = in_doubt ? Least(left, foreign_) : Beyond(left, Least(lingering, Beyond(left, foreign_)));
   Predict(tenants, news);
 }
 
