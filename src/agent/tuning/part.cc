@@ -1,8 +1,12 @@
 #include "agent/tuning/part.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sched.h>
+#include <unistd.h>
 
+#include <filesystem>
 #include <future>
 #include <optional>
 #include <utility>
@@ -39,7 +43,24 @@ struct TuningOutcome {
   std::string handler;
 };
 
+// Sysctls under net. and ethtool act on the caller's network. The agent's pod cannot simply have the host's, since two
+// agents listen on the same port during an update. Only the calling thread and its children move.
+Result<> JoinHostNetwork(const Host& host) {
+  // Not through Host::At, since this link leads to no path.
+  const std::filesystem::path link = host.root / "proc/1/ns/net";
+  if (std::error_code ignored; host.root == "/" || !std::filesystem::is_symlink(link, ignored)) return {};
+  const int space = open(link.c_str(), O_RDONLY | O_CLOEXEC);
+  const bool joined = space >= 0 && setns(space, CLONE_NEWNET) == 0;
+  if (space >= 0) close(space);
+  if (!joined) return Fail("cannot enter the host's network, which takes a privileged container");
+  return {};
+}
+
 TuningOutcome CarryOut(const TuningOrder& order) {
+  // Without a profile there is mostly nothing to revert, and an agent that tunes nothing needs no privilege.
+  if (const Result<> joined = JoinHostNetwork(order.system.host); !joined && order.profile) {
+    return {.tuned = std::unexpected(joined.error())};
+  }
   const auto converge = [&] {
     if (!order.profile) return RevertProfile(order.system, order.options);
     return ApplyProfile(order.system, order.options, *order.profile, order.system.HardwareOf(order.machine));
