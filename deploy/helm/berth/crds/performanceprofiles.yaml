@@ -4,6 +4,11 @@ metadata:
   name: performanceprofiles.performance.openshift.io
   labels:
     app.kubernetes.io/part-of: berth
+  annotations:
+    # Deleting a CRD deletes its objects, so neither Helm, Argo CD nor Flux may.
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: performance.openshift.io
   scope: Cluster

@@ -24,12 +24,21 @@ plugin:
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [create, update, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch]}
+  # Kubernetes 1.36 and later ask for this before a driver may write status.devices.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/driver]
+    resourceNames: [gpu.nvidia.com]
+    verbs: ["associated-node:patch"]
 computeDomains:
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [create, update, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/driver]
+    resourceNames: [compute-domain.nvidia.com]
+    verbs: ["associated-node:patch"]
 tuning:
   - {apiGroups: [performance.openshift.io], resources: [performanceprofiles], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}

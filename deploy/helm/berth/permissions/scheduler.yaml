@@ -24,7 +24,16 @@ scheduling:
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get, list, watch, patch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  - {apiGroups: [topology.volcano.sh], resources: [hypernodes/status], verbs: [patch]}
+  - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch]}
   - {apiGroups: [topology.node.k8s.io], resources: [noderesourcetopologies], verbs: [list, watch]}
+  # The leader's Lease. RBAC cannot limit creation by name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create], namespace: kube-system}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [berth]
+    verbs: [get, update]
+    namespace: kube-system
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [volcano-scheduler-configmap]

@@ -1,0 +1,88 @@
+{{- define "berth.driverContainer" -}}
+name: driver
+image: {{ quote .image }}
+imagePullPolicy: {{ .pullPolicy }}
+{{- range $field, $value := pick . "command" "args" "env" "resources" }}
+{{- if $value }}
+{{ $field }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+securityContext: {privileged: true}
+{{- end }}
+
+{{- if .Values.agent.enabled }}
+{{- $this := list $ "agent" }}
+{{- $driver := .Values.agent.driver }}
+{{- include "berth.configMap" $this }}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {{- include "berth.metadata" $this | nindent 2 }}
+spec:
+  updateStrategy:
+    # Both agents serve the kubelet for a moment, so that it is never without a plugin.
+    rollingUpdate: {maxSurge: {{ .Values.agent.maxSurge }}, maxUnavailable: 0}
+  selector:
+    matchLabels: {{- include "berth.selector" $this | nindent 6 }}
+  template:
+    metadata: {{- include "berth.podMetadata" $this | nindent 6 }}
+    spec:
+      serviceAccountName: {{ include "berth.name" $this }}
+      # To trace GPU processes to pods, and to enter the host's other namespaces through its process 1.
+      hostPID: true
+      {{- include "berth.podPlacement" (list $ dict "agent") | nindent 6 }}
+      {{- if and $driver.image (not $driver.resident) }}
+      initContainers:
+        - {{ include "berth.driverContainer" $driver | indent 10 | trim }}
+          volumeMounts:
+            - {name: host, mountPath: /host, mountPropagation: HostToContainer}
+      {{- end }}
+      containers:
+        - {{ include "berth.container" $this | indent 10 | trim }}
+          command: [berth-agent, run]
+          args:
+            - --config=/etc/berth/config.yaml
+            - --host-root=/host
+            - --listen=[$(POD_IP)]:9400
+            {{- if eq .Values.logFormat "json" }}
+            - --log-format=json
+            {{- end }}
+            {{- with .Values.agent.extraArgs }}{{ toYaml . | nindent 12 }}{{ end }}
+          ports:
+            - {name: metrics, containerPort: 9400}
+          securityContext: {privileged: true, runAsUser: 0, runAsGroup: 0, readOnlyRootFilesystem: true}
+          volumeMounts:
+            - {name: config, mountPath: /etc/berth, readOnly: true}
+            # A driver container mounts its files later.
+            - {name: host, mountPath: /host, mountPropagation: HostToContainer}
+      volumes:
+        - {name: config, configMap: {name: {{ include "berth.name" $this }}}}
+        - {name: host, hostPath: {path: /, type: Directory}}
+
+{{- if and $driver.image $driver.resident }}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {{- include "berth.metadata" (list $ "driver") | nindent 2 }}
+spec:
+  # Ending the container unloads the driver, so an administrator drains each node first.
+  updateStrategy: {type: OnDelete}
+  selector:
+    matchLabels: {{- include "berth.selector" (list $ "driver") | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "berth.labels" (list $ "driver") | nindent 8 }}
+    spec:
+      automountServiceAccountToken: false
+      hostPID: true
+      {{- include "berth.podPlacement" (list $ $driver.nodeSelector "agent") | nindent 6 }}
+      containers:
+        - {{ include "berth.driverContainer" $driver | indent 10 | trim }}
+          volumeMounts:
+            - {name: run-nvidia, mountPath: /run/nvidia, mountPropagation: Bidirectional}
+            - {name: os-release, mountPath: /host-etc/os-release, readOnly: true}
+      volumes:
+        - {name: run-nvidia, hostPath: {path: /run/nvidia, type: DirectoryOrCreate}}
+        - {name: os-release, hostPath: {path: /etc/os-release}}
+{{- end }}
+{{- end }}

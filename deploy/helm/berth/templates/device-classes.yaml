@@ -1,0 +1,26 @@
+{{- $api := "" }}
+{{- range list "v1beta1" "v1beta2" "v1" }}
+  {{- if $.Capabilities.APIVersions.Has (print "resource.k8s.io/" .) }}{{ $api = print "resource.k8s.io/" . }}{{ end }}
+{{- end }}
+
+{{- if and $api .Values.agent.enabled .Values.deviceClasses.enabled }}
+{{- $config := include "berth.config" (list $ "agent") | fromYaml }}
+{{- $gpus := and (dig "parts" "plugin" true $config) (eq (dig "plugin" "mode" "dra" $config) "dra") }}
+{{- $channels := dig "parts" "computeDomains" true $config }}
+{{- range .Files.Get "files/device-classes.yaml" | splitList "\n---\n" }}
+{{- $class := fromYaml . }}
+{{- $name := $class.metadata.name }}
+{{- $present := lookup $api "DeviceClass" "" $name }}
+{{- $ours := eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $present) $.Release.Name }}
+{{- if and (ternary $channels $gpus (hasPrefix "compute-domain" $name)) (or $ours (not $present)) }}
+---
+apiVersion: {{ $api }}
+kind: DeviceClass
+metadata:
+  name: {{ $name }}
+  labels: {{- include "berth.labels" (list $ "agent") | nindent 4 }}
+{{- /* extendedResourceName came with v1. */}}
+spec: {{- ternary $class.spec (omit $class.spec "extendedResourceName") (hasSuffix "/v1" $api) | toYaml | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end }}
