@@ -22,7 +22,10 @@ def main() -> int:
     pods = count * PODS_PER_JOB
     manifests = [job(f"job-{index}", task("w", PODS_PER_JOB, {"gpus": 1})) for index in range(count)]
 
-    with Cluster(Options(feature_gates={}, runtime_config={})) as cluster, ThreadPoolExecutor(1) as watcher:
+    with (
+        Cluster(Options(feature_gates={}, runtime_config={}, install_accounts=False)) as cluster,
+        ThreadPoolExecutor(1) as watcher,
+    ):
         cluster.create(*(o.node(f"node-{index}", gpus=GPUS_PER_NODE) for index in range(count)))
         scheduler = Scheduler(cluster).start()
         eventually(lambda: cluster.find("Queue", "default"))

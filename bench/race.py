@@ -134,7 +134,7 @@ def require_no_overbooking(cluster: Cluster) -> None:
 
 def race(who: str, backlog: Backlog) -> Figures:
     # With Kubernetes' default feature gates, so that kube-scheduler pays for no alpha feature.
-    with Cluster(Options(feature_gates={}, runtime_config={})) as cluster:
+    with Cluster(Options(feature_gates={}, runtime_config={}, install_accounts=False)) as cluster:
         for batch in objects_of(backlog):
             cluster.create(*batch)
         changes = watch_unbound_pods(cluster)

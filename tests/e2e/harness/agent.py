@@ -11,7 +11,7 @@ from . import objects
 from .client import Json
 from .cluster import Cluster
 from .gpu_host import AGENT, GpuHost
-from .processes import ROOT, Process
+from .processes import Process
 from .waiting import eventually
 
 # For tests that have no kubelet to offer GPUs to.
@@ -29,10 +29,9 @@ def start_agent(
     cluster: Cluster, host: GpuHost | None, node: str = "n1", wrapper: Sequence[str] = (), **config: object
 ) -> Process:
     """Returns at once. Without a `host`, the agent looks at this machine. `wrapper` goes before the command."""
-    _grant_permissions(cluster)
     file = cluster.dir / f"agent-{len(cluster.spawned)}.yaml"
     file.write_text(json.dumps({"parts": NO_PLUGINS} | config))
-    flags = [f"--kubeconfig={cluster.kubeconfig}", "--as=agent", f"--config={file}", f"--node-name={node}"]
+    flags = [f"--kubeconfig={cluster.kubeconfig_of('berth-agent')}", f"--config={file}", f"--node-name={node}"]
     flags += ["--listen=127.0.0.1:0", f"--host-root={host.root if host else '/'}"]
     return cluster.spawn("berth-agent", [*wrapper, AGENT, "run", *flags], host.env if host else None)
 
@@ -67,13 +66,3 @@ def hold(cluster: Cluster, name: str, device: str, metadata: Json | None = None,
     (made,) = cluster.create(pod)
     cluster.run_pod(name)
     return made
-
-
-def _grant_permissions(cluster: Cluster) -> None:
-    if cluster.find("ClusterRole", "agent"):
-        return
-    listed = (ROOT / "deploy/helm/berth/permissions/agent.yaml").read_text().splitlines()
-    rules = "\n".join(line for line in listed if line.startswith(" "))
-    role = f"apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {{name: agent}}\nrules:\n{rules}"
-    cluster.kubectl("create", "--validate=false", "-f", "-", stdin=role)
-    cluster.kubectl("create", "clusterrolebinding", "agent", "--clusterrole=agent", "--user=agent")

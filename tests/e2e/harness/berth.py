@@ -42,11 +42,13 @@ class Scheduler:
         listen: str = "127.0.0.1:0",
         env: Mapping[str, str] | None = None,
     ) -> Process:
-        """Returns at once. `config` becomes the --config file."""
+        """Returns at once. `config` becomes the --config file. It runs as the chart's account, or as `--as` says."""
+        impersonates = any(flag.startswith("--as") for flag in flags)
+        default = self._cluster.kubeconfig if impersonates else self._cluster.kubeconfig_of("berth-scheduler")
         command = [
             _binary(),
             "scheduler",
-            f"--kubeconfig={kubeconfig or self._cluster.kubeconfig}",
+            f"--kubeconfig={kubeconfig or default}",
             f"--leader-elect={str(leader_elect).lower()}",
             f"--listen={listen}",
             *flags,

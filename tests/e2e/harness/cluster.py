@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from .client import ApiError, Client, Json
+from . import chart
+from .client import ApiError, Client, Json, path_of
 from .etcd import Etcd
 from .processes import CRDS, Process, free_port, program
 from .waiting import eventually
@@ -36,6 +37,10 @@ class Options:
     runtime_config: Mapping[str, bool] = field(default_factory=lambda: {"resource.k8s.io/v1alpha3": True})
     apiserver_flags: Sequence[str] = ()
     install_crds: bool = True
+    # The chart's service accounts and their roles. Without them, berth runs as the administrator.
+    install_accounts: bool = True
+    # The API server's. None for any that is free.
+    port: int | None = None
 
 
 def _switches(flag: str, values: Mapping[str, bool]) -> list[str]:
@@ -48,7 +53,7 @@ class Cluster(Client):
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
         self.dir = Path(tempfile.mkdtemp(prefix="berth-test-"))
-        super().__init__(free_port(), self.dir / "certs/apiserver.crt", secrets.token_hex(16))
+        super().__init__(self.options.port or free_port(), self.dir / "certs/apiserver.crt", secrets.token_hex(16))
         self.url = f"https://127.0.0.1:{self.port}"
         self.kubeconfig = self.dir / "kubeconfig"
         # What `spawn` has started since the last `reset`.
@@ -136,6 +141,17 @@ class Cluster(Client):
             "current-context": "test",
         }
 
+    def kubeconfig_of(self, account: str) -> Path:
+        """For "berth-scheduler" or "berth-agent", with no more than the permissions that the chart gives it."""
+        if not self.options.install_accounts:
+            return self.kubeconfig
+        file = self.dir / f"{account}.kubeconfig"
+        if not file.exists():
+            path = path_of("ServiceAccount", f"{account}/token", chart.ACCOUNTS_NAMESPACE)
+            token = self.request("POST", path, {"spec": {"expirationSeconds": 24 * 3600}})["status"]["token"]
+            file.write_text(json.dumps(self.kubeconfig_for({"token": token})))
+        return file
+
     def bindings(self) -> dict[str, str]:
         """The node of every pod that has one, by the pod's name."""
         bound = self.items("Pod", fieldSelector="spec.nodeName!=")
@@ -160,6 +176,8 @@ class Cluster(Client):
         (self.dir / "tokens.csv").write_text(f"{self.token},tester,tester,system:masters\n")
         self.kubeconfig.write_text(json.dumps(self.kubeconfig_for()))
         self.start_apiserver()
+        if self.options.install_accounts:
+            self.kubectl("create", "--validate=false", "-f", "-", stdin=chart.accounts())
         if self.options.install_crds:
             self.kubectl("create", "--validate=false", "-f", CRDS)
             eventually(self._crds_are_established)

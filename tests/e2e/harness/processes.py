@@ -15,8 +15,9 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bert
 
 
 def program(name: str) -> str:
-    """The path of etcd or a Kubernetes program, from KUBEBUILDER_ASSETS, PATH or where ./dev installs them."""
-    folders = [os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH"), str(CACHE / "kubernetes-1.34.3/bin")]
+    """The path of etcd, helm or a Kubernetes program, from KUBEBUILDER_ASSETS, PATH or where ./dev puts them."""
+    installed = [str(CACHE / prefix / "bin") for prefix in ("kubernetes-1.34.3", "helm")]
+    folders = [os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH"), *installed]
     found = shutil.which(name, path=os.pathsep.join(filter(None, folders)))
     if not found:
         raise FileNotFoundError(f"{name} is in neither KUBEBUILDER_ASSETS nor PATH; ./dev test installs it")
