@@ -50,8 +50,6 @@ set_source_files_properties(src/cmdline/command.cc PROPERTIES COMPILE_DEFINITION
 # kubectl runs a program of this name on the PATH as `kubectl berth`.
 add_custom_command(TARGET berth POST_BUILD
                    COMMAND ${CMAKE_COMMAND} -E create_symlink berth $<TARGET_FILE_DIR:berth>/kubectl-berth)
-install(TARGETS berth)
-install(PROGRAMS $<TARGET_FILE_DIR:berth>/kubectl-berth TYPE BIN)
 
 if(BUILD_TESTING)
   add_executable(kube_probe tests/e2e/kube_probe.cc)
@@ -63,3 +61,4 @@ endif()
 include(cmake/agent.cmake)
 include(cmake/tuning.cmake)
 include(cmake/benchmarks.cmake)
+include(cmake/install.cmake)

@@ -15,7 +15,6 @@ berth_module(agent COLD USES cmdline agent/plugin agent/imex agent/inspect agent
 add_executable(berth-agent src/agent/main.cc)
 target_link_libraries(berth-agent PRIVATE berth_agent fmt::fmt)
 target_precompile_headers(berth-agent REUSE_FROM precompiled)
-install(TARGETS berth-agent)
 
 if(BUILD_TESTING)
   add_library(fake_nvml MODULE tests/fake_nvml/devices.cc tests/fake_nvml/mig.cc tests/fake_nvml/readings.cc

@@ -40,5 +40,11 @@ test_node() {
   fi
   need_packages "${NODE_PACKAGES[@]}"
   need_containerd || die "these tests need containerd 1.7 or later on PATH"
-  scripts/isolate.sh "$(python_with pytest)" -m pytest tests/e2e/node "$@"
+  # The chart is installed on a node of its own. pytest exits with 5 if the options select nothing in a folder.
+  local folder status=5 result
+  for folder in tests/e2e/{node,node_install}; do
+    scripts/isolate.sh "$(python_with pytest)" -m pytest "$folder" "$@" && result=0 || result=$?
+    if ((result != 5 && (status == 0 || status == 5))); then status=$result; fi
+  done
+  return "$status"
 }

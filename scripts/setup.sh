@@ -8,9 +8,11 @@ BUILD_PACKAGES=(
   libgrpc++-dev libprotobuf-dev protobuf-compiler libhwloc-dev
 )
 TEST_PACKAGES=(busybox-static python3-yaml curl jq python3-pytest openssl)
+PACKAGING_PACKAGES=(dpkg-dev jq)
 BENCH_PACKAGES=(libbenchmark-dev python3 openssl)
 LINT_PACKAGES=(clang-19 clang-format-19 clang-tidy-19 libbenchmark-dev mypy shellcheck)
 
+HELM_VERSION=4.2.0
 KUBERNETES_VERSION=1.34.3
 NVML_VERSION=13.2.51
 RUFF_VERSION=0.16.9
@@ -77,6 +79,13 @@ have_control_plane() {
 need_control_plane() {
   have_control_plane && return
   conda_install "$KUBERNETES_PREFIX" etcd "kubernetes-"{server,client}"=$KUBERNETES_VERSION" && have_control_plane
+}
+
+# The test harness looks in the same places.
+need_helm() {
+  kubernetes_program helm >/dev/null || [[ -x $CACHE/helm/bin/helm ]] ||
+    conda_install "$CACHE/helm" "kubernetes-helm=$HELM_VERSION" ||
+    die "the tests need helm: put it on PATH, or install micromamba, mamba or conda"
 }
 
 # Sets RUFF. One version is used everywhere, since each formats a little differently.
