@@ -60,5 +60,6 @@ endif()
 
 include(cmake/agent.cmake)
 include(cmake/tuning.cmake)
+include(cmake/web.cmake)
 include(cmake/benchmarks.cmake)
 include(cmake/install.cmake)

@@ -1,0 +1,1 @@
+# The scheduler's dashboard and gauges.
