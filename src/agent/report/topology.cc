@@ -85,9 +85,9 @@ class TopologyReporter final : public Part {
     });
   }
 
-  void Answered(Result<Zones> zones) {
+  void Answered(const Result<Zones>& zones) {
     if (zones) {
-      zones_ = *std::move(zones);
+      zones_ = *zones;
       // A kubelet that was away may have come back with other policies.
       if (failing_ || context_.loop.Elapsed() >= policies_due_) {
         policies_ = ReadKubeletPolicies(context_.host);
