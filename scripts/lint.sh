@@ -28,7 +28,7 @@ check_python() {
 }
 
 check_shell() {
-  shellcheck --external-sources dev .ci/run scripts/*.sh deploy/helm/berth/*.sh
+  shellcheck --external-sources dev .ci/run scripts/*.sh
 }
 
 lint() {

@@ -79,8 +79,12 @@ agent:
     # Narrows the agent's nodes, for a resident driver.
     nodeSelector: {}
 
+crds:
+  # Installs and upgrades them, and never deletes one. One that the cluster has from elsewhere is left alone.
+  enabled: true
+
 deviceClasses:
-  # The classes of the devices that the agent publishes. One that the cluster already has is left alone.
+  # The classes of the devices that the agent publishes. One that the cluster has from elsewhere is left alone.
   enabled: true
 
 # Lets the roles admin and edit of a namespace run Volcano Jobs, PodGroups and ComputeDomains, and view see them.

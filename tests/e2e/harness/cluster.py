@@ -39,6 +39,8 @@ class Options:
     install_crds: bool = True
     # The chart's service accounts and their roles. Without them, berth runs as the administrator.
     install_accounts: bool = True
+    # Gives pods their accounts' tokens. It needs the controllers that make accounts and publish the authority.
+    admit_service_accounts: bool = False
     # The API server's. None for any that is free.
     port: int | None = None
 
@@ -185,6 +187,10 @@ class Cluster(Client):
         self._first_namespaces = self._etcd.read(_NAMESPACES)
 
     def _apiserver_command(self) -> list[str]:
+        # Each of these waits for a controller that is not running.
+        disabled = ["TaintNodesByCondition", "StorageObjectInUseProtection"]
+        if not self.options.admit_service_accounts:
+            disabled.append("ServiceAccount")
         return [
             program("kube-apiserver"),
             f"--etcd-servers={self._etcd.url}",
@@ -194,13 +200,13 @@ class Cluster(Client):
             "--endpoint-reconciler-type=none",
             f"--cert-dir={self.ca_file.parent}",
             "--authorization-mode=RBAC",
+            "--allow-privileged=true",
             f"--token-auth-file={self.dir / 'tokens.csv'}",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={self.dir / 'sa.key'}",
             f"--service-account-signing-key-file={self.dir / 'sa.key'}",
             "--service-cluster-ip-range=10.0.0.0/24",
-            # Each of these waits for a controller that is not running.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
+            f"--disable-admission-plugins={','.join(disabled)}",
             *_switches("feature-gates", self.options.feature_gates),
             *_switches("runtime-config", self.options.runtime_config),
             *self.options.apiserver_flags,

@@ -91,3 +91,13 @@ startupProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 1, timeo
 livenessProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 20, timeoutSeconds: 5}
 readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 3, timeoutSeconds: 5}
 {{- end }}
+
+{{/* Takes (list $ OBJECT). Not empty if the cluster has that object from elsewhere than this release. */}}
+{{- define "berth.isForeign" -}}
+{{- $release := (first .).Release -}}
+{{- with lookup (last .).apiVersion (last .).kind "" (last .).metadata.name -}}
+  {{- $name := dig "metadata" "annotations" "meta.helm.sh/release-name" "" . -}}
+  {{- $namespace := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" . -}}
+  {{- if or (ne $name $release.Name) (ne $namespace $release.Namespace) }}true{{ end -}}
+{{- end -}}
+{{- end }}

@@ -8,11 +8,9 @@
 {{- $gpus := and (dig "parts" "plugin" true $config) (eq (dig "plugin" "mode" "dra" $config) "dra") }}
 {{- $channels := dig "parts" "computeDomains" true $config }}
 {{- range .Files.Get "files/device-classes.yaml" | splitList "\n---\n" }}
-{{- $class := fromYaml . }}
+{{- $class := set (fromYaml .) "apiVersion" $api }}
 {{- $name := $class.metadata.name }}
-{{- $present := lookup $api "DeviceClass" "" $name }}
-{{- $ours := eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $present) $.Release.Name }}
-{{- if and (ternary $channels $gpus (hasPrefix "compute-domain" $name)) (or $ours (not $present)) }}
+{{- if and (ternary $channels $gpus (hasPrefix "compute-domain" $name)) (not (include "berth.isForeign" (list $ $class))) }}
 ---
 apiVersion: {{ $api }}
 kind: DeviceClass
