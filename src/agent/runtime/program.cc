@@ -28,7 +28,7 @@ constexpr off_t kLongestLastWords = 300;
 
 // The driver's own folder may also hold another system's C library, so its libraries get a folder of links.
 Result<std::filesystem::path> LinkDriverLibraries(const Host& host, const DriverFiles& driver) {
-  const std::filesystem::path folder = std::filesystem::path(kRunFolder) / "driver-libraries";
+  std::filesystem::path folder = std::filesystem::path(kRunFolder) / "driver-libraries";
   if (Result<> made = EnsureFolder(host, folder); !made) return std::unexpected(made.error());
   const std::filesystem::path here = host.At(folder);
   for (const Mount& mount : driver.mounts) {
