@@ -6,6 +6,7 @@ check_format() {
 }
 
 # The lint preset makes one translation unit of each target, so that the headers of libraries are read once a folder.
+# clang-tidy 22 no longer searches those headers, which makes it more than twice as fast as 19.
 check_cpp() {
   local folder units=()
   for folder in "$@"; do
@@ -15,7 +16,7 @@ check_cpp() {
     units+=("/(berth_${folder//\//_}(_[a-z]+)?|${folder//\//_}(_[a-z]+)?_test)\\.dir/")
   done
   cmake --preset lint --log-level=WARNING >/dev/null &&
-    run-clang-tidy-19 -p build/lint -j "$(nproc)" -quiet "${units[@]}" 2>&1 |
+    run-clang-tidy-22 -p build/lint -j "$(nproc)" -quiet "${units[@]}" 2>&1 |
     { grep -Ev '^([0-9]+ warnings? generated\.)?$' || true; }
 }
 

@@ -10,7 +10,7 @@ BUILD_PACKAGES=(
 TEST_PACKAGES=(busybox-static python3-yaml curl jq python3-pytest openssl)
 PACKAGING_PACKAGES=(dpkg-dev jq)
 BENCH_PACKAGES=(libbenchmark-dev python3 openssl)
-LINT_PACKAGES=(clang-19 clang-format-19 clang-tidy-19 libbenchmark-dev mypy shellcheck)
+LINT_PACKAGES=(clang-22 clang-format-19 clang-tidy-22 libbenchmark-dev mypy shellcheck)
 
 HELM_VERSION=4.2.0
 KUBERNETES_VERSION=1.34.3
