@@ -13,7 +13,6 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
-#include <filesystem>
 
 #include "base/text.h"
 
@@ -105,10 +104,7 @@ std::vector<std::string> System::Glob(std::string_view pattern) const {
         longer.push_back(path + "/" + wanted);
         continue;
       }
-      std::error_code error;
-      for (std::filesystem::directory_iterator entry(host.At(path + "/"), error), end; !error && entry != end;
-           entry.increment(error)) {
-        const std::string name = entry->path().filename();
+      for (const std::string& name : host.List(path + "/")) {
         if (fnmatch(wanted.c_str(), name.c_str(), FNM_PERIOD) == 0) longer.push_back(path + "/" + name);
       }
     }
@@ -138,6 +134,11 @@ Result<std::string> System::Run(Words words, Duration limit) const {
 tuning::Hardware System::HardwareOf(machine::Machine machine) const {
   const CpuSet present = CpuSet::ParseList(Text("/sys/devices/system/cpu/present")).value_or(CpuSet());
   const CpuSet online = tuning::SetOf(machine.Cpus());
+  // hwloc does not read this file under another root.
+  const std::string cpuinfo = machine.cpu_vendor.empty() ? Text("/proc/cpuinfo") : "";
+  for (const std::string_view line : SplitAt(cpuinfo, '\n')) {
+    if (line.starts_with("vendor_id")) machine.cpu_vendor = WordsIn(line).back();
+  }
   return {.machine = std::move(machine),
           .offline = present - online,
           .pmu_name = Text("/sys/devices/cpu/caps/pmu_name"),

@@ -165,7 +165,8 @@ bool UsesCrio(const System& system) {
 
 std::string RuntimeHandlerOn(const System& system) {
   if (UsesCrio(system)) return std::string(tuning::kCrioHandler);
-  const std::string config = system.Text("/etc/containerd/config.toml");
+  const std::string path = system.host.containerd_config;
+  const std::string config = system.Text(path.empty() ? "/etc/containerd/config.toml" : path);
   for (const std::string_view line : SplitAt(config, '\n')) {
     const size_t quote = line.find_first_of("\"'");
     if (!Trimmed(line).starts_with("default_runtime_name") || quote == std::string_view::npos) continue;

@@ -1,0 +1,60 @@
+"""A profile on a real PREEMPT_RT kernel. The machine is emulated, so its latencies mean nothing."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import BERTH
+from harness.guest import Guest
+from harness.tuned_host import AGENT, hugepages, profile
+
+KERNEL = os.environ.get("BERTH_GUEST_KERNEL")
+PROFILE = profile(
+    annotations={"berth.dev/sysctls": "vm.min_free_kbytes: 20000", "performance.openshift.io/enable-rps": "true"},
+    cpu={"reserved": "0-1", "isolated": "2-5", "offlined": "6-7", "balanceIsolated": False},
+    hugepages=hugepages({"size": "2M", "count": 24, "node": 1}, default="2M"),
+    realTimeKernel={"enabled": True},
+    globallyDisableIrqLoadBalancing=True,
+)
+CHECK = "berth tune check -f /profile.json"
+APPLY = "berth-agent tune apply -f /profile.json"
+LOOK = (
+    "cd /sys/devices; cat system/cpu/isolated system/cpu/online system/node/node*/hugepages/*2048kB/nr_hugepages"
+    " virtual/workqueue/cpumask /proc/irq/4/smp_affinity /proc/sys/kernel/sched_rt_runtime_us"
+)
+
+
+@pytest.mark.skipif(not KERNEL, reason="only ./dev test guest runs it")
+def test_check_fails_before_and_passes_after(tmp_path):
+    guest = Guest(tmp_path, Path(KERNEL), [BERTH, AGENT, "cyclictest", "oslat", "taskset", "chrt"])
+    (guest.root / "profile.json").write_text(json.dumps(PROFILE))
+
+    render = "berth tune render -f /profile.json --host-root / -o json"
+    plain = guest.run([], {"render": render, "check": CHECK})
+    assert plain["check"].status == 1 and "differs     boot with isolcpus" in plain["check"].output
+
+    measure = f"{CHECK} --duration 1s --limit 1000000000 --latency"
+    steps = {
+        "untouched": LOOK,
+        "before": CHECK,
+        "apply": APPLY,
+        "after": CHECK,
+        "tuned": LOOK,
+        "again": APPLY,
+        "cyclictest": f"{measure} cyclictest",
+        "oslat": f"{measure} oslat",
+        "revert": "berth-agent tune revert",
+        "reverted": LOOK,
+    }
+    done = guest.run(json.loads(plain["render"].output)["kernelArgs"], steps)
+    for name, outcome in done.items():
+        print(f"== {name}: exit status {outcome.status}\n{outcome.output}")
+    assert {name for name, outcome in done.items() if outcome.status} == {"before"}
+    assert "ok          boot with the realtime kernel" in done["before"].output
+    assert done["tuned"].output.split()[:5] == ["2-5", "0-5", "0", "24", "03"]
+    assert int(done["tuned"].output.split()[5], 16) & ~0b11 == 0
+    assert "nothing changed" in done["again"].output
+    assert all("the greatest latency" in done[tool].output for tool in ("cyclictest", "oslat"))
+    assert done["reverted"] == done["untouched"]
