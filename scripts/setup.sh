@@ -7,7 +7,7 @@ BUILD_PACKAGES=(
   libyaml-dev nlohmann-json3-dev prometheus-cpp-dev libgtest-dev libgmock-dev
   libgrpc++-dev libprotobuf-dev protobuf-compiler libhwloc-dev
 )
-TEST_PACKAGES=(busybox-static python3-yaml curl jq python3-pytest openssl)
+TEST_PACKAGES=(busybox-static python3-yaml curl jq python3-pytest python3-pytest-xdist openssl)
 PACKAGING_PACKAGES=(dpkg-dev jq)
 BENCH_PACKAGES=(libbenchmark-dev python3 openssl)
 LINT_PACKAGES=(clang-22 clang-format-19 clang-tidy-22 libbenchmark-dev mypy shellcheck)
