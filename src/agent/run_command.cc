@@ -12,6 +12,7 @@
 #include "agent/parts.h"
 #include "base/log.h"
 #include "cmdline/kube_flags.h"
+#include "cmdline/log_flag.h"
 #include "cmdline/report.h"
 #include "kube/event_loop.h"
 #include "kube/http_transport.h"
@@ -24,6 +25,7 @@ struct RunOptions {
   cmdline::KubeFlags kube;
   HostFlags host;
   std::string listen = "127.0.0.1:9400";
+  cmdline::LogFlag log;
 };
 
 constexpr Duration kAgentBeat = std::chrono::milliseconds(250);
@@ -125,6 +127,7 @@ Result<> ServeNode(const RunOptions& options) {
 }
 
 int RunAgent(const RunOptions& options) {
+  options.log.Apply();
   const Result<> served = ServeNode(options);
   return served ? cmdline::kExitSuccess : cmdline::ReportFailure(served.error());
 }
@@ -137,6 +140,7 @@ void AddRun(cmdline::Command agent) {
   options.kube.AddTo(command);
   options.host.AddTo(command);
   options.host.AddNodeNameTo(command);
+  options.log.AddTo(command);
   command.Option("--listen", options.listen, "Where to serve /healthz, /readyz and /metrics; port 0 is any free port")
       .Takes("HOST:PORT")
       .ShowDefault();

@@ -44,6 +44,9 @@ void PrintHowToGoOn(const SandboxOptions& options, const sandbox::Running& runni
   const std::string kubectl = running.kubectl.empty() ? "kubectl" : ShellWord(running.kubectl);
   const std::string folder = options.folder.empty() ? "" : " --dir " + ShellWord(running.kubeconfig.parent_path());
   fmt::print("# Look around:  {} get nodes,resourceslices,queues\n", cmdline::Printable(kubectl));
+  if (const std::string dashboard = sandbox::DashboardOf(running.kubeconfig.parent_path()); !dashboard.empty()) {
+    fmt::print("# Dashboard:    {}\n", cmdline::Printable(dashboard));
+  }
   fmt::print("# Remove it:    berth sandbox down{}\n", cmdline::Printable(folder));
 }
 

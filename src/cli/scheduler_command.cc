@@ -7,14 +7,16 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cmdline/kube_flags.h"
+#include "cmdline/log_flag.h"
 #include "cmdline/report.h"
 #include "kube/event_loop.h"
 #include "kube/http_transport.h"
 #include "kube/leader.h"
-#include "live/health.h"
+#include "live/metered_transport.h"
 #include "live/write_queue.h"
 #include "scheduler/config_file.h"
 #include "scheduler/scheduler.h"
+#include "web/site.h"
 
 namespace berth::cli {
 namespace {
@@ -26,7 +28,8 @@ struct SchedulerOptions {
   bool shadow = false;
   bool leader_elect = true;
   std::string lease_namespace = "kube-system";
-  std::string listen = "127.0.0.1:8470";
+  web::SiteOptions site;
+  cmdline::LogFlag log;
 };
 
 constexpr std::string_view kLeaseName = "berth";
@@ -43,10 +46,7 @@ class SchedulerProcess {
     const Result<kube::Config> cluster = options.kube.Load();
     if (!cluster) return std::unexpected(cluster.error());
     if (Result<> connected = Connect(*cluster); !connected) return connected;
-    Result<live::HealthServer> health = live::HealthServer::Listen(options.listen);
-    if (!health) return std::unexpected(health.error());
-    health_.emplace(*std::move(health));
-    LogInfo("serving /healthz and /readyz on http://" + health_->address());
+    if (Result<> opened = site_.Open(options.site, *cluster); !opened) return opened;
 
     // A Lease is a write too.
     if (options.leader_elect && !shadow_) {
@@ -88,8 +88,8 @@ class SchedulerProcess {
     if (!work) return std::unexpected(work.error());
     auto lease = kube::MakeHttpTransport(loop_, cluster);
     if (!lease) return std::unexpected(lease.error());
-    transport_ = *std::move(work);
-    lease_transport_ = *std::move(lease);
+    transport_ = live::Metered(*std::move(work));
+    lease_transport_ = live::Metered(*std::move(lease));
     LogInfo("using the API server at " + cluster.server);
     return {};
   }
@@ -111,12 +111,17 @@ class SchedulerProcess {
   void Lead() {
     LogInfo(shadow_ ? "a shadow, which writes nothing; listing the cluster" : "leading; listing the cluster");
     const auto dial = [this](const kube::Config& server) { return kube::MakeHttpTransport(loop_, server); };
-    scheduler_.emplace(loop_, *transport_, config_, scheduler::Scheduler::Options{.shadow = shadow_, .dial = dial});
+    const auto evicted = [this](const core::Eviction& eviction, bool report_only) {
+      site_.monitor().NoteEviction({.at = loop_.Now(), .eviction = eviction, .report_only = report_only});
+    };
+    scheduler_.emplace(loop_, *transport_, config_,
+                       scheduler::Scheduler::Options{.shadow = shadow_, .dial = dial, .evicted = evicted});
   }
 
   // A standby is ready, or a rolling update would wait for ever for the old leader to go.
   void Beat() {
-    health_->Beat(!stopping_ && (!scheduler_ || scheduler_->ready()));
+    site_.Beat(!stopping_ && (!scheduler_ || scheduler_->ready()));
+    site_.monitor().Tick(loop_.Now(), scheduler_ ? &*scheduler_ : nullptr);
     beat_ = loop_.After(kHealthBeat, [this] { Beat(); });
   }
 
@@ -138,7 +143,7 @@ class SchedulerProcess {
   kube::Handle termination_ = loop_.OnTermination([this] { Terminate(); });
   scheduler::Config config_;
   std::optional<scheduler::ConfigFile> config_file_;
-  std::optional<live::HealthServer> health_;
+  web::Site site_;
   std::unique_ptr<kube::Transport> transport_;
   std::unique_ptr<kube::Transport> lease_transport_;
   std::optional<kube::LeaderElector> elector_;
@@ -152,6 +157,7 @@ class SchedulerProcess {
 };
 
 int RunScheduler(const SchedulerOptions& options) {
+  options.log.Apply();
   SchedulerProcess process;
   if (const Result<> started = process.Start(options); !started) return cmdline::ReportFailure(started.error());
   return process.Run();
@@ -170,9 +176,20 @@ void AddScheduler(cmdline::Command berth) {
   command.Option("--leader-elect-namespace", options.lease_namespace, "The namespace of the Lease")
       .Takes("NAME")
       .ShowDefault();
-  command.Option("--listen", options.listen, "Where to serve /healthz, /readyz and /metrics; port 0 is any free port")
+  command
+      .Option("--listen", options.site.listen, "Where to serve /healthz, /readyz and /metrics; port 0 is any free port")
       .Takes("HOST:PORT")
       .ShowDefault();
+  command
+      .Option("--dashboard", options.site.dashboard,
+              "Where to serve the dashboard, or off. By default at --listen if that is loopback, else 127.0.0.1:8471")
+      .Takes("HOST:PORT");
+  command
+      .Option("--dashboard-tls-cert", options.site.certificate,
+              "The dashboard's certificate, needed beyond loopback. With it, viewers need a Kubernetes token")
+      .Takes("FILE");
+  command.Option("--dashboard-tls-key", options.site.key, "The key of that certificate").Takes("FILE");
+  options.log.AddTo(command);
 }
 
 }  // namespace berth::cli

@@ -4,6 +4,9 @@
 
 #include <cstdio>
 
+#include "base/log.h"
+#include "base/log_format.h"
+
 namespace berth::cmdline {
 
 std::string Printable(std::string_view text) {
@@ -25,10 +28,17 @@ std::string Printable(std::string_view text) {
   return result;
 }
 
-void ReportWarning(std::string_view text) { (void)std::fprintf(stderr, "warning: %s\n", Printable(text).c_str()); }
+void ReportWarning(std::string_view text) {
+  if (CurrentLogFormat() == LogFormat::kJson) return LogWarning(text);
+  (void)std::fprintf(stderr, "warning: %s\n", Printable(text).c_str());
+}
 
 int ReportFailure(const Error& error) {
-  (void)std::fprintf(stderr, "error: %s\n", Printable(error.message).c_str());
+  if (CurrentLogFormat() == LogFormat::kJson) {
+    LogError(error.message);
+  } else {
+    (void)std::fprintf(stderr, "error: %s\n", Printable(error.message).c_str());
+  }
   return kExitFailure;
 }
 

@@ -88,6 +88,7 @@ bool Inventory::Overbooked(const api::Allocation& allocation) const {
 }
 
 NodeStock Inventory::Stock(NodeId node) const { return StockOf(state_->catalogue.ViewOf(node)); }
+std::vector<DeviceState> Inventory::Survey(NodeId node) const { return SurveyOf(state_->catalogue.ViewOf(node)); }
 void Inventory::DrainRestocked(std::vector<NodeId>& nodes) { state_->catalogue.DrainRestocked(nodes); }
 bool Inventory::HasSharedPools() const { return state_->catalogue.HasSharedDevices(); }
 

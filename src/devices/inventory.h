@@ -85,6 +85,19 @@ struct NodeStock {
   std::vector<int32_t> holes;
 };
 
+// One accelerator, for people to read.
+struct DeviceState {
+  // "driver/pool/device".
+  std::string id;
+  std::string product;
+  // In thousandths.
+  int32_t free = 0;
+  // It is a part of another device.
+  bool partition = false;
+  // The first taint that keeps requests off it, from its slice or from a rule.
+  std::optional<api::Taint> taint;
+};
+
 // So many thousandths of each of so many accelerators.
 struct Portion {
   int32_t count = 0;
@@ -121,6 +134,8 @@ class Inventory {
   [[nodiscard]] bool Overbooked(const api::Allocation& allocation) const;
 
   [[nodiscard]] NodeStock Stock(NodeId node) const;
+  // The accelerators that only this node reaches, leaving out the partitions that nobody uses.
+  [[nodiscard]] std::vector<DeviceState> Survey(NodeId node) const;
   // Hands over the nodes whose stock Take and Release have changed since the last call. There may be repeats.
   void DrainRestocked(std::vector<NodeId>& nodes);
   // Equal for nodes with the same kinds of accelerator, leaving partitions aside.

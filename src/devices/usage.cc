@@ -1,6 +1,8 @@
 #include "devices/usage.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "devices/capacity.h"
 #include "devices/portion.h"
@@ -37,6 +39,22 @@ bool OverdrawsCounter(Pool& pool, const Device& device) {
          });
 }
 
+// Of the devices that draw on one set of counters, the one that draws the most is taken to be the whole.
+std::set<const Device*> WholesIn(const View& view) {
+  std::map<std::pair<const Pool*, std::string_view>, std::pair<Quantity, const Device*>> greatest;
+  view.ForEachOffer([&](const Offer& offer) {
+    if (offer.device->model->consumes.empty()) return;
+    const api::CounterSet& counters = offer.device->model->consumes.front();
+    Quantity sum;
+    for (const auto& [name, amount] : counters.counters) sum += amount;
+    auto& best = greatest[{offer.device->slice->pool, counters.name}];
+    if (best.second == nullptr || sum > best.first) best = {sum, offer.device};
+  });
+  std::set<const Device*> wholes;
+  for (const auto& [key, best] : greatest) wholes.insert(best.second);
+  return wholes;
+}
+
 }  // namespace
 
 NodeStock StockOf(const View& view) {
@@ -59,6 +77,27 @@ NodeStock StockOf(const View& view) {
   });
   std::ranges::sort(stock.holes);
   return stock;
+}
+
+std::vector<DeviceState> SurveyOf(const View& view) {
+  const std::set<const Device*> wholes = WholesIn(view);
+  std::vector<DeviceState> states;
+  view.ForEachOffer([&](const Offer& offer) {
+    const Device& device = *offer.device;
+    if (device.reached_by != 1 || !device.model->accelerator) return;
+    const bool partition = !IsPackable(device) && !wholes.contains(&device);
+    if (partition && !device.usage->taken()) return;
+    DeviceState state{.id = device.model->driver + "/" + device.slice->spec.pool + "/" + device.name,
+                      .product = device.model->product,
+                      .free = static_cast<int32_t>(FreeThousandths(offer)),
+                      .partition = partition};
+    if (!device.model->taints.empty()) state.taint = device.model->taints.front();
+    for (const api::Taint* taint : device.rule_taints) {
+      if (!state.taint && Repels(*taint)) state.taint = *taint;
+    }
+    states.push_back(std::move(state));
+  });
+  return states;
 }
 
 bool IsOverbooked(Pool& pool, const api::DeviceResult& result) {

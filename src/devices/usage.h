@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "api/dra.h"
 #include "devices/inventory.h"
 #include "devices/pool.h"
@@ -9,6 +11,7 @@
 namespace berth::devices {
 
 NodeStock StockOf(const View& view);
+std::vector<DeviceState> SurveyOf(const View& view);
 
 // Whether the device of `result`, which is booked in `pool`, is held twice or is past a capacity or a counter.
 bool IsOverbooked(Pool& pool, const api::DeviceResult& result);

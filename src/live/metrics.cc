@@ -6,6 +6,8 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
+#include "live/series.h"
+
 namespace berth::live {
 namespace {
 
@@ -22,12 +24,20 @@ auto& FamilyOf(Builder builder, const Metric& metric, prometheus::Registry& regi
 
 }  // namespace
 
-void Count(const Metric& metric, const MetricLabels& labels, double amount) {
-  FamilyOf(prometheus::BuildCounter(), metric, ProcessRegistry()).Add(labels).Increment(amount);
-}
+Counter::Counter(const Metric& metric, const MetricLabels& labels)
+    : counter_(&FamilyOf(prometheus::BuildCounter(), metric, ProcessRegistry()).Add(labels)) {}
+
+void Counter::Add(double amount) const { counter_->Increment(amount); }
+
+Histogram::Histogram(const Metric& metric, const std::vector<double>& bounds, const MetricLabels& labels)
+    : histogram_(&FamilyOf(prometheus::BuildHistogram(), metric, ProcessRegistry()).Add(labels, bounds)) {}
+
+void Histogram::Add(double value) const { histogram_->Observe(value); }
+
+void Count(const Metric& metric, const MetricLabels& labels, double amount) { Counter(metric, labels).Add(amount); }
 
 void Observe(const Metric& metric, const std::vector<double>& bounds, const MetricLabels& labels, double value) {
-  FamilyOf(prometheus::BuildHistogram(), metric, ProcessRegistry()).Add(labels, bounds).Observe(value);
+  Histogram(metric, bounds, labels).Add(value);
 }
 
 std::string CountedText() { return prometheus::TextSerializer().Serialize(ProcessRegistry().Collect()); }

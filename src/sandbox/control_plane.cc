@@ -122,8 +122,8 @@ std::vector<std::string> ControllerManagerWords(const Programs& programs) {
           "--flex-volume-plugin-dir=volume-plugins", kFeatureGates};
 }
 
-std::vector<std::string> SchedulerWords(const Programs& programs) {
-  return {programs.berth, "scheduler", "--kubeconfig=kubeconfig", "--listen=127.0.0.1:0",
+std::vector<std::string> SchedulerWords(const Programs& programs, int port) {
+  return {programs.berth, "scheduler", "--kubeconfig=kubeconfig", fmt::format("--listen=127.0.0.1:{}", port),
           fmt::format("--config={}", kSchedulerConfig)};
 }
 
@@ -166,6 +166,9 @@ Result<Programs> FindPrograms() {
 Result<ControlPlane> ConfigureControlPlane(const Programs& programs, const Folder& folder) {
   const Result<int> port = FreeLoopbackPort();
   if (!port) return std::unexpected(port.error());
+  Result<int> web_port = FreeLoopbackPort();
+  while (web_port && *web_port == *port) web_port = FreeLoopbackPort();
+  if (!web_port) return std::unexpected(web_port.error());
   const Result<std::string> token = NewToken();
   if (!token) return std::unexpected(token.error());
   const Result<std::string> key = NewSigningKey();
@@ -177,8 +180,9 @@ Result<ControlPlane> ConfigureControlPlane(const Programs& programs, const Folde
   ControlPlane plane{.etcd = command("etcd", EtcdWords(programs)),
                      .api_server = command("kube-apiserver", ApiServerWords(programs, *port)),
                      .controller_manager = command("kube-controller-manager", ControllerManagerWords(programs)),
-                     .scheduler = command("scheduler", SchedulerWords(programs)),
-                     .kubeconfig = folder.state() / "kubeconfig"};
+                     .scheduler = command("scheduler", SchedulerWords(programs, *web_port)),
+                     .kubeconfig = folder.state() / "kubeconfig",
+                     .dashboard = fmt::format("http://127.0.0.1:{}", *web_port)};
   plane.access.server = fmt::format("https://127.0.0.1:{}", *port);
   plane.access.authority.file = folder.state() / "certs/apiserver.crt";
   plane.access.token = *token;

@@ -33,9 +33,11 @@ struct ControlPlane {
   // An administrator's. Its authority is a file that the API server writes as it starts.
   kube::Config access;
   std::filesystem::path kubeconfig;
+  // The URL of the scheduler's dashboard, probes and metrics.
+  std::string dashboard;
 };
 
-// Chooses a port, and writes fresh credentials and configuration files into the folder's state.
+// Chooses ports, and writes fresh credentials and configuration files into the folder's state.
 Result<ControlPlane> ConfigureControlPlane(const Programs& programs, const Folder& folder);
 
 }  // namespace berth::sandbox

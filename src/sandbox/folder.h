@@ -22,6 +22,8 @@ class Folder {
   [[nodiscard]] std::filesystem::path kubeconfig() const { return path_ / "kubeconfig"; }
   // Keys, sockets and etcd's data.
   [[nodiscard]] std::filesystem::path state() const { return path_ / "state"; }
+  // Holds the address of the dashboard, if there is a scheduler.
+  [[nodiscard]] std::filesystem::path dashboard() const { return state() / "dashboard"; }
   [[nodiscard]] std::filesystem::path log(std::string_view program) const;
 
   [[nodiscard]] bool IsClaimed() const;

@@ -11,6 +11,7 @@
 #include <functional>
 #include <thread>
 
+#include "base/text.h"
 #include "sandbox/control_plane.h"
 #include "sandbox/folder.h"
 #include "sandbox/supervisor.h"
@@ -119,6 +120,10 @@ Result<Running> Up(const Settings& settings) {
   if (report != kTaken) return Fail(report.empty() ? "the supervisor was killed while it started" : report);
   if (auto ready = AwaitOtherStart(folder); !ready) return std::unexpected(ready.error());
   return running;
+}
+
+std::string DashboardOf(const std::filesystem::path& path) {
+  return ReadWholeFile(Folder(path).dashboard().string()).value_or("");
 }
 
 Result<Found> Down(const std::filesystem::path& path) {

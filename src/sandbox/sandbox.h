@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 
 #include "base/result.h"
 
@@ -26,6 +27,9 @@ struct Running {
 // Starts a sandbox in the background and returns once it is ready. A start that fails leaves nothing behind. Forks, so
 // the caller must have no other threads.
 Result<Running> Up(const Settings& settings);
+
+// The URL of the dashboard of the sandbox in that folder. Empty if it has no scheduler.
+std::string DashboardOf(const std::filesystem::path& path);
 
 enum class Found : uint8_t { kNothing, kLeftovers, kRunning };
 

@@ -61,6 +61,7 @@ Result<> Supervisor::Fill() {
 Result<> Supervisor::StartControllers() {
   if (auto started = StartServer(plane_.controller_manager); !started) return started;
   if (settings_.scheduler) {
+    if (auto written = WritePrivateFile(folder_.dashboard(), plane_.dashboard); !written) return written;
     if (auto started = StartScheduler(); !started) return started;
     if (auto ready = AwaitPath("the scheduler", "/apis/scheduling.volcano.sh/v1beta1/queues/default"); !ready) {
       return ready;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/log.h"
+#include "scheduler/meters.h"
 #include "scheduler/pod_steps.h"
 #include "scheduler/volume_steps.h"
 
@@ -33,6 +34,7 @@ Binder::Binder(Context context, OnFailed on_failed)
 }
 
 void Binder::Add(core::Start start) {
+  backlog_ += start.bindings.size();
   pending_.push_back(std::move(start));
   context_.writes.Refill();
 }
@@ -41,6 +43,7 @@ void Binder::Release(core::ClaimRelease release) { running_.Start(Free(std::move
 
 void Binder::Stop() {
   stopping_ = true;
+  for (const core::Start& start : pending_) backlog_ -= start.bindings.size();
   pending_.clear();
 }
 
@@ -51,6 +54,7 @@ bool Binder::OpenNext() {
   if (const Result<> wanted = CheckPods(start)) {
     running_.Start(Run(std::move(start)));
   } else {
+    backlog_ -= start.bindings.size();
     for (const core::Binding& binding : start.bindings) on_failed_(binding, wanted.error().message);
   }
   return true;
@@ -71,6 +75,7 @@ Task<> Binder::Run(core::Start start) {
     outcomes = co_await All(&context_.loop, std::move(bindings));
   }
   if (!std::ranges::all_of(outcomes, &Result<>::has_value)) co_await Undo(&job, std::move(outcomes));
+  backlog_ -= job.start.bindings.size();
 }
 
 Result<> Binder::CheckPods(const core::Start& start) const {
@@ -215,6 +220,8 @@ Attempt Binder::Bind(const core::Binding* binding) {
   const auto bind = [binding](const api::Pod* pod) { return BindPod(pod, binding->node); };
   const Result<> bound = co_await context_.editor.Edit<api::Pod>(binding->pod, bind);
   if (!bound) co_return Fail(fmt::format("binding to node {} failed: {}", binding->node, bound.error().message));
+  const auto* seen = context_.editor.Find<api::Pod>(binding->pod);
+  MeterBound(seen != nullptr ? context_.loop.Now() - seen->meta.created : Duration::zero());
   Event event;
   event.about = binding->pod;
   event.reason = "Scheduled";

@@ -31,6 +31,8 @@ class Binder {
   // Drops the Starts that have not begun. Those that have are finished, or undone where they would have to wait.
   void Stop();
   [[nodiscard]] bool idle() const { return pending_.empty() && running_.empty(); }
+  // The pods that have been added, and have been neither bound nor given up.
+  [[nodiscard]] size_t backlog() const { return backlog_; }
 
  private:
   struct Job {
@@ -61,6 +63,7 @@ class Binder {
   Context context_;
   OnFailed on_failed_;
   bool stopping_ = false;
+  size_t backlog_ = 0;
   std::deque<core::Start> pending_;
   // By claim, so that Starts that share one write it in the order in which they were decided.
   Turns turns_;

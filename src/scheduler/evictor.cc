@@ -5,12 +5,16 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "scheduler/meters.h"
 #include "scheduler/pod_steps.h"
 
 namespace berth::scheduler {
 
 void Evictor::Add(core::EvictionPlan plan) {
-  if (!plan.report_only) return running_.Start(Run(std::move(plan)));
+  if (!plan.report_only) {
+    MeterEvictionPlan(plan);
+    return running_.Start(Run(std::move(plan)));
+  }
   for (const core::Eviction& eviction : plan.evictions) Tell(eviction, true);
 }
 
@@ -49,14 +53,17 @@ Attempt Evictor::Evict(const core::Eviction* eviction) {
   const Result<> evicted = co_await context_.editor.Edit<api::Pod>(eviction->pod, evict);
   if (!evicted) {
     LogWarning(fmt::format("could not evict pod {}: {}", eviction->pod.key(), evicted.error().message));
+    MeterEvictionRefused();
     on_failed_(eviction->pod, true);
   } else if (asked) {
+    MeterEvicted(eviction->reason);
     Tell(*eviction, false);
   }
   co_return evicted;
 }
 
 void Evictor::Tell(const core::Eviction& eviction, bool report_only) {
+  if (on_evicted_) on_evicted_(eviction, report_only);
   const std::string why = fmt::format("{}: {}", eviction.reason, eviction.message);
   LogInfo(fmt::format("{} pod {}: {}", report_only ? "would evict" : "evicted", eviction.pod.key(), why));
   context_.events.Add({.about = eviction.pod,

@@ -13,9 +13,11 @@ class Evictor {
  public:
   // Called for each eviction that did not happen. One that was not `refused` was never sent.
   using OnFailed = std::function<void(const api::Ref& pod, bool refused)>;
+  // Called for each that did, or that was only reported.
+  using OnEvicted = std::function<void(const core::Eviction&, bool report_only)>;
 
-  Evictor(Context context, OnFailed on_failed)
-      : context_(context), on_failed_(std::move(on_failed)), turns_(context.loop) {}
+  Evictor(Context context, OnFailed on_failed, OnEvicted on_evicted = {})
+      : context_(context), on_failed_(std::move(on_failed)), on_evicted_(std::move(on_evicted)), turns_(context.loop) {}
 
   void Add(core::EvictionPlan plan);
   void Add(core::Mark mark);
@@ -32,6 +34,7 @@ class Evictor {
 
   Context context_;
   OnFailed on_failed_;
+  OnEvicted on_evicted_;
   // By object and annotation, so that the last mark decided is the one that stays.
   Turns turns_;
   TaskSet running_;

@@ -10,6 +10,7 @@
 #include "scheduler/builtin_queues.h"
 #include "scheduler/controllers.h"
 #include "scheduler/evictor.h"
+#include "scheduler/meters.h"
 #include "scheduler/reporter.h"
 #include "scheduler/rival.h"
 #include "scheduler/shadow.h"
@@ -46,13 +47,18 @@ class Scheduler::Machine {
         reporter_(context()),
         binder_(context(),
                 [this](const core::Binding& binding, std::string cause) {
+                  MeterBindingFailed();
                   engine_.BindingFailed(binding, std::move(cause), loop_.Now());
                   Wake();
                 }),
-        evictor_(context(), [this](const api::Ref& pod, bool refused) {
-          engine_.EvictionFailed(pod, refused, loop_.Now());
-          Wake();
-        }) {
+        evictor_(
+            context(),
+            [this](const api::Ref& pod, bool refused) {
+              engine_.EvictionFailed(pod, refused, loop_.Now());
+              Wake();
+            },
+            options.evicted) {
+    StartMeters();
     if (options.shadow) {
       shadow_.emplace();
     } else {
@@ -70,6 +76,17 @@ class Scheduler::Machine {
   }
 
   [[nodiscard]] bool ready() const { return sources_.synced() && rival_.synced() && volcano_defaults_.synced(); }
+
+  [[nodiscard]] size_t backlog() const { return binder_.backlog(); }
+
+  // Brings forward a decision that is due, so that the engine is read with nothing unsettled.
+  core::Engine& SettledEngine() {
+    if (awake_) {
+      deciding_ = {};
+      Decide();
+    }
+    return engine_;
+  }
 
   void Stop(std::function<void()> done) {
     stopping_ = true;
@@ -108,15 +125,20 @@ class Scheduler::Machine {
   // Decides once the input at hand is dealt with.
   void Wake() {
     if (std::exchange(awake_, true)) return;
-    deciding_ = loop_.Post([this] {
-      awake_ = false;
-      if (stopping_ || !ready()) return;
-      RefreshPolicy();
-      RefreshRivalControllers();
-      if (!std::exchange(announced_, true)) LogInfo("every list is in; scheduling with " + Describe(policy_));
-      CarryOut(engine_.Decide(loop_.Now()));
-      Report();
-    });
+    deciding_ = loop_.Post([this] { Decide(); });
+  }
+
+  void Decide() {
+    awake_ = false;
+    if (stopping_ || !ready()) return;
+    RefreshPolicy();
+    RefreshRivalControllers();
+    if (!std::exchange(announced_, true)) LogInfo("every list is in; scheduling with " + Describe(policy_));
+    const auto begun = std::chrono::steady_clock::now();
+    core::Effects effects = engine_.Decide(loop_.Now());
+    MeterDecision(std::chrono::steady_clock::now() - begun);
+    CarryOut(std::move(effects));
+    Report();
   }
 
   void RefreshPolicy() {
@@ -259,6 +281,12 @@ void Scheduler::SetConfig(Config config) {
 }
 
 bool Scheduler::ready() const { return machine_->ready(); }
+
+size_t Scheduler::backlog() const { return machine_->backlog(); }
+
+core::Overview Scheduler::Overview() { return machine_->SettledEngine().Describe(loop_.Now()); }
+
+std::vector<core::QueueView> Scheduler::Queues() { return machine_->SettledEngine().DescribeQueues(loop_.Now()); }
 
 void Scheduler::Stop(std::function<void()> done) {
   stopping_ = true;

@@ -2,7 +2,10 @@
 
 #include <functional>
 #include <memory>
+#include <vector>
 
+#include "core/engine/effects.h"
+#include "core/engine/overview.h"
 #include "kube/loop.h"
 #include "kube/transport.h"
 #include "live/controller.h"
@@ -20,6 +23,8 @@ class Scheduler {
     // Logs its decisions in place of carrying them out, and runs no controller.
     bool shadow = false;
     live::Dial dial;
+    // Called for each pod that it has evicted, or would have if eviction were not reportOnly.
+    std::function<void(const core::Eviction&, bool report_only)> evicted;
   };
 
   // `loop` and `transport` must outlive it.
@@ -31,6 +36,12 @@ class Scheduler {
   void SetConfig(Config config);
   // Whether every list is in, so that it decides.
   [[nodiscard]] bool ready() const;
+  [[nodiscard]] bool shadow() const { return options_.shadow; }
+  // The pods that it has placed, and has yet to bind.
+  [[nodiscard]] size_t backlog() const;
+  // The engine's Describe and DescribeQueues. Only while it is ready.
+  [[nodiscard]] core::Overview Overview();
+  [[nodiscard]] std::vector<core::QueueView> Queues();
 
   // Decides no more, finishes or undoes what it has begun, and sends the events that it owes. Calls `done` from the
   // loop after that, or after kStopLimit.

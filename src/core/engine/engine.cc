@@ -88,6 +88,12 @@ Overview Engine::Describe(Instant now) {
   return OverviewOf(context);
 }
 
+std::vector<QueueView> Engine::DescribeQueues(Instant now) {
+  Context& context = state_->context;
+  if (!state_->settled) context.roster.Settle(now, context.moment + 1);
+  return QueueViewsOf(context);
+}
+
 std::optional<Diagnosis> Engine::Diagnose(const workload::GangKey& gang) {
   const Entrant* entrant = state_->settled ? state_->context.roster.FindGang(gang) : nullptr;
   return entrant != nullptr ? DiagnosisOf(state_->context, *entrant) : std::nullopt;

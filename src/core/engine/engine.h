@@ -47,6 +47,8 @@ class Engine {
   // The state for people to read; see overview.h. It decides nothing, and its cost follows the size of the cluster.
   // A gang that has changed since the last Decide may be missing from its `waits`.
   [[nodiscard]] Overview Describe(Instant now);
+  // The queues alone, without their counts of gangs and groups. Its cost follows their number.
+  [[nodiscard]] std::vector<QueueView> DescribeQueues(Instant now);
   // Nothing unless the last call was Decide, and that left the gang waiting.
   [[nodiscard]] std::optional<Diagnosis> Diagnose(const workload::GangKey& gang);
 

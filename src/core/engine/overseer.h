@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "core/engine/context.h"
 #include "core/engine/overview.h"
@@ -9,6 +10,7 @@
 namespace berth::core {
 
 Overview OverviewOf(Context& context);
+std::vector<QueueView> QueueViewsOf(Context& context);
 
 // Nothing unless the gang waits.
 std::optional<WaitView> WaitOf(Context& context, const Entrant& gang);

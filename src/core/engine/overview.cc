@@ -62,13 +62,23 @@ Tenant TenantOf(const Pod& pod) {
   return tenant;
 }
 
+std::string_view ClosureOf(const Node& node) {
+  if (node.open) return {};
+  if (!node.in_pool) return "outside the pool";
+  return node.object->unschedulable ? "cordoned" : "down";
+}
+
 void AddNode(Ledger& ledger, const Node& node, Overview& overview) {
   const devices::NodeStock stock = ledger.inventory().Stock(node.id);
   NodeView view{.name = node.name(), .open = node.open, .accelerators = stock.total, .free_accelerators = stock.free};
   for (const ResourceId key : ledger.names().accelerator_keys()) {
-    view.accelerators += node.allocatable[key].MilliValue();
-    view.free_accelerators += std::max<int64_t>(node.Free(key).MilliValue(), 0);
+    view.plugin_accelerators += node.allocatable[key].MilliValue();
+    view.free_plugin_accelerators += std::max<int64_t>(node.Free(key).MilliValue(), 0);
   }
+  view.accelerators += view.plugin_accelerators;
+  view.free_accelerators += view.free_plugin_accelerators;
+  view.closure = ClosureOf(node);
+  view.devices = ledger.inventory().Survey(node.id);
   for (const Pod* pod : node.pods) {
     if (pod->evicted) {
       const Instant due = pod->object.meta.deleted.value_or(pod->evicted->at);
@@ -119,11 +129,16 @@ std::optional<WaitView> WaitOf(Context& context, const Entrant& gang) {
       .estimated_start = gang.estimated_start};
 }
 
+std::vector<QueueView> QueueViewsOf(Context& context) {
+  context.ledger.queues().SettleShares();
+  std::vector<QueueView> views;
+  AddQueues(context.ledger, context.ledger.queues().root(), views);
+  return views;
+}
+
 Overview OverviewOf(Context& context) {
   Ledger& ledger = context.ledger;
-  ledger.queues().SettleShares();
-  Overview overview;
-  AddQueues(ledger, ledger.queues().root(), overview.queues);
+  Overview overview{.queues = QueueViewsOf(context)};
   for (size_t i = 0; i < ledger.names().size(); ++i) {
     const std::optional<Quantity> capacity = ledger.queues().Capacity(ResourceId(i));
     if (capacity) overview.capacity.emplace(ledger.names().Name(ResourceId(i)), *capacity);
@@ -151,6 +166,8 @@ Overview OverviewOf(Context& context) {
     if (gang.live > 0) count(gang, &QueueView::running_gangs);
     if (IsWaiting(gang)) count(gang, &QueueView::waiting_gangs);
     if (gang.cohort == nullptr) add_wait(gang, nullptr);
+    QueueView** counted = gang.counted_in != nullptr ? Find(queues, gang.counted_in->name) : nullptr;
+    if (counted != nullptr) ++(*counted)->groups[gang.counted_as];
   }
   std::ranges::stable_sort(overview.waits, {}, &WaitView::queue);
   return overview;

@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "api/meta.h"
 #include "base/time.h"
+#include "devices/inventory.h"
 #include "workload/membership.h"
 
 // The engine's state for people to read. These are copies, so they may outlive it and cross threads. Accelerators are
@@ -29,6 +31,8 @@ struct QueueView {
   api::ResourceList promised;
   size_t running_gangs = 0;
   size_t waiting_gangs = 0;
+  // Its own PodGroups by phase, as last reported.
+  StringMap<int32_t> groups;
   // As stated, or else its share by weight of today's demand. A key with no bound is left out.
   api::ResourceList deserved;
   api::ResourceList guarantee;
@@ -75,6 +79,12 @@ struct NodeView {
   int64_t free_accelerators = 0;
   // The pods that hold accelerators, by name.
   std::vector<Tenant> tenants;
+  // Why it is not open: "cordoned", "down" or "outside the pool".
+  std::string_view closure;
+  // The device plugin's part of the two counts above.
+  int64_t plugin_accelerators = 0;
+  int64_t free_plugin_accelerators = 0;
+  std::vector<berth::devices::DeviceState> devices;
 };
 
 struct Overview {
