@@ -7,7 +7,9 @@ BUILD_PACKAGES=(
   libyaml-dev nlohmann-json3-dev prometheus-cpp-dev libgtest-dev libgmock-dev
   libgrpc++-dev libprotobuf-dev protobuf-compiler libhwloc-dev
 )
-TEST_PACKAGES=(busybox-static python3-yaml curl jq python3-pytest python3-pytest-xdist openssl)
+TEST_PACKAGES=(
+  busybox-static chromium fonts-dejavu-core python3-yaml curl jq python3-pytest python3-pytest-xdist openssl
+)
 PACKAGING_PACKAGES=(dpkg-dev jq)
 BENCH_PACKAGES=(libbenchmark-dev python3 openssl)
 LINT_PACKAGES=(clang-22 clang-format-19 clang-tidy-22 libbenchmark-dev mypy shellcheck)
@@ -86,6 +88,21 @@ need_helm() {
   kubernetes_program helm >/dev/null || [[ -x $CACHE/helm/bin/helm ]] ||
     conda_install "$CACHE/helm" "kubernetes-helm=$HELM_VERSION" ||
     die "the tests need helm: put it on PATH, or install micromamba, mamba or conda"
+}
+
+# Only unpacks Debian's package, since installing it would start a server. The tests look in the same places.
+need_prometheus() {
+  local prefix="$CACHE/prometheus" work status=0
+  PATH="$PATH:$prefix/usr/bin" type -P prometheus promtool >/dev/null && return
+  say "Unpacking prometheus into $prefix"
+  work=$(mktemp -d)
+  mkdir -p "$work"/{lists/partial,cache} "$CACHE"
+  local apt=(apt-get -qq -o Dir::State::lists="$work/lists" -o Dir::Cache="$work/cache"
+    -o APT::Sandbox::User="$(id -un)")
+  (cd "$work" && { "${apt[@]}" update || true; } && "${apt[@]}" download prometheus &&
+    dpkg-deb --extract prometheus_*.deb "$prefix") || status=1
+  rm -rf "$work"
+  ((status == 0)) || die "the tests need prometheus and promtool: put them on PATH"
 }
 
 # Sets RUFF. One version is used everywhere, since each formats a little differently.
