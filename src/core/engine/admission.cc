@@ -122,7 +122,7 @@ std::optional<Refusal> BehindAStarvedGang(Context& context, const Entrant& gang)
   if (!attainable || !due || !workload::AmountOf(gang.min_resources, limit.key).positive()) return std::nullopt;
   return Refusal{.kind = Refusal::Kind::kBehind,
                  .message = fmt::format("what queue \"{}\" has left of its {} is reserved for {}", gang.queue->name,
-                                        context.ledger.names().Name(limit.key), first.name())};
+                                        context.ledger.names().Name(limit.key), first.title())};
 }
 
 }  // namespace berth::core

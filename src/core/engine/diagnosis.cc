@@ -24,14 +24,15 @@ std::string ScarceResource(const WaitView& wait, ResourceNames& names) {
   return lacked.empty() ? device : lacked;
 }
 
-// All nodes, if its pods do not exist yet.
+// All nodes, if its pods neither exist nor are described.
 std::vector<const Node*> UsableNodes(Ledger& ledger, const Entrant& gang, ResourceId key) {
   std::vector<const Siting*> sitings;
-  for (const auto& [batch_key, batch] : gang.waiting) {
-    const Shape::Key& shape = (*batch.pods.begin())->shape->key;
+  const auto add = [&](const Shape::Key& shape) {
     const bool asks = workload::AmountOf(shape.nominal, key).positive();
     if (asks && shape.siting->epoch == ledger.epoch()) sitings.push_back(shape.siting.get());
-  }
+  };
+  for (const auto& [batch_key, batch] : gang.waiting) add((*batch.pods.begin())->shape->key);
+  for (const auto& shape : gang.cohort->stand_in_shapes) add(shape->key);
   std::vector<const Node*> nodes;
   for (const Node* node : ledger.nodes()) {
     const auto allows = [&](const Siting* siting) { return siting->nodes.Test(node->rank); };
@@ -53,7 +54,7 @@ void CountHolders(const std::vector<const Node*>& nodes, const Queue* under, Res
       if (!amount.positive()) continue;
       const std::string name = pod->gang != nullptr ? pod->gang->name() : pod->object.meta.key();
       Diagnosis::Holder& holder = holders[name];
-      holder = {.name = name,
+      holder = {.name = pod->gang != nullptr ? Entrant::Of(*pod->gang).title() : name,
                 .queue = pod->gang != nullptr ? pod->gang->queue->name : "",
                 .amount = holder.amount + amount,
                 .since = holder.name.empty() ? pod->started : std::min(holder.since, pod->started)};

@@ -54,7 +54,7 @@ struct Entrant : Gang {
   int32_t finished = 0;
   // How many members have a blocker.
   size_t blocked = 0;
-  // All of its pods have finished, though some or all may since have been deleted.
+  // All of its pods have finished, though some or all may since have been deleted, and no more are expected.
   bool ran_its_course = false;
   // How many unfinished members may not be evicted, and whether that keeps its whole minimum from being evicted.
   int32_t pinned = 0;
@@ -122,6 +122,14 @@ struct Entrant : Gang {
     for (const auto& [resource, value] : member.shape->key.nominal) {
       largest_member.at(resource) = std::max(largest_member[resource], value);
     }
+  }
+  // For people, who know a job by its own name and not by that of the PodGroup that was made for it.
+  [[nodiscard]] std::string title() const {
+    return object && object->meta.controller ? api::KeyOf(key.ns, object->meta.controller->name) : name();
+  }
+  // Enough of its pods have finished to make up its minimum, now or when its status was written.
+  [[nodiscard]] bool minimum_finished() const {
+    return finished >= spec.min_member || counted_as == "Completed" || (object && object->status.phase == "Completed");
   }
   [[nodiscard]] bool rehearsing() const { return outline && outline->rehearsing; }
   [[nodiscard]] bool holds_stand_ins() const { return outline && !outline->stand_ins.empty() && !held.empty(); }

@@ -146,11 +146,11 @@ bool Evictor::MightEvict(const Entrant& gang) {
 std::string Evictor::CauseOf(const Victim& victim, const Entrant* for_gang) const {
   const Gang& gang = *victim.pod->gang;
   if (!victim.borrowed.valid()) {
-    return fmt::format("{} needs the room, and has priority {} against this pod's {} in queue \"{}\"", for_gang->name(),
-                       for_gang->priority, gang.priority, gang.queue->name);
+    return fmt::format("{} needs the room, and has priority {} against this pod's {} in queue \"{}\"",
+                       for_gang->title(), for_gang->priority, gang.priority, gang.queue->name);
   }
   const std::string claimant =
-      for_gang != nullptr ? fmt::format("{} of queue \"{}\" needs the room", for_gang->name(), for_gang->queue->name)
+      for_gang != nullptr ? fmt::format("{} of queue \"{}\" needs the room", for_gang->title(), for_gang->queue->name)
                           : "reclaim is strict and a sibling queue has work";
   return fmt::format("{}, and queue \"{}\" was above the {} {} that it deserves", claimant, gang.queue->name,
                      Rounded(gang.queue->deserved[victim.borrowed]), context_.ledger.names().Name(victim.borrowed));

@@ -89,10 +89,7 @@ Entrant::Turn ChargeTo(Purse& purse, Ledger& ledger, const Entrant& gang) {
 
 std::string PhaseOf(const Entrant& gang, int32_t bound) {
   const int32_t minimum = gang.spec.min_member;
-  if (gang.ran_its_course &&
-      (gang.finished >= minimum || gang.counted_as == "Completed" || gang.object->status.phase == "Completed")) {
-    return "Completed";
-  }
+  if (gang.ran_its_course && gang.minimum_finished()) return "Completed";
   if (bound + gang.finished >= minimum || (bound > 0 && gang.whole())) return "Running";
   if (bound > 0) return "Unknown";
   const bool refused = gang.obstacle && (gang.obstacle->kind == Refusal::Kind::kQueue ||

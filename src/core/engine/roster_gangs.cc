@@ -28,6 +28,13 @@ bool SaysAdmitted(const api::PodGroupStatus& status) {
          status.phase == "Unknown";
 }
 
+// An evicted pod also finishes before it goes. Its controller may make the next only once the gang is admitted again.
+bool RanItsCourse(const Entrant& gang) {
+  if (gang.members.empty() ? !gang.ran_its_course : std::cmp_less(gang.finished, gang.members.size())) return false;
+  if (gang.minimum_finished()) return true;
+  return !gang.outline && (gang.memory.finishing || !gang.members.empty());
+}
+
 }  // namespace
 
 Entrant* Roster::FindGang(const workload::GangKey& key) { return Find(gangs_, key); }
@@ -161,7 +168,7 @@ void Roster::Resolve(Entrant& gang) {
     gang.bad_topology = topology ? "" : topology.error().message;
     gang.spec.topology = topology.value_or(std::nullopt);
   }
-  if (first != nullptr) gang.ran_its_course = std::cmp_equal(gang.finished, gang.members.size());
+  gang.ran_its_course = RanItsCourse(gang);
   if (gang.ran_its_course) Unadmit(gang);
   const bool shielded = gang.pinned > 0 && gang.pinned < gang.spec.min_member;
   if (std::exchange(gang.shielded, shielded) != shielded && first != nullptr) return RefreshMembers(gang);

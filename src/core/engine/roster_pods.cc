@@ -174,7 +174,8 @@ void Roster::CountMember(Pod& pod, int sign) {
   if (gang.priorities[priority] == 0) gang.priorities.erase(priority);
   if (pod.object.finished()) gang.finished += sign;
   if (pod.object.phase == api::Pod::Phase::kSucceeded) {
-    gang.memory.finishing = true;
+    // A pod that is told to leave may exit with 0 too.
+    gang.memory.finishing = gang.memory.finishing || !pod.object.meta.deleted;
     gang.tally.Add(pod.position, gang.spec, sign);
   }
   Touch(gang);
