@@ -234,9 +234,12 @@ class Hearing {
 
     Count(tasks_, observed_.pods, status_);
     const Counts& counts = status_.counts;
-    if (counts.running + counts.succeeded + counts.failed >= job_.min_available) {
+    // A minimum of zero does not make it run before any pod does.
+    const int32_t enough = std::max(job_.min_available, std::min(job_.replicas(), 1));
+    if (counts.running + counts.succeeded + counts.failed >= enough) {
       Enter(Phase::kRunning);
-    } else if (counts.pending > job_.replicas() - job_.min_available) {
+    } else if (counts.pending > job_.replicas() - job_.min_available ||
+               (observed_.group && !IsAdmitted(*observed_.group))) {
       Enter(Phase::kPending);
     }
     const std::optional<Outcome> outcome = OutcomeOf(job_, tasks_, status_.phase == Phase::kRunning);
@@ -258,8 +261,11 @@ class Hearing {
 
   void Explain() {
     if (observed_.refusal) return Enter(status_.phase, "CannotCreate", observed_.refusal->message);
-    if (status_.phase == Phase::kRunning || (observed_.group && IsAdmitted(*observed_.group)))
-      return Enter(status_.phase);
+    if (status_.phase == Phase::kRunning) return Enter(status_.phase);
+    if (observed_.group && IsAdmitted(*observed_.group)) {
+      const std::string blocked = DescribeBlockedTask(job_, tasks_);
+      return Enter(status_.phase, blocked.empty() ? "" : "DependencyNotReady", blocked);
+    }
     std::string message = fmt::format("queue \"{}\" has not admitted it", job_.queue);
     if (const std::string_view cause = observed_.group ? CauseOfWait(*observed_.group) : ""; !cause.empty()) {
       message += fmt::format(": {}", cause);

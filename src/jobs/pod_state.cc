@@ -37,19 +37,10 @@ void ReadContainers(api::Json status, PodState& state) {
   }
 }
 
-}  // namespace
-
-std::string_view NameOf(PodPhase phase) { return kPodPhaseNames.at(std::to_underlying(phase)); }
-
-PodState ReadPodState(api::Json pod, const PodState* before) {
+PodState ReadAfresh(api::Json pod) {
   const api::Json meta = pod["metadata"];
   const api::Json status = pod["status"];
   const std::optional<Instant> grace_end = meta["deletionTimestamp"].Time();
-  if (before != nullptr && before->uid == meta["uid"].View() && (grace_end || !before->present())) {
-    PodState leaving = *before;
-    if (leaving.present()) leaving.presence = Presence::kTerminating;
-    return leaving;
-  }
   PodState state{.uid = meta["uid"].String(),
                  .version = workload::ReadInt(meta["annotations"][kJobVersionKey].View()).value_or(0),
                  .created = meta["creationTimestamp"].Time().value_or(Instant()),
@@ -61,10 +52,23 @@ PodState ReadPodState(api::Json pod, const PodState* before) {
   ReadContainers(status, state);
   const std::vector<api::Json> containers = status["containerStatuses"].Items();
   if (!containers.empty()) state.exit_code = api::DecodeInt32(containers.front()["state"]["terminated"]["exitCode"]);
-  if (grace_end && EndedAfter(containers, *grace_end - grace)) {
-    state.phase = PodPhase::kRunning;
-  }
+  if (grace_end && EndedAfter(containers, *grace_end - grace)) state.phase = PodPhase::kRunning;
   return state;
+}
+
+}  // namespace
+
+std::string_view NameOf(PodPhase phase) { return kPodPhaseNames.at(std::to_underlying(phase)); }
+
+PodState ReadPodState(api::Json pod, const PodState* before) {
+  PodState state = ReadAfresh(pod);
+  if (before == nullptr || before->uid != state.uid || (before->present() && state.present())) return state;
+  // It may have finished and then been deleted while the watch was broken.
+  PodState leaving = before->present() && !before->finished() && state.finished() ? state : *before;
+  leaving.presence = before->present() ? Presence::kTerminating : before->presence;
+  leaving.unsettled = before->unsettled;
+  leaving.half_deleted = before->half_deleted;
+  return leaving;
 }
 
 void Settle(const PodStates& seen, PodStates& pods) {

@@ -1,6 +1,7 @@
 #include "jobs/progress.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <unordered_set>
@@ -27,6 +28,12 @@ Outcome TooFewSucceeded(std::string_view whose, int32_t succeeded, int32_t neede
   return {.phase = Phase::kFailed,
           .reason = "TooFewSucceeded",
           .message = fmt::format("{} of {} pods succeeded, and it needs {}", succeeded, whose, needed)};
+}
+
+const TaskState* FirstBlocked(const std::vector<TaskState>& tasks) {
+  const auto found =
+      std::ranges::find_if(tasks, [](const TaskState& task) { return !task.open && task.spec->replicas > 0; });
+  return found == tasks.end() ? nullptr : &*found;
 }
 
 const api::Condition* Unschedulable(const api::PodGroup& group) {
@@ -60,16 +67,14 @@ void Count(const std::vector<TaskState>& tasks, const PodStates& pods, Status& s
 
 std::optional<Outcome> OutcomeOf(const Job& job, const std::vector<TaskState>& tasks, bool running) {
   int32_t succeeded = 0;
-  const TaskState* blocked = nullptr;
   bool over = job.replicas() > 0;
   for (const TaskState& task : tasks) {
     succeeded += task.succeeded;
-    if (!task.open && blocked == nullptr && task.spec->replicas > 0) blocked = &task;
     over = over && (!task.open || task.succeeded + task.failed == task.spec->replicas);
   }
   if (job.min_success && succeeded >= *job.min_success && (running || over)) return Outcome();
   if (!over) return std::nullopt;
-  if (blocked != nullptr) {
+  if (const TaskState* blocked = FirstBlocked(tasks)) {
     return Outcome{
         .phase = Phase::kFailed,
         .reason = "DependencyFailed",
@@ -81,6 +86,17 @@ std::optional<Outcome> OutcomeOf(const Job& job, const std::vector<TaskState>& t
   }
   const int32_t needed = std::max(job.min_success.value_or(0), job.min_available);
   return succeeded < needed ? TooFewSucceeded("its", succeeded, needed) : Outcome();
+}
+
+std::string DescribeBlockedTask(const Job& job, const std::vector<TaskState>& tasks) {
+  const TaskState* blocked = FirstBlocked(tasks);
+  if (blocked == nullptr) return "";
+  const Task& task = *blocked->spec;
+  std::vector<std::string_view> names(task.depends_on.size());
+  std::ranges::transform(task.depends_on, names.begin(),
+                         [&](size_t other) -> std::string_view { return job.tasks[other].name; });
+  return fmt::format("task {} waits for the pods of {} to be ready", task.name,
+                     fmt::join(names, task.depends_on_any ? " or " : " and "));
 }
 
 std::vector<std::string> PodsToDismiss(const Job& job, const std::vector<TaskState>& tasks, const PodStates& pods) {

@@ -24,6 +24,9 @@ struct Outcome {
 // Completed or Failed, once the pods have decided that.
 std::optional<Outcome> OutcomeOf(const Job& job, const std::vector<TaskState>& tasks, bool running);
 
+// What the first task that may not start yet waits for. Empty if there is none.
+std::string DescribeBlockedTask(const Job& job, const std::vector<TaskState>& tasks);
+
 // The names of the pods that a restart or a smaller spec gives up, and that have not been asked to leave.
 std::vector<std::string> PodsToDismiss(const Job& job, const std::vector<TaskState>& tasks, const PodStates& pods);
 

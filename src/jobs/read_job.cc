@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "api/decode.h"
+#include "base/hash.h"
 #include "jobs/job.h"
 #include "jobs/review.h"
 
@@ -158,9 +159,7 @@ void ReadTasks(api::Json json, Job& job) {
 
 // It looks as random as Volcano's suffix, but a repeated creation finds the first.
 std::string ClaimNameFor(const Job& job) {
-  uint64_t hash = 14695981039346656037U;
-  for (const char each : job.meta.uid) hash = (hash ^ static_cast<unsigned char>(each)) * 1099511628211U;
-  return fmt::format("{}-pvc-{:010x}{:02}", job.meta.name, hash >> 24U, job.volumes.size());
+  return fmt::format("{}-pvc-{:010x}{:02}", job.meta.name, Fingerprint(job.meta.uid) >> 24U, job.volumes.size());
 }
 
 void ReadVolumes(api::Json json, Job& job) {

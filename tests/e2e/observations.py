@@ -26,6 +26,16 @@ def metric(process: Process, series: str) -> float | None:
     return float(found[1]) if found else None
 
 
+def writes_to(cluster: Cluster, *resources: str) -> int:
+    """How many writes the API server has counted."""
+    lines = re.findall(r"^apiserver_request_total\{(.*)\} (\d+)$", cluster.request("GET", "/metrics")["text"], re.M)
+    return sum(
+        int(count)
+        for labels, count in lines
+        if re.search(rf'\bresource="({"|".join(resources)})"', labels) and not re.search('"(GET|LIST|WATCH)"', labels)
+    )
+
+
 def why(cluster: Cluster, pod: str) -> str:
     """The message of a waiting pod."""
     return cluster.scheduled_condition(pod).get("message", "")

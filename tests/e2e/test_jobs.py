@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 import time
 
 import pytest
@@ -10,7 +9,7 @@ import pytest
 from harness import ApiError, eventually, run_berth, stays
 from harness import objects as o
 from harness.jobs import BATCH, Jobs, command, job, on, task
-from observations import events, pod_names, status, wait_for_log, wait_until_deciding
+from observations import events, pod_names, status, wait_for_log, wait_until_deciding, writes_to
 
 PARTITIONS = {"totalPartitions": 2, "partitionSize": 2}
 
@@ -23,16 +22,6 @@ def jobs(cluster):
 
 def pods_of(cluster, name):
     return [pod for pod in pod_names(cluster) if pod.startswith(f"{name}-")]
-
-
-def writes_to(cluster, *resources):
-    """How many writes the API server has counted."""
-    lines = re.findall(r"^apiserver_request_total\{(.*)\} (\d+)$", cluster.request("GET", "/metrics")["text"], re.M)
-    return sum(
-        int(count)
-        for labels, count in lines
-        if re.search(rf'\bresource="({"|".join(resources)})"', labels) and not re.search('"(GET|LIST|WATCH)"', labels)
-    )
 
 
 def test_every_event_and_action(cluster, scheduler, jobs):
@@ -194,6 +183,32 @@ def test_waiting_jobs_make_no_pods_and_no_writes(cluster, scheduler, jobs):
     cluster.finish_pod("first-w-1")
     eventually(lambda: len(cluster.bindings()), 4)
     assert len(pod_names(cluster)) == 4
+
+
+def test_a_job_whose_pods_end_as_they_are_evicted_runs_again(cluster, scheduler, jobs):
+    """As under a kubelet: an evicted pod's containers exit, it gets a final phase, and only then it goes."""
+    endings = {"killed": "Failed", "saved": "Succeeded"}
+    slow = {"gpus": 2, "terminationGracePeriodSeconds": 600}
+    cluster.create(o.queue("owner", deserved={o.PLUGIN_GPU: 8}), *(job(name, task("w", 2, slow)) for name in endings))
+    scheduler.start()
+    for name in endings:
+        jobs.reach(name, "Running", running=2)
+
+    cluster.create(job("claimant", task("w", 1, {"gpus": 8}), queue="owner"))
+    for name in endings:
+        jobs.reach(name, "Pending")
+        assert jobs.status(name)["terminating"] == 2
+    for name, phase in endings.items():
+        group = cluster.get("Pod", f"{name}-w-0")["metadata"]["annotations"][o.GROUP_ANNOTATION]
+        for pod in pods_of(cluster, name):
+            cluster.finish_pod(pod, phase)
+            eventually(lambda group=group, phase=phase: status(cluster, "PodGroup", group).get(phase.lower()), 1)
+            cluster.delete("Pod", pod)
+    jobs.reach("claimant", "Running", running=1)
+
+    cluster.finish_pod("claimant-w-0")
+    for name in endings:
+        jobs.reach(name, "Running", running=2)
 
 
 def test_killing_berth_makes_no_second_pod_and_counts_no_retry_twice(cluster, scheduler, jobs):
