@@ -1,11 +1,11 @@
 #include "controllers/admission/applicant.h"
 
-#include <algorithm>
 #include <array>
 #include <utility>
 
 #include "api/decode.h"
 #include "workload/annotations.h"
+#include "workload/endings.h"
 #include "workload/membership.h"
 
 namespace berth::admission {
@@ -32,13 +32,9 @@ bool JoinsAPodGroup(const api::Meta& pod) {
 
 void ReadProgress(api::Json status, Applicant& applicant) {
   if (applicant.kind == Kind::kRayJob) {
-    const std::string_view state = status["jobDeploymentStatus"].View();
-    applicant.finished = state == "Complete" || state == "Failed" || state == "ValidationFailed";
+    applicant.finished = workload::RayJobIsOver(status);
   } else if (applicant.kind == Kind::kJob) {
-    applicant.finished = std::ranges::any_of(status["conditions"].Items(), [](const api::Json& condition) {
-      const std::string_view type = condition["type"].View();
-      return (type == "Complete" || type == "Failed") && condition["status"].View() == "True";
-    });
+    applicant.finished = workload::BatchJobIsOver(status);
     applicant.winding_down = status["succeeded"].Int() > 0 || !status["failedIndexes"].View().empty();
   }
 }

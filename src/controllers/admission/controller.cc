@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "api/decode.h"
-#include "api/encode.h"
 #include "controllers/admission/applicant.h"
 #include "controllers/admission/documents.h"
 #include "live/collections.h"
+#include "live/deletion.h"
 #include "live/reconciler.h"
 #include "workload/annotations.h"
 #include "workload/pod_sets.h"
@@ -50,11 +50,7 @@ struct Move {
   std::string message;
 };
 
-Move DeletionOf(const api::Meta& group) {
-  return {.object = group.ref(),
-          .write = {.method = kube::Method::kDelete,
-                    .body = fmt::format(R"({{"preconditions":{{"uid":{}}}}})", api::Quote(group.uid))}};
-}
+Move DeletionOf(const api::Meta& group) { return {.object = group.ref(), .write = live::Delete(group.ref())}; }
 
 class AdmissionController final : public live::Controller {
  public:

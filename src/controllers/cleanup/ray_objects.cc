@@ -5,6 +5,7 @@
 
 #include "api/decode.h"
 #include "workload/annotations.h"
+#include "workload/endings.h"
 
 namespace berth::cleanup {
 namespace {
@@ -53,10 +54,8 @@ RayCluster ReadRayCluster(api::Json json) {
 }
 
 RayJob ReadRayJob(api::Json json) {
-  // jobStatus is FAILED between retries too.
-  const std::string_view state = json["status"]["jobDeploymentStatus"].View();
   return {.meta = api::DecodeMeta(json["metadata"], "default"),
-          .over = state == "Complete" || state == "Failed" || state == "ValidationFailed",
+          .over = workload::RayJobIsOver(json["status"]),
           .ended = json["status"]["endTime"].Time(),
           .borrowed_cluster = json["spec"]["clusterSelector"]["ray.io/cluster"].String()};
 }

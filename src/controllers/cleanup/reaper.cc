@@ -7,8 +7,8 @@
 #include <set>
 
 #include "api/decode.h"
-#include "api/encode.h"
 #include "base/log.h"
+#include "live/deletion.h"
 #include "live/metrics.h"
 
 namespace berth::cleanup {
@@ -74,8 +74,7 @@ live::Write EndingOf(const Case& each, const api::Meta& fresh) {
                                 live::Guard(fresh), WordsOf(each.cause).clock_key),
             .last = true};
   }
-  return {.method = kube::Method::kDelete,
-          .body = fmt::format(R"({{"propagationPolicy":"Background","preconditions":{{{}}}}})", live::Guard(fresh))};
+  return live::DeleteIf(live::Guard(fresh));
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "api/encode.h"
+#include "live/deletion.h"
 #include "live/write.h"
 
 namespace berth::jobs {
@@ -12,12 +12,6 @@ namespace {
 
 kube::Request Creation(const kube::Resource& resource, const std::string& ns, std::string manifest) {
   return live::Write{.method = kube::Method::kPost, .body = std::move(manifest)}.To(resource, {.ns = ns});
-}
-
-kube::Request Deletion(const kube::Resource& resource, const api::Ref& object) {
-  const std::string options =
-      fmt::format(R"({{"propagationPolicy":"Background","preconditions":{{"uid":{}}}}})", api::Quote(object.uid));
-  return live::Write{.method = kube::Method::kDelete, .body = options}.To(resource, object);
 }
 
 }  // namespace
@@ -42,7 +36,7 @@ live::Task<kube::Reply> Calls::Patch(const kube::Resource& resource, const api::
 }
 
 live::Attempt Calls::Delete(kube::Resource resource, api::Ref object) {
-  const kube::Reply reply = co_await writes_.Deliver(live::Lane::kUrgent, Deletion(resource, object));
+  const kube::Reply reply = co_await writes_.Deliver(live::Lane::kUrgent, live::Delete(object).To(resource, object));
   if (reply.ok() || reply.code == 404 || reply.code == 409) co_return Result<>();
   co_return Fail(fmt::format("cannot delete {} {}: {}", resource.Name(), object.key(), reply.Describe()));
 }
