@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <utility>
 
@@ -51,11 +52,25 @@ bool IsPodBatch(Type type, Json json) {
   return (replicated || job) && !json["metadata"]["resourceVersion"];
 }
 
-int32_t InitialPodCount(Type type, Json spec) {
+bool NamesAQueue(Json metadata) {
+  return std::ranges::any_of(std::array{metadata["annotations"], metadata["labels"]}, [](Json settings) {
+    return settings["scheduling.volcano.sh/queue-name"] || settings["volcano.sh/queue-name"];
+  });
+}
+
+// The scheduler resumes such a Job once all of its first pods fit.
+bool AsksForAdmission(Json job) {
+  const Json spec = job["spec"];
+  return spec["suspend"].Bool() && (NamesAQueue(job["metadata"]) || NamesAQueue(spec["template"]["metadata"]));
+}
+
+int32_t InitialPodCount(Type type, Json json) {
+  const Json spec = json["spec"];
   if (!spec["template"]) return 0;
   if (type.kind != "Job") return DecodeCount(spec["replicas"], 1);
   const int32_t parallelism = DecodeCount(spec["parallelism"], 1);
-  return spec["suspend"].Bool() ? 0 : std::min(parallelism, DecodeCount(spec["completions"], parallelism));
+  if (spec["suspend"].Bool() && !AsksForAdmission(json)) return 0;
+  return std::min(parallelism, DecodeCount(spec["completions"], parallelism));
 }
 
 Meta MetaOfMember(const Workload& workload, Json spec, int32_t index) {
@@ -155,7 +170,7 @@ class ManifestReader {
     const std::vector<FieldError> doubts = parser_.Review([&] {
       const bool batch = IsPodBatch(type, json);
       Meta meta = ReadMeta(json["metadata"], batch || IsNamespaced(type));
-      if (batch) ReadBatch(json["spec"], type, meta);
+      if (batch) ReadBatch(json, type, meta);
       if (type.kind == "Deployment") return;
       const Object& object = manifests_.objects.emplace_back(DecodeWithMeta(type, json, std::move(meta)));
       if (const Pod* pod = std::get_if<Pod>(&object)) ReadEphemeralClaims(json["spec"]["volumes"], *pod);
@@ -207,10 +222,13 @@ class ManifestReader {
     return meta;
   }
 
-  void ReadBatch(Json spec, Type type, const Meta& meta) {
+  void ReadBatch(Json json, Type type, Meta& meta) {
+    const Json spec = json["spec"];
+    const int32_t count = InitialPodCount(type, json);
+    if (AsksForAdmission(json))
+      meta.annotations.emplace("scheduling.volcano.sh/group-min-member", std::to_string(count));
     PodBatch batch{.workload = {.meta = meta, .kind = type.kind == "Job" ? "Job" : "ReplicaSet"}};
     if (type.kind == "Deployment") batch.workload.meta.controller = {.kind = "Deployment", .name = meta.name};
-    const int32_t count = InitialPodCount(type, spec);
     CountBatchedPods(spec, count);
     for (int32_t index = 0; index < count; ++index) {
       batch.pods.push_back(DecodePod(spec["template"], MetaOfMember(batch.workload, spec, index)));

@@ -12,6 +12,7 @@
 #include "core/engine/engine.h"
 #include "inspect/target.h"
 #include "workload/offline.h"
+#include "workload/pod_sets.h"
 
 namespace berth::cli {
 namespace {
@@ -112,15 +113,48 @@ void RecordEffects(const core::Effects& effects, Plan& plan) {
   }
 }
 
+// The names of the jobs that make no pods until they are admitted, by the keys of their PodGroups.
+StringMap<std::string> UnadmittedJobs(const workload::OfflineCluster& cluster) {
+  StringMap<std::string> jobs;
+  inspect::ForEach<api::PodGroup>(cluster.objects, [&](const api::PodGroup& group) {
+    const api::Meta& meta = group.meta;
+    if (meta.annotations.contains(workload::kPodSets) &&
+        (group.status.phase.empty() || group.status.phase == "Pending")) {
+      jobs[meta.key()] = api::KeyOf(meta.ns, meta.controller ? meta.controller->name : meta.name);
+    }
+  });
+  for (const api::Pod* pod : PodsOf(cluster)) {
+    const workload::GangKey gang = workload::MembershipOf(*pod, nullptr).gang;
+    if (gang.source == workload::GangKey::Source::kPodGroup && !pod->finished())
+      jobs.erase(api::KeyOf(gang.ns, gang.name));
+  }
+  return jobs;
+}
+
+void RecordJobs(const StringMap<std::string>& jobs, const core::Report& report, const core::Overview& overview,
+                Plan& plan) {
+  for (const auto& [group, status] : report.groups) {
+    const std::string* job = Find(jobs, group.ref.key());
+    if (job == nullptr || status.phase != "Inqueue") continue;
+    plan.jobs[*job] = {.reason = Plan::kAdmitted, .message = "its pods would be made, and room held for them"};
+  }
+  for (const core::WaitView& wait : overview.waits) {
+    const std::string* job = Find(jobs, api::KeyOf(wait.gang.ns, wait.gang.name));
+    if (job != nullptr) plan.jobs.try_emplace(*job, Plan::Cause{.reason = wait.reason, .message = wait.message});
+  }
+}
+
 Plan MakePlan(workload::OfflineCluster cluster, const core::Policy& policy, Instant now) {
   Plan plan;
   RecordHeldPods(cluster, policy, plan);
+  const StringMap<std::string> jobs = UnadmittedJobs(cluster);
   core::Engine engine(policy);
   for (const core::Effects& effects : inspect::Rehearse(engine, std::move(cluster.objects), now))
     RecordEffects(effects, plan);
   const core::Report report = engine.TakeReport();
   for (const auto& [pod, reason, message] : report.waits) plan.wait[pod.key()] = {.reason = reason, .message = message};
   std::erase_if(plan.wait, [&](const auto& wait) { return plan.bind.contains(wait.first); });
+  if (!jobs.empty()) RecordJobs(jobs, report, engine.Describe(now), plan);
   for (const core::QueueReport& queue : report.queues) {
     if (!queue.problem.empty()) cmdline::ReportWarning(fmt::format("Queue {}: {}", queue.queue.name, queue.problem));
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "api/encode.h"
 #include "cmdline/table.h"
 
@@ -30,11 +32,11 @@ std::string BindingsAsJson(const StringMap<Plan::Place>& places) {
   return JsonLines(items);
 }
 
-std::string CausesAsJson(const StringMap<Plan::Cause>& causes) {
+std::string CausesAsJson(const char* subject, const StringMap<Plan::Cause>& causes) {
   std::vector<std::string> items;
-  for (const auto& [pod, cause] : causes) {
-    items.push_back(fmt::format(R"({{"pod": {}, "reason": {}, "message": {}}})", Quote(pod), Quote(cause.reason),
-                                Quote(cause.message)));
+  for (const auto& [name, cause] : causes) {
+    items.push_back(fmt::format(R"({{"{}": {}, "reason": {}, "message": {}}})", subject, Quote(name),
+                                Quote(cause.reason), Quote(cause.message)));
   }
   return JsonLines(items);
 }
@@ -58,19 +60,29 @@ std::string CausesAsText(const char* heading, const StringMap<Plan::Cause>& caus
   return causes.empty() ? "" : table.Text() + "\n";
 }
 
+std::string TotalsOf(const Plan& plan) {
+  const std::string pods =
+      fmt::format("{} to start, {} to evict, {} waiting", plan.bind.size(), plan.evict.size(), plan.wait.size());
+  const auto admitted =
+      std::ranges::count_if(plan.jobs, [](const auto& job) { return job.second.reason == Plan::kAdmitted; });
+  return plan.jobs.empty() ? pods
+                           : fmt::format("{}; of the jobs without pods, {} to admit and {} waiting", pods, admitted,
+                                         std::ssize(plan.jobs) - admitted);
+}
+
 }  // namespace
 
 std::string PlanAsJson(const Plan& plan) {
-  return fmt::format("{{\n  \"bind\": {},\n  \"evict\": {},\n  \"wait\": {}\n}}\n", BindingsAsJson(plan.bind),
-                     CausesAsJson(plan.evict), CausesAsJson(plan.wait));
+  const std::string jobs = plan.jobs.empty() ? "" : ",\n  \"jobs\": " + CausesAsJson("job", plan.jobs);
+  return fmt::format("{{\n  \"bind\": {},\n  \"evict\": {},\n  \"wait\": {}{}\n}}\n", BindingsAsJson(plan.bind),
+                     CausesAsJson("pod", plan.evict), CausesAsJson("pod", plan.wait), jobs);
 }
 
 std::string PlanAsText(const Plan& plan) {
   cmdline::Table starts({"START", "NODE", "DEVICES"});
   for (const auto& [pod, place] : plan.bind) starts.Add({pod, place.node, DevicesAsText(place)});
-  return fmt::format("{}{}{}{} to start, {} to evict, {} waiting\n", plan.bind.empty() ? "" : starts.Text() + "\n",
-                     CausesAsText("EVICT", plan.evict), CausesAsText("WAIT", plan.wait), plan.bind.size(),
-                     plan.evict.size(), plan.wait.size());
+  return fmt::format("{}{}{}{}{}\n", plan.bind.empty() ? "" : starts.Text() + "\n", CausesAsText("EVICT", plan.evict),
+                     CausesAsText("WAIT", plan.wait), CausesAsText("JOB", plan.jobs), TotalsOf(plan));
 }
 
 }  // namespace berth::cli

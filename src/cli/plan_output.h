@@ -7,8 +7,10 @@
 
 namespace berth::cli {
 
-// What `berth plan` found. Each map is by the pod's "namespace/name".
+// What `berth plan` found. Each map is by "namespace/name".
 struct Plan {
+  static constexpr const char* kAdmitted = "Admitted";
+
   struct Device {
     std::string claim;
     std::string request;
@@ -28,6 +30,8 @@ struct Plan {
   StringMap<Place> bind;
   StringMap<Cause> evict;
   StringMap<Cause> wait;
+  // The jobs that make no pods until they are admitted. The reason is kAdmitted for those that would be.
+  StringMap<Cause> jobs;
 };
 
 std::string PlanAsJson(const Plan& plan);

@@ -38,6 +38,7 @@ std::string HoldersOf(const std::vector<core::Diagnosis::Holder>& holders, Insta
 
 std::string LineOf(const core::Diagnosis& found) {
   const core::WaitView& wait = found.wait;
+  if (wait.reason == "WaitingForEviction") return "";
   if (wait.place == 0) return fmt::format("none in queue \"{}\": no job that ends will let it start", wait.queue);
   return fmt::format("number {} of {} in queue \"{}\"{}", wait.place, found.line_length, wait.queue,
                      wait.estimated_start ? "; estimated start " + FormatTime(*wait.estimated_start) : "");

@@ -27,7 +27,7 @@ void DescribeSettled(const Party& party, Answer& answer) {
                                                                : "has succeeded";
   } else if (leaving) {
     answer.state = "Terminating";
-    answer.summary = "is being deleted";
+    answer.summary = party.is_pod ? "is being deleted" : "has only pods that are being deleted";
   } else if (party.is_pod && first.phase == api::Pod::Phase::kPending) {
     answer.state = "Starting";
     answer.summary =
@@ -37,6 +37,9 @@ void DescribeSettled(const Party& party, Answer& answer) {
     answer.summary = party.is_pod ? "is running on " + first.spec.node_name
                                   : fmt::format("has no waiting pod: {} on nodes, {} finished",
                                                 party.pods.size() - finished, finished);
+    const auto starting = std::ranges::count(party.pods, api::Pod::Phase::kPending, &api::Pod::phase);
+    if (starting > 0)
+      answer.caveat = fmt::format("the kubelets have yet to start {}: see kubectl describe pod", starting);
   }
 }
 

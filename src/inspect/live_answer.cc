@@ -6,6 +6,7 @@
 
 #include "inspect/capture.h"
 #include "live/collections.h"
+#include "workload/endings.h"
 
 namespace berth::inspect {
 namespace {
@@ -42,34 +43,73 @@ std::vector<PastEviction> ReadEvictions(kube::Client& client, const Target& targ
   return evictions;
 }
 
+Result<api::Json> ReadJob(kube::Client& client, const live::Collection& kind, const Target& target,
+                          api::JsonParser& parser) {
+  const kube::Resource resource{std::string(kind.versions.front()), std::string(kind.plural)};
+  const kube::Reply reply = client.Call({.path = resource.Path(target.ns, target.name)});
+  if (!reply.ok()) return Fail(reply.Describe());
+  return parser.Parse(reply.body);
+}
+
+std::string SubjectOf(const Target& job) { return fmt::format("job {}/{}", job.ns, job.name); }
+
+std::string_view StateOfPhase(std::string_view phase) {
+  if (phase == "Pending" || phase == "Restarting") return "Waiting";
+  if (phase == "Running") return "Running";
+  return phase.ends_with("ing") ? "Terminating" : "Finished";
+}
+
+Answer AnswerFromPhase(const Target& target, api::Json state) {
+  const std::string_view phase = state["phase"].View("Pending");
+  return {.subject = SubjectOf(target),
+          .state = std::string(StateOfPhase(phase)),
+          .summary = fmt::format("is {}", phase),
+          .reason = state["reason"].String(),
+          .message = state["message"].String()};
+}
+
+// A Volcano Job's pods do not show how it ended, or what its controller is doing or cannot do.
+void HeedVolcanoJob(kube::Client& client, const Target& target, Answer& answer) {
+  api::JsonParser parser;
+  const Result<api::Json> job = ReadJob(client, live::VolcanoJobs(), target, parser);
+  if (!job) return;
+  const api::Json state = (*job)["status"]["state"];
+  Answer own = AnswerFromPhase(target, state);
+  const bool waits = answer.state == "Waiting";
+  const bool ordinary = own.reason.empty() && (state["phase"].View("Pending") == "Pending" || own.state == "Running");
+  // The engine knows more of a wait for room, and the status may lag behind a start.
+  const bool known_better =
+      own.reason == "NotAdmitted" ? waits || answer.state == "Running" : waits && own.reason == "DependencyNotReady";
+  // What waits is then another kind of job with the same name.
+  const bool namesake = waits && own.state == "Finished";
+  if (!ordinary && !known_better && !namesake) answer = std::move(own);
+}
+
+Answer AnswerWithoutPods(const Target& target, api::Json job) {
+  const api::Json status = job["status"];
+  if (status["state"].is_object()) {
+    Answer answer = AnswerFromPhase(target, status["state"]);
+    answer.summary += ", with no pods";
+    return answer;
+  }
+  Answer answer{.subject = SubjectOf(target), .state = "Waiting", .summary = "has no pods"};
+  if (workload::BatchJobIsOver(status) || workload::RayJobIsOver(status)) {
+    answer.state = "Finished";
+    answer.summary = "has finished";
+  } else if (job["spec"]["suspend"].Bool()) {
+    answer.summary = "is suspended";
+    answer.caveat = "berth admits a suspended job only if it was created so and names a queue";
+  } else {
+    answer.caveat = "its controller has created none: see kubectl describe, and check that the controller runs";
+  }
+  return answer;
+}
+
 // For a job with neither pods nor a group.
 std::optional<Answer> AnswerFromJob(kube::Client& client, const Target& target) {
   api::JsonParser parser;
   for (const live::Collection& each : {live::VolcanoJobs(), live::BatchJobs(), live::RayJobs(), live::RayClusters()}) {
-    const kube::Resource resource{std::string(each.versions.front()), std::string(each.plural)};
-    const kube::Reply reply = client.Call({.path = resource.Path(target.ns, target.name)});
-    const Result<api::Json> job = reply.ok() ? parser.Parse(reply.body) : Fail("");
-    if (!job) continue;
-    Answer answer{
-        .subject = fmt::format("job {}/{}", target.ns, target.name), .state = "Waiting", .summary = "has no pods"};
-    const api::Json status = (*job)["status"];
-    if (const api::Json state = status["state"]; state.is_object()) {
-      const std::string_view phase = state["phase"].View("Pending");
-      if (phase == "Completed" || phase == "Failed" || phase == "Terminated" || phase == "Aborted")
-        answer.state = "Finished";
-      answer.summary = fmt::format("is {}, with no pods", phase);
-      answer.reason = state["reason"].String();
-      answer.message = state["message"].String();
-    } else if (status["completionTime"] || status["endTime"]) {
-      answer.state = "Finished";
-      answer.summary = "has finished";
-    } else if ((*job)["spec"]["suspend"].Bool()) {
-      answer.summary = "is suspended";
-      answer.caveat = "berth admits a suspended job only if it was created so and names a queue";
-    } else {
-      answer.caveat = "its controller has created none: see kubectl describe, and check that the controller runs";
-    }
-    return answer;
+    if (const Result<api::Json> job = ReadJob(client, each, target, parser)) return AnswerWithoutPods(target, *job);
   }
   return std::nullopt;
 }
@@ -92,6 +132,7 @@ Result<Answer> AnswerFromCluster(kube::Client& client, const Target& target, con
           "who holds what, and what would help, need a view of the whole cluster: " + whole.error().message;
     }
   }
+  if (answer && answer->subject.starts_with("job ")) HeedVolcanoJob(client, target, *answer);
   if (!answer && target.kind != "pod") answer = AnswerFromJob(client, target);
 
   std::vector<PastEviction> evictions =

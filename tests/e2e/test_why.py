@@ -7,6 +7,7 @@ import subprocess
 
 from harness import BERTH, ROOT, eventually, run_berth, stays
 from harness import objects as o
+from harness.jobs import Jobs, job, on, task
 from observations import annotation, why
 
 GPU = o.PLUGIN_GPU
@@ -110,14 +111,68 @@ def test_why_names_a_member_a_volume_a_taint_and_a_topology():
 
 
 def test_why_answers_for_a_job_that_has_no_pods_yet(cluster, scheduler):
-    task = {"name": "w", "replicas": 2, "template": {"spec": o.pod("p", gpus=8, restartPolicy="Never")["spec"]}}
-    job = o.manifest("batch.volcano.sh/v1alpha1", "Job", "big", spec={"schedulerName": "berth", "tasks": [task]})
-    cluster.create(o.node("a", gpus=6), o.node("b", gpus=6))
-    cluster.kubectl("create", "-f", "-", stdin=json.dumps(job))
+    cluster.create(o.node("a", gpus=6), o.node("b", gpus=6), job("big", task("w", 2, {"gpus": 8})))
     scheduler.start()
     eventually(lambda: cluster.items("PodGroup"))
     text = berth(cluster, "why", "job/big")
     assert "no pods yet" in text and "fits with 6 GPUs a pod instead of 8" in text
+
+
+def test_why_says_how_a_volcano_job_ended_and_which_nodes_one_could_use(cluster, scheduler):
+    cluster.create(o.node("a", gpus=1), o.node("b", gpus=8), o.pod("holder", gpus=1, nodeName="a"))
+    cluster.create(
+        job("broken", policies=on("PodFailed", "RestartJob"), maxRetry=1),
+        job("choosy", task("w", 1, {"gpus": 1, "nodeSelector": {"kubernetes.io/hostname": "a"}})),
+    )
+    jobs = Jobs(cluster)
+    scheduler.start()
+    jobs.reach("broken", "Running", running=1)
+    jobs.set_container("broken-w-0", "Failed", exit_code=2)
+    jobs.reach("broken", "Failed", retries=1)
+    answer = json.loads(berth(cluster, "why", "job/broken", "-o", "json"))
+    assert (answer["state"], answer["summary"], answer["reason"]) == ("Finished", "is Failed", "MaxRetryReached")
+    assert "broken-w-0 failed with exit code 2" in answer["message"]
+    assert "on the 1 node that it could use: 1 in use, 0 free" in berth(cluster, "why", "job/choosy")
+
+
+def test_why_and_plan_speak_of_jobs_without_pods_by_their_own_names(cluster, scheduler):
+    def two(name, **spec):
+        return job(name, task("w", 2, {"gpus": 1}), **{"queue": "team"} | spec)
+
+    chain = job("chain", task("a"), task("b", dependsOn={"name": ["a"]}))
+    cluster.create(o.node("n", gpus=8), o.queue("team", capability={GPU: "2"}), two("first"), chain)
+    scheduler.start()
+    eventually(lambda: len(cluster.bindings()), 3)
+    eventually(lambda: "task b waits for the pods of a to be ready" in berth(cluster, "why", "job/chain"))
+    assert "the kubelets have yet to start 2" in berth(cluster, "why", "job/first")
+
+    cluster.create(two("next"), two("stray", queue="nowhere"))
+    eventually(lambda: len(cluster.items("PodGroup")), 4)
+    assert "default/first has 2 (queue team" in berth(cluster, "why", "job/next")
+    assert 'queue "nowhere" does not exist' in berth(cluster, "why", "job/stray")
+
+    def plan(*objects):
+        files = ["-f", "-"] if objects else []
+        text = berth(cluster, "plan", "--live", *files, "-o", "json", stdin="".join(map(json.dumps, objects)))
+        return {each["job"]: each["reason"] for each in json.loads(text)["jobs"]}
+
+    before = plan()
+    assert (list(before), before["default/next"]) == (["default/next", "default/stray"], "QuotaExceeded")
+    assert plan(o.queue("team", capability={GPU: "4"})) == before | {"default/next": "Admitted"}
+    assert berth(cluster, "plan", "--live").endswith("of the jobs without pods, 0 to admit and 2 waiting\n")
+
+
+def test_plan_starts_a_suspended_job_whole_if_it_names_a_queue():
+    def started(gpus, **labels):
+        template = task(pod={"gpus": 1})["template"]
+        template["spec"]["schedulerName"] = "berth"
+        batch = o.manifest("batch/v1", "Job", "j", spec={"suspend": True, "parallelism": 2, "template": template})
+        batch["metadata"]["labels"] = labels
+        done = run_berth("plan", "-f", "-", "-o", "json", stdin=json.dumps(o.node("n", gpus=gpus)) + json.dumps(batch))
+        return {verdict: len(pods) for verdict, pods in json.loads(done.stdout).items() if pods}
+
+    queue = {"volcano.sh/queue-name": "default"}
+    assert [started(2), started(2, **queue), started(1, **queue)] == [{}, {"bind": 2}, {"wait": 2}]
 
 
 def test_queues_shows_the_tree(cluster):
