@@ -24,6 +24,14 @@ add_compile_options(-pthread)
 set(berth_test_options -O0)
 set(berth_cold_options -Og)
 
+# For the presets that build with clang. Unoptimised, since instrumented code takes longer to optimise than to test.
+if(BERTH_SANITIZERS)
+  add_compile_options(-fsanitize=${BERTH_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1
+                      -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${BERTH_SANITIZERS})
+  set(berth_cold_options "")
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE)
   # The sloppiness lets ccache work with precompiled headers; depend mode saves a preprocessor run on each miss.

@@ -12,6 +12,7 @@ TEST_PACKAGES=(
 )
 PACKAGING_PACKAGES=(dpkg-dev jq)
 BENCH_PACKAGES=(libbenchmark-dev python3 openssl)
+SANITIZER_PACKAGES=(clang-22 libclang-rt-22-dev llvm jq)
 LINT_PACKAGES=(clang-22 clang-format-19 clang-tidy-22 libbenchmark-dev mypy shellcheck)
 
 HELM_VERSION=4.2.0
