@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import statistics
 import sys
 import time
 import urllib.request
@@ -52,14 +51,17 @@ def time_requests(scheduler: Process, url: str) -> str:
 def time_page(browser: Browser, url: str) -> str:
     browser.open(url)
     eventually(lambda: browser.text("#map-count"))
-    timed = """(async () => {
-        const begun = performance.now();
-        draw();
-        await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
-        return performance.now() - begun;
-    })()"""
-    milliseconds = statistics.median(browser.evaluate(timed) for _ in range(REQUESTS))
-    return f"drawn in {milliseconds:.0f} ms, {browser.evaluate('document.querySelectorAll(`*`).length')} elements"
+    browser.call("Performance.enable", timeDomain="threadTicks")
+
+    def busy_seconds() -> float:
+        metrics = browser.call("Performance.getMetrics")["metrics"]
+        return float(next(each["value"] for each in metrics if each["name"] == "TaskDuration"))
+
+    before = busy_seconds()
+    for _ in range(REQUESTS):
+        browser.evaluate("refresh().then(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))))")
+    milliseconds = 1000 * (busy_seconds() - before) / REQUESTS
+    return f"{milliseconds:.0f} ms of its main thread, {browser.evaluate('document.all.length')} elements"
 
 
 def main() -> int:
@@ -77,6 +79,7 @@ def main() -> int:
         url = eventually(lambda: re.findall(r"dashboard on (\S+)", scheduler.log()))[0]
         all_bound = f'berth_bindings_total{{result="bound"}} {running}\n'.encode()
         while all_bound not in fetch(f"{url}/metrics"):
+            scheduler.require_running()
             time.sleep(PAUSE_SECONDS)
         # Events and conditions follow the bindings.
         spent = -1.0

@@ -112,7 +112,7 @@ class SchedulerProcess {
     LogInfo(shadow_ ? "a shadow, which writes nothing; listing the cluster" : "leading; listing the cluster");
     const auto dial = [this](const kube::Config& server) { return kube::MakeHttpTransport(loop_, server); };
     const auto evicted = [this](const core::Eviction& eviction, bool report_only) {
-      site_.monitor().NoteEviction({.at = loop_.Now(), .eviction = eviction, .report_only = report_only});
+      site_.monitor().evictions().Add(loop_.Now(), eviction, report_only);
     };
     scheduler_.emplace(loop_, *transport_, config_,
                        scheduler::Scheduler::Options{.shadow = shadow_, .dial = dial, .evicted = evicted});

@@ -97,8 +97,8 @@ void AddDashboard(live::HttpServer& server, Monitor& monitor, Doorkeeper* doorke
   routes.AddFile("/", "text/html; charset=utf-8", kPage);
   routes.AddFile(R"(/dashboard\.css)", "text/css; charset=utf-8", kStyles);
   routes.AddFile(R"(/dashboard\.js)", "text/javascript; charset=utf-8", kScripts);
-  routes.AddData("/data/state", [](const Snapshot& snapshot, const httplib::Request&) {
-    return std::make_optional(StateDocument(snapshot));
+  routes.AddData("/data/state", [](const Snapshot& snapshot, const httplib::Request& request) {
+    return std::make_optional(StateDocument(snapshot, request.get_param_value("sought")));
   });
   routes.AddData("/data/node", [](const Snapshot& snapshot, const httplib::Request& request) {
     return NodeDocument(snapshot, request.get_param_value("name"));

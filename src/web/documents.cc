@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <nlohmann/json.hpp>
+#include <tuple>
 #include <utility>
 
 #include "web/cells.h"
@@ -45,19 +47,25 @@ Document QueuesOf(const core::Overview& overview) {
   return queues;
 }
 
-Document WaitsOf(const core::Overview& overview) {
-  // The first of each queue, then the second of each, and so on.
-  std::vector<std::pair<size_t, size_t>> turns;
-  turns.reserve(overview.waits.size());
-  for (size_t i = 0; i < overview.waits.size(); ++i) {
-    const bool follows = i > 0 && overview.waits[i].queue == overview.waits[i - 1].queue;
-    turns.emplace_back(follows ? turns.back().first + 1 : 0, i);
+bool Mentions(const core::WaitView& wait, std::string_view text) {
+  const auto same = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
+  const auto has = [&](const std::string& field) { return !std::ranges::search(field, text, same).empty(); };
+  return has(api::KeyOf(wait.gang.ns, wait.gang.name)) || has(wait.queue) || has(wait.reason);
+}
+
+Document WaitsOf(const core::Overview& overview, std::string_view sought) {
+  // Those sought and then the others; of each kind, the first of each queue, then the second of each, and so on.
+  std::vector<std::tuple<bool, size_t, size_t>> order;
+  order.reserve(overview.waits.size());
+  for (size_t i = 0, turn = 0; i < overview.waits.size(); ++i) {
+    turn = i > 0 && overview.waits[i].queue == overview.waits[i - 1].queue ? turn + 1 : 0;
+    order.emplace_back(!sought.empty() && !Mentions(overview.waits[i], sought), turn, i);
   }
-  std::ranges::sort(turns);
-  turns.resize(std::min(turns.size(), kMostWaitsShown));
+  std::ranges::sort(order);
+  order.resize(std::min(order.size(), kMostWaitsShown));
 
   Document waits = Document::array();
-  for (const auto& [turn, index] : turns) {
+  for (const auto& [other, turn, index] : order) {
     const core::WaitView& wait = overview.waits[index];
     waits.push_back({{"gang", api::KeyOf(wait.gang.ns, wait.gang.name)},
                      {"queue", wait.queue},
@@ -100,11 +108,12 @@ Document MapOf(const core::Overview& overview) {
 
 Document EvictionsOf(const Snapshot& snapshot) {
   Document evictions = Document::array();
-  for (const PastEviction& each : snapshot.evictions) {
+  for (const EvictionLog::Entry& each : snapshot.evictions.entries()) {
     evictions.push_back({{"at", Milliseconds(each.at)},
-                         {"pod", each.eviction.pod.key()},
-                         {"reason", each.eviction.reason},
-                         {"message", each.eviction.message},
+                         {"pods", each.pods},
+                         {"count", each.count},
+                         {"reason", each.reason},
+                         {"message", each.message},
                          {"reportOnly", each.report_only}});
   }
   return evictions;
@@ -124,7 +133,7 @@ Document HistoryOf(const Snapshot& snapshot) {
 
 }  // namespace
 
-std::string StateDocument(const Snapshot& snapshot) {
+std::string StateDocument(const Snapshot& snapshot, std::string_view sought) {
   const core::Overview& overview = snapshot.overview;
   const Tally tally = TallyOf(overview.nodes);
   return TextOf({{"at", Milliseconds(snapshot.at)},
@@ -138,7 +147,7 @@ std::string StateDocument(const Snapshot& snapshot) {
                    {"scattered", tally.scattered}}},
                  {"queues", QueuesOf(overview)},
                  {"waitCount", overview.waits.size()},
-                 {"waits", WaitsOf(overview)},
+                 {"waits", WaitsOf(overview, sought)},
                  {"map", MapOf(overview)},
                  {"evictions", EvictionsOf(snapshot)},
                  {"history", HistoryOf(snapshot)}});

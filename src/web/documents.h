@@ -11,8 +11,9 @@ namespace berth::web {
 
 inline constexpr size_t kMostWaitsShown = 2000;
 
-// Where more gangs wait than are shown, each queue has the front of its line shown.
-std::string StateDocument(const Snapshot& snapshot);
+// Where more gangs wait than are shown, those whose name, queue or reason contains `sought` come first, and each queue
+// has the front of its line shown.
+std::string StateDocument(const Snapshot& snapshot, std::string_view sought = {});
 // The devices and pods of one node, or nothing if there is no such node.
 std::optional<std::string> NodeDocument(const Snapshot& snapshot, std::string_view name);
 

@@ -33,7 +33,7 @@ std::optional<Denial> Doorkeeper::Check(std::string_view authorization) {
   const std::string_view token =
       authorization.starts_with(kBearer) ? Trimmed(authorization.substr(kBearer.size())) : "";
   if (token.empty()) return Denial{.status = 401, .message = "A Kubernetes token is needed."};
-  const Denial unknown{.status = 503, .message = "The token could not be checked. The scheduler's log says why."};
+  Denial unknown{.status = 503, .message = "The token could not be checked. The scheduler's log says why."};
 
   const std::lock_guard lock(mutex_);
   const auto identity =

@@ -8,7 +8,6 @@ namespace {
 constexpr auto kFreshFor = std::chrono::seconds(2);
 // Prometheus gives up after ten.
 constexpr auto kLongestLook = std::chrono::seconds(5);
-constexpr size_t kMostEvictions = 200;
 
 }  // namespace
 
@@ -24,11 +23,6 @@ void Monitor::Tick(Instant now, scheduler::Scheduler* scheduler) {
   wanted_ = false;
   lock.unlock();
   answered_.notify_all();
-}
-
-void Monitor::NoteEviction(PastEviction eviction) {
-  evictions_.push_front(std::move(eviction));
-  if (evictions_.size() > kMostEvictions) evictions_.pop_back();
 }
 
 std::shared_ptr<const Snapshot> Monitor::Look() {

@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <condition_variable>
-#include <deque>
 #include <memory>
 #include <mutex>
 
@@ -18,7 +17,7 @@ class Monitor {
   // From the loop, several times a second. `scheduler` is null on a standby.
   void Tick(Instant now, scheduler::Scheduler* scheduler);
   // From the loop.
-  void NoteEviction(PastEviction eviction);
+  EvictionLog& evictions() { return evictions_; }
 
   // From any other thread. If the loop does not answer within a few seconds, gives the last snapshot, which may be
   // null.
@@ -32,7 +31,7 @@ class Monitor {
   [[nodiscard]] Snapshot Take(Instant now, scheduler::Scheduler* scheduler) const;
 
   History history_;
-  std::deque<PastEviction> evictions_;
+  EvictionLog evictions_;
 
   // Guards the rest.
   std::mutex mutex_;

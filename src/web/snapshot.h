@@ -1,20 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 
 #include "base/time.h"
-#include "core/engine/effects.h"
 #include "core/engine/overview.h"
+#include "web/eviction_log.h"
 #include "web/history.h"
 
 namespace berth::web {
-
-struct PastEviction {
-  Instant at;
-  core::Eviction eviction;
-  bool report_only = false;
-};
 
 // All that the dashboard and the gauges show, at one moment.
 struct Snapshot {
@@ -27,8 +20,7 @@ struct Snapshot {
   // The pods that are placed and not yet bound.
   size_t backlog = 0;
   core::Overview overview;
-  // The latest first.
-  std::deque<PastEviction> evictions;
+  EvictionLog evictions;
   History::Samples history;
 };
 

@@ -44,7 +44,7 @@ class RenewingServer final : public httplib::SSLServer {
     const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> fresh(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
     if (fresh && LoadPair(fresh.get(), *static_cast<const KeyFiles*>(files))) {
       STACK_OF(X509)* chain = nullptr;
-      SSL_CTX_get0_chain_certs(fresh.get(), &chain);
+      SSL_CTX_get0_chain_certs(fresh.get(), static_cast<void*>(&chain));
       SSL_certs_clear(connection);
       return SSL_use_cert_and_key(connection, SSL_CTX_get0_certificate(fresh.get()),
                                   SSL_CTX_get0_privatekey(fresh.get()), chain, 1);

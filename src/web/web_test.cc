@@ -88,6 +88,29 @@ TEST(Documents, ALongLineDoesNotHideAnotherQueue) {
   EXPECT_THAT(StateDocument(snapshot), HasSubstr("quiet"));
 }
 
+TEST(Documents, AGangThatIsSoughtIsShownFromAnyPlaceInLine) {
+  Snapshot snapshot;
+  snapshot.overview.waits.assign(kMostWaitsShown + 1, core::WaitView{.queue = "crowded"});
+  snapshot.overview.waits.back().gang = {.ns = "team", .name = "last"};
+  EXPECT_THAT(StateDocument(snapshot), Not(HasSubstr("team/last")));
+  EXPECT_THAT(StateDocument(snapshot, "M/LA"), HasSubstr("team/last"));
+}
+
+TEST(EvictionLog, ALargeGangHidesNoOther) {
+  EvictionLog log;
+  log.Add(Instant(), {.message = "small"}, false);
+  for (int i = 0; i < 1000; ++i) log.Add(Instant(), {.message = "large"}, false);
+  log.Add(Instant(EvictionLog::kEntrySpan), {.message = "large"}, false);
+  ASSERT_EQ(log.entries().size(), 3U);
+  EXPECT_EQ(log.entries()[1].count, 1000U);
+  EXPECT_EQ(log.entries()[1].pods.size(), EvictionLog::kMostNames);
+  EXPECT_EQ(log.entries()[2].message, "small");
+
+  for (int i = 0; i < 1000; ++i) log.Add(Instant(), {.message = std::to_string(i)}, false);
+  EXPECT_EQ(log.entries().size(), EvictionLog::kMostEntries);
+  EXPECT_EQ(log.entries().front().message, "999");
+}
+
 TEST(Monitor, ServesSeveralThreadsWhileTheLoopGoesOn) {
   Monitor monitor;
   live::Probes probes;
@@ -115,7 +138,7 @@ TEST(Monitor, ServesSeveralThreadsWhileTheLoopGoesOn) {
   viewers.emplace_back(fetch, "/metrics", "berth_leader 0");
   viewers.emplace_back(fetch, "/healthz", "ok");
   while (finished < viewers.size()) {
-    monitor.NoteEviction({.eviction = {.reason = "Reclaimed"}});
+    monitor.evictions().Add(Instant(), {.reason = "Reclaimed"}, false);
     monitor.Tick(Instant(), nullptr);
     probes.Beat(true);
     std::this_thread::sleep_for(std::chrono::milliseconds(1));

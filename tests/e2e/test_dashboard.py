@@ -111,7 +111,10 @@ def test_it_shows_queues_gpus_waits_and_evictions(cluster, scheduler, browser):
     assert re.search(rf"default/lost\s+{re.escape(MARKUP)}.*RefusedByQueue", browser.text("#waits"), re.S)
     assert browser.evaluate("document.images.length") == 0
     eventually(lambda: "hosts" in browser.text("#chart-legend"))
+    assert "img" not in get(url + "/metrics")[1]
 
+    browser.click("#queues tr:last-child button")
+    assert (browser.evaluate("byId('filter').value"), browser.text("#map-count")) == ("hosts", "2 of 3")
     browser.type("#filter", "trainer")
     assert browser.text("#map-count") == "1 of 3"
     browser.click("#map", 10, 30)

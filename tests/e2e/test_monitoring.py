@@ -12,6 +12,7 @@ import urllib.request
 from harness import ROOT, Process, eventually, free_port
 from harness import objects as o
 from harness.processes import CACHE
+from observations import metric, wait_until_deciding
 from test_sandbox import EXAMPLES, started
 
 MONITORING = ROOT / "deploy/helm/berth/monitoring"
@@ -113,3 +114,35 @@ def test_prometheus_scrapes_the_sandbox_and_has_data_for_every_panel(tmp_path, r
         assert set(re.findall(r"\bberth_\w+", (MONITORING / "alerts.yaml").read_text())) <= served
         manual = (ROOT / "docs/monitoring.md").read_text()
         assert [name for name in served if name.startswith("berth_") and f"`{name}`" not in manual] == []
+
+
+def test_a_stalled_binding_and_a_stuck_victim_show_until_they_end(cluster, scheduler):
+    slow = o.gpu(0, bindingConditions=["Attached"], bindingFailureConditions=["Failed"])
+    victim = o.pod("victim", queue="guests", gpus=1, nodeName="n")
+    victim["metadata"]["finalizers"] = ["example.com/stuck"]
+    cluster.create(
+        o.device_class(),
+        o.node("n", gpus=1),
+        o.resource_slice("n", [slow]),
+        o.queue("guests", deserved={o.PLUGIN_GPU: "0"}),
+        o.queue("hosts", deserved={o.PLUGIN_GPU: "1"}),
+        o.claim("slow"),
+        o.pod("stalled", claim="slow"),
+        victim,
+        o.pod("owner", queue="hosts", gpus=1),
+    )
+    process = scheduler.start()
+    names = "berth_binding_backlog_pods", "berth_terminating_victims", "berth_victim_overdue_seconds"
+    eventually(lambda: [bool(metric(process, name)) for name in names], [True] * 3)
+
+    cluster.patch("Pod", "victim", {"metadata": {"finalizers": None}})
+    cluster.delete("Pod", "stalled")
+    eventually(lambda: [metric(process, name) for name in names], [0] * 3)
+
+
+def test_json_logs_are_one_object_a_line(scheduler):
+    process = wait_until_deciding(scheduler.start("--log-format=json"))
+    assert process.terminate() == 0
+    lines = [json.loads(line) for line in process.log().splitlines()]
+    assert {tuple(line) for line in lines} == {("time", "level", "message")}
+    assert ("info", "stopping") in [(line["level"], line["message"]) for line in lines]

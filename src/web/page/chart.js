@@ -1,6 +1,6 @@
 // Allocation over time, as areas stacked by queue.
 
-const CHART = { height: 220, left: 58, top: 8, bottom: 20, bands: 8 };
+const CHART = { height: 240, left: 58, top: 8, bottom: 20, bands: 8 };
 
 // The queues that have used the most, each with its amount in every sample, and then all the others as one.
 function bandsOf(uses) {
@@ -17,13 +17,28 @@ function bandsOf(uses) {
   return bands;
 }
 
+// What each queue uses now, without its descendants, in the form of a sample.
+function presentUse(queues, resource) {
+  const own = new Map(queues.map((queue) => [queue.name, queue.used[resource] ?? 0]));
+  for (const { parent, used } of queues) if (parent) own.set(parent, own.get(parent) - (used[resource] ?? 0));
+  return { total: queues[0].used[resource] ?? 0, queues: [...own].filter(([, used]) => used > 1e-3) };
+}
+
+// A round number that cuts `most` into five parts at most.
+function stepFor(resource, most) {
+  if (isBytes(resource)) return 2 ** Math.ceil(Math.log2(most / 5));
+  const power = 10 ** Math.floor(Math.log10(most / 5));
+  const step = [1, 2, 5, 10].map((factor) => factor * power).find((each) => each >= most / 5);
+  return most >= 1 ? Math.max(step, 1) : step;
+}
+
 function drawAxes(pen, { x, y, width, first, last, most, resource }) {
   pen.textAlign = "right";
-  for (const part of [0, 0.25, 0.5, 0.75, 1]) {
+  for (let value = 0; value <= most; value += stepFor(resource, most)) {
     pen.fillStyle = themed("line");
-    pen.fillRect(CHART.left, Math.round(y(most * part)), width, 1);
+    pen.fillRect(CHART.left, Math.round(y(value)), width, 1);
     pen.fillStyle = themed("faint");
-    pen.fillText(amount(resource, most * part), CHART.left - 8, y(most * part) + 4);
+    pen.fillText(amount(resource, value), CHART.left - 8, y(value) + 4);
   }
   for (const [part, align] of [[0, "left"], [0.5, "center"], [1, "right"]]) {
     const time = first + (last - first) * part;
@@ -33,10 +48,9 @@ function drawAxes(pen, { x, y, width, first, last, most, resource }) {
 }
 
 function drawChart(state, { resource }) {
-  // The present ends the curve, however old the last sample is.
   const times = [...state.history.map((sample) => sample.at), state.at];
   const uses = state.history.map((sample) => sample.resources[resource] ?? { total: 0, queues: [] });
-  uses.push(uses.at(-1) ?? { total: 0, queues: [] });
+  uses.push(presentUse(state.queues, resource));
   const bands = bandsOf(uses);
 
   const canvas = byId("chart");
@@ -59,7 +73,11 @@ function drawChart(state, { resource }) {
     floor = roof;
   }
 
-  byId("reading").textContent = resource;
+  const capacity = state.capacity[resource];
+  pen.fillStyle = themed("faint");
+  if (capacity) for (let at = CHART.left; at < width; at += 8) pen.fillRect(at, Math.round(y(capacity)), 4, 1);
+
+  byId("reading").textContent = capacity ? `the dashed line is today's capacity, ${amount(resource, capacity)}` : "";
   byId("chart-legend").replaceChildren(...bands.map((band) => swatch(band.colour, band.label)));
   addTip(canvas, (pointer) => {
     const i = times.findLastIndex((time) => x(time) <= pointer);

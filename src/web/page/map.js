@@ -1,6 +1,6 @@
 // The map: a tile for each node and a cell for each GPU, on one canvas, so that thousands of nodes cost no elements.
 
-const MAP = { height: 500, smallestCell: 4, largestCell: 26, labelledCell: 18, legend: 16 };
+const MAP = { height: 500, smallestCell: 3, largestCell: 26, labelledCell: 18, legend: 16 };
 
 const NODE_CHOICES = {
   gpus: (node) => node.cells.length > 0,
@@ -23,18 +23,20 @@ function unpackNodes({ names, nodes }) {
 // The largest tiles of four cells by two with which all the nodes fit.
 function layOut(count, width) {
   for (let cell = MAP.largestCell; ; --cell) {
-    const gap = Math.max(Math.round(cell / 2.5), 2);
+    const gap = Math.max(Math.round(cell / 2.5), 1);
     const label = cell >= MAP.labelledCell ? 16 : 0;
-    const [across, down] = [4 * cell + gap, 2 * cell + gap + label];
-    const columns = Math.max(Math.floor(width / across), 1);
+    const columns = Math.max(Math.floor((width + gap) / (4 * cell + gap)), 1);
+    const [across, down] = [Math.floor((width + gap) / columns), 2 * cell + gap + label];
     const height = Math.ceil(count / columns) * down;
     if (height <= MAP.height || cell === MAP.smallestCell) return { cell, label, across, down, columns, height };
   }
 }
 
-function drawCell(pen, cell, [x, y, width, height], theme) {
-  pen.fillStyle = theme.free;
-  pen.fillRect(x, y, width, height);
+function drawCell(pen, cell, x, y, width, height, theme) {
+  if (cell.used < 1) {
+    pen.fillStyle = theme.free;
+    pen.fillRect(x, y, width, height);
+  }
   if (cell.used > 0) {
     pen.fillStyle = cell.queue ? colourOf(cell.queue) : theme.other;
     pen.fillRect(x, y + height * (1 - cell.used), width, height * cell.used);
@@ -48,14 +50,14 @@ function drawCell(pen, cell, [x, y, width, height], theme) {
 }
 
 function drawTile(pen, node, [x, top], { cell: size, label }, theme, lit) {
-  const [y, width, height, gap] = [top + label, 4 * size, 2 * size, size > 12 ? 2 : 1];
+  const [y, width, height, gap] = [top + label, 4 * size, 2 * size, size > 12 ? 2 : size > 5 ? 1 : 0];
   const columns = Math.max(Math.ceil(Math.sqrt(2 * node.cells.length)), 4);
   const side = width / columns;
   const tall = Math.min(side, height / Math.ceil(node.cells.length / columns));
   node.cells.forEach((cell, i) => {
     pen.globalAlpha = lit(cell) ? (node.closure ? 0.5 : 1) : 0.2;
-    const corner = [x + (i % columns) * side, y + Math.floor(i / columns) * tall];
-    drawCell(pen, cell, [...corner, Math.max(side - gap, 1), Math.max(tall - gap, 1)], theme);
+    const [left, upper] = [x + (i % columns) * side, y + Math.floor(i / columns) * tall];
+    drawCell(pen, cell, left, upper, Math.max(side - gap, 1), Math.max(tall - gap, 1), theme);
   });
   pen.globalAlpha = 1;
   if (node.closure || node.cells.length === 0) {
@@ -96,14 +98,14 @@ function drawMapLegend(nodes, theme) {
     swatch(theme.other, "no queue"),
     swatch(theme.free, "free"),
     swatch(theme.bad, "tainted"),
-    element("span", "warn", "⧅ cordoned or outside the pool"),
-    element("span", "bad", "⧅ down"),
+    element("span", "", element("span", "swatch struck warn"), "cordoned or outside the pool"),
+    element("span", "", element("span", "swatch struck bad"), "down"),
   );
 }
 
-function drawMap(state, { matches, choose }) {
+function drawMap(state, { matches, queues, choose, nodeName }) {
   const theme = Object.fromEntries(["free", "other", "bad", "warn", "faint"].map((name) => [name, themed(name)]));
-  const owned = (cell) => matches(cell.queue, cell.gang);
+  const owned = (cell) => queues.has(cell.queue) || matches(cell.gang);
   const chosen = state.nodes.filter(NODE_CHOICES[byId("map-show").value]);
   const nodes = chosen.filter((node) => matches(node.name) || node.cells.some(owned));
   byId("map-count").textContent = `${number(nodes.length)} of ${number(state.nodes.length)}`;
@@ -115,6 +117,9 @@ function drawMap(state, { matches, choose }) {
   nodes.forEach((node, i) => {
     const corner = [(i % layout.columns) * layout.across, Math.floor(i / layout.columns) * layout.down];
     drawTile(pen, node, corner, layout, theme, matches(node.name) ? () => true : owned);
+    if (node.name !== nodeName) return;
+    pen.strokeStyle = themed("ink");
+    pen.strokeRect(corner[0] + 0.5, corner[1] + layout.label + 0.5, 4 * layout.cell - 2, 2 * layout.cell - 2);
   });
   drawMapLegend(nodes, theme);
 
@@ -139,7 +144,8 @@ function drawNode(node, { choose }) {
   });
   const devices = node.devices.map((device) => {
     const notes = [device.product, `${number(device.free / 10)}% free`].filter(Boolean).join(" · ");
-    return line(short(device.id), " ", element("span", "faint", notes), " ", element("span", "bad", device.taint ?? ""));
+    const taint = element("span", "bad", device.taint ?? "");
+    return line(short(device.id), " ", element("span", "faint", notes), " ", taint);
   });
   const title = element("h3", "", node.name, element("span", "warn", node.closure), close);
   byId("node").replaceChildren(title, ...(tenants.length ? tenants : [line("No pod holds a GPU here.")]), ...devices);

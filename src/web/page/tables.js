@@ -1,6 +1,6 @@
 // The figures at the top, and the tables.
 
-const MOST_ROWS = 300;
+const MOST_ROWS = 150;
 
 // A column is [title, class, function from a row to the cell's content].
 function fillTable(id, rows, columns, whenEmpty) {
@@ -8,8 +8,8 @@ function fillTable(id, rows, columns, whenEmpty) {
   const head = element("tr", "", ...columns.map(([title, kind]) => element("th", kind, title)));
   const line = (row) => element("tr", "", ...columns.map(([, kind, cell]) => element("td", kind, cell(row))));
   const table = element("table", "", head, ...rows.slice(0, MOST_ROWS).map(line));
-  const more = rows.length - MOST_ROWS;
-  byId(id).replaceChildren(table, more > 0 ? element("p", "faint", `${number(more)} more; use the filter.`) : "");
+  const more = element("p", "faint", `These are the first ${MOST_ROWS}. The filter finds the others.`);
+  byId(id).replaceChildren(table, rows.length > MOST_ROWS ? more : "");
 }
 
 function drawFigures(state) {
@@ -40,15 +40,14 @@ function quotaBar(used, deserved, scale, colour) {
   return bar;
 }
 
-// The queues that match, with their ancestors and descendants.
-function branchesOf(queues, matches) {
-  const kept = new Set();
-  for (const queue of queues) if (matches(queue.name) || kept.has(queue.parent)) kept.add(queue.name);
+// The queues that are sought, with their ancestors.
+function branchesOf(queues, sought) {
+  const kept = new Set(sought);
   for (const queue of [...queues].reverse()) if (kept.has(queue.name)) kept.add(queue.parent);
   return queues.filter((queue) => kept.has(queue.name));
 }
 
-function drawQueues(state, { resource, matches }) {
+function drawQueues(state, { resource, queues, seek }) {
   const used = (queue) => queue.used[resource] ?? 0;
   const deserved = (queue) => (queue.parent ? queue.deserved[resource] : state.capacity[resource]);
   const shown = (value) => (value === undefined ? "–" : amount(resource, value));
@@ -57,13 +56,16 @@ function drawQueues(state, { resource, matches }) {
   const colour = (queue) => colourOf(parents.has(queue.name) ? "" : queue.name);
   const name = (queue) => {
     const note = queue.problem ? element("div", "faint bad", queue.problem) : queue.closed ? " (closed)" : "";
-    const label = styled(element("div", "", swatch(colour(queue), queue.name), note), {
+    const link = element("button", "link", swatch(colour(queue), queue.name));
+    link.onclick = () => seek(queue.parent ? queue.name : "");
+    const label = styled(element("div", "", link, note), {
       paddingLeft: `${14 * queue.depth}px`,
     });
     label.title = `guarantee ${shown(queue.guarantee[resource])}, capability ${shown(queue.capability[resource])}`;
     return label;
   };
-  const borrowed = (queue) => (queue.parent && used(queue) > deserved(queue) ? used(queue) - deserved(queue) : undefined);
+  const borrowed = (queue) =>
+    queue.parent && used(queue) > deserved(queue) ? used(queue) - deserved(queue) : undefined;
   const columns = [
     ["Queue", "", name],
     ["", "gauge", (queue) => quotaBar(used(queue), deserved(queue), scale, colour(queue))],
@@ -72,17 +74,16 @@ function drawQueues(state, { resource, matches }) {
     ["Borrowed", "number", (queue) => shown(borrowed(queue))],
     ["Waiting", "number", (queue) => shown(queue.waiting[resource])],
   ];
-  fillTable("queues", branchesOf(state.queues, matches), columns, "No queue matches.");
+  fillTable("queues", branchesOf(state.queues, queues), columns, "No queue matches.");
 }
 
-function drawWaits(state, { resource, matches }) {
-  const waits = state.waits.filter((wait) => matches(wait.gang, wait.queue, wait.reason));
-  const cut = state.waitCount > state.waits.length ? `; the first ${number(state.waits.length)} are here` : "";
-  byId("wait-count").textContent = number(state.waitCount) + cut;
+function drawWaits(state, { resource, matches, queues }) {
+  const waits = state.waits.filter((wait) => queues.has(wait.queue) || matches(wait.gang, wait.queue, wait.reason));
+  byId("wait-count").textContent = number(state.waitCount);
   const columns = [
     ["Gang", "", (wait) => wait.gang],
     ["Queue", "", (wait) => swatch(colourOf(wait.queue), wait.queue)],
-    ["Place", "number", (wait) => wait.place || "–"],
+    ["In line", "number", (wait) => wait.place || "–"],
     ["Pods", "number", (wait) => number(wait.pods)],
     ["Needs", "number", (wait) => amount(resource, wait.ask[resource] ?? 0)],
     ["Age", "number", (wait) => age(state.at - wait.created)],
@@ -93,12 +94,17 @@ function drawWaits(state, { resource, matches }) {
 }
 
 function drawEvictions(state, { matches }) {
-  const evictions = state.evictions.filter((each) => matches(each.pod, each.reason, each.message));
+  const evictions = state.evictions.filter((each) => matches(...each.pods, each.reason, each.message));
+  const pods = (each) => {
+    const more = each.count > 1 ? element("span", "faint", ` and ${number(each.count - 1)} more`) : "";
+    const first = each.pods.find((pod) => matches(pod)) ?? each.pods[0];
+    return Object.assign(element("span", "", first, more), { title: each.pods.join("\n") });
+  };
   const columns = [
     ["When", "", (each) => `${age(state.at - each.at)} ago`],
-    ["Pod", "", (each) => each.pod],
+    ["Pods", "", pods],
     ["Reason", "", (each) => element("span", "badge bad", each.reason + (each.reportOnly ? " (report only)" : ""))],
     ["Why", "prose", (each) => each.message],
   ];
-  fillTable("evictions", evictions, columns, "None.");
+  fillTable("evictions", evictions, columns, state.evictions.length ? "No eviction matches." : "None.");
 }

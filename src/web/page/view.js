@@ -1,6 +1,7 @@
 // Fetches the state, and has the other scripts draw it. This one comes last.
 
 const REFRESH_MS = 5000;
+const TYPING_MS = 300;
 const TRIES_FOR_LEADER = 12;
 const current = { state: null, nodeName: undefined, node: null, resource: undefined, timer: 0, round: 0 };
 
@@ -47,21 +48,42 @@ async function choose(nodeName) {
   draw();
 }
 
+const sought = () => byId("filter").value.trim().toLowerCase();
+
+function seek(text) {
+  if (byId("filter").value !== text) byId("filter").value = text;
+  draw();
+  // Where not every waiting gang came, those that match are asked for.
+  if (current.state?.waitCount > current.state?.waits.length) refreshAfter(TYPING_MS);
+}
+
+// A hidden tab costs the scheduler nothing, and text that is being copied stays.
+function refreshAfter(milliseconds) {
+  clearTimeout(current.timer);
+  current.timer = setTimeout(() => {
+    const copying = !getSelection().isCollapsed && document.querySelector("main").contains(getSelection().anchorNode);
+    document.hidden || copying ? refreshAfter(REFRESH_MS) : refresh();
+  }, milliseconds);
+}
+
 function draw() {
   const { state, node } = current;
   document.querySelector("main").hidden = !state?.ready;
   if (!state?.ready) return;
   offerResources(state);
-  const wanted = byId("filter").value.trim().toLowerCase();
+  const wanted = sought();
   const matches = (...texts) => !wanted || texts.some((text) => text.toLowerCase().includes(wanted));
-  const choices = { resource: byId("resource").value, matches, choose };
+  // A queue that matches brings its descendants.
+  const queues = new Set();
+  for (const { name, parent } of state.queues) if (matches(name) || queues.has(parent)) queues.add(name);
+  const choices = { resource: byId("resource").value, matches, queues, seek, choose, nodeName: node?.name };
   drawNode(node, choices);
   for (const part of [drawFigures, drawQueues, drawChart, drawMap, drawWaits, drawEvictions]) part(state, choices);
 }
 
 function noticeFor({ role, ready }) {
   if (role === "standby") {
-    return "This replica is a standby, and watches nothing. Open the dashboard of the one that holds the Lease berth.";
+    return "This is a standby, which watches nothing. To find the leader: kubectl -n kube-system get lease berth";
   }
   if (!ready) return "This replica is listing the cluster. If that lasts, its log says what it lacks.";
   return role === "shadow" ? "This is a shadow: it shows what berth would decide, and writes nothing." : "";
@@ -84,7 +106,8 @@ async function refresh() {
   const round = ++current.round;
   try {
     const { nodeName } = current;
-    const [state, node] = await Promise.all([fetchData("state"), fetchNode(nodeName)]);
+    const query = `state?sought=${encodeURIComponent(sought())}`;
+    const [state, node] = await Promise.all([fetchData(query), fetchNode(nodeName)]);
     if (round !== current.round) return;
     current.state = { ...state, nodes: unpackNodes(state.map) };
     if (current.nodeName === nodeName) current.node = node;
@@ -95,8 +118,7 @@ async function refresh() {
     if (round !== current.round) return;
     showFailure(error);
   }
-  // A hidden tab costs the scheduler nothing.
-  if (byId("sign-in").hidden) current.timer = setTimeout(() => document.hidden || refresh(), REFRESH_MS);
+  if (byId("sign-in").hidden) refreshAfter(REFRESH_MS);
   draw();
 }
 
@@ -112,6 +134,7 @@ byId("resource").onchange = () => {
   current.resource = byId("resource").value;
   draw();
 };
-byId("filter").oninput = byId("map-show").onchange = window.onresize = draw;
+byId("filter").oninput = () => seek(byId("filter").value);
+byId("map-show").onchange = window.onresize = draw;
 document.onvisibilitychange = () => document.hidden || !byId("sign-in").hidden || refresh();
 refresh();

@@ -15,6 +15,7 @@ _FLAGS = (
     "--headless",
     "--disable-gpu",
     "--disable-quic",
+    "--hide-scrollbars",
     "--no-first-run",
     "--disable-background-networking",
     "--disable-component-update",
@@ -54,7 +55,7 @@ class Browser:
         self._session = self.call("Target.attachToTarget", **tab, flatten=True)
         for domain in ("Runtime", "Log", "Network"):
             self.call(f"{domain}.enable")
-        self.call("Emulation.setDeviceMetricsOverride", width=1280, height=1000, deviceScaleFactor=1, mobile=False)
+        self._resize(1000)
 
     def __enter__(self) -> Self:
         return self
@@ -105,7 +106,12 @@ class Browser:
             )
 
     def screenshot(self, path: Path) -> None:
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot", captureBeyondViewport=True)["data"]))
+        """Of the whole page."""
+        self._resize(self.evaluate("document.documentElement.scrollHeight"))
+        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
+
+    def _resize(self, height: int) -> None:
+        self.call("Emulation.setDeviceMetricsOverride", width=1280, height=height, deviceScaleFactor=1, mobile=False)
 
     def _read(self) -> Json:
         assert self._child.stdout
