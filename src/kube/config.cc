@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/text.h"
 #include "kube/kubeconfig.h"
-#include "kube/text.h"
 #include "kube/url.h"
 
 namespace berth::kube {

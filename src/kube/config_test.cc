@@ -7,9 +7,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/text.h"
 #include "kube/credentials.h"
 #include "kube/fake.h"
-#include "kube/text.h"
 #include "kube/url.h"
 
 namespace berth::kube {

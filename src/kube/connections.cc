@@ -61,6 +61,8 @@ namespace {
 constexpr CurlNumber kConnectSeconds = 10;
 // Below the 90 seconds after which the server closes an idle connection, so that no write races with that.
 constexpr CurlNumber kIdleSeconds = 60;
+// libcurl's own minute would outlast the Lease of a leader whose server has moved to another address.
+constexpr CurlNumber kAddressSeconds = 2;
 constexpr CurlNumber kKeepaliveSeconds = 10;
 constexpr unsigned kUnacknowledgedMillis = 25'000;
 constexpr CurlNumber kMostIdleConnections = 256;
@@ -177,6 +179,7 @@ class Connections::Pool {
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
 
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+    curl_easy_setopt(curl, CURLOPT_DNS_CACHE_TIMEOUT, kAddressSeconds);
     curl_easy_setopt(curl, CURLOPT_MAXAGE_CONN, kIdleSeconds);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, kKeepaliveSeconds);

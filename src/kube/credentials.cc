@@ -6,7 +6,7 @@
 #include <array>
 
 #include "base/log.h"
-#include "kube/text.h"
+#include "base/text.h"
 
 namespace berth::kube {
 namespace {

@@ -39,6 +39,13 @@ Handle Discover(Transport& transport, const std::string& path, NamesAt where, On
 
 }  // namespace
 
+Handle AskIfDiscoveryIsComplete(Transport& transport, std::function<void(bool)> on_answer) {
+  // Only this check counts: the server may stay unready for other reasons, and a proxy may hide the path.
+  return transport.Send({.path = "/readyz"}, [on_answer = std::move(on_answer)](const Reply& reply) {
+    on_answer(reply.code != 0 && !reply.body.contains("[-]poststarthook/start-apiextensions-controllers"));
+  });
+}
+
 Handle DiscoverVersions(Transport& transport, const std::string& group, OnNames on_versions) {
   return Discover(transport, "/apis/" + group, {.list = "versions", .field = "groupVersion"}, std::move(on_versions));
 }

@@ -13,7 +13,7 @@
 #include <system_error>
 
 #include "api/json.h"
-#include "kube/text.h"
+#include "base/text.h"
 
 namespace berth::kube {
 namespace {

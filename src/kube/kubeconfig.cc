@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "kube/text.h"
+#include "base/text.h"
 #include "kube/url.h"
 
 namespace berth::kube {

@@ -9,7 +9,7 @@
 #include <charconv>
 #include <optional>
 
-#include "kube/text.h"
+#include "base/text.h"
 
 namespace berth::kube {
 namespace {

@@ -28,10 +28,6 @@ constexpr Duration kSlowestProbe = std::chrono::seconds(2);
 // Far above the largest object that the server stores.
 constexpr size_t kLongestEvent = size_t{64} << 20U;
 
-bool CanResumeAfter(const Reply& failure) {
-  return failure.transient() && !failure.message.contains("Too large resource version");
-}
-
 }  // namespace
 
 class Watcher::Machine {
@@ -46,16 +42,13 @@ class Watcher::Machine {
   }
 
   [[nodiscard]] bool synced() const { return synced_; }
+  [[nodiscard]] bool current() const { return synced_ && !cut_off_; }
   [[nodiscard]] size_t size() const { return versions_.size(); }
 
   bool Record(api::Json object) {
     bool news = false;
     Tolerate(object, [&] { news = versions_.Record(object); });
     return news;
-  }
-
-  void RetryNow() {
-    if (next_try_ != nullptr) TryAfter(Duration::zero(), next_try_);
   }
 
  private:
@@ -119,11 +112,28 @@ class Watcher::Machine {
     }
   }
 
+  // A store that was restored from a backup has lower versions than before. The server accepts a watch from a version
+  // that it has yet to reach, and says nothing until it does.
+  void CheckPosition() {
+    pending_ = transport_.Send(ListRequest(resource_, selection_, {.limit = 1}), [this](const Reply& reply) {
+      if (reply.transient()) return EndWatch(reply, &Machine::CheckPosition);
+      const Result<Page> page = reply.ok() ? SplitPage(reply.body, parser_) : Fail(reply.Describe());
+      page && !IsOlder(page->version, versions_.position()) ? Resume() : List();
+    });
+  }
+
+  void Resume() {
+    Watch();
+    if (callbacks_.resumed) callbacks_.resumed();
+  }
+
   void Watch() {
+    cut_off_ = false;
     partial_.clear();
     watch_began_ = loop_.Elapsed();
     watch_began_at_version_ = versions_.position();
     const auto length = std::chrono::floor<std::chrono::seconds>(kShortestWatch + loop_.Jitter(kWatchSpread));
+    watch_length_ = length;
     pending_ = transport_.Stream(
         WatchRequest(resource_, selection_, versions_.position(), length),
         [this](std::string_view data) { OnData(data); }, [this](const Reply& reply) { OnWatchEnd(reply); });
@@ -138,7 +148,7 @@ class Watcher::Machine {
       partial_.clear();
       if (failure) {
         // An error within the stream means that the server lost its place, unless it is merely busy.
-        EndWatch(*failure, failure->code == 429 ? &Machine::Watch : &Machine::List);
+        EndWatch(*failure, failure->code == 429 ? &Machine::Resume : &Machine::List);
         return;
       }
     }
@@ -172,18 +182,25 @@ class Watcher::Machine {
   }
 
   void OnWatchEnd(const Reply& reply) {
+    const Duration lasted = loop_.Elapsed() - watch_began_;
     if (!reply.ok()) {
-      EndWatch(reply, CanResumeAfter(reply) ? &Machine::Watch : &Machine::List);
-    } else if (versions_.position() != watch_began_at_version_ || loop_.Elapsed() - watch_began_ >= kHealthyWatch) {
+      EndWatch(reply, StepAfter(reply));
+    } else if (versions_.position() != watch_began_at_version_ || lasted >= kHealthyWatch) {
       NoteHealth();
-      Watch();
+      lasted < watch_length_ ? Resume() : Watch();
     } else {
-      EndWatch(Reply::Lost("the server ended the watch at once"), &Machine::Watch);
+      EndWatch(Reply::Lost("the server ended the watch at once"), &Machine::Resume);
     }
   }
 
+  static Step StepAfter(const Reply& failure) {
+    if (!failure.transient() || failure.message.contains("Too large resource version")) return &Machine::List;
+    return failure.code == 429 ? &Machine::Resume : &Machine::CheckPosition;
+  }
+
   void EndWatch(const Reply& failure, Step next) {
-    if (versions_.position() != watch_began_at_version_) NoteHealth();
+    cut_off_ = true;
+    if (std::exchange(watch_began_at_version_, versions_.position()) != versions_.position()) NoteHealth();
     if (failure.code != 410) Complain("watch", failure);
     TryAfter(DelayAfter(failure), next);
   }
@@ -201,13 +218,13 @@ class Watcher::Machine {
   }
 
   void TryAfter(Duration delay, Step step) {
-    next_try_ = step;
-    pending_ = loop_.After(delay, [this] { (this->*std::exchange(next_try_, nullptr))(); });
+    pending_ = loop_.After(delay, [this, step] { (this->*step)(); });
   }
 
   // Once for a run of like failures.
   void Complain(std::string_view verb, const Reply& failure) {
     if (std::exchange(complained_of_, failure.code) == failure.code) return;
+    if (callbacks_.worth_logging && !callbacks_.worth_logging(failure)) return;
     LogWarning(fmt::format("cannot {} {}, and will keep trying: {}", verb, resource_.Name(), failure.Describe()));
   }
 
@@ -246,15 +263,16 @@ class Watcher::Machine {
   Backoff probes_{kFirstRetry, kSlowestProbe};
 
   bool synced_ = false;
+  bool cut_off_ = false;
   std::optional<Unavailable> unavailable_;
   std::optional<int> complained_of_;
   Duration watch_began_{};
+  Duration watch_length_{};
   std::string watch_began_at_version_;
   // The beginning of an event whose end has not arrived.
   std::string partial_;
-  // The one thing under way: a page, a watch, or the wait for `next_try_`.
+  // The one thing under way: a page, a watch, or the wait for the next try.
   Handle pending_;
-  Step next_try_ = nullptr;
 };
 
 Watcher::Watcher(Loop& loop, Transport& transport, Resource resource, Selection selection, WatchCallbacks callbacks)
@@ -265,8 +283,8 @@ Watcher& Watcher::operator=(Watcher&&) noexcept = default;
 Watcher::~Watcher() = default;
 
 bool Watcher::synced() const { return machine_->synced(); }
+bool Watcher::current() const { return machine_->current(); }
 size_t Watcher::size() const { return machine_->size(); }
 bool Watcher::Record(api::Json object) { return machine_->Record(object); }
-void Watcher::RetryNow() { machine_->RetryNow(); }
 
 }  // namespace berth::kube

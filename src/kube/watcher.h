@@ -28,6 +28,10 @@ struct WatchCallbacks {
   // Optional. A list was answered 404 or 403; told once until that changes. After 404, everything has been erased;
   // after 403, what was known stays. The watcher keeps trying, and `synced` follows once it succeeds.
   std::function<void(Unavailable why, const std::string& message)> unavailable;
+  // Optional. A watch that ended before its time, as when the server restarts or a CRD changes, goes on without a list.
+  std::function<void()> resumed;
+  // Optional. Whether a failure is worth a line in the log, for an owner whose many watchers fail together.
+  std::function<bool(const Reply& failure)> worth_logging;
 };
 
 // Keeps its owner up to date with one collection, by list and watch, through every kind of failure. Starts when made
@@ -42,6 +46,8 @@ class Watcher {
 
   // True from the first whole list on, except while the resource is unavailable.
   [[nodiscard]] bool synced() const;
+  // Synced, and neither cut off nor in the middle of a later list, which tells of deletions only at its end.
+  [[nodiscard]] bool current() const;
   // How many objects are known.
   [[nodiscard]] size_t size() const;
 
@@ -49,8 +55,6 @@ class Watcher {
   // run before this returns true, and the watch's events up to that version are dropped. It must be an object that
   // the selection covers. Not to be called from the callbacks.
   bool Record(api::Json object);
-  // Cuts short any wait for another try, as when the owner learns that the resource's CRD was installed.
-  void RetryNow();
 
  private:
   class Machine;

@@ -114,16 +114,19 @@ TEST_F(WatcherTest, ResumesFromABookmark) {
 }
 
 TEST_F(WatcherTest, ChoosesBetweenResumingAndListing) {
+  constexpr std::string_view kLists = "limit=500";
+  constexpr std::string_view kChecks = "limit=1";
+  constexpr std::string_view kResumes = "resourceVersion=10";
   struct Case {
     int code;
     bool as_event;
-    bool resumes;
+    std::string_view next;
     std::string message = "no";
   };
   for (const Case& each :
-       {Case{410, false, false}, Case{410, true, false}, Case{429, false, true}, Case{429, true, true},
-        Case{500, true, false}, Case{503, false, true}, Case{401, false, true}, Case{404, false, false},
-        Case{200, false, true}, Case{504, false, false, "Too large resource version: 10"}}) {
+       {Case{410, false, kLists}, Case{410, true, kLists}, Case{429, false, kResumes}, Case{429, true, kResumes},
+        Case{500, true, kLists}, Case{503, false, kChecks}, Case{401, false, kChecks}, Case{404, false, kLists},
+        Case{200, false, kResumes}, Case{504, false, kLists, "Too large resource version: 10"}}) {
     SCOPED_TRACE(fmt::format("{} {}", each.code, each.as_event));
     StartWith({});
     const std::string status = StatusBody(each.code, "Reason", each.message);
@@ -133,10 +136,28 @@ TEST_F(WatcherTest, ChoosesBetweenResumingAndListing) {
       Latest().Answer(each.code, status);
     }
     EXPECT_THAT(transport_.Open(), IsEmpty());
+    EXPECT_FALSE(watcher_->current());
     WaitForNextCall();
-    EXPECT_EQ(Latest().streaming(), each.resumes);
+    EXPECT_THAT(Latest().Line(), EndsWith(each.next));
     EXPECT_THAT(Told(), IsEmpty());
   }
+}
+
+TEST_F(WatcherTest, ListsAgainIfTheStoreHasGoneBack) {
+  StartWith({PodText("old", 3), PodText("lost", 9)});
+  for (const int version : {10, 12, 8}) {
+    Latest().Finish(Reply::Lost("reset"));
+    WaitForNextCall();
+    Latest().Answer(200, ListText(version, {PodText("old", 3)}, "more"));
+    EXPECT_EQ(Latest().streaming(), version >= 10);
+    EXPECT_EQ(watcher_->current(), version >= 10);
+  }
+  Latest().Answer(200, ListText(8, {PodText("new", 8)}, "more"));
+  EXPECT_TRUE(watcher_->synced() && !watcher_->current());
+  Latest().Answer(200, ListText(8, {PodText("old", 3)}));
+  EXPECT_TRUE(watcher_->current());
+  EXPECT_THAT(Told(), ElementsAre("put new@8", "erase ns/lost u", "synced"));
+  EXPECT_THAT(Latest().Line(), EndsWith("resourceVersion=8"));
 }
 
 TEST_F(WatcherTest, ARelistTellsOnlyTheDifference) {
@@ -156,9 +177,11 @@ TEST_F(WatcherTest, BacksOffUntilAWatchMakesProgress) {
     Latest().Answer(503);
     EXPECT_EQ(WaitForNextCall(), expected);
   }
+  Latest().Answer(200, ListText(10, {}));
   Latest().Feed(EventText("ADDED", PodText("a", 11)) + R"({"type":"cut off)");
   Latest().Finish(Reply::Lost("reset"));
   EXPECT_EQ(WaitForNextCall(), 200ms);
+  Latest().Answer(200, ListText(11, {}));
   Latest().Answer(429, R"({"details":{"retryAfterSeconds":7}})");
   EXPECT_EQ(WaitForNextCall(), 7s);
   Latest().Feed(EventText("ADDED", PodText("b", 12)));
@@ -169,10 +192,11 @@ TEST_F(WatcherTest, ReplacesASilentWatchAndKeepsProbingAServerThatIsDown) {
   StartWith({});
   EXPECT_EQ(WaitForNextCall(), 35200ms);
   for (int i = 0; i < 10; ++i) {
-    EXPECT_THAT(Latest().Line(), EndsWith("resourceVersion=10"));
     Latest().Finish(Reply::NotSent("connection refused"));
     EXPECT_LE(WaitForNextCall(), 2s);
   }
+  Latest().Answer(200, ListText(10, {}));
+  EXPECT_THAT(Latest().Line(), EndsWith("resourceVersion=10"));
 }
 
 TEST_F(WatcherTest, FollowsAResourceThatComesAndGoes) {
@@ -182,8 +206,7 @@ TEST_F(WatcherTest, FollowsAResourceThatComesAndGoes) {
     WaitForNextCall();
   }
   Latest().Answer(404);
-  watcher_->RetryNow();
-  loop_.Drain();
+  WaitForNextCall();
   Latest().Answer(200, ListText(10, {PodText("a", 1)}));
   EXPECT_THAT(Told(), ElementsAre("not served", "forbidden", "not served", "put a@1", "synced"));
   for (const int code : {403, 403, 404}) {

@@ -12,8 +12,16 @@
 namespace berth::live {
 namespace {
 
+// Lets the collections that one event has affected share a round of discovery.
+constexpr Duration kDiscoveryDelay = std::chrono::milliseconds(200);
+constexpr Duration kOutageQuiet = std::chrono::seconds(30);
+
 bool Lists(const std::vector<std::string>& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
+}
+
+bool ListsStatusOf(const std::vector<std::string>& names, const Collection& collection) {
+  return Lists(names, fmt::format("{}/status", collection.plural));
 }
 
 auto IdentityOf(const Collection& each) {
@@ -80,7 +88,7 @@ void Watches::Start() {
 void Watches::Watch(Feed& feed, std::string_view api_version) {
   feed.api_version_ = api_version;
   feed.served_ = true;
-  feed.absent_ = false;
+  feed.absent_ = feed.doubted_ = false;
   kube::WatchCallbacks callbacks{
       .put = [&feed](api::Json object) { feed.Deliver(object); },
       .erase =
@@ -88,11 +96,18 @@ void Watches::Watch(Feed& feed, std::string_view api_version) {
             for (const Subscriber& subscriber : feed.subscribers_) subscriber.erase(ref);
           },
       .synced =
-          [&feed] {
+          [this, &feed, listed_before = false]() mutable {
+            if (std::exchange(listed_before, true)) Doubt(feed);
             feed.absent_ = feed.forbidden_ = false;
             feed.TellListed();
           },
       .unavailable = [this, &feed](kube::Unavailable why, const std::string& text) { OnUnavailable(feed, why, text); },
+      .resumed =
+          [this, &feed] {
+            Doubt(feed);
+            feed.TellListed();
+          },
+      .worth_logging = [this](const kube::Reply& failure) { return IsWorthLogging(failure); },
   };
   const Collection& collection = feed.collection_;
   feed.watcher_.emplace(loop_, transport_, feed.resource(),
@@ -117,16 +132,41 @@ void Watches::OnUnavailable(Feed& feed, kube::Unavailable why, const std::string
   }
   // It may have moved to another version, so it is not synced until discovery has answered.
   feed.served_ = false;
+  // Before it tries again: the next watcher would never erase what this one had put.
+  feed.dismissal_ = loop_.Post([&feed] { feed.watcher_.reset(); });
+  DiscoverAfter(kDiscoveryDelay);
+}
+
+// A server that is away, starting or overloaded is so for every collection.
+bool Watches::IsWorthLogging(const kube::Reply& failure) {
+  if (failure.code != 0 && failure.code != 429 && failure.code != 503) return true;
+  if (loop_.Elapsed() < quiet_until_) return false;
+  quiet_until_ = loop_.Elapsed() + kOutageQuiet;
+  return true;
+}
+
+void Watches::Doubt(Feed& feed) {
+  if (feed.collection_.discovered && !std::exchange(feed.doubted_, true)) DiscoverAfter(kDiscoveryDelay);
+}
+
+void Watches::DiscoverAfter(Duration delay) {
+  first_question_ = {};
   questions_.clear();
-  next_discovery_ = loop_.After(std::chrono::milliseconds(200), [this] { Discover(); });
+  next_discovery_ = loop_.After(delay, [this] { Discover(); });
 }
 
 void Watches::Discover() {
+  // To take a collection for absent wrongly is to schedule without its queues or groups.
+  if (std::ranges::all_of(feeds_, [](const Feed& feed) { return feed.served_ || feed.absent_; })) return AskDiscovery();
+  first_question_ = kube::AskIfDiscoveryIsComplete(
+      transport_, [this](bool complete) { complete ? AskDiscovery() : DiscoverAfter(discovery_pause_.Next(loop_)); });
+}
+
+void Watches::AskDiscovery() {
   discovered_.clear();
-  questions_.clear();
-  for (Feed& feed : feeds_) {
+  for (const Feed& feed : feeds_) {
+    if (feed.served_ && feed.doubted_) discovered_.emplace(feed.api_version_, std::nullopt);
     if (feed.served_) continue;
-    feed.watcher_.reset();
     for (const std::string_view version : feed.collection_.versions) discovered_.emplace(version, std::nullopt);
   }
   for (auto& entry : discovered_) {
@@ -139,9 +179,22 @@ void Watches::Discover() {
 
 void Watches::OnDiscovered() {
   for (Feed& feed : feeds_) {
-    if (!feed.served_) Choose(feed);
+    if (!feed.served_) {
+      Choose(feed);
+    } else if (feed.doubted_) {
+      Confirm(feed);
+    }
   }
-  next_discovery_ = loop_.After(discovery_pause_.Next(loop_), [this] { Discover(); });
+  DiscoverAfter(discovery_pause_.Next(loop_));
+}
+
+// Where a CRD has gained the subresource, the server silently drops a status that is written to the object itself.
+void Watches::Confirm(Feed& feed) {
+  const Result<std::vector<std::string>>& names = discovered_.find(feed.api_version_)->second.value();
+  if (!names || !Lists(*names, feed.collection_.plural)) return;
+  feed.doubted_ = false;
+  const bool has_status = ListsStatusOf(*names, feed.collection_);
+  if (std::exchange(feed.has_status_, has_status) != has_status) feed.TellListed();
 }
 
 void Watches::Choose(Feed& feed) {
@@ -153,7 +206,7 @@ void Watches::Choose(Feed& feed) {
       return;
     }
     if (!Lists(*names, collection.plural)) continue;
-    feed.has_status_ = Lists(*names, fmt::format("{}/status", collection.plural));
+    feed.has_status_ = ListsStatusOf(*names, collection);
     LogInfo(fmt::format("watching {} in {}", collection.plural, version));
     return Watch(feed, version);
   }

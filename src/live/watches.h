@@ -35,7 +35,7 @@ struct Subscriber {
   // An object from a list may lack apiVersion and kind. A FieldError is logged, and costs the others nothing.
   std::function<void(api::Json object)> put;
   std::function<void(const api::Ref& ref)> erase;
-  // Optional. `synced`, `served` or `forbidden` may have changed.
+  // Optional. `synced`, `served`, `forbidden` or `has_status` may have changed, or `current` become true.
   std::function<void()> listed;
   // What stands still while berth may not list the collection, for the log: "running no Jobs".
   std::string_view without;
@@ -46,6 +46,8 @@ class Feed {
  public:
   // Whether it has been listed, or is known not to be served.
   [[nodiscard]] bool synced() const { return absent_ || (served_ && watcher_->synced()); }
+  // Synced, and not behind for a broken watch or an unfinished list.
+  [[nodiscard]] bool current() const { return absent_ || (served_ && watcher_->current()); }
   [[nodiscard]] bool served() const { return served_; }
   // Whether berth was refused when it last tried to list it.
   [[nodiscard]] bool forbidden() const { return forbidden_; }
@@ -74,6 +76,9 @@ class Feed {
   bool forbidden_ = false;
   // Discovery, or a list, has said that it is not served.
   bool absent_ = false;
+  // Its watch was interrupted, so its CRD may have changed.
+  bool doubted_ = false;
+  kube::Handle dismissal_;
 };
 
 // One watch for each collection, however many parts of the process read it, in the best version that the cluster
@@ -91,18 +96,25 @@ class Watches {
  private:
   void Watch(Feed& feed, std::string_view api_version);
   void OnUnavailable(Feed& feed, kube::Unavailable why, const std::string& message);
+  bool IsWorthLogging(const kube::Reply& failure);
+  void Doubt(Feed& feed);
+  void DiscoverAfter(Duration delay);
   void Discover();
+  void AskDiscovery();
   void OnDiscovered();
   void Choose(Feed& feed);
+  void Confirm(Feed& feed);
 
   kube::Loop& loop_;
   kube::Transport& transport_;
   api::JsonParser parser_;
   std::list<Feed> feeds_;
   bool started_ = false;
+  Duration quiet_until_{};
 
   // The round of discovery under way: what each API version serves, once it has answered.
   StringMap<std::optional<Result<std::vector<std::string>>>> discovered_;
+  kube::Handle first_question_;
   std::vector<kube::Handle> questions_;
   kube::Backoff discovery_pause_;
   kube::Handle next_discovery_;

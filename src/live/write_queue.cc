@@ -1,6 +1,7 @@
 #include "live/write_queue.h"
 
 #include <algorithm>
+#include <array>
 
 #include "live/waiting.h"
 
@@ -9,11 +10,31 @@ namespace {
 
 constexpr Duration kFirstPause = std::chrono::milliseconds(50);
 constexpr Duration kLongestPause = std::chrono::seconds(2);
+// An overloaded server asks for up to 32 s.
+constexpr Duration kLongestAskedPause = std::chrono::minutes(1);
+constexpr Duration kServerStart = std::chrono::seconds(15);
 constexpr int kInternalErrorTries = 3;
+
+// The server passes these on from etcd as they are, with status 500.
+constexpr auto kStoreOutages =
+    std::to_array<std::string_view>({"etcdserver: request timed out", "etcdserver: leader changed",
+                                     "etcdserver: no leader", "etcdserver: too many requests"});
+
+bool IsStoreOutage(std::string_view message) {
+  return message.starts_with("rpc error: code = Unavailable") ||
+         std::ranges::any_of(kStoreOutages, [message](std::string_view text) { return message.contains(text); });
+}
+
+// As opposed to a refusal by admission, which is 403 too.
+bool LacksPermission(const kube::Reply& reply) {
+  return reply.code == 403 && reply.message.contains("User \"") && reply.message.contains("\" cannot ");
+}
 
 }  // namespace
 
-bool IsHopeless(const kube::Reply& reply, int failures) { return reply.code == 500 && failures >= kInternalErrorTries; }
+bool IsHopeless(const kube::Reply& reply, int failures) {
+  return reply.code == 500 && failures >= kInternalErrorTries && !IsStoreOutage(reply.message);
+}
 
 Task<kube::Reply> WriteQueue::Send(Lane lane, kube::Request request, int failures) {
   Slots& slots = lane == Lane::kUrgent ? urgent_ : background_;
@@ -34,6 +55,7 @@ Task<kube::Reply> WriteQueue::Send(Lane lane, kube::Request request, int failure
     answered.Fire();
   });
   co_await answered.Wait();
+  AllowForRestart(reply);
   if (reply.transient()) co_await Sleep(&loop_, PauseAfter(reply, failures));
 
   --slots.taken;
@@ -85,9 +107,19 @@ size_t WriteQueue::BackgroundLimit() {
   return std::min(kBackgroundSlots, static_cast<size_t>((loop_.Elapsed() - *busy_since_) / kPatience));
 }
 
+// A server that has just started refuses everyone until it has loaded their roles.
+void WriteQueue::AllowForRestart(kube::Reply& reply) {
+  if (reply.code == 0) unanswered_at_ = loop_.Elapsed();
+  if (LacksPermission(reply) && unanswered_at_ && loop_.Elapsed() < *unanswered_at_ + kServerStart) {
+    reply = kube::Reply::NotSent(reply.Describe());
+  }
+}
+
 Duration WriteQueue::PauseAfter(const kube::Reply& reply, int failures) {
-  const Duration grown = kFirstPause * (1 << std::min(failures, 8));
-  const Duration pause = std::min(kLongestPause, std::max(grown, reply.retry_after.value_or(Duration::zero())));
+  const Duration grown = std::min(kLongestPause, kFirstPause * (1 << std::min(failures, 8)));
+  // A budget's Retry-After is about one pod, and the caller is better off planning without that pod.
+  const bool asked = reply.retry_after && !reply.message.contains("disruption budget");
+  const Duration pause = asked ? std::max(grown, std::min(*reply.retry_after, kLongestAskedPause)) : grown;
   return pause + loop_.Jitter(pause / 2);
 }
 

@@ -47,6 +47,7 @@ class WriteQueue {
 
   void HandOut();
   size_t BackgroundLimit();
+  void AllowForRestart(kube::Reply& reply);
   Duration PauseAfter(const kube::Reply& reply, int failures);
 
   kube::Loop& loop_;
@@ -55,12 +56,15 @@ class WriteQueue {
   Slots urgent_;
   Slots background_;
   std::optional<Duration> busy_since_;
+  // When a request last had no answer.
+  std::optional<Duration> unanswered_at_;
   bool refilling_ = false;
   kube::Handle refill_;
   kube::Handle patience_;
 };
 
 // Whether a server that is up has failed this request often enough to be taken at its word, as when a webhook is down.
+// Trouble with its store says nothing about the request.
 bool IsHopeless(const kube::Reply& reply, int failures);
 
 }  // namespace berth::live
