@@ -86,6 +86,7 @@ void RecordHeldPods(const workload::OfflineCluster& cluster, const core::Policy&
 }
 
 void RecordEffects(const core::Effects& effects, Plan& plan) {
+  for (const core::Collision& collision : effects.collisions) cmdline::ReportWarning(collision.message);
   for (const core::Start& start : effects.starts) {
     for (const core::Binding& binding : start.bindings) {
       Plan::Place& place = plan.bind[binding.pod.key()];

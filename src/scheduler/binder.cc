@@ -87,6 +87,9 @@ Result<> Binder::CheckPods(const core::Start& start) const {
     if (!context_.AnswersTo(pod->spec.scheduler_name)) {
       return Fail("berth no longer answers to the scheduler name " + pod->spec.scheduler_name);
     }
+    if (const std::optional<std::string> objection = context_.editor.engine().ObjectionTo(binding)) {
+      return Fail(*objection);
+    }
   }
   return {};
 }

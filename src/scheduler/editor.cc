@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "live/eviction.h"
+
 namespace berth::scheduler {
 namespace {
 
@@ -15,6 +17,10 @@ std::string ReasonToGiveUp(const kube::Reply& reply, int failures) {
   if (reply.ok()) return "the API server accepted the write but dropped it; is a feature gate off?";
   if (!reply.transient() || IsHopeless(reply, failures) || failures >= kEditTries) return reply.Describe();
   return "";
+}
+
+bool IsRefusedEviction(const Write& write, const kube::Reply& reply) {
+  return write.subresource == "eviction" && live::RefusesEviction(reply);
 }
 
 }  // namespace
@@ -36,7 +42,7 @@ Attempt Editor::Run(Kind kind, api::Ref ref, std::function<Step(bool gone)> next
     }
     sent = write.body;
     reply = co_await Send(kind, ref, &write, failures);
-    if (reply.code == 429 && write.subresource == "eviction") co_return Fail(reply.Describe());
+    if (IsRefusedEviction(write, reply)) co_return Fail(reply.Describe());
     if (reply.ok()) {
       if (write.last) co_return Result<>();
       gone = false;
@@ -55,8 +61,7 @@ Task<kube::Reply> Editor::Send(Kind kind, api::Ref ref, const Write* write, int 
   const kube::Resource resource = sources_.ResourceOf(kind);
   kube::Request request = write->To(resource, ref);
   kube::Reply reply = co_await writes_.Send(Lane::kUrgent, request, failures);
-  // From the Eviction API, 429 is a disruption budget's answer. From any other, it means "later".
-  for (int tries = 1; reply.code == 429 && write->subresource != "eviction"; ++tries) {
+  for (int tries = 1; reply.code == 429 && !IsRefusedEviction(*write, reply); ++tries) {
     reply = co_await writes_.Send(Lane::kUrgent, request, tries);
   }
   if (reply.code != 422 || write->fallback.empty()) co_return reply;
@@ -76,15 +81,11 @@ Task<kube::Reply> Editor::Send(Kind kind, api::Ref ref, const Write* write, int 
 
 // Only the object itself settles an unknown outcome, so this never gives up on a server that may come back.
 Task<kube::Reply> Editor::Read(Kind kind, api::Ref ref) {
-  int refusals = 0;
   for (int failures = 0;; ++failures) {
     kube::Request request;
     request.path = sources_.ResourceOf(kind).Path(ref.ns, ref.name);
     kube::Reply reply = co_await writes_.Send(Lane::kUrgent, std::move(request), failures);
-    // A server that has just started refuses everyone until it has loaded their roles.
-    const bool starting = reply.code == 403 && failures > 0 && ++refusals < kEditTries;
-    if (starting) co_await Sleep(&loop_, std::chrono::seconds(1));
-    if (!starting && !reply.transient()) co_return reply;
+    if (!reply.transient()) co_return reply;
   }
 }
 

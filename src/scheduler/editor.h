@@ -14,8 +14,8 @@ namespace berth::scheduler {
 // asked again, so that an edit ends only when its outcome is known, however long the API server is away.
 class Editor {
  public:
-  Editor(kube::Loop& loop, const core::Engine& engine, Sources& sources, WriteQueue& writes)
-      : loop_(loop), engine_(engine), sources_(sources), writes_(writes) {}
+  Editor(const core::Engine& engine, Sources& sources, WriteQueue& writes)
+      : engine_(engine), sources_(sources), writes_(writes) {}
 
   // The object as last seen, or null if it is gone or replaced. A reference without a uid takes any.
   template <typename T>
@@ -34,6 +34,7 @@ class Editor {
   // Reads an object from the API server.
   Task<Result<api::Object>> Fetch(Kind kind, api::Ref ref);
 
+  [[nodiscard]] const core::Engine& engine() const { return engine_; }
   [[nodiscard]] std::string_view claim_version() const { return sources_.TypeOf(Kind::kClaim).api_version; }
 
  private:
@@ -62,7 +63,6 @@ class Editor {
   Task<kube::Reply> Send(Kind kind, api::Ref ref, const Write* write, int failures);
   Task<kube::Reply> Read(Kind kind, api::Ref ref);
 
-  kube::Loop& loop_;
   const core::Engine& engine_;
   Sources& sources_;
   WriteQueue& writes_;

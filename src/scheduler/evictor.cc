@@ -45,9 +45,9 @@ Task<> Evictor::Run(core::EvictionPlan plan) {
 
 Attempt Evictor::Evict(const core::Eviction* eviction) {
   bool asked = false;
-  const auto evict = [&asked](const api::Pod* pod) {
-    Step step = EvictPod(pod);
-    asked = asked || step->has_value();
+  const auto evict = [&asked, eviction](const api::Pod* pod) {
+    Step step = EvictPod(pod, *eviction);
+    asked = asked || (step && step->has_value());
     return step;
   };
   const Result<> evicted = co_await context_.editor.Edit<api::Pod>(eviction->pod, evict);

@@ -17,7 +17,6 @@ using live::Events;
 using live::Guard;
 using live::IsHopeless;
 using live::Lane;
-using live::Signal;
 using live::Sleep;
 using live::Step;
 using live::Task;

@@ -16,6 +16,8 @@ constexpr live::Metric kEvictionPlans = {"volcano_eviction_transactions_total",
 constexpr live::Metric kBindingOutcomes = {"berth_bindings_total", "Placed pods, by whether they were then bound."};
 constexpr live::Metric kEvictedPods = {"berth_evictions_total", "Evicted pods."};
 constexpr live::Metric kRefusedEvictions = {"berth_evictions_refused_total", "Evictions that the API server refused."};
+constexpr live::Metric kCollisions = {"berth_device_collisions_total",
+                                      "Pairs of claims that were given the same device, counter or capacity."};
 
 struct Meters {
   live::Histogram decision{kDecisionLatency, {0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000, 10'000}};
@@ -27,6 +29,8 @@ struct Meters {
   live::Counter preemptions{kEvictionPlans, {{"action", "preempt"}}};
   live::Counter reclaims{kEvictionPlans, {{"action", "reclaim"}}};
   live::Counter refused{kRefusedEvictions};
+  live::Counter repaired{kCollisions, {{"outcome", "repaired"}}};
+  live::Counter unrepaired{kCollisions, {{"outcome", "unrepaired"}}};
 };
 
 const Meters& TheMeters() {
@@ -38,7 +42,7 @@ const Meters& TheMeters() {
 
 void StartMeters() {
   TheMeters();
-  for (const char* reason : {"Reclaimed", "Preempted", "GangReleased", "RunTimeExceeded"}) {
+  for (const char* reason : {"Reclaimed", "Preempted", "GangReleased", "RunTimeExceeded", "DeviceCollision"}) {
     live::Count(kEvictedPods, {{"reason", reason}}, 0);
   }
 }
@@ -63,5 +67,9 @@ void MeterEvictionPlan(const core::EvictionPlan& plan) {
 void MeterEvicted(std::string_view reason) { live::Count(kEvictedPods, {{"reason", std::string(reason)}}); }
 
 void MeterEvictionRefused() { TheMeters().refused.Add(); }
+
+void MeterCollision(const core::Collision& collision) {
+  (collision.repaired ? TheMeters().repaired : TheMeters().unrepaired).Add();
+}
 
 }  // namespace berth::scheduler

@@ -19,5 +19,6 @@ void MeterBindingFailed();
 void MeterEvictionPlan(const core::EvictionPlan& plan);
 void MeterEvicted(std::string_view reason);
 void MeterEvictionRefused();
+void MeterCollision(const core::Collision& collision);
 
 }  // namespace berth::scheduler

@@ -5,6 +5,7 @@
 
 #include "api/encode.h"
 #include "live/eviction.h"
+#include "workload/started.h"
 
 namespace berth::scheduler {
 namespace {
@@ -36,9 +37,11 @@ Step BindPod(const api::Pod* pod, std::string_view node) {
                .last = true};
 }
 
-Step EvictPod(const api::Pod* pod) {
+Step EvictPod(const api::Pod* pod, const core::Eviction& eviction) {
   if (pod == nullptr || pod->meta.deleted || pod->finished()) return std::nullopt;
-  return live::Evict(pod->meta.ref());
+  if (eviction.reason != core::kCollisionReason) return live::Evict(pod->meta.ref());
+  if (workload::MayHaveStarted(*pod)) return Fail("it has started meanwhile");
+  return live::Evict(pod->meta.ref(), pod->meta.resource_version);
 }
 
 Step NameExtendedClaim(const api::Pod* pod, const core::ClaimUse& use) {

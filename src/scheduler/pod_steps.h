@@ -15,7 +15,7 @@ Result<> CheckBindable(const api::Pod* pod, std::string_view node);
 Step BindPod(const api::Pod* pod, std::string_view node);
 
 // Through the Eviction API, with the pod's own grace period.
-Step EvictPod(const api::Pod* pod);
+Step EvictPod(const api::Pod* pod, const core::Eviction& eviction);
 
 // Tells the kubelet which claim serves the pod's extended resources, or that none does any more.
 Step NameExtendedClaim(const api::Pod* pod, const core::ClaimUse& use);

@@ -109,6 +109,11 @@ void Reporter::YieldToVolcano(bool yield) {
   for (const auto& [key, entry] : entries_) Review(key);
 }
 
+void Reporter::ReviewAllButPods() {
+  for (auto each = entries_.begin(); each != entries_.end() && each->first.topic != Topic::kPod; ++each)
+    Review(each->first);
+}
+
 Kind Reporter::KindOfTopic(Topic topic) {
   constexpr std::array kKinds = {Kind::kPodGroup, Kind::kCoschedulingGroup, Kind::kQueue,
                                  Kind::kQueue,    Kind::kHyperNode,         Kind::kPod};

@@ -33,6 +33,8 @@ class Reporter {
   void Forget(const api::Ref& pod);
   // While Volcano's scheduler runs, queues and the groups without a pod of another scheduler name are its to write.
   void YieldToVolcano(bool yield);
+  // For when the way to write a custom resource's status may have changed.
+  void ReviewAllButPods();
   // Begins no more writes.
   void Stop() { stopped_ = true; }
 

@@ -36,12 +36,16 @@ class Scheduler::Machine {
         watches_(loop, transport),
         sources_(watches_, {.put = [this](api::Object object) { Put(std::move(object)); },
                             .erase = [this](const api::Object& object) { Erase(object); },
-                            .listed = [this] { Wake(); }}),
+                            .listed =
+                                [this] {
+                                  reporter_.ReviewAllButPods();
+                                  Wake();
+                                }}),
         rival_(loop, transport, kVolcanoScheduler, [this] { Wake(); }),
         rival_controllers_(loop, transport, kVolcanoControllers, [this] { Wake(); }),
         volcano_defaults_(loop, transport, [this] { Wake(); }),
         writes_(loop, transport),
-        editor_(loop, engine_, sources_, writes_),
+        editor_(engine_, sources_, writes_),
         events_(loop, writes_),
         builtin_queues_(context(), [this] { Wake(); }),
         reporter_(context()),
@@ -130,7 +134,7 @@ class Scheduler::Machine {
 
   void Decide() {
     awake_ = false;
-    if (stopping_ || !ready()) return;
+    if (stopping_ || !ready() || !sources_.current()) return;
     RefreshPolicy();
     RefreshRivalControllers();
     if (!std::exchange(announced_, true)) LogInfo("every list is in; scheduling with " + Describe(policy_));
@@ -192,12 +196,25 @@ class Scheduler::Machine {
     alarm_ = {};
     if (effects.wake) alarm_ = loop_.After(std::max(*effects.wake - loop_.Now(), Duration(1)), [this] { Wake(); });
     if (shadow_) return shadow_->Add(effects);
+    for (const core::Collision& collision : effects.collisions) Announce(collision);
     for (core::ClaimRelease& release : effects.releases) binder_.Release(std::move(release));
     for (core::EvictionPlan& plan : effects.evictions) evictor_.Add(std::move(plan));
     for (core::Mark& mark : effects.marks) evictor_.Add(std::move(mark));
     for (core::Start& start : effects.starts) {
       for (const core::Binding& binding : start.bindings) reporter_.Forget(binding.pod);
       binder_.Add(std::move(start));
+    }
+  }
+
+  void Announce(const core::Collision& collision) {
+    MeterCollision(collision);
+    collision.repaired ? LogWarning(collision.message) : LogError(collision.message);
+    for (const api::Ref& claim : {collision.claim, collision.rival}) {
+      events_.Add({.type = sources_.TypeOf(Kind::kClaim),
+                   .about = claim,
+                   .warning = true,
+                   .reason = core::kCollisionReason,
+                   .message = collision.message});
     }
   }
 

@@ -44,6 +44,7 @@ void Shadow::Erase(const api::Object& object) {
 }
 
 void Shadow::Add(const core::Effects& effects) {
+  for (const core::Collision& each : effects.collisions) LogWarning("would report: " + each.message);
   for (const core::EvictionPlan& plan : effects.evictions) {
     for (const core::Eviction& each : plan.evictions) {
       live::Count(kShadowDecisions, {{"decision", "evict"}});

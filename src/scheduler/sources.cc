@@ -1,5 +1,7 @@
 #include "scheduler/sources.h"
 
+#include <algorithm>
+#include <array>
 #include <optional>
 
 #include "base/log.h"
@@ -76,6 +78,12 @@ bool Sources::synced() const {
     if (!feeds_[i]->synced() && !(feeds_[i]->forbidden() && MakingDoWithout(static_cast<Kind>(i)))) return false;
   }
   return true;
+}
+
+// Not the other kinds, so that a CRD whose conversion webhook is down does not stop scheduling.
+bool Sources::current() const {
+  constexpr std::array kHoldings = {Kind::kPod, Kind::kNode, Kind::kClaim, Kind::kResourceSlice};
+  return synced() && std::ranges::all_of(kHoldings, [this](Kind kind) { return At(kind).current(); });
 }
 
 void Sources::Put(Kind kind, api::Json json) const {

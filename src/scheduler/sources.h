@@ -51,7 +51,7 @@ class Sources {
     std::function<void(api::Object)> put;
     // Only the type and the reference are set.
     std::function<void(const api::Object&)> erase;
-    // `synced` may have become true.
+    // `synced` or `current` may have become true.
     std::function<void()> listed;
   };
 
@@ -61,6 +61,8 @@ class Sources {
 
   // Whether every collection has been listed, or is known not to be served. Topology may be forbidden too.
   [[nodiscard]] bool synced() const;
+  // Whether, besides, it is known who holds what now: pods, nodes, claims and slices are not behind.
+  [[nodiscard]] bool current() const;
   [[nodiscard]] bool Serves(Kind kind) const { return At(kind).served(); }
   [[nodiscard]] bool HasStatusSubresource(Kind kind) const { return At(kind).has_status(); }
   [[nodiscard]] api::Type TypeOf(Kind kind) const { return At(kind).type(); }

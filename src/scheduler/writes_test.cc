@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "live/collections.h"
 #include "scheduler/binder.h"
 #include "scheduler/evictor.h"
 #include "scheduler/reporter.h"
@@ -128,7 +129,7 @@ class Writes : public ::testing::Test {
                        },
                    .listed = [] {}}};
   WriteQueue queue{loop, transport};
-  Editor editor{loop, engine, sources, queue};
+  Editor editor{engine, sources, queue};
   Events events{loop, queue};
   Context context{loop, sources, queue, editor, events, policy};
   std::map<std::string, std::string> failed;
@@ -232,6 +233,49 @@ TEST_F(Writes, AnOutageIsWaitedOutWithFewRequests) {
   loop.Advance(5s);
   EXPECT_TRUE(IsBound("p"));
   EXPECT_THAT(failed, IsEmpty());
+}
+
+TEST_F(Writes, AServerThatHasNotLoadedItsRolesRefusesNothingForGood) {
+  const std::string denial = kube::StatusBody(403, "Forbidden", R"(User \"berth\" cannot do that)");
+  server.intercept = [&](Call& call) {
+    if (loop.Elapsed() < 12s) {
+      call.Finish(loop.Elapsed() < 5s ? kube::Reply::NotSent("refused") : kube::Reply::FromHttp(403, denial));
+    }
+    return !call.open();
+  };
+  events.Add({.about = RefTo("q"), .reason = "Earlier"});
+  Start({On("p", {Use("a")})});
+  EXPECT_THAT(EventReasons(), ElementsAre("Scheduled", "Earlier"));
+  EXPECT_THAT(failed, IsEmpty());
+
+  Fail("POST pods/q/binding", kube::Reply::FromHttp(403, denial));
+  Start({On("q")}, 1s);
+  EXPECT_THAT(failed, ElementsAre(Pair("q", HasSubstr("cannot do that"))));
+}
+
+TEST_F(Writes, AnElectionInTheStoreFailsNoWrite) {
+  const auto error = [](std::string_view text) { return kube::Reply::FromHttp(500, kube::StatusBody(500, "", text)); };
+  Fail("POST pods/p/binding", error("etcdserver: leader changed"), 5);
+  Start({On("p")});
+  Fail("POST pods/q/binding", error("failed calling webhook"), 5);
+  Start({On("q")});
+  EXPECT_THAT(failed, ElementsAre(Pair("q", HasSubstr("webhook"))));
+}
+
+TEST_F(Writes, NothingIsTakenForAbsentWhileTheServerStarts) {
+  server.intercept = [](Call& call) {
+    const bool readiness = call.request.path == "/readyz";
+    call.Answer(readiness ? 500 : 404, readiness ? "[-]poststarthook/start-apiextensions-controllers failed" : "");
+    return true;
+  };
+  live::Watches late(loop, transport);
+  const live::Feed& queues = late.Subscribe(live::Queues(), {});
+  late.Start();
+  loop.Advance(10s);
+  EXPECT_FALSE(queues.synced());
+  server.intercept = nullptr;
+  loop.Advance(5s);
+  EXPECT_TRUE(queues.synced() && queues.served());
 }
 
 TEST_F(Writes, AFailedClaimUndoesTheWholeStart) {
@@ -384,6 +428,33 @@ TEST_F(Writes, EvictionsFollowTheMarkAndEndAtARefusal) {
   EXPECT_THAT(server.writes, ElementsAre("PATCH pods/p", "POST pods/q/eviction", "POST pods/r/eviction"));
   EXPECT_THAT(refused, ElementsAre(Pair("r", true), Pair("s", false)));
   EXPECT_THAT(EventReasons(), ElementsAre("Evict"));
+}
+
+TEST_F(Writes, AnOverloadedServerDelaysAnEvictionForAsLongAsItAsks) {
+  kube::Reply overloaded = kube::Reply::FromHttp(429, "Too many requests");
+  overloaded.retry_after = 16s;
+  Fail("POST pods/q/eviction", overloaded, 1);
+  evictor.Add(PlanAgainst({"q"}));
+  Settle(15s);
+  EXPECT_EQ(Count("POST pods/q/eviction"), 1);
+  Settle(2s);
+  EXPECT_THAT(EventReasons(), ElementsAre("Evict"));
+  EXPECT_THAT(refused, IsEmpty());
+}
+
+TEST_F(Writes, APodThatStartsMeanwhileIsNotEvictedOverACollision) {
+  server.intercept = [this](Call& call) {
+    if (TestServer::Describe(call) != "POST pods/q/eviction") return false;
+    const Json seen = server.objects.at("pods/q")["metadata"]["resourceVersion"];
+    EXPECT_EQ(Json::parse(call.request.body)["deleteOptions"]["preconditions"]["resourceVersion"], seen);
+    server.Patch("pods/q", R"({"status": {"phase": "Running"}})");
+    call.Finish(TestServer::Refusal(409, "Conflict"));
+    return true;
+  };
+  evictor.Add(core::EvictionPlan{.evictions = {{RefTo("q"), std::string(core::kCollisionReason), "twice"}}});
+  Settle();
+  EXPECT_EQ(Count("POST pods/q/eviction"), 1);
+  EXPECT_THAT(refused, ElementsAre(Pair("q", true)));
 }
 
 TEST_F(Writes, NothingIsEvictedWithoutTheMarkOrWhenPausedOrReporting) {

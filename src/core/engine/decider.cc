@@ -60,6 +60,7 @@ Effects Decider::Decide(Instant now) {
   FireTimers();
   context_.roster.Settle(now, context_.moment);
   evictor_.BeginRound();
+  if (arbiter_.Review()) context_.roster.Settle(now, context_.moment);
   for (Entrant* gang : context_.roster.TakeTouched()) Refile(*gang, true);
 
   Changes& changes = context_.roster.changes();

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "core/engine/arbiter.h"
 #include "core/engine/context.h"
 #include "core/engine/evictor.h"
 #include "core/engine/reporter.h"
@@ -22,6 +23,7 @@ class Decider {
 
   Effects Decide(Instant now);
   Evictor& evictor() { return evictor_; }
+  [[nodiscard]] const Arbiter& arbiter() const { return arbiter_; }
 
  private:
   struct Sweep {
@@ -46,6 +48,7 @@ class Decider {
   Context& context_;
   Reporter& reporter_;
   Evictor evictor_{context_};
+  Arbiter arbiter_{context_, evictor_};
   Reservation reservation_{context_, evictor_};
   Starter starter_{context_, evictor_, reservation_};
   Sweep sweep_{.period = std::chrono::seconds(1)};

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "api/dra.h"
@@ -54,9 +55,12 @@ struct Mark {
   std::string value;
 };
 
+// An eviction for this reason is to be sent only while the pod has not started.
+inline constexpr std::string_view kCollisionReason = "DeviceCollision";
+
 struct Eviction {
   api::Ref pod;
-  // Reclaimed, Preempted, GangReleased or RunTimeExceeded.
+  // Reclaimed, Preempted, GangReleased, RunTimeExceeded or kCollisionReason.
   std::string reason;
   // Who needed the room, and why.
   std::string message;
@@ -79,12 +83,23 @@ struct ClaimRelease {
   bool remove = false;
 };
 
+// Two claims that overbook a device, a counter or a capacity. Told once, and again if `repaired` changes.
+struct Collision {
+  // The one that gives way, if either can.
+  api::Ref claim;
+  api::Ref rival;
+  // It ends without anyone's help.
+  bool repaired = false;
+  std::string message;
+};
+
 // Everything here counts in the engine at once.
 struct Effects {
   std::vector<Start> starts;
   std::vector<EvictionPlan> evictions;
   std::vector<ClaimRelease> releases;
   std::vector<Mark> marks;
+  std::vector<Collision> collisions;
   // When to call Decide again if nothing happens before.
   std::optional<Instant> wake;
 };

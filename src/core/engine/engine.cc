@@ -70,6 +70,11 @@ void Engine::BindingFailed(const Binding& binding, std::string cause, Instant no
   }
 }
 
+std::optional<std::string> Engine::ObjectionTo(const Binding& binding) const {
+  const Pod* pod = state_->context.roster.FindPod(binding.pod);
+  return pod != nullptr ? state_->decider.arbiter().ObjectionTo(*pod) : std::nullopt;
+}
+
 void Engine::EvictionFailed(const api::Ref& pod, bool refused, Instant now) {
   state_->settled = false;
   if (Pod* victim = state_->context.roster.FindPod(pod)) state_->decider.evictor().Failed(*victim, refused, now);

@@ -35,6 +35,9 @@ class Engine {
   // pause that grows with each failure. Its fresh allocations are forgotten, unless Put has shown them as written.
   // Needed for a pod that was deleted meanwhile too.
   void BindingFailed(const Binding& binding, std::string cause, Instant now);
+  // Why a Binding that has yet to be carried out should be given up, as of the last Decide: another has taken its
+  // device or its room meanwhile.
+  [[nodiscard]] std::optional<std::string> ObjectionTo(const Binding& binding) const;
   // Takes back an Eviction. If it was `refused`, the pod is left out of plans for a while.
   void EvictionFailed(const api::Ref& pod, bool refused, Instant now);
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 #include "api/object.h"
@@ -72,6 +73,14 @@ class Roster {
   // Whether the gang's min_resources count as wanted by its queue, for pods that do not exist yet.
   void Expect(Entrant& gang, bool expected);
   void NoteFreed(const Node* node, uint64_t moment);
+
+  // Whether, since the last call, an allocation that the engine did not make has overbooked a device.
+  bool TakeOverbooking() { return std::exchange(overbooking_, false); }
+  // In no order.
+  std::vector<Claim*> GrantedClaims();
+  // Names the claims, by key, whose devices are another's, each with the cause. No pod is placed with one of them.
+  void SetYielding(StringMap<std::string> causes);
+  [[nodiscard]] const std::string* WhyYielding(const Claim& claim) const { return Find(yielding_, claim.key); }
 
   Pod* FindPod(std::string_view key);
   // Null if there is none, or it is another of that name.
@@ -185,6 +194,7 @@ class Roster {
   StringMap<api::Ref> compute_domains_;
   StringMap<api::PriorityClass> priority_classes_;
   StringMap<devices::DemandPtr> templates_;
+  StringMap<std::string> yielding_;
   // The gangs whose outlines name each claim or template.
   StringMap<std::set<Entrant*, EntrantsByKey>> dependants_;
 
@@ -194,6 +204,7 @@ class Roster {
   std::vector<Entrant*> touched_;
   std::unordered_set<Pod*> pending_with_volumes_;
   bool all_touched_ = false;
+  bool overbooking_ = false;
   bool classes_changed_ = false;
   bool volumes_changed_ = false;
   size_t names_counted_ = 0;

@@ -1,6 +1,7 @@
 // Keeps each claim's grant in step with its object.
 
 #include <algorithm>
+#include <iterator>
 #include <tuple>
 #include <utility>
 
@@ -99,10 +100,28 @@ void Roster::GrantStoredAllocations() {
     grant.charges = ledger_.ChargesOf(*grant.demand, *grant.allocation);
     grant.node = ledger_.NodeOf(*grant.allocation);
     ledger_.GrantClaim(claim, std::move(grant));
+    overbooking_ = overbooking_ || ledger_.inventory().Overbooked(*claim.grant->allocation);
     const auto user =
         std::ranges::find_if(claim.named_by, [](const Pod* pod) { return pod->seat && pod->gang != nullptr; });
     if (user != claim.named_by.end()) ledger_.Adopt(claim, **user);
     changes_.any = true;
+  }
+}
+
+std::vector<Claim*> Roster::GrantedClaims() {
+  std::vector<Claim*> granted;
+  for (auto& [key, claim] : claims_) {
+    if (claim.grant) granted.push_back(&claim);
+  }
+  return granted;
+}
+
+void Roster::SetYielding(StringMap<std::string> causes) {
+  std::vector<std::pair<std::string, std::string>> changed;
+  std::ranges::set_symmetric_difference(causes, yielding_, std::back_inserter(changed));
+  yielding_ = std::move(causes);
+  for (const auto& [key, cause] : changed) {
+    if (const Claim* claim = FindClaim(key)) RefreshUsers(*claim, false);
   }
 }
 

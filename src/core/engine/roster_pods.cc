@@ -331,6 +331,7 @@ std::optional<std::string> Roster::ClaimProblem(const Pod& pod) {
     if (!entry.template_name.empty() && (!owner || owner->uid != meta.uid)) {
       return problem(" was not made for this pod");
     }
+    if (const std::string* cause = WhyYielding(claim)) return *cause;
     if (claim.object->allocation) continue;
     if (const std::optional<std::string> cause = ledger_.inventory().Problem(*claim.demand)) {
       return problem(": " + *cause);

@@ -85,7 +85,7 @@ class Scenario {
         {"decide", &Scenario::Decide},     {"status", &Scenario::Status},     {"after", &Scenario::Wait},
         {"reap", &Scenario::Reap},         {"restart", &Scenario::Restart},   {"hypernode", &Scenario::AddHyperNode},
         {"numa", &Scenario::ReportNuma},   {"reject", &Scenario::ChangePods}, {"job", &Scenario::AddJob},
-        {"create", &Scenario::CreatePods}};
+        {"create", &Scenario::CreatePods}, {"start", &Scenario::ChangePods},  {"lag", &Scenario::Lag}};
     const Command command(line);
     (this->*handlers.at(command.verb()))(command);
     return std::exchange(output_, {});
@@ -100,6 +100,10 @@ class Scenario {
   void Wait(const Command& command) { world_.now += ParseDuration(command.name()).value(); }
   void Reap(const Command& /*command*/) { EXPECT_TRUE(world_.Reap()) << "no pod is terminating"; }
   void Restart(const Command& /*command*/) { world_.Restart(); }
+  void Lag(const Command& command) {
+    world_.lagging = command.name() == "on";
+    for (const std::string& objection : world_.CatchUp()) Say("undo " + objection);
+  }
 
   void SetPolicy(const Command& command) {
     const auto choose = [&]<typename Enum>(const std::string& key, Enum& field, const std::vector<std::string>& names) {
@@ -129,6 +133,13 @@ class Scenario {
       if (!command.Has("dra")) continue;
       api::ResourceSlice slice = MakeSlice(name, command.Text("dra"));
       for (api::Device& device : slice.spec.devices) device.allow_multiple_allocations = command.Has("shareable");
+      if (command.Has("counter")) {
+        slice.spec.shared_counters = {
+            {.name = "set", .counters = {{"units", Quantity::Units(command.Int("counter"))}}}};
+        for (api::Device& device : slice.spec.devices) {
+          device.consumes = {{.name = "set", .counters = {{"units", Quantity::Units(1)}}}};
+        }
+      }
       world_.Put(slice);
     }
   }
@@ -180,6 +191,21 @@ class Scenario {
     const std::string name = command.Text("shared", pod.meta.name);
     pod.spec.claims = {{.name = "gpu", .claim_name = name}};
     if (!world_.claims.contains(name)) world_.Put(ClaimOf(command, name));
+    if (command.Has("given")) Allocate(command, world_.claims.at(name), pod);
+  }
+
+  // As another writer would, whoever has the device.
+  void Allocate(const Command& command, api::ResourceClaim claim, const api::Pod& pod) {
+    const std::vector<std::string> place = Split(command.Text("given"), '/');
+    api::DeviceResult result{.request = "gpu", .driver = kClass, .pool = place.at(0), .device = place.at(1)};
+    result.admin_access = command.Has("admin");
+    result.consumed = claim.spec.requests[0].alternatives[0].capacity;
+    if (!result.consumed.empty()) result.share_id = claim.meta.name;
+    claim.allocation = {.results = {result}};
+    claim.meta.finalizers = {std::string(api::kClaimFinalizer)};
+    claim.reserved_for.push_back({.resource = "pods", .name = pod.meta.name, .uid = pod.meta.uid});
+    world_.given.insert(claim.meta.name);
+    world_.Put(claim);
   }
 
   static api::ResourceClaim ClaimOf(const Command& command, const std::string& name) {
@@ -297,6 +323,8 @@ class Scenario {
         pod.meta.annotations["scheduling.volcano.sh/queue-name"] = command.Text("queue");
       }
       if (!nodes.empty()) pod.spec.node_name = nodes[i % nodes.size()];
+      if (command.Has("started")) pod.phase = api::Pod::Phase::kRunning;
+      if (command.Has("accepted")) pod.started = world_.now;
       if (command.Has("dra")) AddClaim(command, pod);
       AddContainers(command, pod.spec);
       AddRules(command, pod);
@@ -329,6 +357,11 @@ class Scenario {
       const std::string& name = pod.meta.name;
       if (command.verb() == "finish" && World::Runs(pod)) world_.Finish(name);
       if (command.verb() == "fail") world_.Finish(name, api::Pod::Phase::kFailed);
+      if (command.verb() == "start") {
+        api::Pod running = pod;
+        running.phase = api::Pod::Phase::kRunning;
+        world_.Put(running);
+      }
       if (command.verb() == "reject") {
         world_.pods.at(name).failure_reason = "TopologyAffinityError";
         world_.Finish(name, api::Pod::Phase::kFailed);
@@ -341,6 +374,7 @@ class Scenario {
   }
 
   bool SayEffects(const Effects& effects) {
+    for (const Collision& each : effects.collisions) Say((each.repaired ? "repair " : "warn ") + each.message);
     for (const ClaimRelease& release : effects.releases) Say("release " + release.claim.name);
     for (const Start& start : effects.starts) {
       std::string line = "bind";
@@ -382,7 +416,8 @@ class Scenario {
     SayAdmissions();
     std::vector<std::pair<std::string, std::string>> waits;
     for (const auto& [name, pod] : world_.pods) {
-      if (world_.crashed || pod.finished() || !pod.spec.node_name.empty() || pod.spec.scheduler_name != "berth")
+      if (world_.crashed || world_.lagging || pod.finished() || !pod.spec.node_name.empty() ||
+          pod.spec.scheduler_name != "berth")
         continue;
       ASSERT_TRUE(world_.waits.contains(name)) << name << " does not say why it waits";
       const std::string cause = world_.waits.at(name).reason + ": " + world_.waits.at(name).message;

@@ -102,9 +102,27 @@ class World {
     for (const EvictionPlan& plan : effects.evictions) Evict(plan);
     for (const ClaimRelease& release : effects.releases) Release(release);
     for (const Start& start : effects.starts) {
+      if (lagging) {
+        backlog_.push_back(start);
+        continue;
+      }
       for (const Binding& binding : start.bindings) Bind(binding);
     }
     return effects;
+  }
+
+  // Carries out the Starts that were decided while `lagging`, but for those that the engine now objects to.
+  std::vector<std::string> CatchUp() {
+    std::vector<std::string> objections;
+    for (const Start& start : std::exchange(backlog_, {})) {
+      std::optional<std::string> objection;
+      for (const Binding& binding : start.bindings) objection = objection ? objection : engine_->ObjectionTo(binding);
+      for (const Binding& binding : start.bindings) {
+        objection ? engine_->BindingFailed(binding, *objection, now) : Bind(binding);
+      }
+      if (objection) objections.push_back(*objection);
+    }
+    return objections;
   }
 
   // After a Decide with no effects.
@@ -145,6 +163,7 @@ class World {
     }
     std::set<std::string> taken;
     for (const auto& [name, claim] : claims) {
+      if (given.contains(name)) continue;
       for (const api::DeviceResult& result : claim.allocation.value_or(api::Allocation()).results) {
         const std::string device = result.pool + "/" + result.device;
         if (result.share_id.empty() && !result.admin_access && !taken.insert(device).second) {
@@ -168,6 +187,10 @@ class World {
   std::set<std::string> refuse;
   std::set<std::string> crash_before_binding;
   bool crashed = false;
+  // Starts wait for CatchUp.
+  bool lagging = false;
+  // Claims whose present allocations the engine did not make, and is not to blame for.
+  std::set<std::string> given;
 
  private:
   void Unreserve(const std::string& uid) {
@@ -223,7 +246,10 @@ class World {
           use.create ? api::ResourceClaim{.meta = MetaNamed(use.claim.name, use.claim.ns), .spec = use.create->spec}
                      : claims.at(use.claim.name);
       if (use.create) pod.extended_claim = use.claim.name;
-      if (use.fresh) claim.allocation = *use.allocation;
+      if (use.fresh) {
+        claim.allocation = *use.allocation;
+        given.erase(claim.meta.name);
+      }
       claim.meta.finalizers = {std::string(api::kClaimFinalizer)};
       const api::Consumer user{.resource = "pods", .name = pod.meta.name, .uid = pod.meta.uid};
       if (std::ranges::count(claim.reserved_for, user) == 0) claim.reserved_for.push_back(user);
@@ -242,6 +268,7 @@ class World {
 
   std::unique_ptr<Engine> engine_ = std::make_unique<Engine>();
   std::map<std::pair<size_t, std::string>, api::Object> others_;
+  std::vector<Start> backlog_;
 };
 
 }  // namespace berth::core::testing

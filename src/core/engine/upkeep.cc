@@ -83,6 +83,15 @@ void EnforceRunTime(Context& context, Evictor& evictor, Entrant& gang) {
   if (!evictor.Expel(gang, overdue, "RunTimeExceeded", message)) context.RemindAt(gang, context.now + kRetry);
 }
 
+void AskToRelease(Context& context, Entrant& gang, Claim& claim, bool remove) {
+  context.RemindAt(gang, context.now + kRetry);
+  if (claim.release_asked && context.now < *claim.release_asked + kRetry) return;
+  claim.release_asked = context.now;
+  const api::Meta& meta = claim.object->meta;
+  context.effects.releases.push_back(
+      {.claim = meta.ref(), .resource_version = meta.resource_version, .remove = remove});
+}
+
 void ReleaseStaleClaims(Context& context, Entrant& gang, Stale which) {
   for (const Pod* pod : gang.members) {
     if (pod->seat || !pod->pending() || (which == Stale::kOfBlockedPods && !pod->blocker)) continue;
@@ -95,11 +104,7 @@ void ReleaseStaleClaims(Context& context, Entrant& gang, Stale which) {
       if (!leftover && (!object.allocation || !(ours || which == Stale::kAll) || !OnlyWaitersUse(*claim, gang))) {
         continue;
       }
-      context.RemindAt(gang, context.now + kRetry);
-      if (claim->release_asked && context.now < *claim->release_asked + kRetry) continue;
-      claim->release_asked = context.now;
-      context.effects.releases.push_back(
-          {.claim = object.meta.ref(), .resource_version = object.meta.resource_version, .remove = leftover});
+      AskToRelease(context, gang, *claim, leftover);
     }
   }
 }

@@ -23,6 +23,9 @@ enum class Stale : uint8_t {
   kAll,
 };
 
+// Asks for the claim's deallocation, again every so often for the gang's sake. With `remove`, for its deletion too.
+void AskToRelease(Context& context, Entrant& gang, Claim& claim, bool remove);
+
 // Asks for the deallocation of claims that only this gang's waiting pods use.
 void ReleaseStaleClaims(Context& context, Entrant& gang, Stale which);
 
