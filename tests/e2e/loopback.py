@@ -79,14 +79,25 @@ class Relay:
         self._silenced: set[socket.socket] = set()
         self.port = self._listener.getsockname()[1]
         self.connects: list[str] = []
+        # While it is set, new connections are closed at once.
+        self.refusing = False
         threading.Thread(target=self._accept, daemon=True).start()
 
     def silence(self) -> None:
         """The connections that exist stay open and carry nothing more. New ones work."""
         self._silenced.update(self._sockets)
 
+    def cut(self) -> None:
+        """Breaks the connections that exist, and begins `refusing`."""
+        self.refusing = True
+        self._shut(*self._sockets)
+
     def close(self) -> None:
-        for each in (self._listener, *self._sockets):
+        self._shut(self._listener, *self._sockets)
+
+    @staticmethod
+    def _shut(*sockets: socket.socket) -> None:
+        for each in sockets:
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
             each.close()
@@ -95,6 +106,9 @@ class Relay:
         with suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
+                if self.refusing:
+                    client.close()
+                    continue
                 if self._proxy:
                     self.connects.append(client.recv(65536).decode())
                     client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")

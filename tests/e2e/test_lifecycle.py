@@ -1,18 +1,14 @@
-"""Starting, leading, stopping and crashing."""
+"""Starting, leading and stopping. test_faults.py has the crashes."""
 
 import http.client
 import re
 import socket
-from collections import Counter
 from contextlib import closing
 
-import pytest
-
+import backlog
 from harness import eventually, run_berth, stays
 from harness import objects as o
-from observations import FINALIZER, events, gang_with_claims, users, wait_for_log, wait_until_deciding
-
-GANG_SIZE = 5
+from observations import wait_for_log, wait_until_deciding
 
 
 def probe(process, path):
@@ -72,56 +68,8 @@ def test_it_fails_when_it_loses_the_lease(cluster, scheduler):
     assert "lost lease kube-system/berth: it is now held by usurper; stopping at once" in leader.log()
 
 
-@pytest.fixture
-def backlog(cluster):
-    """Room for 19 of 21 gangs, and one GPU over."""
-    nodes = [each for index in range(12) for each in o.gpu_node(f"n{index}")]
-    gangs = [each for index in range(21) for each in gang_with_claims(f"g{index}", GANG_SIZE)]
-    cluster.create(o.device_class(), *nodes, *gangs)
-
-
-def held_claims(cluster):
-    return {each["metadata"]["name"]: each for each in cluster.items("ResourceClaim") if o.allocated_devices(each)}
-
-
-def catch_writing(cluster, scheduler):
-    """Starts a scheduler, and returns it at its first write to a claim."""
-    path = "/apis/resource.k8s.io/v1/resourceclaims"
-    version = cluster.request("GET", f"{path}?limit=1")["metadata"]["resourceVersion"]
-    with closing(cluster.watch(path, resourceVersion=version)) as changes:
-        process = scheduler.start()
-        next(changes)
-    return process
-
-
-def assert_only_whole_gangs_hold_devices(cluster):
-    eventually(lambda: held_claims(cluster).keys() == cluster.bindings().keys())
-    bindings, claims = cluster.bindings(), held_claims(cluster)
-    assert set(Counter(name.split("-")[0] for name in bindings).values()) == {GANG_SIZE}
-    assert len({device for claim in claims.values() for device in o.allocated_devices(claim)}) == len(claims)
-    for name, claim in claims.items():
-        assert o.allocated_devices(claim)[0].startswith(f"{bindings[name]}/")
-        assert (users(claim), claim["metadata"]["finalizers"]) == ([name], [FINALIZER])
-
-
-def test_sigterm_finishes_what_is_begun_and_sends_its_events(cluster, scheduler, backlog):
-    assert catch_writing(cluster, scheduler).terminate() == 0
-    assert_only_whole_gangs_hold_devices(cluster)
-    assert [name for name, _ in events(cluster, "Scheduled")] == sorted(cluster.bindings())
-
-
-def test_kill_9_leaves_nothing_that_the_next_cannot_finish(cluster, scheduler, backlog):
-    for _ in range(2):
-        catch_writing(cluster, scheduler).kill()
-    scheduler.start()
-    eventually(lambda: len(cluster.bindings()), 19 * GANG_SIZE)
-    assert_only_whole_gangs_hold_devices(cluster)
-
-
-def test_it_outlives_the_api_server(cluster, scheduler, backlog):
-    process = catch_writing(cluster, scheduler)
-    cluster.restart_apiserver()
-    eventually(lambda: len(cluster.bindings()), 19 * GANG_SIZE, timeout=60)
-    assert_only_whole_gangs_hold_devices(cluster)
-    eventually(lambda: [name for name, _ in events(cluster, "Scheduled")], sorted(cluster.bindings()))
-    assert process.running
+def test_sigterm_finishes_what_is_begun_and_sends_its_events(cluster, scheduler):
+    backlog.create(cluster)
+    assert backlog.catch_writing(cluster, scheduler).terminate() == 0
+    backlog.assert_only_whole_gangs_hold_devices(cluster)
+    assert backlog.announced(cluster) == sorted(cluster.bindings())

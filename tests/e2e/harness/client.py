@@ -5,7 +5,7 @@ import json
 import select
 import ssl
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -144,7 +144,9 @@ class Client:
         """With `grace_seconds` None, a pod gets its own grace period."""
         self.request("DELETE", path_of(kind, name, namespace), {"gracePeriodSeconds": grace_seconds})
 
-    def watch(self, path: str, timeout: float = 60, metadata_only: bool = False, **query: str) -> Iterator[Json]:
+    def watch(
+        self, path: str, timeout: float = 60, metadata_only: bool = False, **query: str
+    ) -> Generator[Json, None, None]:
         """Opens a watch now, and yields its events. Raises TimeoutError after `timeout` seconds of silence."""
         connection = self._connect(timeout)
         accept = "application/json" + (";as=PartialObjectMetadata;g=meta.k8s.io;v=v1" if metadata_only else "")
@@ -153,7 +155,7 @@ class Client:
         if response.status >= 300:
             raise ApiError(response.status, response.read().decode())
 
-        def events() -> Iterator[Json]:
+        def events() -> Generator[Json, None, None]:
             with closing(connection):
                 yield from map(json.loads, response)
 

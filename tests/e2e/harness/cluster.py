@@ -82,12 +82,14 @@ class Cluster(Client):
             process = self.spawned.pop()
             process.kill()
             process.log_path.unlink(missing_ok=True)
+        if not self.etcd.process.running:
+            self.start_etcd()
         if not self.apiserver.running:
             self.start_apiserver()
         # Going through etcd takes milliseconds, whatever the kinds; the API server follows through its watches.
-        self._etcd.delete([key for key in self._etcd.read(_REGISTRY, keys_only=True) if key not in self._first_keys])
-        for key, value in self._first_namespaces.items() - self._etcd.read(_NAMESPACES).items():
-            self._etcd.put(key, value)
+        self.etcd.delete([key for key in self.etcd.read(_REGISTRY, keys_only=True) if key not in self._first_keys])
+        for key, value in self._first_namespaces.items() - self.etcd.read(_NAMESPACES).items():
+            self.etcd.put(key, value)
 
     def start_apiserver(self) -> None:
         """Starts it again after `apiserver.kill()`, on the same port and with the same objects."""
@@ -95,9 +97,19 @@ class Cluster(Client):
         self._servers.append(self.apiserver)
         eventually(self._is_ready, timeout=_START_SECONDS)
 
+    def start_etcd(self) -> None:
+        """Starts it again after `etcd.process.kill()`."""
+        self.etcd.start()
+        self._servers.append(self.etcd.process)
+        eventually(self.etcd.answers, timeout=_START_SECONDS)
+
     def restart_apiserver(self) -> None:
         self.apiserver.kill()
         self.start_apiserver()
+
+    def install_crds(self) -> None:
+        self.kubectl("create", "--validate=false", "-f", CRDS)
+        eventually(self._crds_are_established)
 
     def spawn(self, name: str, command: Sequence[object], env: Mapping[str, str] | None = None) -> Process:
         """Runs a program until the next `reset`. A test that fails shows its log."""
@@ -171,8 +183,8 @@ class Cluster(Client):
         self.patch("Pod", f"{name}/status", {"status": {"phase": phase}}, namespace)
 
     def _start(self) -> None:
-        self._etcd = Etcd(self.dir)
-        self._servers.append(self._etcd.process)
+        self.etcd = Etcd(self.dir)
+        self._servers.append(self.etcd.process)
         make_key = ["openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", str(self.dir / "sa.key")]
         subprocess.run(make_key, check=True)
         (self.dir / "tokens.csv").write_text(f"{self.token},tester,tester,system:masters\n")
@@ -181,10 +193,9 @@ class Cluster(Client):
         if self.options.install_accounts:
             self.kubectl("create", "--validate=false", "-f", "-", stdin=chart.accounts())
         if self.options.install_crds:
-            self.kubectl("create", "--validate=false", "-f", CRDS)
-            eventually(self._crds_are_established)
-        self._first_keys = set(self._etcd.read(_REGISTRY, keys_only=True))
-        self._first_namespaces = self._etcd.read(_NAMESPACES)
+            self.install_crds()
+        self._first_keys = set(self.etcd.read(_REGISTRY, keys_only=True))
+        self._first_namespaces = self.etcd.read(_NAMESPACES)
 
     def _apiserver_command(self) -> list[str]:
         # Each of these waits for a controller that is not running.
@@ -193,7 +204,7 @@ class Cluster(Client):
             disabled.append("ServiceAccount")
         return [
             program("kube-apiserver"),
-            f"--etcd-servers={self._etcd.url}",
+            f"--etcd-servers={self.etcd.url}",
             "--bind-address=127.0.0.1",
             f"--secure-port={self.port}",
             "--advertise-address=127.0.0.1",
@@ -217,7 +228,7 @@ class Cluster(Client):
         return self.spawn(name, [program(name), "--secure-port=0", *gates, *flags])
 
     def _is_ready(self) -> bool:
-        self._etcd.process.require_running()
+        self.etcd.process.require_running()
         self.apiserver.require_running()
         try:
             self.request("GET", "/readyz")

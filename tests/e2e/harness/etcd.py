@@ -1,4 +1,4 @@
-"""An etcd server, and enough of its JSON gateway to put a cluster back as it was."""
+"""An etcd server, and enough of its JSON gateway to put a cluster back as it was, or to compact its history."""
 
 import http.client
 import json
@@ -19,9 +19,11 @@ class Etcd:
         self._port = free_port()
         self.url = f"http://127.0.0.1:{self._port}"
         peer = f"http://127.0.0.1:{free_port()}"
-        command = [
+        self.data = folder / "etcd"
+        self._log = folder / "etcd.log"
+        self._command = [
             program("etcd"),
-            f"--data-dir={folder / 'etcd'}",
+            f"--data-dir={self.data}",
             f"--listen-client-urls={self.url}",
             f"--advertise-client-urls={self.url}",
             f"--listen-peer-urls={peer}",
@@ -30,7 +32,24 @@ class Etcd:
             "--unsafe-no-fsync",
             "--log-level=warn",
         ]
-        self.process = Process(command, folder / "etcd.log")
+        self.start()
+
+    def start(self) -> None:
+        """Starts it again after `process.kill()`, on the same ports and with what `data` holds. Returns at once."""
+        self.process = Process(self._command, self._log)
+
+    def answers(self) -> bool:
+        self.process.require_running()
+        try:
+            return self.revision() > 0
+        except (OSError, RuntimeError):
+            return False
+
+    def revision(self) -> int:
+        return int(self._call("range", {"key": _encode(b"any")})["header"]["revision"])
+
+    def compact(self) -> None:
+        self._call("compaction", {"revision": self.revision(), "physical": True})
 
     def read(self, prefix: bytes, keys_only: bool = False) -> dict[bytes, bytes]:
         end = prefix[:-1] + bytes([prefix[-1] + 1])
