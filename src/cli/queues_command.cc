@@ -20,18 +20,28 @@ struct QueuesOptions {
   std::string output = "text";
 };
 
-// Devices and whatever a queue has a bound on; failing those, cpu.
-std::vector<std::string> ResourcesWorthShowing(const core::Overview& overview) {
+// The keys for which some queue states an amount.
+std::set<std::string> BoundedResources(const inspect::Snapshot& snapshot) {
   std::set<std::string> names;
+  inspect::ForEach<api::Queue>(snapshot.cluster.objects, [&](const api::Queue& queue) {
+    for (const api::ResourceList* list : {&queue.spec.capability, &queue.spec.deserved, &queue.spec.guarantee}) {
+      for (const auto& [name, amount] : *list) names.insert(name);
+    }
+  });
+  return names;
+}
+
+bool CountsDevices(std::string_view key) {
+  return key.starts_with("deviceclass/") || (!key.contains(".deviceclass/") && workload::NamesAnAccelerator(key));
+}
+
+// Devices beside `names`; failing both, cpu.
+std::vector<std::string> WithDevices(std::set<std::string> names, const core::Overview& overview) {
   for (const core::QueueView& queue : overview.queues) {
     for (const api::ResourceList* list : {&queue.used, &queue.waiting, &queue.deserved}) {
       for (const auto& [name, amount] : *list) {
-        if (amount.positive() && (name.starts_with("deviceclass/") || workload::NamesAnAccelerator(name)))
-          names.insert(name);
+        if (amount.positive() && CountsDevices(name)) names.insert(name);
       }
-    }
-    for (const api::ResourceList* list : {&queue.capability, &queue.guarantee}) {
-      for (const auto& [name, amount] : *list) names.insert(name);
     }
   }
   return names.empty() ? std::vector<std::string>{"cpu"} : std::vector(names.begin(), names.end());
@@ -109,10 +119,11 @@ std::string QueuesAsJson(const core::Overview& overview) {
 int RunQueues(const QueuesOptions& options) {
   Result<inspect::Snapshot> snapshot = options.input.Load(options.input.files.empty());
   if (!snapshot) return cmdline::ReportFailure(snapshot.error());
+  const std::set<std::string> bounded = BoundedResources(*snapshot);
   const core::Overview overview = inspect::AsItStands(*std::move(snapshot));
   if (options.output == "json") return cmdline::Print(QueuesAsJson(overview));
   return cmdline::Print(
-      QueuesAsText(overview, options.resources.empty() ? ResourcesWorthShowing(overview) : options.resources));
+      QueuesAsText(overview, options.resources.empty() ? WithDevices(bounded, overview) : options.resources));
 }
 
 }  // namespace
