@@ -113,6 +113,16 @@ def test_an_update_of_the_agent_never_stops_a_resident_driver():
     assert pod_spec(objects, "DaemonSet", "berth-agent")["initContainers"][0]["image"] == "example.com/installer"
 
 
+def test_monitoring_is_installed_as_the_files_have_it():
+    objects = rendered(monitoring={"podMonitor": True, "alerts": True, "grafanaDashboard": True})
+    files = CHART / "monitoring"
+    assert objects["PrometheusRule", "berth-monitoring"]["spec"] == yaml.safe_load((files / "alerts.yaml").read_text())
+    assert objects["ConfigMap", "berth-monitoring"]["data"]["berth.json"] == (files / "grafana.json").read_text()
+    selector = objects["PodMonitor", "berth-monitoring"]["spec"]["selector"]["matchLabels"]
+    for workload in (objects["Deployment", "berth-scheduler"], objects["DaemonSet", "berth-agent"]):
+        assert selector.items() <= workload["spec"]["template"]["metadata"]["labels"].items()
+
+
 def test_nothing_that_holds_users_objects_can_be_pruned():
     objects = rendered(crds={"enabled": True})
     assert not named(objects, "Namespace")
