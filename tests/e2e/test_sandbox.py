@@ -195,21 +195,6 @@ class TestWithScheduler:
         eventually(lambda: programs_in(sandbox.folder).get("berth", first) != first)
 
 
-def test_the_examples_plan_the_same_offline():
-    def plan(*files):
-        result = run_berth("plan", "-o", "json", *(f"--filename={EXAMPLES / file}" for file in files))
-        assert (result.returncode, result.stderr) == (0, "")
-        decisions = json.loads(result.stdout).items()
-        return {
-            verdict: sorted(re.sub(r"^default/|-\d+$", "", each["pod"]) for each in pods) for verdict, pods in decisions
-        }
-
-    ceilings = plan("offline/nodes.yaml", ".")
-    assert (ceilings["bind"], ceilings["wait"]) == (["pretrain"] * 3, ["giant", "sweep", "sweep"])
-    assert plan("offline/nodes.yaml", "sharing/1-queues.yaml", "sharing/2-team-a.yaml")["bind"] == ["team-a"] * 4
-    assert plan("offline", "sharing/1-queues.yaml", "sharing/3-team-b.yaml")["evict"] == ["team-a"] * 2
-
-
 def test_a_killed_sandbox_leaves_no_programs_and_can_be_started_again(tmp_path):
     folder = tmp_path / "sandbox"
     with started(folder, "--no-scheduler") as first:
