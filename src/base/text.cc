@@ -1,15 +1,12 @@
 #include "base/text.h"
 
-#include <fcntl.h>
-#include <fmt/core.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <cerrno>
 #include <charconv>
 #include <cstdint>
 #include <system_error>
+#include <utility>
+
+#include "base/input.h"
 
 namespace berth {
 namespace {
@@ -83,20 +80,8 @@ std::optional<std::string> FromBase64(std::string_view text) {
 }
 
 Result<std::string> ReadWholeFile(const std::string& path) {
-  const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  int error = fd < 0 ? errno : 0;
-  std::string text;
-  std::array<char, 4096> buffer{};
-  while (error == 0) {
-    const ssize_t count = read(fd, buffer.data(), buffer.size());
-    if (count == 0) break;
-    if (count > 0) text.append(buffer.data(), count);
-    if (count < 0 && errno != EINTR) error = errno;
-    if (text.size() > kLargestFile) error = EFBIG;
-  }
-  if (fd >= 0) close(fd);
-  if (error != 0) return Fail(fmt::format("cannot read {}: {}", path, std::generic_category().message(error)));
-  return text;
+  Result<std::string> text = ReadFileUpTo(path, kLargestFile);
+  return text ? std::move(text) : Fail("cannot read " + text.error().message);
 }
 
 }  // namespace berth

@@ -4,15 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 
 #include "api/decode.h"
 #include "api/json.h"
-#include "api/read_document.h"
+#include "api/read_settings.h"
 #include "api/settings.h"
 #include "api/yaml.h"
+#include "base/input.h"
 #include "devices/product.h"
 #include "scheduler/controllers.h"
 
@@ -25,7 +23,7 @@ using api::ReadPositiveSpan;
 using api::ReadSpan;
 using core::Policy;
 
-constexpr std::streamsize kMaxConfigBytes = 1 << 16;
+constexpr size_t kMaxConfigBytes = size_t{64} << 10;
 
 // Each in the order of its enumerators.
 constexpr std::array<std::string_view, 3> kReclaimWords = {"onDemand", "strict", "off"};
@@ -161,25 +159,10 @@ Policy Config::Over(Policy defaults) const {
 }
 
 Result<Config> ParseConfig(std::string_view text, std::string_view file) {
-  const Result<api::Documents> parsed = api::ParseDocuments(text, file);
-  if (!parsed) return std::unexpected(parsed.error());
-  // A key given twice could silently undo a pause.
-  if (!parsed->warnings.empty()) return Fail(parsed->warnings.front());
-  if (parsed->documents.empty()) return Config{};
-  if (parsed->documents.size() > 1) {
-    return Fail(fmt::format("{}:{}: the configuration must be one document", file, parsed->documents[1].LineOf("")));
-  }
-  return api::ReadDocument(parsed->documents.front(), file, ReadConfigKeys);
+  return api::ReadSettings(api::ParseDocuments(text, file), file, ReadConfigKeys);
 }
 
-Result<std::string> ReadConfigText(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text(kMaxConfigBytes, '\0');
-  if (file) file.read(text.data(), kMaxConfigBytes);
-  if (file) return Fail(fmt::format("{}: too large for a configuration file", path));
-  if (!file.eof()) return Fail(fmt::format("{}: {}", path, std::strerror(errno)));
-  return text.substr(0, static_cast<size_t>(file.gcount()));
-}
+Result<std::string> ReadConfigText(const std::string& path) { return ReadFileUpTo(path, kMaxConfigBytes); }
 
 Result<Policy> LoadPolicy(const std::string& path, const Policy& defaults) {
   const Result<std::string> text = ReadConfigText(path);

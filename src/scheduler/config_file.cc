@@ -1,5 +1,7 @@
 #include "scheduler/config_file.h"
 
+#include <filesystem>
+
 #include "base/log.h"
 
 namespace berth::scheduler {
@@ -13,6 +15,8 @@ ConfigFile::ConfigFile(kube::Loop& loop, std::string path, std::string text, std
       timer_(loop.After(kPoll, [this] { Poll(); })) {}
 
 void ConfigFile::Poll() {
+  // A pipe gives its text once. Another read would find it empty, or wait.
+  if (std::error_code error; std::filesystem::is_other(path_, error)) return;
   timer_ = loop_.After(kPoll, [this] { Poll(); });
   const Result<std::string> text = ReadConfigText(path_);
   const std::optional<std::string> seen = text ? std::optional(*text) : std::nullopt;

@@ -22,8 +22,10 @@ using ::testing::StartsWith;
 using namespace std::chrono_literals;
 
 TEST(Config, EveryKeyIsOptional) {
-  for (const char* text : {"", "# nothing\n", "{}", "reclaim:\n"})
-    EXPECT_EQ(ParseConfig(text, "f").value(), Config{}) << text;
+  for (const auto& [text, source] : {std::pair("", ""), std::pair("# nothing\n", ""), std::pair("{}", "{}"),
+                                     std::pair("reclaim:\n", R"({"reclaim":null})")}) {
+    EXPECT_EQ(ParseConfig(text, "f").value(), Config{.source = source}) << text;
+  }
 }
 
 TEST(Config, ReadsEveryKey) {
@@ -113,7 +115,19 @@ TEST(ConfigFile, FollowsEditsThatAreWholeAndGood) {
   write("eviction: reportOnly");
   loop.Advance(2s);
   std::filesystem::remove(path);
-  EXPECT_THAT(seen, ElementsAre(Config{.eviction = Policy::Eviction::kReportOnly}));
+  EXPECT_THAT(seen,
+              ElementsAre(Config{.eviction = Policy::Eviction::kReportOnly, .source = R"({"eviction":"reportOnly"})"}));
+}
+
+TEST(ConfigFile, KeepsWhatAPipeGaveOnce) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  close(ends[1]);
+  kube::FakeLoop loop;
+  const ConfigFile file(loop, "/dev/fd/" + std::to_string(ends[0]), "eviction: paused",
+                        [](const Config&) { ADD_FAILURE() << "the pause was lifted"; });
+  loop.Advance(2s);
+  close(ends[0]);
 }
 
 TEST(VolcanoConfig, ActionsSwitchEvictionAndAPluginPicksTheModel) {
