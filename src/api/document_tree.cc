@@ -11,90 +11,150 @@
 namespace berth::api {
 namespace {
 
-void AppendJson(const TreeValue& value, std::string& json) {
-  using enum TreeValue::Kind;
-  if (value.kind == kLiteral || value.kind == kString) {
-    json += value.kind == kString ? Quote(value.text) : value.text;
+constexpr uint32_t kPunctuationBytes = 4;
+constexpr size_t kMostDuplicatesNoted = 100;
+
+void CheckDepth(size_t depth, int line) {
+  if (depth < ValueStore::kMaxDepth) return;
+  throw LimitError(line, fmt::format("values are nested more than {} deep", ValueStore::kMaxDepth));
+}
+
+void AppendJson(const ValueStore& store, const ValueStore::Value& value, std::string& json) {
+  using enum ValueStore::Kind;
+  if (value.kind == kLiteral) {
+    json += store.TextOf(value.content);
+    return;
+  }
+  if (value.kind == kString) {
+    json += Quote(store.TextOf(value.content));
     return;
   }
   json += value.kind == kList ? '[' : '{';
-  for (const TreeValue::Child& child : value.children) {
-    if (&child != value.children.data()) json += ',';
-    if (value.kind == kMapping) json.append(Quote(child.key)).append(":");
-    AppendJson(*child.value, json);
+  std::string_view comma;
+  for (const ValueStore::Child& child : store.ChildrenOf(value)) {
+    json += std::exchange(comma, ",");
+    if (value.kind == kMapping) json.append(Quote(store.TextOf(child.key))).append(":");
+    AppendJson(store, store[child.value], json);
   }
   json += value.kind == kList ? ']' : '}';
 }
 
 // The child that the first step of `path` names, or null. Removes that step.
-const TreeValue::Child* TakeStep(const TreeValue& value, std::string_view& path) {
-  if (value.kind == TreeValue::Kind::kList) {
+const ValueStore::Child* TakeStep(const ValueStore& store, const ValueStore::Value& value, std::string_view& path) {
+  if (value.kind == ValueStore::Kind::kList) {
     const size_t close = path.find(']');
     if (!path.starts_with('[') || close == std::string_view::npos) return nullptr;
-    size_t index = value.children.size();
+    uint32_t index = value.content.count;
     std::from_chars(&path[1], &path[close], index);
     path.remove_prefix(close + 1);
-    return index < value.children.size() ? &value.children[index] : nullptr;
+    return index < value.content.count ? &store.ChildrenOf(value)[index] : nullptr;
   }
+  if (value.kind != ValueStore::Kind::kMapping) return nullptr;
   if (path.starts_with('.')) path.remove_prefix(1);
   // A key can contain dots, so take the longest that fits. It sorts after those that it starts with.
-  const TreeValue::Child* longest = nullptr;
-  for (const TreeValue::Child& child : value.children) {
-    const size_t end = child.key.size();
-    if (path.starts_with(child.key) && (end == path.size() || path[end] == '.' || path[end] == '[')) longest = &child;
+  const ValueStore::Child* longest = nullptr;
+  for (const ValueStore::Child& child : store.ChildrenOf(value)) {
+    const size_t end = child.key.count;
+    if (!path.starts_with(store.TextOf(child.key))) continue;
+    if (end == path.size() || path[end] == '.' || path[end] == '[') longest = &child;
   }
-  if (longest != nullptr) path.remove_prefix(longest->key.size());
+  if (longest != nullptr) path.remove_prefix(longest->key.count);
   return longest;
 }
 
 }  // namespace
 
-const TreeValue* DocumentTree::Add(TreeValue value) {
-  constexpr size_t kPunctuation = 4;
-  if (value.kind == TreeValue::Kind::kMapping) DropDuplicates(value.children);
-  value.size = value.text.size() + kPunctuation;
-  for (const TreeValue::Child& child : value.children) {
-    CheckDepth(child.value->depth, child.line);
-    value.size += child.key.size() + child.value->size;
-    value.depth = std::max(value.depth, child.value->depth + 1);
+ValueStore::Span ValueStore::AddText(std::string_view text) {
+  const Span span{.first = static_cast<uint32_t>(text_.size()), .count = static_cast<uint32_t>(text.size())};
+  text_ += text;
+  return span;
+}
+
+ValueStore::ValueId ValueStore::Add(const Value& value) {
+  values_.push_back(value);
+  return static_cast<ValueId>(values_.size() - 1);
+}
+
+ValueStore::ValueId ValueStore::AddScalar(Kind kind, int line, std::string_view text) {
+  const Span content = AddText(text);
+  return Add({.kind = kind, .size = content.count + kPunctuationBytes, .line = line, .content = content});
+}
+
+ValueStore::Collection ValueStore::Open(Kind kind, int line, size_t depth) {
+  CheckDepth(depth, line);
+  return {.kind = kind, .line = line};
+}
+
+void ValueStore::Append(Collection& collection, const Child& child) {
+  CheckDepth(values_[child.value].depth, child.line);
+  if (collection.children.size() == kMaxEntries) {
+    throw LimitError(collection.line, fmt::format("a list or mapping has more than {} entries", kMaxEntries));
   }
-  return &values_.emplace_back(std::move(value));
+  if (++appended_ > kMaxValues) {
+    throw LimitError(child.line, fmt::format("the file has more than {} values", kMaxValues));
+  }
+  collection.children.push_back(child);
 }
 
-void DocumentTree::CheckDepth(size_t depth, int line) {
-  if (depth >= kMaxDepth) throw SyntaxError(line, fmt::format("values are nested more than {} deep", kMaxDepth));
+ValueStore::ValueId ValueStore::Close(Collection collection) {
+  std::vector<Child>& children = collection.children;
+  if (collection.kind == Kind::kMapping) DropDuplicates(children);
+  Value value{
+      .kind = collection.kind,
+      .size = kPunctuationBytes,
+      .line = collection.line,
+      .content = {.first = static_cast<uint32_t>(children_.size()), .count = static_cast<uint32_t>(children.size())}};
+  for (const Child& child : children) {
+    value.size += child.key.count + values_[child.value].size;
+    value.depth = std::max<uint8_t>(value.depth, values_[child.value].depth + 1);
+    children_.push_back(child);
+  }
+  return Add(value);
 }
 
-void DocumentTree::DropDuplicates(std::vector<TreeValue::Child>& children) {
-  if (std::ranges::adjacent_find(children, std::greater_equal(), &TreeValue::Child::key) == children.end()) return;
-  std::ranges::stable_sort(children, {}, &TreeValue::Child::key);
-  std::vector<TreeValue::Child> kept;
-  for (TreeValue::Child& child : children) {
-    if (!kept.empty() && kept.back().key == child.key) {
-      if (!kept.back().merged && !child.merged) {
-        duplicates_.push_back({.key = child.key, .first_line = kept.back().line, .line = child.line});
+void ValueStore::CountAlias(ValueId value, int line) {
+  expansion_ += values_[value].size;
+  if (expansion_ <= kMaxExpansionBytes) return;
+  throw LimitError(line, fmt::format("aliases expand to more than {} MiB", kMaxExpansionBytes >> 20));
+}
+
+void ValueStore::CountDocument(int line) {
+  if (++documents_ < kMaxEntries) return;
+  throw LimitError(line, fmt::format("the file has more than {} documents", kMaxEntries));
+}
+
+void ValueStore::DropDuplicates(std::vector<Child>& children) {
+  const auto key = [this](const Child& child) { return TextOf(child.key); };
+  if (std::ranges::adjacent_find(children, std::greater_equal(), key) == children.end()) return;
+  std::ranges::stable_sort(children, {}, key);
+  size_t kept = 0;
+  for (const Child& child : children) {
+    if (kept > 0 && key(children[kept - 1]) == key(child)) {
+      const Child& earlier = children[--kept];
+      if (!earlier.merged && !child.merged && duplicates_.size() < kMostDuplicatesNoted) {
+        duplicates_.push_back({.key = std::string(key(child)), .first_line = earlier.line, .line = child.line});
       }
-      kept.pop_back();
     }
-    kept.push_back(std::move(child));
+    children[kept++] = child;
   }
-  children = std::move(kept);
+  children.resize(kept);
 }
 
 std::string DocumentTree::ToJson() const {
+  const ValueStore::Value& root = (*store_)[root_];
   std::string json;
-  json.reserve(root().size);
-  AppendJson(root(), json);
+  json.reserve(root.size);
+  AppendJson(*store_, root, json);
   return json;
 }
 
 int DocumentTree::LineOf(std::string_view path) const {
-  const TreeValue* at = &root();
+  const ValueStore::Value* at = &(*store_)[root_];
   int line = at->line;
   while (!path.empty()) {
-    const TreeValue::Child* child = TakeStep(*at, path);
+    const ValueStore::Child* child = TakeStep(*store_, *at, path);
     if (child == nullptr) break;
-    at = child->value;
+    at = &(*store_)[child->value];
     line = child->line;
   }
   return line;

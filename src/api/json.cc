@@ -144,6 +144,16 @@ struct Json::Cursor {
     }
     return value;
   }
+  // `cause`, and for a missing field the key that may have been meant for it.
+  [[nodiscard]] std::string Explained(const std::string& cause) const {
+    constexpr size_t kShortestWord = 4;
+    if (missing.size() < kShortestWord) return cause;
+    const dom::object object = element.get_object().value_unsafe();
+    for (const dom::key_value_pair field : object) {
+      if (IsMisspelling(field.key, missing)) return fmt::format("{}; is \"{}\" misspelt?", cause, field.key);
+    }
+    return cause;
+  }
   [[noreturn]] void Mismatch(std::string_view expected) const {
     const bool needs_quotes = expected == "a string" && (element.is_number() || element.is_bool());
     ToJson().Reject(fmt::format("expected {}, found {}{}", expected, Describe(element),
@@ -249,11 +259,12 @@ std::string Json::Path() const {
   return at.missing.empty() ? path : JoinPath(std::move(path), at.missing);
 }
 
-void Json::Reject(const std::string& cause) const { throw FieldError(Path(), cause); }
+void Json::Reject(const std::string& cause) const { throw FieldError(Path(), Cursor::Of(*this).Explained(cause)); }
 
 void Json::Doubt(const std::string& cause) const {
   const Cursor at = Cursor::Of(*this);
-  if (at.document != nullptr && at.document->review) at.document->review->doubts.emplace_back(Path(), cause);
+  if (at.document != nullptr && at.document->review)
+    at.document->review->doubts.emplace_back(Path(), at.Explained(cause));
 }
 
 JsonParser::JsonParser() : state_(std::make_unique<State>()) {}

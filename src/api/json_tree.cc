@@ -33,50 +33,43 @@ bool IsJsonNumber(std::string_view text) {
 // Reads JSON that people wrote. simdjson knows no lines, neither of values nor of errors.
 class JsonTreeReader {
  public:
-  JsonTreeReader(std::string_view text, int line) : rest_(text), line_(line) {}
+  JsonTreeReader(std::string_view text, int line, ValueStore& store) : rest_(text), line_(line), store_(store) {}
 
-  std::deque<DocumentTree> ReadAll() {
-    std::deque<DocumentTree> trees;
-    for (SkipBlanks(); !rest_.empty(); SkipBlanks()) ReadValue(trees.emplace_back(), 0);
-    return trees;
+  std::vector<ValueStore::ValueId> ReadAll() {
+    std::vector<ValueStore::ValueId> roots;
+    for (SkipBlanks(); !rest_.empty(); SkipBlanks()) {
+      if (!roots.empty()) store_.CountDocument(line_);
+      roots.push_back(ReadValue(0));
+    }
+    return roots;
   }
 
  private:
-  using enum TreeValue::Kind;
+  using enum ValueStore::Kind;
 
-  const TreeValue* ReadValue(DocumentTree& tree, size_t depth) {
-    SkipBlanks();
-    TreeValue value{.line = line_};
-    if (Take('{')) {
-      value.kind = kMapping;
-      ReadChildren(tree, depth, value);
-    } else if (Take('[')) {
-      value.kind = kList;
-      ReadChildren(tree, depth, value);
-    } else if (Take('"')) {
-      value.kind = kString;
-      value.text = ReadString();
-    } else {
-      value.text = ReadLiteral();
-    }
-    return tree.Add(std::move(value));
+  ValueStore::ValueId ReadValue(size_t depth) {
+    if (Take('{')) return ReadCollection(kMapping, depth);
+    if (Take('[')) return ReadCollection(kList, depth);
+    if (Take('"')) return store_.AddScalar(kString, line_, ReadString());
+    return store_.AddScalar(kLiteral, line_, ReadLiteral());
   }
 
-  void ReadChildren(DocumentTree& tree, size_t depth, TreeValue& parent) {
-    DocumentTree::CheckDepth(depth, line_);
-    const char close = parent.kind == kMapping ? '}' : ']';
+  ValueStore::ValueId ReadCollection(ValueStore::Kind kind, size_t depth) {
+    ValueStore::Collection collection = ValueStore::Open(kind, line_, depth);
+    const char close = kind == kMapping ? '}' : ']';
     while (!Take(close)) {
-      if (!parent.children.empty() && !Take(',')) Expected(fmt::format("',' or '{}'", close));
+      if (!collection.children.empty() && !Take(',')) Expected(fmt::format("',' or '{}'", close));
       SkipBlanks();
-      TreeValue::Child child{.line = line_};
-      if (parent.kind == kMapping) {
+      ValueStore::Child child{.line = line_};
+      if (kind == kMapping) {
         if (!Take('"')) Expected("a key in double quotes");
-        child.key = ReadString();
+        child.key = store_.AddText(ReadString());
         if (!Take(':')) Expected("':'");
       }
-      child.value = ReadValue(tree, depth + 1);
-      parent.children.push_back(std::move(child));
+      child.value = ReadValue(depth + 1);
+      store_.Append(collection, child);
     }
+    return store_.Close(std::move(collection));
   }
 
   // From just after the opening quote.
@@ -102,11 +95,11 @@ class JsonTreeReader {
     return text;
   }
 
-  std::string ReadLiteral() {
+  std::string_view ReadLiteral() {
     const std::string_view word = rest_.substr(0, rest_.find_first_of(" \t\r\n,]}"));
     if (word != "true" && word != "false" && word != "null" && !IsJsonNumber(word)) Expected("a value");
     rest_.remove_prefix(word.size());
-    return std::string(word);
+    return word;
   }
 
   void SkipBlanks() {
@@ -130,12 +123,13 @@ class JsonTreeReader {
 
   std::string_view rest_;
   int line_;
+  ValueStore& store_;
 };
 
 }  // namespace
 
-std::deque<DocumentTree> ReadJsonTrees(std::string_view text, int first_line) {
-  return JsonTreeReader(text, first_line).ReadAll();
+std::vector<ValueStore::ValueId> ReadJsonValues(std::string_view text, int first_line, ValueStore& store) {
+  return JsonTreeReader(text, first_line, store).ReadAll();
 }
 
 }  // namespace berth::api

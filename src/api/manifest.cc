@@ -17,6 +17,7 @@ namespace {
 
 // The most that Kubernetes supports in one cluster.
 constexpr int64_t kMaxBatchedPods = 150'000;
+constexpr size_t kMaxObjects = 1'000'000;
 
 std::string_view GroupOf(std::string_view api_version) {
   const size_t slash = api_version.find('/');
@@ -114,6 +115,7 @@ class ManifestReader {
     if (!documents) return std::unexpected(documents.error());
     file_ = file;
     manifests_.warnings.insert(manifests_.warnings.end(), documents->warnings.begin(), documents->warnings.end());
+    if (documents->documents.empty()) manifests_.warnings.push_back(file_ + ": the file has no document");
     for (const Document& document : documents->documents) {
       document_ = &document;
       const Result<Json> json = parser_.Parse(document.json);
@@ -167,6 +169,7 @@ class ManifestReader {
   }
 
   void ReadObject(Json json, Type type) {
+    if (manifests_.objects.size() >= kMaxObjects) json.Reject(fmt::format("more than {} objects", kMaxObjects));
     const std::vector<FieldError> doubts = parser_.Review([&] {
       const bool batch = IsPodBatch(type, json);
       Meta meta = ReadMeta(json["metadata"], batch || IsNamespaced(type));
@@ -186,7 +189,9 @@ class ManifestReader {
     const std::vector<FieldError> doubts =
         parser_.Review([&] { texts = expander_.expand(json, ReadMeta(json["metadata"], true)); });
     if (!doubts.empty()) throw FieldError(doubts.front());
-    CountBatchedPods(json["spec"], std::ssize(texts));
+    size_t bytes = 0;
+    for (const std::string& text : texts) bytes += text.size();
+    CountBatchedPods(json["spec"], std::ssize(texts), bytes);
     JsonParser parser;
     for (const std::string& text : texts) {
       const Result<Json> made = parser.Parse(text);
@@ -197,10 +202,14 @@ class ManifestReader {
     }
   }
 
-  void CountBatchedPods(Json spec, int64_t count) {
+  void CountBatchedPods(Json spec, int64_t count, size_t bytes) {
     batched_pods_ += count;
+    batched_bytes_ += bytes;
     if (batched_pods_ > kMaxBatchedPods) {
       spec.Reject(fmt::format("the workloads so far make more than {} pods", kMaxBatchedPods));
+    }
+    if (batched_bytes_ > kMaxMadeBytes) {
+      spec.Reject(fmt::format("the workloads so far make more than {} MiB of pods", kMaxMadeBytes >> 20));
     }
   }
 
@@ -229,7 +238,7 @@ class ManifestReader {
       meta.annotations.emplace("scheduling.volcano.sh/group-min-member", std::to_string(count));
     PodBatch batch{.workload = {.meta = meta, .kind = type.kind == "Job" ? "Job" : "ReplicaSet"}};
     if (type.kind == "Deployment") batch.workload.meta.controller = {.kind = "Deployment", .name = meta.name};
-    CountBatchedPods(spec, count);
+    CountBatchedPods(spec, count, count * (spec["template"].Dump().size() + meta.key().size()));
     for (int32_t index = 0; index < count; ++index) {
       batch.pods.push_back(DecodePod(spec["template"], MetaOfMember(batch.workload, spec, index)));
       ReadEphemeralClaims(spec["template"]["spec"]["volumes"], batch.pods.back());
@@ -257,6 +266,7 @@ class ManifestReader {
   JsonParser parser_;
   StringMap<int> generated_names_;
   int64_t batched_pods_ = 0;
+  size_t batched_bytes_ = 0;
   Manifests manifests_;
   // What is being read.
   std::string file_;

@@ -10,6 +10,9 @@
 
 namespace berth::api {
 
+// What the pods that workloads make may come to, as JSON: as much as a file that had them written out.
+inline constexpr size_t kMaxMadeBytes = size_t{256} << 20;
+
 // The pods that a batch Job, Deployment or ReplicaSet would start with.
 struct PodBatch {
   // Their controller. For a Deployment it is a ReplicaSet of the same name, whose own controller is the Deployment.

@@ -51,6 +51,8 @@ TEST(Manifest, NamesTheLineObjectFieldAndCause) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"- a", "f:1: expected a Kubernetes object"},
       {"apiVersion: v1\nmetadata: {name: x}", "f:1: x: kind: is required"},
+      {"apiVersion: v1\nkind: Pod\nmetdata: {name: x}", R"(f:1: Pod: metadata: is required; is "metdata" misspelt?)"},
+      {Yaml("v1", "Node", "spec: {taints: [{efect: NoSchedule}]}"), R"(effect: is required; is "efect" misspelt?)"},
       {"kind: Pod", "f:1: Pod: apiVersion: is required"},
       {"apiVersion: v1\nkind: Pod\nmetadata: {}", "f:3: Pod: metadata.name: is required"},
       {Yaml("v2", "Pod", ""), "f:1: Pod x: apiVersion: berth reads this kind as v1, not v2"},
@@ -98,6 +100,10 @@ items:
   for (const Object& object : read->objects) keys.push_back(MetaOf(object).key());
   EXPECT_THAT(keys, ElementsAre("team/a", "own/b-1", "c"));
   EXPECT_THAT(read->warnings, ElementsAre(HasSubstr("f:7: Job d: its pods are not planned")));
+}
+
+TEST(Manifest, WarnsOfAnEmptyFile) {
+  EXPECT_THAT(ManifestsOf("# nothing\n").warnings, ElementsAre("f: the file has no document"));
 }
 
 TEST(Manifest, OnlyWarnsAboutAnObjectThatAClusterHolds) {

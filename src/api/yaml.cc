@@ -3,21 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <cstdio>
-#include <system_error>
 #include <utility>
 
 #include "api/document_tree.h"
 #include "api/unicode.h"
+#include "base/input.h"
+#include "base/text.h"
 
 namespace berth::api {
 namespace {
 
 constexpr size_t kMaxFileBytes = size_t{256} << 20;
-// What aliases may add to a file: enough for thousands of pods that share one spec.
-constexpr size_t kMaxExpansionBytes = size_t{32} << 20;
 
 // The text between two lines of "---".
 struct Section {
@@ -33,7 +29,7 @@ void CheckCharacters(std::string_view line, int number) {
   }
 }
 
-std::vector<Section> SplitSections(std::string_view text) {
+std::vector<Section> SplitSections(std::string_view text, ValueStore& store) {
   std::vector<Section> sections;
   size_t start = 0;
   int first_line = 1;
@@ -47,6 +43,7 @@ std::vector<Section> SplitSections(std::string_view text) {
       if (more != std::string_view::npos && line[more] != '#') {
         throw SyntaxError(number, "only a comment may follow --- on its line");
       }
+      store.CountDocument(number);
       sections.push_back({.text = text.substr(start, at - start), .first_line = first_line});
       start = end;
       first_line = number + 1;
@@ -57,15 +54,21 @@ std::vector<Section> SplitSections(std::string_view text) {
   return sections;
 }
 
-std::deque<DocumentTree> ReadSection(const Section& section, size_t& expansion) {
+std::vector<ValueStore::ValueId> ReadSection(const Section& section, ValueStore& store) {
   const size_t first = section.text.find_first_not_of(" \t\r\n");
   if (first == std::string_view::npos) return {};
-  if (section.text[first] != '{') return ReadYamlTrees(section.text, section.first_line, expansion);
+  if (section.text[first] != '{') return ReadYamlValues(section.text, section.first_line, store);
+  const size_t duplicates = store.duplicates().size();
   try {
-    return ReadJsonTrees(section.text, section.first_line);
+    return ReadJsonValues(section.text, section.first_line, store);
+  } catch (const LimitError&) {
+    throw;
   } catch (const SyntaxError& as_json) {
+    store.ForgetDuplicatesFrom(duplicates);
     try {
-      return ReadYamlTrees(section.text, section.first_line, expansion);
+      return ReadYamlValues(section.text, section.first_line, store);
+    } catch (const LimitError&) {
+      throw;
     } catch (const SyntaxError& as_yaml) {
       // Keys in double quotes say that JSON was meant.
       const size_t key = section.text.find_first_not_of(" \t\r\n", first + 1);
@@ -74,19 +77,17 @@ std::deque<DocumentTree> ReadSection(const Section& section, size_t& expansion) 
   }
 }
 
-Result<std::string> ReadBytes(const std::string& path) {
-  const auto failure = [&] { return Fail(DisplayName(path) + ": " + std::generic_category().message(errno)); };
-  const auto close = [](std::FILE* file) { (void)std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> opened(path == "-" ? nullptr : std::fopen(path.c_str(), "rbe"));
-  std::FILE* const file = path == "-" ? stdin : opened.get();
-  if (file == nullptr) return failure();
-  std::string bytes;
-  std::array<char, 1 << 16> buffer{};
-  while (bytes.size() <= kMaxFileBytes && std::feof(file) == 0) {
-    bytes.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file));
-    if (std::ferror(file) != 0) return failure();
+// What text picks up when it is copied from a page. A parser stumbles over it a line or two later.
+std::string PastedNear(std::string_view text, int error_line) {
+  for (int number = 1; number <= error_line && !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    if (number < error_line - 2) continue;
+    if (line.contains("\u00a0")) return fmt::format("; line {} has a no-break space", number);
+    if (line.starts_with("```")) return fmt::format("; line {} is a Markdown fence", number);
+    if (Trimmed(line).starts_with("//")) return fmt::format("; // on line {} does not start a comment", number);
   }
-  return bytes;
+  return "";
 }
 
 }  // namespace
@@ -97,28 +98,28 @@ Result<Documents> ParseDocuments(std::string_view text, std::string_view file) {
   if (text.size() > kMaxFileBytes) return Fail(fmt::format("{}: larger than {} MiB", file, kMaxFileBytes >> 20));
   const std::optional<std::string> utf8 = ToUtf8(text);
   if (!utf8) return Fail(fmt::format("{}:1: the file has a UTF-16 byte order mark, but is not UTF-16", file));
+  const auto store = std::make_shared<ValueStore>();
   Documents result;
-  size_t expansion = kMaxExpansionBytes;
   try {
-    for (const Section& section : SplitSections(*utf8)) {
-      for (DocumentTree& tree : ReadSection(section, expansion)) {
-        for (const DocumentTree::Duplicate& duplicate : tree.duplicates()) {
-          result.warnings.push_back(fmt::format("{}:{}: the key \"{}\" is given again, and replaces the one on line {}",
-                                                file, duplicate.line, duplicate.key, duplicate.first_line));
-        }
-        std::string json = tree.ToJson();
-        if (json == "null") continue;
-        result.documents.push_back({.json = std::move(json), .tree = std::make_shared<DocumentTree>(std::move(tree))});
+    for (const Section& section : SplitSections(*utf8, *store)) {
+      for (const ValueStore::ValueId root : ReadSection(section, *store)) {
+        auto tree = std::make_shared<const DocumentTree>(store, root);
+        std::string json = tree->ToJson();
+        if (json != "null") result.documents.push_back({.json = std::move(json), .tree = std::move(tree)});
       }
     }
   } catch (const SyntaxError& error) {
-    return Fail(fmt::format("{}:{}: {}", file, error.line(), error.what()));
+    return Fail(fmt::format("{}:{}: {}{}", file, error.line(), error.what(), PastedNear(*utf8, error.line())));
+  }
+  for (const ValueStore::Duplicate& duplicate : store->duplicates()) {
+    result.warnings.push_back(fmt::format("{}:{}: the key \"{}\" is given again, and replaces the one on line {}", file,
+                                          duplicate.line, duplicate.key, duplicate.first_line));
   }
   return result;
 }
 
 Result<Documents> ReadDocuments(const std::string& path) {
-  const Result<std::string> bytes = ReadBytes(path);
+  const Result<std::string> bytes = ReadInputUpTo(path, kMaxFileBytes);
   if (!bytes) return std::unexpected(bytes.error());
   return ParseDocuments(*bytes, DisplayName(path));
 }

@@ -92,6 +92,9 @@ TEST(Yaml, GivesTheLineAndCauseOfAnError) {
       {"a: 1\n---\nb:\n\tc: 1", "f:4: invalid YAML"},
       {"b:\n\tc: 1", "not tabs"},
       {"a: 'open\nb: 1", "from line 1"},
+      {"a:\u00a01\nb: 2", "; line 1 has a no-break space"},
+      {"```yaml\na: 1\n```", "; line 1 is a Markdown fence"},
+      {"// Saved today.\n{\n\"a\": 1}", "; // on line 1 does not start a comment"},
       {"a: 1\n--- b", "f:2: only a comment"},
       {"a: 1\nb: -.inf", "f:2: -.inf is not a finite"},
       {"~: 1", "f:1: a key cannot be null"},
@@ -107,13 +110,29 @@ TEST(Yaml, GivesTheLineAndCauseOfAnError) {
       {"{\"a\": 1,\n \"b\": 2\n \"c\": 3}", "f:3: invalid JSON: expected ',' or '}'"},
       {std::string(100'000, '['), "nested more than"},
       {"{\"a\":" + std::string(100'000, '['), "nested more than"},
-      {bomb, "aliases expand"},
+      {bomb, "aliases expand to more than 32 MiB"},
   };
   for (const auto& [yaml, error] : cases) EXPECT_THAT(Converted(yaml), HasSubstr(error));
 }
 
+std::string Repeated(std::string_view text, size_t count) {
+  std::string result;
+  while (count-- > 0) result += text;
+  return result;
+}
+
+TEST(Yaml, BoundsHowManyValuesAFileHas) {
+  const TextCases cases = {
+      {Repeated("---\n", 1'000'000), "f:1000000: the file has more than 1000000 documents"},
+      {"{\"a\":\n[" + Repeated("0,", 1'000'000) + "0]}", "f:2: a list or mapping has more than 1000000 entries"},
+  };
+  for (const auto& [text, error] : cases) EXPECT_EQ(Converted(text), error);
+  EXPECT_EQ(ParseDocuments(Repeated("a: 1\n", 1000), "f")->warnings.size(), 100U);
+}
+
 TEST(Yaml, WarnsOfADuplicateKeyAndKeepsTheLast) {
-  for (const char* text : {"a: 1\nb: 2\na: 3", "{\"a\": 1,\n\"b\": 2,\n\"a\": 3}"}) {
+  for (const char* text : {"a: 1\nb: 2\na: 3", "{\"a\": 1,\n\"b\": 2,\n\"a\": 3}",
+                           "{\"a\": 1,\n\"b\": 2,\n\"a\": 3} # Not JSON after all."}) {
     EXPECT_EQ(Converted(text), R"({"a":3,"b":2})");
     EXPECT_THAT(ParseDocuments(text, "f")->warnings, ElementsAre(StartsWith(R"(f:3: the key "a")")));
   }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <new>
+#include <optional>
 #include <ranges>
 #include <utility>
 
@@ -18,8 +19,8 @@ std::string_view TextOf(const yaml_char_t* text) { return text == nullptr ? "" :
 // Builds trees from libyaml's events. kubectl's YAML parser is a port of libyaml, so the two accept the same syntax.
 class YamlTreeReader {
  public:
-  YamlTreeReader(std::string_view text, int first_line, size_t& expansion)
-      : text_(text), first_line_(first_line), expansion_(&expansion) {
+  YamlTreeReader(std::string_view text, int first_line, ValueStore& store)
+      : text_(text), first_line_(first_line), store_(store) {
     if (yaml_parser_initialize(&parser_) == 0) throw std::bad_alloc();
     yaml_parser_set_input_string(&parser_, reinterpret_cast<const unsigned char*>(text.data()), text.size());
   }
@@ -30,19 +31,21 @@ class YamlTreeReader {
     yaml_parser_delete(&parser_);
   }
 
-  std::deque<DocumentTree> ReadAll() {
-    std::deque<DocumentTree> trees;
+  std::vector<ValueStore::ValueId> ReadAll() {
+    std::vector<ValueStore::ValueId> roots;
     while (Next() != YAML_STREAM_END_EVENT) {
       if (event_.type != YAML_DOCUMENT_START_EVENT) continue;
       anchors_.clear();
       Next();
-      ReadValue(trees.emplace_back(), 0);
+      if (!roots.empty()) store_.CountDocument(line());
+      roots.push_back(ReadValue(0));
     }
-    return trees;
+    return roots;
   }
 
  private:
-  using enum TreeValue::Kind;
+  using enum ValueStore::Kind;
+  using ValueId = ValueStore::ValueId;
 
   yaml_event_type_t Next() {
     yaml_event_delete(&event_);
@@ -65,11 +68,14 @@ class YamlTreeReader {
   }
 
   // From the value's first event to its last.
-  const TreeValue* ReadValue(DocumentTree& tree, size_t depth) {
+  ValueId ReadValue(size_t depth) {
     if (event_.type == YAML_ALIAS_EVENT) return ReadAlias();
     const std::string anchor(TextOf(Anchor()));
-    if (!anchor.empty()) anchors_[anchor] = nullptr;
-    const TreeValue* value = tree.Add(event_.type == YAML_SCALAR_EVENT ? ReadScalar() : ReadCollection(tree, depth));
+    if (!anchor.empty()) anchors_[anchor] = std::nullopt;
+    if (anchors_.size() > ValueStore::kMaxEntries) {
+      throw LimitError(line(), fmt::format("the document has more than {} anchors", ValueStore::kMaxEntries));
+    }
+    const ValueId value = event_.type == YAML_SCALAR_EVENT ? ReadScalar() : ReadCollection(depth);
     if (!anchor.empty()) anchors_[anchor] = value;
     return value;
   }
@@ -80,83 +86,84 @@ class YamlTreeReader {
                                                    : event_.data.sequence_start.anchor;
   }
 
-  const TreeValue* ReadAlias() {
+  ValueId ReadAlias() {
     const std::string_view name = TextOf(event_.data.alias.anchor);
-    const TreeValue* const* value = Find(anchors_, name);
+    const std::optional<ValueId>* value = Find(anchors_, name);
     if (value == nullptr) throw SyntaxError(line(), fmt::format("no anchor &{} comes before this alias", name));
-    if (*value == nullptr) throw SyntaxError(line(), fmt::format("the anchor &{} contains itself", name));
-    if ((*value)->size > *expansion_) throw SyntaxError(line(), "aliases expand to too much text");
-    *expansion_ -= (*value)->size;
-    return *value;
+    if (!*value) throw SyntaxError(line(), fmt::format("the anchor &{} contains itself", name));
+    store_.CountAlias(**value, line());
+    return **value;
   }
 
-  [[nodiscard]] TreeValue ReadScalar() const {
+  ValueId ReadScalar() {
     const auto& scalar = event_.data.scalar;
-    TreeValue value{
-        .kind = kString, .line = line(), .text = {reinterpret_cast<const char*>(scalar.value), scalar.length}};
+    const std::string_view text(reinterpret_cast<const char*>(scalar.value), scalar.length);
     const std::string_view tag = TextOf(scalar.tag);
     const bool typed = tag == YAML_NULL_TAG || tag == YAML_BOOL_TAG || tag == YAML_INT_TAG || tag == YAML_FLOAT_TAG;
-    if (!typed && (!tag.empty() || scalar.style != YAML_PLAIN_SCALAR_STYLE)) return value;
-    if (std::optional<std::string> literal = ResolvePlainScalar(value.text, value.line)) {
-      value.kind = kLiteral;
-      value.text = std::move(*literal);
-    } else if (typed) {
-      throw SyntaxError(value.line, fmt::format("\"{}\" is not a {}", value.text, tag));
+    if (typed || (tag.empty() && scalar.style == YAML_PLAIN_SCALAR_STYLE)) {
+      if (const auto literal = ResolvePlainScalar(text, line())) return store_.AddScalar(kLiteral, line(), *literal);
+      if (typed) throw SyntaxError(line(), fmt::format("\"{}\" is not a {}", text, tag));
     }
-    return value;
+    return store_.AddScalar(kString, line(), text);
   }
 
-  TreeValue ReadCollection(DocumentTree& tree, size_t depth) {
-    DocumentTree::CheckDepth(depth, line());
-    TreeValue value{.kind = event_.type == YAML_MAPPING_START_EVENT ? kMapping : kList, .line = line()};
-    while (Next() != (value.kind == kMapping ? YAML_MAPPING_END_EVENT : YAML_SEQUENCE_END_EVENT)) {
-      if (value.kind == kMapping) {
-        ReadField(tree, depth + 1, value.children);
+  ValueId ReadCollection(size_t depth) {
+    const bool mapping = event_.type == YAML_MAPPING_START_EVENT;
+    ValueStore::Collection collection = ValueStore::Open(mapping ? kMapping : kList, line(), depth);
+    while (Next() != (mapping ? YAML_MAPPING_END_EVENT : YAML_SEQUENCE_END_EVENT)) {
+      if (mapping) {
+        ReadField(depth + 1, collection);
       } else {
-        value.children.push_back({.line = line(), .value = ReadValue(tree, depth + 1)});
+        store_.Append(collection, {.line = line(), .value = ReadValue(depth + 1)});
       }
     }
-    return value;
+    return store_.Close(std::move(collection));
   }
 
-  void ReadField(DocumentTree& tree, size_t depth, std::vector<TreeValue::Child>& fields) {
+  void ReadField(size_t depth, ValueStore::Collection& mapping) {
     const int key_line = line();
     const bool plain = event_.type == YAML_SCALAR_EVENT && event_.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
-    const TreeValue* key = ReadValue(tree, depth);
-    if (key->kind == kMapping || key->kind == kList) {
+    const ValueStore::Value key = store_[ReadValue(depth)];
+    if (key.kind == kMapping || key.kind == kList) {
       throw SyntaxError(key_line, "a key cannot be a mapping or a list; is this a template that was not rendered?");
     }
-    if (key->kind == kLiteral && key->text == "null") throw SyntaxError(key_line, "a key cannot be null");
+    if (key.kind == kLiteral && store_.TextOf(key.content) == "null") {
+      throw SyntaxError(key_line, "a key cannot be null");
+    }
     Next();
-    const TreeValue* value = ReadValue(tree, depth);
-    if (!plain || key->text != "<<") {
-      fields.push_back({.key = key->text, .line = key_line, .value = value});
-    } else if (value->kind == kList) {
-      for (const auto& item : std::views::reverse(value->children)) Merge(*item.value, key_line, fields);
+    const ValueId value = ReadValue(depth);
+    if (!plain || store_.TextOf(key.content) != "<<") {
+      store_.Append(mapping, {.key = key.content, .line = key_line, .value = value});
+    } else if (store_[value].kind == kList) {
+      for (const auto& item : std::views::reverse(store_.ChildrenOf(store_[value])))
+        Merge(item.value, key_line, mapping);
     } else {
-      Merge(*value, key_line, fields);
+      Merge(value, key_line, mapping);
     }
   }
 
   // As in kubectl, and unlike YAML's own rule, merged keys replace those written above the merge.
-  static void Merge(const TreeValue& source, int line, std::vector<TreeValue::Child>& fields) {
-    if (source.kind != kMapping) throw SyntaxError(line, "<< needs a mapping, or a list of mappings");
-    for (const TreeValue::Child& field : source.children) fields.emplace_back(field).merged = true;
+  void Merge(ValueId source, int key_line, ValueStore::Collection& mapping) {
+    if (store_[source].kind != kMapping) throw SyntaxError(key_line, "<< needs a mapping, or a list of mappings");
+    for (ValueStore::Child field : store_.ChildrenOf(store_[source])) {
+      field.merged = true;
+      store_.Append(mapping, field);
+    }
   }
 
   std::string_view text_;
   int first_line_;
-  size_t* expansion_;
+  ValueStore& store_;
   yaml_parser_t parser_{};
   yaml_event_t event_{};
-  // Null while the anchored value is being read.
-  StringMap<const TreeValue*> anchors_;
+  // Nothing while the anchored value is being read.
+  StringMap<std::optional<ValueId>> anchors_;
 };
 
 }  // namespace
 
-std::deque<DocumentTree> ReadYamlTrees(std::string_view text, int first_line, size_t& expansion) {
-  return YamlTreeReader(text, first_line, expansion).ReadAll();
+std::vector<ValueStore::ValueId> ReadYamlValues(std::string_view text, int first_line, ValueStore& store) {
+  return YamlTreeReader(text, first_line, store).ReadAll();
 }
 
 }  // namespace berth::api

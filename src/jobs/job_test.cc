@@ -83,6 +83,10 @@ TEST(Job, NamesTheFieldThatIsWrong) {
       {w + ", plugins: {pytorch: [--master=m]}", "there is no task \"m\""},
   };
   for (const auto& [spec, problem] : cases) EXPECT_THAT(JobWith(spec).problem, HasSubstr(problem)) << spec;
+  EXPECT_THAT(JobWith("plugins: {tensorflow: []}, tasks: [{replicas: 150000, template: {spec: {containers: "
+                      "[{name: a, image: i}, {name: b, image: i}]}}}]")
+                  .problem,
+              HasSubstr("spec.tasks[0].template: is too large once plugins name 150001 tasks and hosts"));
   EXPECT_THAT(JobWith(w, std::string(60, 'j')).problem, HasSubstr("longer than 63"));
   EXPECT_THAT(JobWith(w + ", plugins: {svc: []}", "a.b").problem, HasSubstr("metadata.name: names a Service"));
 }

@@ -47,7 +47,7 @@ PodState ReadAfresh(api::Json pod) {
                  .phase = Named<PodPhase>(kPodPhaseNames, status["phase"].View()).value_or(PodPhase::kPending),
                  .presence = grace_end ? Presence::kTerminating : Presence::kPresent,
                  .unsettled = !grace_end};
-  const auto grace = std::chrono::seconds(meta["deletionGracePeriodSeconds"].Int());
+  const auto grace = std::chrono::seconds(api::DecodeCount(meta["deletionGracePeriodSeconds"]));
   state.half_deleted = grace_end && grace == Duration::zero() && !meta["finalizers"];
   ReadContainers(status, state);
   const std::vector<api::Json> containers = status["containerStatuses"].Items();

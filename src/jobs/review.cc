@@ -41,6 +41,19 @@ void ReviewTemplate(api::Json spec, Complaints& complaints) {
   }
 }
 
+// Plugins name every task or every host in each container. That product is bounded here, before any pod is made, far
+// above what an API server stores.
+void ReviewPodSize(api::Json json, const Job& job, const Task& task, Complaints& complaints) {
+  constexpr int64_t kMostMentions = 200'000;
+  const Plugins& plugins = job.plugins;
+  int64_t names = plugins.svc && plugins.svc->inject_hosts_env ? std::ssize(job.tasks) : 0;
+  if (plugins.tensorflow || (plugins.mpi && task.name == plugins.mpi->master)) names += job.replicas();
+  if (names * std::ssize(task.pod.containers) <= kMostMentions) return;
+  complaints.Add(json["template"], fmt::format("is too large once plugins name {} tasks and hosts in each of its {} "
+                                               "containers",
+                                               names, task.pod.containers.size()));
+}
+
 void ReviewTask(api::Json json, const Job& job, const Task& task, Complaints& complaints) {
   if (!IsDnsLabel(task.name)) complaints.Add(json["name"], fmt::format("must be {}", kLabelRule));
   const std::string last = job.PodName(task, std::max(task.replicas - 1, 0));
@@ -48,6 +61,7 @@ void ReviewTask(api::Json json, const Job& job, const Task& task, Complaints& co
     complaints.Add(json["name"], fmt::format("makes the pod name {}, which is longer than 63 characters", last));
   }
   ReviewTemplate(json["template"]["spec"], complaints);
+  ReviewPodSize(json, job, task, complaints);
 }
 
 void ReviewPlugins(api::Json json, const Job& job, Complaints& complaints) {
