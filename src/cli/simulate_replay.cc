@@ -55,16 +55,17 @@ Result<ReplayInput> ReadReplayInput(const Variant& variant) {
   return ReplayInput{.name = variant.name, .trace = *std::move(trace), .policy = std::move(policy)};
 }
 
-simulate::Replayed PlayVariant(ReplayInput input, Duration checkpoint) {
+Result<simulate::Replayed> PlayVariant(ReplayInput input, Duration checkpoint) {
   ProgressBar bar(input.name);
-  simulate::History history = simulate::Replay(
+  Result<simulate::History> history = simulate::Replay(
       input.trace,
       {.policy = input.policy, .checkpoint = checkpoint, .progress = [&](double done) { bar.Show(done); }});
-  simulate::Summary summary = simulate::Summarise(input.trace, history);
-  return {.name = std::move(input.name),
-          .trace = std::move(input.trace),
-          .history = std::move(history),
-          .summary = std::move(summary)};
+  if (!history) return Fail(fmt::format("{}: {}", input.name, history.error().message));
+  simulate::Summary summary = simulate::Summarise(input.trace, *history);
+  return simulate::Replayed{.name = std::move(input.name),
+                            .trace = std::move(input.trace),
+                            .history = *std::move(history),
+                            .summary = std::move(summary)};
 }
 
 void WarnOfStuckJobs(const simulate::Replayed& replay) {
@@ -102,7 +103,9 @@ int RunReplay(const SimulateOptions& options) {
   }
   std::vector<simulate::Replayed> replays;
   for (ReplayInput& input : inputs) {
-    replays.push_back(PlayVariant(std::move(input), *checkpoint));
+    Result<simulate::Replayed> played = PlayVariant(std::move(input), *checkpoint);
+    if (!played) return cmdline::ReportFailure(played.error());
+    replays.push_back(*std::move(played));
     WarnOfStuckJobs(replays.back());
   }
 

@@ -8,8 +8,9 @@
 #include <stdexcept>
 #include <utility>
 
+#include "api/spelling.h"
 #include "api/yaml.h"
-#include "simulate/files.h"
+#include "base/input.h"
 #include "simulate/spelling.h"
 
 namespace berth::simulate {
@@ -17,6 +18,7 @@ namespace {
 
 constexpr std::string_view kSeparators = ",;\t|";
 constexpr int kMostLinesAboveHeader = 100;
+constexpr size_t kLongestHeader = size_t{1} << 20;
 
 struct CsvError : std::runtime_error {
   CsvError(int at, const std::string& cause) : std::runtime_error(cause), line(at) {}
@@ -32,6 +34,14 @@ class CsvScanner {
   [[nodiscard]] bool done() const { return rest_.empty(); }
   [[nodiscard]] bool only_blanks_left() const { return rest_.find_first_not_of(" \n,;\t|") == std::string_view::npos; }
   [[nodiscard]] int line() const { return line_; }
+
+  // Passes over a line that starts with "# ", whatever separators and quotation marks it has.
+  bool SkipComment() {
+    if (!rest_.starts_with("# ")) return false;
+    rest_.remove_prefix(std::min(rest_.find('\n'), rest_.size() - 1) + 1);
+    ++line_;
+    return true;
+  }
 
   std::vector<std::string> TakeRow() {
     std::vector<std::string> cells;
@@ -115,6 +125,7 @@ CsvHeader FindHeader(std::string_view text, const CsvColumns& columns) {
   for (int line = 1; line <= kMostLinesAboveHeader && !text.empty(); ++line) {
     const std::string_view first = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(text.size(), first.size() + 1));
+    if (first.size() > kLongestHeader) continue;
     for (const char separator : kSeparators) {
       CsvHeader header = TryAsHeader(first, separator, columns);
       header.line = line;
@@ -129,6 +140,14 @@ CsvHeader FindHeader(std::string_view text, const CsvColumns& columns) {
                  fmt::format("the header lacks {}; it needs the columns {}", fmt::join(nearest.missing, ", "), needed));
 }
 
+// Without this, a table would be read as if it left that column out.
+void RejectMisspelt(const CsvHeader& header, std::string_view column) {
+  for (const std::string& cell : header.cells) {
+    if (!api::IsMisspelling(HeadingKey(cell), HeadingKey(column))) continue;
+    throw CsvError(header.line, fmt::format("column {}: unknown; did you mean {}? If not, rename it", cell, column));
+  }
+}
+
 CsvRow::Layout LayoutOf(const CsvHeader& header, const CsvColumns& columns) {
   CsvRow::Layout layout{.separator = header.separator};
   for (const auto* names : {&columns.required, &columns.optional}) {
@@ -138,6 +157,7 @@ CsvRow::Layout LayoutOf(const CsvHeader& header, const CsvColumns& columns) {
           throw CsvError(header.line, fmt::format("column {}: the header has it twice", name));
         }
       }
+      if (!layout.places.contains(name)) RejectMisspelt(header, name);
     }
   }
   return layout;
@@ -157,6 +177,7 @@ void VisitRows(std::string_view text, const CsvColumns& columns, const CsvVisito
   const CsvRow::Layout layout = LayoutOf(header, columns);
   size_t rows = 0;
   for (CsvScanner scanner(header.body, header.separator, header.line + 1); !scanner.done();) {
+    if (scanner.SkipComment()) continue;
     const int line = scanner.line();
     const std::vector<std::string> cells = scanner.TakeRow();
     if (cells.empty() || cells == header.cells || IsComment(cells)) continue;
@@ -219,6 +240,8 @@ Result<> ParseCsv(std::string_view bytes, std::string_view file, const CsvColumn
   if (!text) return Fail(fmt::format("{}: {}", file, text.error().message));
   if (Stripped(*text).empty()) return Fail(fmt::format("{}: the file is empty", file));
   try {
+    // So that too many rows are refused before anything is made of them.
+    if (std::cmp_greater(std::ranges::count(*text, '\n'), kMaxCsvRows)) VisitRows(*text, columns, [](const CsvRow&) {});
     VisitRows(*text, columns, visit);
   } catch (const CsvError& error) {
     return Fail(fmt::format("{}:{}: {}", file, error.line, error.what()));
@@ -227,7 +250,7 @@ Result<> ParseCsv(std::string_view bytes, std::string_view file, const CsvColumn
 }
 
 Result<> ReadCsv(const std::string& path, const CsvColumns& columns, const CsvVisitor& visit) {
-  const Result<std::string> bytes = ReadFile(path, kMaxCsvBytes);
+  const Result<std::string> bytes = ReadInputUpTo(path, kMaxCsvBytes);
   if (!bytes) return std::unexpected(bytes.error());
   return ParseCsv(*bytes, api::DisplayName(path), columns, visit);
 }

@@ -20,10 +20,11 @@ using ::testing::HasSubstr;
 std::string RowsIn(std::string_view bytes) {
   std::string rows;
   StringTable<int> names;
-  const Result<> read = ParseCsv(bytes, "t.csv", {.required = {"name", "gpu_num"}}, [&](const CsvRow& row) {
-    const std::string name = row.UniqueName("name", names);
-    rows += fmt::format("{}:{}={} ", row.line(), name, row.Integer("gpu_num", 0, 10'000));
-  });
+  const Result<> read =
+      ParseCsv(bytes, "t.csv", {.required = {"name", "gpu_num"}, .optional = {"gpu_spec"}}, [&](const CsvRow& row) {
+        const std::string name = row.UniqueName("name", names);
+        rows += fmt::format("{}:{}={} ", row.line(), name, row.Integer("gpu_num", 0, 10'000));
+      });
   return read ? rows : read.error().message;
 }
 
@@ -38,6 +39,7 @@ TEST(Csv, ReadsTablesAsPeopleSaveThem) {
       {"name,gpu_num\na,1\nb,2", "2:a=1 3:b=2 "},
       {"\xef\xbb\xbfname,gpu_num\r\na,1\r\n", "2:a=1 "},
       {"name,gpu_num\ntotal,1\nb,2\nTotal:,3\n,\n", "2:total=1 3:b=2 "},
+      {"name,gpu_num\n# a,1\n#7,2\n# Say, \"why", "3:#7=2 "},
       {"name,gpu_num\ra,1\rb,2\r", "2:a=1 3:b=2 "},
       {InUtf16("name\tgpu_num\r\na\t1\r\n"), "2:a=1 "},
       {"name,gpu_num\nZo\xeb\x80,1\n", "2:Zoë€=1 "},
@@ -56,6 +58,7 @@ TEST(Csv, SaysWhereAndWhyATableIsBad) {
       {"a,1\n", "t.csv:1: no header row names the columns name, gpu_num"},
       {"Jobs\nname,gpus\n", "t.csv:2: the header lacks gpu_num"},
       {"name,gpu_num,Name\n", "t.csv:1: column name: the header has it twice"},
+      {"name,gpu_num,GPU Spce\n", "t.csv:1: column GPU Spce: unknown; did you mean gpu_spec?"},
       {"name,gpu_num\na\n", "t.csv:2: column gpu_num: is empty"},
       {"name,gpu_num\na,1,024\n", "t.csv:2: the row has 3 cells and the header 2"},
       {"name,gpu_num\n\"a,1\nb,2\n", "t.csv:2: column 1: a quotation mark is never closed"},

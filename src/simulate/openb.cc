@@ -18,6 +18,9 @@ constexpr std::string_view kGpuPrefix = "gpu-";
 constexpr int64_t kMostOfAResource = 1'000'000'000'000;
 // What one ResourceSlice can list.
 constexpr int64_t kMostGpusOnANode = 128;
+constexpr size_t kMostOpenbNodes = 100'000;
+constexpr int64_t kMostOpenbGpus = 500'000;
+constexpr size_t kLongestGpuSpec = 2'000;
 constexpr int64_t kMostGpusOfAPod = 1'000'000;
 // Lets no node run out of pod slots, which the lists do not have.
 constexpr int64_t kOpenbPodSlots = 1'000'000'000;
@@ -41,6 +44,9 @@ OpenbPod OpenbPodIn(const CsvRow& row, StringTable<int>& names) {
     return pod;
   }
   pod.gpu_milli = row.Integer("gpu_milli", 1, kWholeGpu);
+  if (row.Text("gpu_spec").size() > kLongestGpuSpec) {
+    row.Reject("gpu_spec", fmt::format("is longer than {} bytes", kLongestGpuSpec));
+  }
   for (const std::string_view model : SplitAt(row.Text("gpu_spec"), '|')) {
     if (!Trimmed(model).empty()) pod.models.emplace_back(Trimmed(model));
   }
@@ -96,13 +102,17 @@ api::DeviceAsk GpuAskOf(const OpenbPod& pod) {
 Result<std::vector<OpenbNode>> ReadOpenbNodes(const std::string& path) {
   std::vector<OpenbNode> nodes;
   StringTable<int> names;
+  int64_t gpus = 0;
   const CsvColumns columns{.required = {"sn", "cpu_milli", "memory_mib", "gpu"}, .optional = {"model"}};
   const Result<> read = ReadCsv(path, columns, [&](const CsvRow& row) {
     nodes.push_back({.name = row.UniqueName("sn", names),
                      .cpu_milli = row.Integer("cpu_milli", 0, kMostOfAResource),
                      .memory_mib = row.Integer("memory_mib", 0, kMostOfAResource),
                      .gpus = row.Integer("gpu", 0, kMostGpusOnANode),
-                     .model = std::string(row.Text("model"))});
+                     .model = row.Has("model") ? row.Name("model") : ""});
+    gpus += nodes.back().gpus;
+    if (nodes.size() > kMostOpenbNodes) row.Reject("sn", fmt::format("more than {} nodes", kMostOpenbNodes));
+    if (gpus > kMostOpenbGpus) row.Reject("gpu", fmt::format("more than {} GPUs in all", kMostOpenbGpus));
   });
   if (!read) return std::unexpected(read.error());
   if (nodes.empty()) return Fail(path + ": it lists no nodes");

@@ -1,5 +1,7 @@
 #include "simulate/replay.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 #include <optional>
@@ -16,6 +18,10 @@ namespace {
 
 // Once nothing is left to arrive or to end, the engine's timers get this long to change something.
 constexpr Duration kLastChance = std::chrono::days(1);
+// A timer can recur for ever, as that of a group whose pods never come. Once timers have changed nothing this often and
+// for as long as above, they are put off by a part of the quiet time, so that a century takes a moment.
+constexpr int kMostIdleWakes = 200;
+constexpr int kQuietParts = 10;
 
 // Joins the runs of single pods that differ in nothing but their seat.
 std::vector<Run> JoinRuns(std::vector<Run> runs) {
@@ -42,12 +48,22 @@ class Player {
     for (const api::Object& object : trace.cluster) cluster_.engine().Put(object);
   }
 
-  History Play() {
+  Result<History> Play() {
     for (std::optional<Duration> next = Duration(); next; next = NextMoment()) {
       now_ = *next;
       while (!ends_.empty() && ends_.begin()->first == now_) Complete(std::string(ends_.begin()->second));
-      for (; !due_.empty() && trace_.jobs[due_.back()].arrival == now_; due_.pop_back()) Arrive(due_.back());
+      for (; !due_.empty() && trace_.jobs[due_.back()].arrival == now_; due_.pop_back()) {
+        Arrive(due_.back());
+        if (pods_.size() <= options_.most_pods) continue;
+        return Fail(fmt::format("with job {}, more than {} pods wait or run at one time", trace_.jobs[due_.back()].name,
+                                options_.most_pods));
+      }
       Decide();
+      PutOffIdleTimers();
+      if (evictions_ > options_.most_evictions) {
+        return Fail(fmt::format("more than {} pods are evicted in the first {}", options_.most_evictions,
+                                FormatDuration(now_)));
+      }
     }
     Close();
     history_.runs = JoinRuns(std::move(history_.runs));
@@ -78,6 +94,13 @@ class Player {
     if (!due_.empty()) next = trace_.jobs[due_.back()].arrival;
     if (!ends_.empty()) next = std::min(next.value_or(Duration::max()), ends_.begin()->first);
     return wake_ && *wake_ <= next.value_or(last_news_ + kLastChance) ? wake_ : next;
+  }
+
+  void PutOffIdleTimers() {
+    const Duration quiet = now_ - history_.end;
+    idle_wakes_ = quiet > Duration() ? idle_wakes_ + 1 : 0;
+    if (!wake_ || idle_wakes_ <= kMostIdleWakes || quiet <= kLastChance) return;
+    wake_ = std::max(*wake_, now_ + (quiet / kQuietParts));
   }
 
   void Arrive(size_t index) {
@@ -169,6 +192,7 @@ class Player {
   }
 
   void Evict(const core::Eviction& eviction) {
+    ++evictions_;
     const std::string key = eviction.pod.key();
     LivePod& pod = pods_.at(key);
     const Duration ran = now_ - pod.started.value_or(now_);
@@ -205,6 +229,7 @@ class Player {
 
   Duration now_{};
   std::optional<Duration> wake_;
+  int idle_wakes_ = 0;
   // When a job last arrived or a pod last finished.
   Duration last_news_{};
   // The jobs that are yet to arrive, the next one last.
@@ -214,10 +239,11 @@ class Player {
   std::map<size_t, LiveJob> jobs_;
   StringMap<LivePod> pods_;
   size_t finished_ = 0;
+  size_t evictions_ = 0;
 };
 
 }  // namespace
 
-History Replay(const Trace& trace, const ReplayOptions& options) { return Player(trace, options).Play(); }
+Result<History> Replay(const Trace& trace, const ReplayOptions& options) { return Player(trace, options).Play(); }
 
 }  // namespace berth::simulate

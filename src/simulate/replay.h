@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/result.h"
 #include "core/engine/policy.h"
 #include "simulate/trace.h"
 
@@ -63,12 +64,16 @@ struct ReplayOptions {
   core::Policy policy;
   // How often a running pod saves its work. With zero it never does.
   Duration checkpoint = std::chrono::minutes(30);
+  // These bound its memory: the pods that wait or run at one time, and the evictions of pods in all.
+  size_t most_pods = 500'000;
+  size_t most_evictions = 2'000'000;
   // Told, often, what fraction of the jobs has finished.
   std::function<void(double)> progress;
 };
 
 // Plays the trace to an engine on a virtual clock, until nothing more can happen. Pods start and stop in no time. An
 // evicted pod is made again at once, and resumes from its last checkpoint. Equal inputs give equal histories.
-History Replay(const Trace& trace, const ReplayOptions& options);
+// Fails if it passes a bound of the options.
+Result<History> Replay(const Trace& trace, const ReplayOptions& options);
 
 }  // namespace berth::simulate
