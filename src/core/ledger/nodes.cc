@@ -155,7 +155,8 @@ NodeState Ledger::StateOf(const Node& node) const {
   devices::NodeStock stock = inventory_.Stock(node.id);
   Quantity free = Quantity::Millis(stock.free);
   for (const ResourceId key : names_.accelerator_keys()) free += std::max(Quantity(), state.free[key]);
-  state.free_accelerators = free.MilliValue();
+  // Far more than a pod is counted for, and little enough to be added up over any cluster.
+  state.free_accelerators = std::min(free, Quantity::Units(1'000'000'000)).MilliValue();
   Spare spare{
       .model = node.model, .whole = stock.untouched + WholeAccelerators(state.free), .holes = std::move(stock.holes)};
   if (node.open && !spare.empty()) state.spare = std::move(spare);

@@ -35,7 +35,7 @@ int64_t FewestDevices(const Siting::Key& key) {
     for (const api::DeviceRequest& request : devices::SpecOf(*demand).requests) {
       int64_t fewest = request.alternatives.empty() ? 0 : kMostPerRequest;
       for (const api::DeviceAsk& ask : request.alternatives) {
-        fewest = std::min(fewest, ask.mode == "ExactCount" ? ask.count : 1);
+        fewest = std::min(fewest, ask.mode == "ExactCount" ? std::max<int64_t>(ask.count, 0) : 1);
         if (ask.admin_access) fewest = 0;
       }
       devices += fewest;
