@@ -5,6 +5,10 @@
 #include <unistd.h>
 
 #include <optional>
+#include <thread>
+#include <vector>
+
+#include "rpc/mailbox.h"
 
 namespace berth::rpc {
 namespace {
@@ -56,6 +60,43 @@ TEST_F(RpcTest, AnOpenCallOutlivesItsServer) {
   loop_.RunUntil([&] { return failed; });
   EXPECT_TRUE(kept->closed());
   kept->Reply("too late");
+}
+
+TEST_F(RpcTest, ServesManyCallersAtOnceWhileSomeGiveUp) {
+  constexpr int kCallers = 24;
+  std::vector<std::shared_ptr<Call>> kept;
+  int closed = 0;
+  const Method keep = [&](const auto&, const auto& call) {
+    kept.push_back(call);
+    call->OnClosed([&] { ++closed; });
+  };
+  const auto server = Server::Listen(loop_, socket_, {{"/t.T/Wait", keep}});
+  std::vector<kube::Handle> asking;
+  asking.reserve(kCallers);
+  int answered = 0;
+  for (int i = 0; i < kCallers; ++i) {
+    asking.push_back(Ask(loop_, socket_, "/t.T/Wait", "", std::chrono::minutes(1),
+                         [&](const Result<std::string>& reply) { answered += reply.value_or("") == "done" ? 1 : 0; }));
+  }
+  loop_.RunUntil([&] { return kept.size() == kCallers; });
+  for (int i = 0; i < kCallers; i += 2) asking[i].Cancel();
+  for (const auto& call : kept) call->Reply("done");
+  loop_.RunUntil([&] { return closed == kCallers && answered == kCallers / 2; });
+  for (const auto& call : kept) EXPECT_TRUE(call->closed());
+}
+
+TEST_F(RpcTest, AMailboxKeepsTheOrderOfEachThread) {
+  constexpr int kPosts = 500;
+  Mailbox mailbox(loop_);
+  std::vector<int> next(4);
+  std::vector<std::jthread> threads;
+  threads.reserve(next.size());
+  for (int& expected : next) {
+    threads.emplace_back([&] {
+      for (int i = 0; i < kPosts; ++i) mailbox.Post([&expected, i] { EXPECT_EQ(expected++, i); });
+    });
+  }
+  loop_.RunUntil([&] { return next == std::vector(next.size(), kPosts); });
 }
 
 TEST_F(RpcTest, APathFitsUpToTheLimit) {
