@@ -44,22 +44,29 @@ void Versions::Clear() {
   EraseWhere([](const Entry&) { return true; });
 }
 
+// An event that comes again could bring back an object whose deletion has been delivered since.
+bool Versions::Advance(std::string_view version) {
+  if (!IsOlder(position_, version)) return false;
+  position_ = version;
+  return true;
+}
+
 void Versions::Changed(api::Json object) {
   const Identity identity = Identify(object);
-  position_ = identity.version;
+  if (!Advance(identity.version)) return;
   Entry& entry = known_[identity.key];
   if (IsOlder(entry.version, identity.version)) Put(entry, identity, object);
 }
 
 void Versions::Deleted(api::Json object) {
   const Identity identity = Identify(object);
-  position_ = identity.version;
+  if (!Advance(identity.version)) return;
   const auto found = known_.find(identity.key);
   if (found == known_.end() || IsOlder(identity.version, found->second.version)) return;
   Erase(identity.key, std::move(known_.extract(found).mapped().uid));
 }
 
-void Versions::Bookmark(api::Json object) { position_ = RequiredText(object["metadata"]["resourceVersion"]); }
+void Versions::Bookmark(api::Json object) { Advance(RequiredText(object["metadata"]["resourceVersion"])); }
 
 bool Versions::Record(api::Json object) {
   const Identity identity = Identify(object);

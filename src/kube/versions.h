@@ -50,6 +50,8 @@ class Versions {
   };
 
   static Identity Identify(api::Json object);
+  // Whether the version is past the position, which then moves to it.
+  bool Advance(std::string_view version);
   void Put(Entry& entry, const Identity& identity, api::Json object);
   void Erase(std::string_view key, std::string uid) const;
   void EraseWhere(const std::function<bool(const Entry&)>& gone);
