@@ -47,8 +47,13 @@ void ReleaseIfBroken(Context& context, Evictor& evictor, Entrant& gang) {
   const bool in_time = context.now < memory.short_since.value_or(context.now) + context.policy.broken_gang_timeout;
   KeepRoomForReplacements(context, gang, in_time && IsBroken(gang));
   if (!gang.held.empty()) return;
-  if (gang.live == 0) memory.minimum_met = 0;
-  if (gang.live > 0 && gang.whole()) memory.minimum_met = gang.spec.min_member;
+  // While its PodGroup is missing, a gang's minimum is not known. The one that comes with the group is not a raised
+  // one.
+  if (gang.live == 0 || (gang.is_group() && !gang.object)) {
+    memory.minimum_met = 0;
+  } else if (gang.whole()) {
+    memory.minimum_met = gang.spec.min_member;
+  }
   if (!IsBroken(gang)) return memory.short_since.reset();
   if (!memory.short_since) memory.short_since = std::chrono::ceil<std::chrono::seconds>(context.now);
   const Instant due = *memory.short_since + context.policy.broken_gang_timeout;
