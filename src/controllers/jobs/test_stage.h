@@ -12,7 +12,7 @@
 #include "base/check.h"
 #include "base/text.h"
 #include "controllers/jobs/controller.h"
-#include "scheduler/test_server.h"
+#include "fake_server/test_server.h"
 
 namespace berth::jobs::testing {
 
@@ -31,6 +31,9 @@ class Stage {
  public:
   explicit Stage(Mishap mishap = {}) : mishap_(mishap) {
     server_.intercept = [this](Call& call) { return Intercept(call); };
+    store_.Observe([this](const std::string& key, const Json& /*object*/, fake::Change change) {
+      if (change == fake::Change::kAdded && key.starts_with("pods/")) ++made_[key];
+    });
     berth_ = std::make_unique<Berth>(loop_, transport_);
   }
 
@@ -41,23 +44,23 @@ class Stage {
   }
 
   std::string Describe() {
-    if (!server_.objects.contains("jobs/j")) return "no Job";
-    const Json status = server_.objects["jobs/j"]["status"];
+    if (store_.Find("jobs/j") == nullptr) return "no Job";
+    const Json status = server_.Copy("jobs/j")["status"];
     const Json state = status.value("state", Json::object());
     std::vector<std::string> words = {state.value("phase", "(none)")};
     if (state.contains("reason")) words.push_back(fmt::format("({})", state.value("reason", "")));
     for (const char* count : {"retryCount", "pending", "running", "succeeded", "failed", "terminating"}) {
       if (status.contains(count)) words.push_back(fmt::format("{}={}", count, status[count].get<int>()));
     }
-    for (const std::string& key : Keys("podgroups/"))
-      words.push_back(fmt::format("gang={}", server_.objects[key]["spec"]["minMember"].get<int>()));
+    for (const std::string& key : store_.Keys("podgroups"))
+      words.push_back(fmt::format("gang={}", server_.Copy(key)["spec"]["minMember"].get<int>()));
     if (!made_.empty()) words.emplace_back("|");
     for (const auto& [key, times] : made_) {
-      words.push_back(fmt::format(server_.objects.contains(key) ? fmt::runtime("{}#{}") : fmt::runtime("({}#{})"),
+      words.push_back(fmt::format(store_.Find(key) != nullptr ? fmt::runtime("{}#{}") : fmt::runtime("({}#{})"),
                                   key.substr(key.find('-') + 1), times));
     }
-    for (const char* plural : {"commands/", "configmaps/", "services/", "persistentvolumeclaims/"}) {
-      if (!Keys(plural).empty()) words.push_back(fmt::format("+{:.{}}", plural, std::string_view(plural).size() - 1));
+    for (const char* plural : {"commands", "configmaps", "services", "persistentvolumeclaims"}) {
+      if (!store_.Keys(plural).empty()) words.push_back(fmt::format("+{}", plural));
     }
     return fmt::format("{}", fmt::join(words, " "));
   }
@@ -65,9 +68,8 @@ class Stage {
   [[nodiscard]] int writes() const { return writes_; }
 
  private:
-  using Server = scheduler::TestServer;
-  using Call = Server::Call;
-  using Json = Server::Json;
+  using Call = fake::TestServer::Call;
+  using Json = fake::Json;
 
   struct Berth {
     Berth(kube::Loop& loop, kube::Transport& transport)
@@ -86,43 +88,31 @@ class Stage {
   };
 
   static Json FromYaml(std::string_view text) {
-    return Json::parse(api::ParseDocuments(text, "scenario").value().documents.at(0).json);
-  }
-
-  std::vector<std::string> Keys(std::string_view prefix) const {
-    std::vector<std::string> keys;
-    for (const auto& [key, object] : server_.objects) {
-      if (key.starts_with(prefix)) keys.push_back(key);
-    }
-    return keys;
-  }
-
-  void Add(const std::string& key, Json object) {
-    object["metadata"]["uid"] = fmt::format("u{}", ++serial_);
-    object["metadata"]["creationTimestamp"] = FormatTime(loop_.Now());
-    server_.Put(key, std::move(object));
+    return fake::Parse(api::ParseDocuments(text, "scenario").value().documents.at(0).json);
   }
 
   void SetSpec(Json spec) {
     for (Json& task : spec["tasks"])
-      task["template"] = Json::parse(R"({"spec": {"containers": [{"name": "c", "image": "i"}]}})");
-    const Json job = {{"spec", spec}, {"metadata", {{"generation", ++generation_}}}};
-    generation_ == 1 ? Add("jobs/j", job) : server_.Patch("jobs/j", job.dump());
+      task["template"] = fake::Parse(R"({"spec": {"containers": [{"name": "c", "image": "i"}]}})");
+    const Json job = {{"spec", spec}};
+    store_.Find("jobs/j") == nullptr ? store_.Create("jobs/j", job) : store_.Patch("jobs/j", job.dump());
   }
 
   void SetPod(const std::string& key, const char* phase, int exit_code = 0, int restarts = 0) {
     Json container = {{"ready", true}, {"restartCount", restarts}};
     if (exit_code != 0)
       container["state"]["terminated"] = {{"exitCode", exit_code}, {"finishedAt", FormatTime(loop_.Now())}};
-    server_.Patch(key, Json{{"status", {{"phase", phase}, {"containerStatuses", Json::array({container})}}}}.dump());
+    const Json status = {{"phase", phase}, {"containerStatuses", Json::array({container})}};
+    store_.Patch(key, Json{{"spec", {{"nodeName", "n"}}}, {"status", status}}.dump());
   }
 
-  void AskToLeave(const std::string& key) {
-    if (server_.objects.at(key)["status"].value("phase", "") != "Running") return server_.Delete(key);
-    const Json grace = {{"deletionTimestamp", FormatTime(loop_.Now() + std::chrono::seconds(30))},
-                        {"deletionGracePeriodSeconds", 30}};
-    server_.Patch(key, Json{{"metadata", grace}}.dump());
-    SetPod(key, "Failed", 143);
+  // A kubelet stops the containers of a pod that is deleted, well before it lets the pod go.
+  void StopDeletedPods() {
+    for (const std::string& key : store_.Keys("pods")) {
+      const Json& pod = store_.Get(key);
+      const bool asked = fake::IntIn(fake::At(pod, "metadata", "deletionGracePeriodSeconds")) > 0;
+      if (asked && !fake::HasEnded(pod)) SetPod(key, "Failed", 143);
+    }
   }
 
   void Do(std::string_view command) {
@@ -135,20 +125,23 @@ class Stage {
     if (verb == "succeed") return SetPod(pod, "Succeeded");
     if (verb == "fail") return SetPod(pod, "Failed", number);
     if (verb == "restarts") return SetPod(pod, "Running", 0, number);
-    if (verb == "delete") return AskToLeave(pod);
+    if (verb == "delete") {
+      store_.Delete(pod);
+      return StopDeletedPods();
+    }
     if (verb == "half-delete")
-      return server_.Patch(pod, Json{{"metadata", {{"deletionTimestamp", FormatTime(loop_.Now())}}}}.dump());
+      return store_.Patch(pod, Json{{"metadata", {{"deletionTimestamp", FormatTime(loop_.Now())}}}}.dump());
     if (verb == "disrupt")
-      return server_.Patch(
+      return store_.Patch(
           pod, R"({"status": {"phase": "Failed", "conditions": [{"type": "DisruptionTarget", "status": "True"}]}})");
     if (verb == "strand") {
-      return server_.Patch(
-          Keys("podgroups/").at(0),
+      return store_.Patch(
+          store_.Keys("podgroups").at(0),
           R"({"status": {"phase": "Unknown", "conditions": [{"type": "Unschedulable", "status": "True"}]}})");
     }
     if (verb == "command") {
       const Json target = {{"apiVersion", "batch.volcano.sh/v1alpha1"}, {"kind", "Job"}, {"name", "j"}};
-      return Add(fmt::format("commands/c{}", serial_), {{"action", rest}, {"target", target}});
+      return store_.Create(fmt::format("commands/c{}", store_.version()), {{"action", rest}, {"target", target}});
     }
     if (verb == "wait") return loop_.Advance(ParseDuration(rest).value());
     if (verb == "stop") return berth_.reset();
@@ -169,18 +162,19 @@ class Stage {
   // Whether the scheduler or a kubelet had anything to do.
   bool PlayCluster() {
     bool acted = false;
-    for (const std::string& key : Keys("podgroups/")) {
-      const std::string phase = server_.objects[key]["status"].value("phase", "");
+    for (const std::string& key : store_.Keys("podgroups")) {
+      const std::string phase = server_.Copy(key)["status"].value("phase", "");
       const std::string wanted = held_.contains("admission") ? "Pending" : "Inqueue";
       if (phase == wanted || (!phase.empty() && phase != "Pending")) continue;
-      server_.Patch(key, Json{{"status", {{"phase", wanted}}}}.dump());
+      store_.Patch(key, Json{{"status", {{"phase", wanted}}}}.dump());
       acted = true;
     }
-    for (const std::string& key : Keys("pods/")) {
-      Json& pod = server_.objects[key];
+    for (const std::string& key : store_.Keys("pods")) {
+      Json pod = server_.Copy(key);
       const bool leaving = pod["metadata"].contains("deletionTimestamp");
-      if (leaving ? held_.contains("leaving") : held_.contains("starting") || pod["status"].contains("phase")) continue;
-      leaving ? server_.Delete(key) : SetPod(key, "Running");
+      if (leaving ? held_.contains("leaving") : held_.contains("starting") || pod["status"]["phase"] != "Pending")
+        continue;
+      leaving ? store_.Erase(key) : SetPod(key, "Running");
       acted = true;
     }
     return acted;
@@ -199,59 +193,39 @@ class Stage {
 
   bool Intercept(Call& call) {
     ++calls_;
-    const std::string what = Server::Describe(call);
     if (crashed_ || !call.open()) return true;
-    if (what == "GET ") {
-      call.Answer(200, R"({"resources": [{"name": "jobs"}, {"name": "podgroups"}, {"name": "commands"}]})");
-    } else if (what == "POST events") {
+    if (fake::TestServer::Describe(call) == "POST events") {
       call.Answer(201);
     } else if (call.request.method == kube::Method::kGet) {
       return false;
     } else {
       const Mishap::Kind mishap = ++writes_ == mishap_.write ? mishap_.kind : Mishap::Kind::kNone;
-      const kube::Reply reply = Write(call.request, what);
+      const kube::Reply reply = Write(call);
       crashed_ = mishap == Mishap::Kind::kCrash;
       if (!crashed_) call.Finish(mishap == Mishap::Kind::kNone ? reply : kube::Reply::Lost("the connection broke"));
     }
     return true;
   }
 
-  // What the server lacks: fresh uids, dry runs, refusals, and deletion with a precondition and a grace period.
-  kube::Reply Write(const kube::Request& request, const std::string& what) {
-    const std::string target = what.substr(what.find(' ') + 1);
-    if (request.method == kube::Method::kPatch) return server_.Apply(request);
-    const Json body = Json::parse(request.body);
-    if (request.method == kube::Method::kDelete) {
-      if (!server_.objects.contains(target)) return Server::Refusal(404, "NotFound");
-      if (body["preconditions"]["uid"] != server_.objects[target]["metadata"]["uid"])
-        return Server::Refusal(409, "Conflict");
-      const Json& metadata = server_.objects[target]["metadata"];
-      if (!metadata.contains("deletionGracePeriodSeconds")) {
-        target.starts_with("pods/") && !metadata.contains("deletionTimestamp") ? AskToLeave(target)
-                                                                               : server_.Delete(target);
-      }
-      return kube::Reply::FromHttp(200, "{}");
+  kube::Reply Write(const Call& call) {
+    if (fake::TestServer::Describe(call) == "POST pods") {
+      if (held_.contains("quota")) return fake::Refusal(403, "Forbidden");
+      if (call.request.body.contains(R"("name":"j-bad-)")) return fake::Refusal(422, "Invalid");
     }
-    const std::string key = target + "/" + body["metadata"]["name"].get<std::string>();
-    if (target == "pods" && held_.contains("quota")) return Server::Refusal(403, "Forbidden");
-    if (key.starts_with("pods/j-bad-")) return Server::Refusal(422, "Invalid");
-    if (server_.objects.contains(key)) return Server::Refusal(409, "AlreadyExists");
-    if (request.path.contains("dryRun")) return kube::Reply::FromHttp(201, request.body);
-    if (target == "pods") ++made_[key];
-    Add(key, body);
-    return kube::Reply::FromHttp(201, server_.objects[key].dump());
+    kube::Reply reply = fake::Serve(store_, call.request);
+    StopDeletedPods();
+    return reply;
   }
 
   Mishap mishap_;
   kube::FakeLoop loop_;
   kube::FakeTransport transport_{loop_};
-  Server server_{loop_, transport_};
+  fake::TestServer server_{loop_, transport_};
+  fake::Store& store_ = server_.store;
   std::unique_ptr<Berth> berth_;
   bool crashed_ = false;
   int calls_ = 0;
   int writes_ = 0;
-  int serial_ = 0;
-  int generation_ = 0;
   std::set<std::string, std::less<>> held_;
   // How often each pod has been created.
   StringMap<int> made_;
