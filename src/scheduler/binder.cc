@@ -80,24 +80,28 @@ Task<> Binder::Run(core::Start start) {
 
 Result<> Binder::CheckPods(const core::Start& start) const {
   for (const core::Binding& binding : start.bindings) {
-    const auto* pod = context_.editor.Find<api::Pod>(binding.pod);
-    if (const Result<> bindable = CheckBindable(pod, binding.node); !bindable) {
-      return Blame("pod", binding.pod, bindable.error());
-    }
-    if (!context_.AnswersTo(pod->spec.scheduler_name)) {
-      return Fail("berth no longer answers to the scheduler name " + pod->spec.scheduler_name);
-    }
-    if (const std::optional<std::string> objection = context_.editor.engine().ObjectionTo(binding)) {
-      return Fail(*objection);
-    }
+    if (Result<> wanted = CheckPod(binding); !wanted) return wanted;
   }
+  return {};
+}
+
+Result<> Binder::CheckPod(const core::Binding& binding) const {
+  const auto* pod = context_.editor.Find<api::Pod>(binding.pod);
+  if (const Result<> bindable = CheckBindable(pod, binding.node); !bindable) {
+    return Blame("pod", binding.pod, bindable.error());
+  }
+  if (!context_.AnswersTo(pod->spec.scheduler_name)) {
+    return Fail("berth no longer answers to the scheduler name " + pod->spec.scheduler_name);
+  }
+  if (const std::optional<std::string> objection = context_.editor.engine().ObjectionTo(binding))
+    return Fail(*objection);
   return {};
 }
 
 Attempt Binder::Prepare(Job* job) {
   std::vector<Attempt> claims;
   claims.reserve(job->claims.size());
-  for (const ClaimWork& work : job->claims) claims.push_back(turns_.Take(work.use.claim.key(), Reserve(&work)));
+  for (ClaimWork& work : job->claims) claims.push_back(turns_.Take(work.use.claim.key(), Reserve(&work)));
   Result<> result = co_await AllOrError(&context_.loop, std::move(claims));
   // Volumes come second because they cannot be undone.
   if (result) result = co_await AllOrError(&context_.loop, RequestVolumes(job->start));
@@ -113,9 +117,15 @@ Attempt Binder::Prepare(Job* job) {
   co_return co_await AllOrError(&context_.loop, std::move(checks));
 }
 
-Attempt Binder::Reserve(const ClaimWork* work) {
+Attempt Binder::Reserve(ClaimWork* work) {
   Editor& editor = context_.editor;
-  const auto reserve = [this, work](const api::ResourceClaim* claim) {
+  const auto reserve = [this, work](const api::ResourceClaim* claim) -> Step {
+    if (claim != nullptr && claim->allocation) {
+      work->joined = work->joined || HasOtherUsers(*claim, *work);
+    } else if (const Result<> wanted = CheckPod(*work->binding); !wanted) {
+      // If the claim was deleted or freed under this edit, the engine may have given its devices to another.
+      return std::unexpected(wanted.error());
+    }
     return ReserveClaim(claim, *work, context_.editor.claim_version(), context_.loop.Now());
   };
   const Result<> reserved = co_await editor.Edit<api::ResourceClaim>(work->use.claim, reserve);

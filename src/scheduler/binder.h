@@ -44,9 +44,10 @@ class Binder {
   bool OpenNext();
   Task<> Run(core::Start start);
   [[nodiscard]] Result<> CheckPods(const core::Start& start) const;
+  [[nodiscard]] Result<> CheckPod(const core::Binding& binding) const;
 
   Attempt Prepare(Job* job);
-  Attempt Reserve(const ClaimWork* work);
+  Attempt Reserve(ClaimWork* work);
   std::vector<Attempt> RequestVolumes(const core::Start& start);
   Attempt AwaitReadiness(Job* job);
   Result<bool> ClaimsAreReady(Job& job) const;

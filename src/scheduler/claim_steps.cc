@@ -121,6 +121,7 @@ std::vector<ClaimWork> ClaimWorkOf(const core::Start& start) {
   for (const core::Binding& binding : start.bindings) {
     for (const core::ClaimUse& use : binding.claims) {
       ClaimWork& work = by_key[use.claim.key()];
+      if (work.pods.empty()) work.binding = &binding;
       if (work.pods.empty() || use.fresh) work.use = use;
       if (work.pods.empty() || work.pods.back() != binding.pod) work.pods.push_back(binding.pod);
     }
@@ -129,6 +130,12 @@ std::vector<ClaimWork> ClaimWorkOf(const core::Start& start) {
   works.reserve(by_key.size());
   for (auto& [key, work] : by_key) works.push_back(std::move(work));
   return works;
+}
+
+bool HasOtherUsers(const api::ResourceClaim& claim, const ClaimWork& work) {
+  return std::ranges::any_of(claim.reserved_for, [&work](const api::Consumer& user) {
+    return std::ranges::find(work.pods, user.uid, &api::Ref::uid) == work.pods.end();
+  });
 }
 
 Step ReserveClaim(const api::ResourceClaim* claim, const ClaimWork& work, std::string_view api_version, Instant now) {
@@ -159,7 +166,7 @@ Step ReserveClaim(const api::ResourceClaim* claim, const ClaimWork& work, std::s
 
 Step UnreserveClaim(const api::ResourceClaim* claim, const ClaimWork& work) {
   if (claim == nullptr || IsImpostor(*claim, work)) return std::nullopt;
-  const bool ours = work.use.fresh || work.spoilt;
+  const bool ours = work.use.fresh || work.spoilt || work.joined;
   if (!claim->allocation) return ours ? TidyClaim(claim, work.use.create != nullptr) : std::nullopt;
   // Someone else is scheduling these pods, and the reservations are theirs.
   if (!HasExpectedAllocation(*claim, work)) return std::nullopt;

@@ -14,6 +14,10 @@ namespace berth::scheduler {
 struct ClaimWork {
   core::ClaimUse use;
   std::vector<api::Ref> pods;
+  // That of the first pod, within the Start.
+  const core::Binding* binding = nullptr;
+  // Others had reserved it, so it would have been freed when they left.
+  bool joined = false;
   // Its devices did not become ready, so its allocation is of no use to anyone.
   bool spoilt = false;
 };
@@ -21,10 +25,13 @@ struct ClaimWork {
 // One for each distinct claim, ordered by key.
 std::vector<ClaimWork> ClaimWorkOf(const core::Start& start);
 
+bool HasOtherUsers(const api::ResourceClaim& claim, const ClaimWork& work);
+
 // Creation if need be, the finalizer, then the allocation and the reservations in one write.
 Step ReserveClaim(const api::ResourceClaim* claim, const ClaimWork& work, std::string_view api_version, Instant now);
 
-// Takes back the reservations of `work.pods`. If nobody else has one, also what the Start allocated or created.
+// Takes back the reservations of `work.pods`. If nobody else has one, also what the Start allocated, created or
+// joined.
 Step UnreserveClaim(const api::ResourceClaim* claim, const ClaimWork& work);
 
 // Clears the allocation and every reservation.

@@ -11,12 +11,19 @@ namespace {
 constexpr int kEditTries = 8;
 // For an object that others keep changing.
 constexpr int kEditRounds = 32;
+// The API server gives up on a request by then.
+constexpr Duration kLifeOfAWrite = std::chrono::minutes(1);
 
 // Why a write that the object still needs, unchanged, is not worth sending again. Empty if it is.
 std::string ReasonToGiveUp(const kube::Reply& reply, int failures) {
   if (reply.ok()) return "the API server accepted the write but dropped it; is a feature gate off?";
   if (!reply.transient() || IsHopeless(reply, failures) || failures >= kEditTries) return reply.Describe();
   return "";
+}
+
+// As opposed to an error from a server that has finished with the request.
+bool MayYetBeApplied(const kube::Reply& reply) {
+  return reply.outcome == kube::Outcome::kUnknown && !IsHopeless(reply, kEditTries);
 }
 
 bool IsRefusedEviction(const Write& write, const kube::Reply& reply) {
@@ -30,15 +37,20 @@ Attempt Editor::Run(Kind kind, api::Ref ref, std::function<Step(bool gone)> next
   kube::Reply reply;
   bool gone = false;
   int failures = 0;
-  for (int round = 0; round < kEditRounds; ++round) {
+  Duration in_doubt_until{};
+  for (int round = 0;; ++round) {
     const Step step = next(gone);
     if (!step) co_return std::unexpected(step.error());
     if (!step->has_value()) co_return Result<>();
     const Write& write = **step;
     // Guarded writes carry the object's version, so an equal body means that nothing has moved.
-    if (write.body == sent) {
-      std::string reason = ReasonToGiveUp(reply, failures);
-      if (!reason.empty()) co_return Fail(std::move(reason));
+    std::string reason = write.body == sent ? ReasonToGiveUp(reply, failures) : "";
+    if (round >= kEditRounds) reason = fmt::format("it changed under {} writes in a row", kEditRounds);
+    if (!reason.empty()) {
+      if (loop_.Elapsed() >= in_doubt_until) co_return Fail(std::move(reason));
+      co_await Sleep(&loop_, in_doubt_until - loop_.Elapsed());
+      gone = co_await ReadBack(kind, ref);
+      continue;
     }
     sent = write.body;
     reply = co_await Send(kind, ref, &write, failures);
@@ -50,11 +62,15 @@ Attempt Editor::Run(Kind kind, api::Ref ref, std::function<Step(bool gone)> next
       continue;
     }
     if (reply.transient()) ++failures;
-    const kube::Reply read = co_await Read(kind, ref);
-    gone = read.code == 404;
-    if (read.ok()) sources_.Record(kind, read.body);
+    if (MayYetBeApplied(reply)) in_doubt_until = loop_.Elapsed() + kLifeOfAWrite;
+    gone = co_await ReadBack(kind, ref);
   }
-  co_return Fail(fmt::format("it changed under {} writes in a row", kEditRounds));
+}
+
+Task<bool> Editor::ReadBack(Kind kind, api::Ref ref) {
+  const kube::Reply read = co_await Read(kind, std::move(ref));
+  if (read.ok()) sources_.Record(kind, read.body);
+  co_return read.code == 404;
 }
 
 Task<kube::Reply> Editor::Send(Kind kind, api::Ref ref, const Write* write, int failures) {

@@ -11,11 +11,12 @@ namespace berth::scheduler {
 
 // Brings a pod, a claim or a volume to a wanted state, one urgent write at a time. The caller says what the next step
 // is, given the object as last seen. After a conflict or an unknown outcome the object is read back and the caller is
-// asked again, so that an edit ends only when its outcome is known, however long the API server is away.
+// asked again, so that an edit ends only when its outcome is known, however long the API server is away. Nor does
+// it fail while a write that got no answer could still be applied.
 class Editor {
  public:
-  Editor(const core::Engine& engine, Sources& sources, WriteQueue& writes)
-      : engine_(engine), sources_(sources), writes_(writes) {}
+  Editor(kube::Loop& loop, const core::Engine& engine, Sources& sources, WriteQueue& writes)
+      : loop_(loop), engine_(engine), sources_(sources), writes_(writes) {}
 
   // The object as last seen, or null if it is gone or replaced. A reference without a uid takes any.
   template <typename T>
@@ -62,7 +63,10 @@ class Editor {
   Attempt Run(Kind kind, api::Ref ref, std::function<Step(bool gone)> next);
   Task<kube::Reply> Send(Kind kind, api::Ref ref, const Write* write, int failures);
   Task<kube::Reply> Read(Kind kind, api::Ref ref);
+  // Gives the engine the object as it now is. True if it is gone.
+  Task<bool> ReadBack(Kind kind, api::Ref ref);
 
+  kube::Loop& loop_;
   const core::Engine& engine_;
   Sources& sources_;
   WriteQueue& writes_;

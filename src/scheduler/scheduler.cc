@@ -45,7 +45,7 @@ class Scheduler::Machine {
         rival_controllers_(loop, transport, kVolcanoControllers, [this] { Wake(); }),
         volcano_defaults_(loop, transport, [this] { Wake(); }),
         writes_(loop, transport),
-        editor_(engine_, sources_, writes_),
+        editor_(loop, engine_, sources_, writes_),
         events_(loop, writes_),
         builtin_queues_(context(), [this] { Wake(); }),
         reporter_(context()),

@@ -4,21 +4,22 @@
 
 #include <algorithm>
 
+#include "fake_server/test_server.h"
 #include "live/collections.h"
 #include "scheduler/binder.h"
 #include "scheduler/evictor.h"
 #include "scheduler/reporter.h"
-#include "scheduler/test_server.h"
 
 namespace berth::scheduler {
 namespace {
 
+using fake::Json;
+using fake::TestServer;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Pair;
 using Call = TestServer::Call;
-using Json = TestServer::Json;
 using namespace std::chrono_literals;
 
 api::Ref RefTo(const std::string& name) { return {.ns = "default", .name = name, .uid = "uid-" + name}; }
@@ -62,14 +63,15 @@ class Writes : public ::testing::Test {
     watches.Start();
     for (const char* name : {"p", "q"}) AddPod(name);
     for (const std::string name : {"a", "b"}) {
-      server.Put("resourceclaims/" + name, Json::parse(R"({"metadata": {"finalizers": ["example.com/keep"]},
+      server.store.Create("resourceclaims/" + name, fake::Parse(R"({"metadata": {"finalizers": ["example.com/keep"]},
         "spec": {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "c"}}]}}})"));
     }
     loop.Drain();
   }
 
   void AddPod(const std::string& name) {
-    server.Put("pods/" + name, Json::parse(R"({"spec": {"schedulerName": "berth", "containers": [{"name": "c"}]}})"));
+    server.store.Create("pods/" + name,
+                        fake::Parse(R"({"spec": {"schedulerName": "berth", "containers": [{"name": "c"}]}})"));
   }
   void Start(std::vector<core::Binding> bindings, Duration span = 30s) {
     binder.Add(core::Start{std::move(bindings)});
@@ -85,14 +87,14 @@ class Writes : public ::testing::Test {
   void Fail(std::string what, kube::Reply reply, int times = 1000, bool applied = false) {
     server.intercept = [=, this, what = std::move(what), reply = std::move(reply)](Call& call) mutable {
       if (TestServer::Describe(call) != what || times-- <= 0) return false;
-      if (applied) server.Apply(call.request);
+      if (applied) fake::Serve(server.store, call.request);
       call.Finish(reply);
       return true;
     };
   }
 
-  Json& Claim(const std::string& name) { return server.objects.at("resourceclaims/" + name); }
-  bool IsBound(const std::string& pod) { return server.objects.at("pods/" + pod)["spec"].contains("nodeName"); }
+  Json Claim(const std::string& name) { return server.Copy("resourceclaims/" + name); }
+  bool IsBound(const std::string& pod) { return server.Copy("pods/" + pod)["spec"].contains("nodeName"); }
   bool IsUntouched(const std::string& claim) {
     return Claim(claim)["status"].empty() && Claim(claim)["metadata"]["finalizers"] == Json{"example.com/keep"};
   }
@@ -103,9 +105,7 @@ class Writes : public ::testing::Test {
   }
   std::vector<std::string> EventReasons() {
     std::vector<std::string> reasons;
-    for (const auto& [key, object] : server.objects) {
-      if (key.starts_with("events/")) reasons.push_back(object["reason"]);
-    }
+    for (const std::string& key : server.store.Keys("events")) reasons.push_back(server.Copy(key)["reason"]);
     return reasons;
   }
   ptrdiff_t Count(std::string_view write) { return std::ranges::count(server.writes, write); }
@@ -129,7 +129,7 @@ class Writes : public ::testing::Test {
                        },
                    .listed = [] {}}};
   WriteQueue queue{loop, transport};
-  Editor editor{engine, sources, queue};
+  Editor editor{loop, engine, sources, queue};
   Events events{loop, queue};
   Context context{loop, sources, queue, editor, events, policy};
   std::map<std::string, std::string> failed;
@@ -163,7 +163,7 @@ TEST_F(Writes, ASharedClaimTakesOneWriteAStartInTurn) {
 
 TEST_F(Writes, WhatIsAlreadyTrueIsNotWritten) {
   Start({On("p", {Use("a")})});
-  server.Patch("pods/p", R"({"spec": {"nodeName": null}})");
+  server.store.Patch("pods/p", R"({"spec": {"nodeName": null}})");
   Settle();
   server.writes.clear();
   Start({On("p", {Use("a", false)})});
@@ -177,7 +177,8 @@ TEST_F(Writes, AUseOfAnAllocationThatIsNotThereFails) {
 }
 
 TEST_F(Writes, AConflictIsReadAgainAndKeepsWhatOthersWrote) {
-  server.Patch("resourceclaims/a", R"({"metadata": {"finalizers": ["example.com/new"]}, "status": {"future": 1}})");
+  server.store.Patch("resourceclaims/a",
+                     R"({"metadata": {"finalizers": ["example.com/new"]}, "status": {"future": 1}})");
   Start({On("p", {Use("a")})});
   EXPECT_TRUE(IsBound("p"));
   EXPECT_EQ(Claim("a")["metadata"]["finalizers"], (Json{"example.com/new", api::kClaimFinalizer}));
@@ -185,7 +186,7 @@ TEST_F(Writes, AConflictIsReadAgainAndKeepsWhatOthersWrote) {
 }
 
 TEST_F(Writes, AnotherSchedulersAllocationIsLeftAlone) {
-  server.Patch("resourceclaims/a", R"({"status": {"allocation": {"devices": {"results": [
+  server.store.Patch("resourceclaims/a", R"({"status": {"allocation": {"devices": {"results": [
       {"request": "gpu", "driver": "d", "pool": "other", "device": "gpu-0"}]}}}})");
   const Json before = Claim("a");
   Start({On("p", {Use("a")})});
@@ -194,7 +195,7 @@ TEST_F(Writes, AnotherSchedulersAllocationIsLeftAlone) {
 }
 
 TEST_F(Writes, StaleWatchEventsDoNotRollAClaimBack) {
-  server.Patch("resourceclaims/a", R"({"metadata": {"labels": {"old": "news"}}})");
+  server.store.Patch("resourceclaims/a", R"({"metadata": {"labels": {"old": "news"}}})");
   Start({On("p", {Use("a")})});
   const std::string version = engine.FindClaim("default/a")->meta.resource_version;
   EXPECT_EQ(version, Claim("a")["metadata"]["resourceVersion"].get<std::string>());
@@ -278,10 +279,47 @@ TEST_F(Writes, NothingIsTakenForAbsentWhileTheServerStarts) {
   EXPECT_TRUE(queues.synced() && queues.served());
 }
 
+TEST_F(Writes, NothingIsUndoneWhileAnUnansweredWriteCouldStillBeApplied) {
+  Fail("POST pods/p/binding", kube::Reply::Lost("reset"));
+  Start({On("p", {Use("a")})});
+  server.store.Patch("pods/p", R"({"spec": {"nodeName": "n"}})");
+  loop.Advance(1min);
+  EXPECT_THAT(Users("a"), ElementsAre("p"));
+  EXPECT_THAT(failed, IsEmpty());
+
+  Fail("POST pods/q/binding", kube::Reply::Lost("reset"));
+  Start({On("q", {Use("b")})}, 90s);
+  EXPECT_TRUE(IsUntouched("b"));
+  EXPECT_THAT(failed, ElementsAre(Pair("q", HasSubstr("reset"))));
+}
+
+TEST_F(Writes, NoDeviceIsAllocatedForAPodThatWentMeanwhile) {
+  server.intercept = [this](Call& /*call*/) {
+    if (server.store.Find("pods/p") != nullptr) server.store.Delete("pods/p");
+    server.Flush();
+    return false;
+  };
+  Start({On("p", {Use("a")})});
+  EXPECT_EQ(Count("PATCH resourceclaims/a/status"), 0);
+  EXPECT_TRUE(IsUntouched("a"));
+}
+
+TEST_F(Writes, APodThatFailsToJoinAClaimFreesItIfTheOthersHaveLeft) {
+  Start({On("p", {Use("a")})});
+  server.intercept = [this](Call& call) {
+    if (TestServer::Describe(call) != "POST pods/q/binding") return false;
+    server.store.Edit("resourceclaims/a", [](Json& claim) { claim["status"]["reservedFor"].erase(0); });
+    call.Finish(fake::Refusal(403, "Forbidden"));
+    return true;
+  };
+  Start({On("q", {Use("a", false)})});
+  EXPECT_TRUE(IsUntouched("a"));
+}
+
 TEST_F(Writes, AFailedClaimUndoesTheWholeStart) {
   for (const int code : {403, 500}) {
     failed.clear();
-    Fail("PATCH resourceclaims/b/status", TestServer::Refusal(code, "No"));
+    Fail("PATCH resourceclaims/b/status", fake::Refusal(code, "No"));
     Start({On("p", {Use("a")}), On("q", {Use("b")})});
     EXPECT_THAT(failed, ElementsAre(Pair("p", HasSubstr("claim default/b")), Pair("q", HasSubstr("claim default/b"))));
     EXPECT_TRUE(IsUntouched("a") && IsUntouched("b"));
@@ -290,7 +328,7 @@ TEST_F(Writes, AFailedClaimUndoesTheWholeStart) {
 }
 
 TEST_F(Writes, ARefusedBindingUndoesThatPodAlone) {
-  Fail("POST pods/q/binding", TestServer::Refusal(403, "Forbidden"));
+  Fail("POST pods/q/binding", fake::Refusal(403, "Forbidden"));
   Start({On("p", {Use("a")}), On("q", {Use("a"), Use("b")})});
   EXPECT_THAT(failed, ElementsAre(Pair("q", HasSubstr("403"))));
   EXPECT_TRUE(IsBound("p"));
@@ -303,12 +341,12 @@ TEST_F(Writes, AnExtendedClaimIsCreatedNamedAndRemovedAgain) {
   use.claim.uid.clear();
   use.create = std::make_shared<workload::ExtendedClaim>(workload::ExtendedClaim{
       .spec = engine.FindClaim("default/a")->spec, .mappings = {{"c", "example.com/gpu", "gpu"}}});
-  Fail("POST pods/p/binding", TestServer::Refusal(403, "Forbidden"));
+  Fail("POST pods/p/binding", fake::Refusal(403, "Forbidden"));
   Start({On("p", {use})});
   EXPECT_THAT(server.writes, ElementsAre("POST resourceclaims", "PATCH resourceclaims/x/status", "PATCH pods/p/status",
                                          "POST pods/p/binding", "PATCH pods/p/status", "PATCH resourceclaims/x/status",
                                          "PATCH resourceclaims/x", "DELETE resourceclaims/x"));
-  EXPECT_THAT(server.objects["pods/p"]["status"], IsEmpty());
+  EXPECT_THAT(server.Copy("pods/p")["status"], IsEmpty());
 }
 
 class BindingConditions : public Writes {
@@ -316,9 +354,9 @@ class BindingConditions : public Writes {
   BindingConditions() { Start({On("p", {Use("a", true, {"Attached"})}), On("q", {Use("b")})}, 1min); }
 
   void Report(std::string_view type) {
-    server.Patch("resourceclaims/a", fmt::format(R"({{"status": {{"devices": [{{"driver": "d", "pool": "n",
+    server.store.Patch("resourceclaims/a", fmt::format(R"({{"status": {{"devices": [{{"driver": "d", "pool": "n",
         "device": "gpu-a", "conditions": [{{"type": "{}", "status": "True"}}]}}]}}}})",
-                                                 type));
+                                                       type));
     Settle();
   }
   void ExpectUndone(const std::string& cause) {
@@ -345,7 +383,7 @@ TEST_F(BindingConditions, TheTimeoutUndoes) {
 }
 
 TEST_F(BindingConditions, ADeletedMemberUndoes) {
-  server.Delete("pods/q");
+  server.store.Delete("pods/q");
   Settle();
   ExpectUndone("pod default/q: it was deleted");
 }
@@ -357,23 +395,24 @@ TEST_F(BindingConditions, StoppingUndoes) {
 }
 
 TEST_F(Writes, AProvisionedVolumeMustBeBoundAndInReach) {
-  server.Put("nodes/n", Json::parse(R"({"metadata": {"labels": {"zone": "east"}}})"));
+  server.store.Create("nodes/n", fake::Parse(R"({"metadata": {"labels": {"zone": "east"}}})"));
   for (const auto& [pod, zone] : {std::pair<std::string, std::string>{"p", "east"}, {"q", "west"}}) {
     const std::string claim = "persistentvolumeclaims/" + zone;
-    server.Put(claim, Json::parse(R"({"spec": {}})"));
+    server.store.Create(claim, fake::Parse(R"({"spec": {}})"));
     server.Flush();
     core::Binding binding = On(pod);
     binding.volumes = {{.claim = RefTo(zone), .selected_node = "n"}};
     Start({binding});
-    EXPECT_EQ(server.objects[claim]["metadata"]["annotations"][std::string(api::kSelectedNodeAnnotation)], "n");
+    EXPECT_EQ(server.Copy(claim)["metadata"]["annotations"][std::string(api::kSelectedNodeAnnotation)], "n");
     EXPECT_FALSE(IsBound(pod));
 
-    server.Put("persistentvolumes/" + zone, Json::parse(R"({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms":
+    server.store.Create("persistentvolumes/" + zone,
+                        fake::Parse(R"({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms":
         [{"matchExpressions": [{"key": "zone", "operator": "In", "values": [")" +
-                                                        zone + R"("]}]}]}}}})"));
-    server.Patch(claim, R"({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
+                                    zone + R"("]}]}]}}}})"));
+    server.store.Patch(claim, R"({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
         "status": {"phase": "Bound"}, "spec": {"volumeName": ")" +
-                            zone + R"("}})");
+                                  zone + R"("}})");
     Settle();
   }
   EXPECT_TRUE(IsBound("p"));
@@ -385,7 +424,7 @@ TEST_F(Writes, AReleaseClearsAClaimUnlessItHasChanged) {
   for (const char* name : {"a", "b"}) {
     binder.Release({.claim = RefTo(name), .resource_version = Claim(name)["metadata"]["resourceVersion"]});
   }
-  server.Patch("resourceclaims/b", "{}");
+  server.store.Patch("resourceclaims/b", "{}");
   Settle();
   EXPECT_TRUE(IsUntouched("a"));
   EXPECT_THAT(Users("b"), ElementsAre("q"));
@@ -400,7 +439,7 @@ TEST_F(Writes, ABacklogIsBoundedAndGoesBeforeEventsForAWhile) {
   server.intercept = [&](Call& call) {
     most_open = std::max(most_open, transport.Open("/binding").size());
     if (!first_event && call.request.path.contains("/events")) first_event = loop.Elapsed();
-    loop.After(1s, [&] { call.Finish(server.Apply(call.request)); }).Detach();
+    loop.After(1s, [&] { call.Finish(fake::Serve(server.store, call.request)); }).Detach();
     return true;
   };
   for (int i = 0; i < kPods; ++i) binder.Add(core::Start{{On(fmt::format("x{}", i))}});
@@ -421,7 +460,7 @@ core::EvictionPlan PlanAgainst(const std::vector<std::string>& pods) {
 TEST_F(Writes, EvictionsFollowTheMarkAndEndAtARefusal) {
   for (const char* name : {"r", "s"}) AddPod(name);
   server.Flush();
-  Fail("POST pods/r/eviction", TestServer::Refusal(429, "TooManyRequests"));
+  Fail("POST pods/r/eviction", fake::Refusal(429, "TooManyRequests"));
   evictor.Add(PlanAgainst({"q", "r", "s"}));
   Settle();
   std::erase(server.writes, "POST events");
@@ -445,10 +484,10 @@ TEST_F(Writes, AnOverloadedServerDelaysAnEvictionForAsLongAsItAsks) {
 TEST_F(Writes, APodThatStartsMeanwhileIsNotEvictedOverACollision) {
   server.intercept = [this](Call& call) {
     if (TestServer::Describe(call) != "POST pods/q/eviction") return false;
-    const Json seen = server.objects.at("pods/q")["metadata"]["resourceVersion"];
-    EXPECT_EQ(Json::parse(call.request.body)["deleteOptions"]["preconditions"]["resourceVersion"], seen);
-    server.Patch("pods/q", R"({"status": {"phase": "Running"}})");
-    call.Finish(TestServer::Refusal(409, "Conflict"));
+    const Json seen = server.Copy("pods/q")["metadata"]["resourceVersion"];
+    EXPECT_EQ(fake::Parse(call.request.body)["deleteOptions"]["preconditions"]["resourceVersion"], seen);
+    server.store.Patch("pods/q", R"({"status": {"phase": "Running"}})");
+    call.Finish(fake::Refusal(409, "Conflict"));
     return true;
   };
   evictor.Add(core::EvictionPlan{.evictions = {{RefTo("q"), std::string(core::kCollisionReason), "twice"}}});
@@ -467,7 +506,7 @@ TEST_F(Writes, NothingIsEvictedWithoutTheMarkOrWhenPausedOrReporting) {
   EXPECT_THAT(refused, ElementsAre(Pair("q", false)));
 
   policy.eviction = core::Policy::Eviction::kOn;
-  Fail("PATCH pods/p", TestServer::Refusal(403, "Forbidden"));
+  Fail("PATCH pods/p", fake::Refusal(403, "Forbidden"));
   evictor.Add(PlanAgainst({"q"}));
   Settle();
   EXPECT_EQ(Count("POST pods/q/eviction"), 0);
@@ -478,7 +517,7 @@ TEST_F(Writes, ANewMessageWaitsButANewReasonDoesNot) {
   const auto report = [this](const char* reason, const char* message) {
     reporter.Add({.waits = {{RefTo("p"), reason, message}}});
     Settle();
-    return server.objects["pods/p"]["status"]["conditions"][0]["message"];
+    return server.Copy("pods/p")["status"]["conditions"][0]["message"].get<std::string>();
   };
   EXPECT_EQ(report("Unschedulable", "first"), "first");
   EXPECT_EQ(report("OverQuota", "second"), "second");
@@ -492,16 +531,16 @@ TEST_F(Writes, ANewMessageWaitsButANewReasonDoesNot) {
 }
 
 TEST_F(Writes, APodThatWasBoundMeanwhileIsNotCalledUnscheduled) {
-  server.Patch("pods/p", R"({"spec": {"nodeName": "n"}})");
+  server.store.Patch("pods/p", R"({"spec": {"nodeName": "n"}})");
   reporter.Add({.waits = {{RefTo("p"), "Unschedulable", "full"}}});
   loop.Advance(1s);
   Settle(1min);
-  EXPECT_THAT(server.objects["pods/p"]["status"], IsEmpty());
+  EXPECT_THAT(server.Copy("pods/p")["status"], IsEmpty());
   EXPECT_THAT(EventReasons(), IsEmpty());
 }
 
 TEST_F(Writes, QueueStatusIsWrittenOnceAndNotWhileVolcanoLives) {
-  server.Put("queues/t", Json::parse(R"({"spec": {}, "status": {"allocated": {"memory": "1Gi"}}})"));
+  server.store.Create("queues/t", fake::Parse(R"({"spec": {}, "status": {"allocated": {"memory": "1Gi"}}})"));
   server.Flush();
   core::QueueReport report{.queue = {.name = "t", .uid = "uid-t"},
                            .status = {.state = "Open", .running = 1, .allocated = {{"cpu", Quantity::Units(2)}}},
@@ -513,14 +552,14 @@ TEST_F(Writes, QueueStatusIsWrittenOnceAndNotWhileVolcanoLives) {
 
   reporter.YieldToVolcano(false);
   Settle();
-  Json& stored = server.objects["queues/t"];
+  Json stored = server.Copy("queues/t");
   EXPECT_EQ(stored["status"]["allocated"], (Json{{"cpu", "2"}}));
   EXPECT_EQ(stored["metadata"]["annotations"]["berth.dev/problem"], report.problem);
 
   report.problem.clear();
   reporter.Add({.queues = {report}});
   Settle(1min);
-  EXPECT_THAT(stored["metadata"]["annotations"], IsEmpty());
+  EXPECT_THAT(server.Copy("queues/t")["metadata"]["annotations"], IsEmpty());
   EXPECT_EQ(Count("PATCH queues/t/status"), 1);
   EXPECT_THAT(EventReasons(), ElementsAre("InvalidQueue"));
 }

@@ -71,8 +71,16 @@ void Engine::BindingFailed(const Binding& binding, std::string cause, Instant no
 }
 
 std::optional<std::string> Engine::ObjectionTo(const Binding& binding) const {
-  const Pod* pod = state_->context.roster.FindPod(binding.pod);
-  return pod != nullptr ? state_->decider.arbiter().ObjectionTo(*pod) : std::nullopt;
+  Roster& roster = state_->context.roster;
+  const Pod* pod = roster.FindPod(binding.pod);
+  if (pod == nullptr || !pod->assumed) return std::nullopt;
+  for (const ClaimUse& use : binding.claims) {
+    const Claim* claim = roster.FindClaim(use.claim.key());
+    if (claim == nullptr || !claim->grant || claim->grant->allocation != use.allocation) {
+      return "ResourceClaim " + use.claim.key() + " lost its devices meanwhile";
+    }
+  }
+  return state_->decider.arbiter().ObjectionTo(*pod);
 }
 
 void Engine::EvictionFailed(const api::Ref& pod, bool refused, Instant now) {
