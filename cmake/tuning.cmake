@@ -6,5 +6,6 @@ target_link_libraries(berth_agent PUBLIC berth_agent_tuning)
 target_link_libraries(berth_cli PUBLIC berth_agent_tuning)
 target_link_libraries(berth_scheduler PUBLIC berth_controllers_profiles)
 
-# `berth tune` needs this file alone, and must not get gRPC with the rest of its batch.
-set_source_files_properties(src/agent/node/host.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# `berth tune` needs these files alone, and must not get gRPC with the rest of their batch.
+set_source_files_properties(src/agent/node/commands.cc src/agent/node/containerd.cc src/agent/node/host.cc
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

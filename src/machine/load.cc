@@ -1,6 +1,7 @@
 #include <hwloc.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
@@ -21,6 +22,22 @@ Topology NewTopology() {
   hwloc_topology_set_io_types_filter(made, HWLOC_TYPE_FILTER_KEEP_ALL);
   hwloc_topology_set_type_filter(made, HWLOC_OBJ_OS_DEVICE, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   return {made, hwloc_topology_destroy};
+}
+
+// Takes out what an editor may add, and hwloc's own parser refuses.
+void TidyXml(std::string& xml) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (xml.starts_with(kByteOrderMark)) xml.erase(0, kByteOrderMark.size());
+  if (xml.contains('\n')) std::erase(xml, '\r');
+  std::ranges::replace(xml, '\r', '\n');
+  std::string kept;
+  std::string_view rest = xml;
+  for (size_t start = 0, end = 0; (start = rest.find("<!--")) != std::string_view::npos &&
+                                  (end = rest.find("-->", start)) != std::string_view::npos;) {
+    kept += rest.substr(0, start);
+    rest = Trimmed(rest.substr(end + 3));
+  }
+  xml = kept.append(rest);
 }
 
 // hwloc 2 reads format 3 but for its version, and the kinds of OS devices, which have become bits.
@@ -65,12 +82,9 @@ Result<Machine> Discover(const std::string& root) {
 }
 
 Result<Machine> ReadXml(const std::string& path) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   Result<std::string> xml = ReadWholeFile(path);
   if (!xml) return std::unexpected(xml.error());
-  // hwloc's own parser takes neither.
-  if (xml->starts_with(kByteOrderMark)) xml->erase(0, kByteOrderMark.size());
-  std::erase(*xml, '\r');
+  TidyXml(*xml);
   DowngradeXml(*xml);
   const Topology topology = NewTopology();
   if (!xml->contains("</topology>") ||

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
@@ -62,6 +63,10 @@ TEST_F(RealTopology, SurvivesAnEditorButNotACut) {
   std::string windows = "\xef\xbb\xbf";
   for (const char each : text) windows += each == '\n' ? "\r\n" : std::string(1, each);
   EXPECT_EQ(ReadXmlText(windows).value().gpus.size(), 3);
+  std::string noted = text;
+  for (const char* before : {"<topology", "<object"}) noted.insert(noted.find(before), "<!-- rack 7 -->\n");
+  std::ranges::replace(noted, '\n', '\r');
+  EXPECT_EQ(ReadXmlText(noted).value().gpus.size(), 3);
   EXPECT_FALSE(ReadXmlText(text.substr(0, text.size() / 2)));
 }
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "api/settings.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "tuning/annotations.h"
 #include "tuning/kubelet_config.h"
@@ -226,7 +227,7 @@ Profile DecodeProfile(Json object, std::string_view api_version) {
   if (const Result<> usable = CheckKubeletBase(profile); !usable) {
     metadata["annotations"][kKubeletAnnotation].Reject(usable.error().message);
   }
-  profile.revision = Fingerprint(fmt::format("{}\n{}{}", profile.name, annotations, object["spec"].Dump()));
+  profile.revision = DigestOf(fmt::format("{}\n{}{}", profile.name, annotations, object["spec"].Dump()));
   return profile;
 }
 
@@ -234,11 +235,6 @@ bool Selects(const api::Labels& selector, const api::Labels& labels) {
   return !selector.empty() && std::ranges::includes(labels, selector);
 }
 
-std::string Fingerprint(std::string_view text) {
-  // FNV-1a, which unlike std::hash is the same in every build.
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char c : text) hash = (hash ^ c) * 0x100000001b3;
-  return fmt::format("{:016x}", hash);
-}
+std::string DigestOf(std::string_view text) { return fmt::format("{:016x}", Fingerprint(text)); }
 
 }  // namespace berth::tuning

@@ -105,6 +105,6 @@ Profile DecodeProfile(api::Json object, std::string_view api_version);
 bool Selects(const api::Labels& selector, const api::Labels& labels);
 
 // A short digest, for telling whether `text` has changed.
-std::string Fingerprint(std::string_view text);
+std::string DigestOf(std::string_view text);
 
 }  // namespace berth::tuning

@@ -13,10 +13,11 @@
 namespace berth::tuning {
 namespace {
 
-// Each is a prefix, with `_` for `-`.
+// Each is a prefix, with `_` for `-`. Those in capitals reach init as variables.
 constexpr auto kArgsThatRunPrograms = std::to_array<std::string_view>(
     {"init=", "rdinit=", "break=", "rd.break=", "rd.shell=", "rd.systemd.", "systemd.run", "systemd.debug_shell",
-     "systemd.setenv", "systemd.unit", "systemd.wants", "systemd.extra_unit", "systemd.set_credential"});
+     "systemd.setenv", "systemd.unit", "systemd.wants", "systemd.extra_unit", "systemd.set_credential", "LD_",
+     "SYSTEMD_", "PATH="});
 constexpr auto kSysctlsThatRunPrograms =
     std::to_array<std::string_view>({"kernel.core_pattern", "kernel.modprobe", "kernel.hotplug", "kernel.poweroff_cmd",
                                      "kernel.usermodehelper", "fs.binfmt_misc"});
@@ -54,7 +55,8 @@ Result<> CheckKernelArg(std::string_view arg) {
   }
   // The kernel takes the two for the same.
   std::ranges::replace(key, '-', '_');
-  if (StartsWithAny(key + "=", kArgsThatRunPrograms) || arg.contains("=/")) {
+  // cloud-init and Ignition run what a URL gives them.
+  if (StartsWithAny(key + "=", kArgsThatRunPrograms) || arg.contains("=/") || arg.contains("://")) {
     return Fail(fmt::format("{} could name a program or a file, which a profile may not do", api::Quote(arg)));
   }
   return {};

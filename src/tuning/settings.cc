@@ -74,6 +74,10 @@ StringMap<std::string> BuiltInSysctls(const Profile& profile) {
                                     {"vm.dirty_ratio", "10"},
                                     {"vm.stat_interval", "10"},
                                     {"vm.swappiness", "10"}};
+  // The kernel keeps each of these limits either as a ratio or in bytes.
+  for (const std::string limit : {"vm.dirty_", "vm.dirty_background_"}) {
+    if (profile.sysctls.contains(limit + "bytes")) sysctls.erase(limit + "ratio");
+  }
   if (profile.real_time) sysctls["kernel.sched_rt_runtime_us"] = "-1";
   return sysctls;
 }

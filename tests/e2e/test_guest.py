@@ -12,7 +12,10 @@ from harness.tuned_host import AGENT, hugepages, profile
 
 KERNEL = os.environ.get("BERTH_GUEST_KERNEL")
 PROFILE = profile(
-    annotations={"berth.dev/sysctls": "vm.min_free_kbytes: 20000", "performance.openshift.io/enable-rps": "true"},
+    annotations={
+        "berth.dev/sysctls": "{vm.min_free_kbytes: 20000, vm.dirty_background_bytes: 1048576}",
+        "performance.openshift.io/enable-rps": "true",
+    },
     cpu={"reserved": "0-1", "isolated": "2-5", "offlined": "6-7", "balanceIsolated": False},
     hugepages=hugepages({"size": "2M", "count": 24, "node": 1}, default="2M"),
     realTimeKernel={"enabled": True},
@@ -23,6 +26,7 @@ APPLY = "berth-agent tune apply -f /profile.json"
 LOOK = (
     "cd /sys/devices; cat system/cpu/isolated system/cpu/online system/node/node*/hugepages/*2048kB/nr_hugepages"
     " virtual/workqueue/cpumask /proc/irq/4/smp_affinity /proc/sys/kernel/sched_rt_runtime_us"
+    " /proc/sys/vm/dirty_*ratio /proc/sys/vm/dirty_*bytes"
 )
 
 
@@ -37,7 +41,8 @@ def test_check_fails_before_and_passes_after(tmp_path):
 
     measure = f"{CHECK} --duration 1s --limit 1000000000 --latency"
     steps = {
-        "untouched": LOOK,
+        # The kernel keeps such a limit in bytes or as a ratio, and the profile changes the unit of both.
+        "untouched": f"echo 8388608 >/proc/sys/vm/dirty_bytes; {LOOK}",
         "before": CHECK,
         "apply": APPLY,
         "after": CHECK,
@@ -55,6 +60,7 @@ def test_check_fails_before_and_passes_after(tmp_path):
     assert "ok          boot with the realtime kernel" in done["before"].output
     assert done["tuned"].output.split()[:5] == ["2-5", "0-5", "0", "24", "03"]
     assert int(done["tuned"].output.split()[5], 16) & ~0b11 == 0
+    assert done["tuned"].output.split()[-4:] == ["0", "10", "1048576", "0"]
     assert "nothing changed" in done["again"].output
     assert all("the greatest latency" in done[tool].output for tool in ("cyclictest", "oslat"))
     assert done["reverted"] == done["untouched"]

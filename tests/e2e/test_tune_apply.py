@@ -1,10 +1,22 @@
 """`berth-agent tune apply` and `revert`, and `berth tune check`, on a folder that stands for a host."""
 
 import json
+import shutil
+import subprocess
 
 import pytest
 
-from harness.tuned_host import CAN_CHROOT, CPU, GRUBBY, PLAIN_KERNEL, REALTIME_KERNELS, TunedHost, hugepages, profile
+from harness.tuned_host import (
+    BUSYBOX,
+    CAN_CHROOT,
+    CPU,
+    GRUBBY,
+    PLAIN_KERNEL,
+    REALTIME_KERNELS,
+    TunedHost,
+    hugepages,
+    profile,
+)
 
 pytestmark = pytest.mark.skipif(not CAN_CHROOT, reason="needs root and a static busybox, to run a host's programs")
 
@@ -86,6 +98,17 @@ def test_a_profile_from_start_to_end(host):
     # Interrupts are numbered anew with each boot, which a folder does not do.
     fleeting = ("proc/irq/24/smp_affinity", "sys/devices/virtual/net/veth0/queues/rx-0/rps_cpus")
     assert host.snapshot() == before | {path: applied[path] for path in fleeting}
+
+
+@pytest.mark.skipif(not shutil.which("systemd-tmpfiles"), reason="needs systemd-tmpfiles")
+def test_systemd_brings_the_settings_back_at_a_boot(host):
+    succeed(host, "apply", FULL)
+    wanted = {PAGES: "4", f"{CPU}/cpu7/online": "0", f"{CPU}/cpufreq/policy5/scaling_governor": "performance"}
+    for path in wanted:
+        host.write(path, "1")
+    subprocess.run(["systemd-tmpfiles", f"--root={host.root}", "--boot", "--create", "--remove"], check=True)
+    assert {path: host.read(path) for path in wanted} == wanted
+    assert host.read("var/lib/kubelet/cpu_manager_state") is None
 
 
 def test_reverting_before_a_restart_leaves_no_trace(host):
@@ -189,6 +212,35 @@ def test_the_kubelets_state_is_cleared_once_and_only_as_it_starts(host):
     assert host.read("var/lib/kubelet/memory_manager_state") is None
     assert "needed" not in succeed(host, "apply", changed)
     assert [file.name for file in host.root.glob("etc/systemd/system/kubelet.service.d/*")] == ["10-kubeadm.conf"]
+
+
+def test_a_kubelet_whose_flags_outrank_the_profile_is_not_called_tuned(host):
+    host.write("etc/default/kubelet", "KUBELET_ARGS=--cpu-manager-policy=none --kube-reserved-cgroup=/a")
+    assert "outrank the profile; remove --cpu-manager-policy from" in host.tune("apply", profile()).stderr
+    host.reboot()
+    done = host.tune("apply", profile())
+    assert done.returncode == 1 and "started with the CPU manager policy none, not static" in done.stderr
+    host.write("etc/default/kubelet", "")
+    host.reboot()
+    succeed(host, "apply", profile())
+    assert differing(host, profile()) == []
+
+
+def test_an_original_that_the_tuned_kernel_refuses_does_not_stop_a_revert(host):
+    succeed(host, "apply", profile())
+    host.reboot()
+    succeed(host, "apply", profile())
+    governor = host.root / CPU / "cpufreq/policy0/scaling_governor"
+    # Not even root can write to a program that is running.
+    shutil.copy(BUSYBOX, governor.with_name("sleep"))
+    with subprocess.Popen([governor.with_name("sleep"), "600"]) as program:
+        try:
+            governor.with_name("sleep").replace(governor)
+            assert "reboot needed" in succeed(host, "revert")
+        finally:
+            program.kill()
+    assert host.read(f"{CPU}/cpufreq/policy1/scaling_governor") == "powersave"
+    assert "isolcpus" not in host.read("boot/grub/next")
 
 
 def test_crio_gets_the_per_pod_controls_and_keeps_its_interrupt_bans(host):

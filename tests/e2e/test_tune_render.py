@@ -97,7 +97,10 @@ REFUSED = [
     ("at most one label", {"nodeSelector": {"a": "", "b": ""}}),
     ("metadata.name", {"name": "../x"}),
     *[("additionalKernelArgs[0]", {"additionalKernelArgs": [arg]}) for arg in ("a='b", "a=$(b)", "a;b", "a\nb", "--")],
-    *[("could name a program", {"additionalKernelArgs": [arg]}) for arg in ("init=sh", "systemd.debug-shell", "a=/b")],
+    *[
+        ("could name a program", {"additionalKernelArgs": [arg]})
+        for arg in ("init=sh", "systemd.debug-shell", "a=/b", "LD_PRELOAD=a", "url=http://a")
+    ],
     ("run a program", {"additionalKernelArgs": ["sysctl.kernel.modprobe=x"]}),
     ("run a program", {"annotations": {"berth.dev/sysctls": "kernel.core_pattern: x"}}),
     ("not a sysctl's name", {"annotations": {"berth.dev/sysctls": "../../etc/x: 1"}}),

@@ -54,6 +54,31 @@ Result<> WriteKernelFile(const System& system, const std::string& path, const Kn
   return Fail(fmt::format("cannot write {} to {}: {}", Trimmed(line), path, std::generic_category().message(error)));
 }
 
+// Writing a limit on dirty pages as a ratio zeroes it in bytes, and the reverse, and bytes cannot be set to zero. So
+// the two files are one knob, under the ratio's name, whose value is "10" or "4096 bytes".
+constexpr std::string_view kDirtyLimits = "/proc/sys/vm/dirty_";
+constexpr std::string_view kInBytes = " bytes";
+
+// The path of such a limit in the unit `to`, or empty if `path` is none in the unit `from`.
+std::string DirtyLimitIn(const std::string& path, std::string_view from, std::string_view to) {
+  if (!path.starts_with(kDirtyLimits) || !path.ends_with(from)) return "";
+  return path.substr(0, path.size() - from.size()).append(to);
+}
+
+Reading ReadKernelKnob(const System& system, const std::string& path) {
+  Reading value = ReadKernelFile(system, path);
+  const std::string twin = DirtyLimitIn(path, "ratio", "bytes");
+  if (twin.empty() || !value || *value != "0") return value;
+  const int64_t bytes = ParseWholeNumber(system.Text(twin)).value_or(0);
+  return bytes == 0 ? "0" : fmt::format("{}{}", bytes, kInBytes);
+}
+
+Result<> WriteKernelKnob(const System& system, const std::string& path, const KnobValue& value) {
+  const std::string twin = DirtyLimitIn(path, "ratio", "bytes");
+  if (twin.empty() || !value || !value->ends_with(kInBytes)) return WriteKernelFile(system, path, value);
+  return WriteKernelFile(system, twin, value->substr(0, value->size() - kInBytes.size()));
+}
+
 Reading ReadOwnFile(const System& system, const std::string& path) {
   if (!system.host.Has(path)) return KnobValue();
   Result<std::string> text = system.host.Read(path);
@@ -113,7 +138,7 @@ Reading ReadUnit(const System& system, const std::string& unit) {
   if (!system.RunsSystemd()) return Fail("systemd is not running");
   const Result<std::string> printed = system.Run({"systemctl", "show", "--property=UnitFileState", unit});
   if (!printed) return std::unexpected(printed.error());
-  const std::string state(AfterLabel(*printed, "UnitFileState="));
+  std::string state(AfterLabel(*printed, "UnitFileState="));
   if (state == "enabled" || state == "disabled") return state;
   return Fail(fmt::format("{} is {}", unit, state.empty() ? "not installed" : state));
 }
@@ -144,7 +169,7 @@ struct KnobAccess {
 const KnobAccess& AccessTo(const Knob& knob) {
   // In the order of Knob::Kind.
   static constexpr auto kAccess = std::to_array<KnobAccess>({
-      {"", ReadKernelFile, WriteKernelFile},
+      {"", ReadKernelKnob, WriteKernelKnob},
       {"", ReadOwnFile, WriteOwnFile},
       {"the boot loader's ", ReadBootArgs, WriteBootArgs},
       {"the default kernel", ReadDefaultKernel, WriteDefaultKernel},
@@ -171,6 +196,16 @@ bool Item::MetBy(const KnobValue& actual) const {
   const Result<CpuSet> has = CpuSet::ParseMask(*actual);
   const Result<CpuSet> wanted = CpuSet::ParseMask(*value);
   return has && wanted && (form == tuning::Form::kMask ? *has == *wanted : wanted->Includes(*has));
+}
+
+Item KernelFile(const std::string& path, const tuning::Setting& setting) {
+  const std::string ratio = DirtyLimitIn(path, "bytes", "ratio");
+  return {.knob = {Knob::Kind::kKernelFile, ratio.empty() ? path : ratio},
+          .value = setting.value + std::string(ratio.empty() ? "" : kInBytes),
+          .need = setting.need,
+          .form = setting.form,
+          .fleeting = setting.fleeting,
+          .family = setting.path};
 }
 
 Item OwnFile(std::string path, std::string_view text) {

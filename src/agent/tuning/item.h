@@ -57,6 +57,9 @@ struct Item {
   [[nodiscard]] bool MetBy(const KnobValue& actual) const;
 };
 
+// One of the files that `setting` names.
+Item KernelFile(const std::string& path, const tuning::Setting& setting);
+
 // A file of berth's own, with a first line that says so.
 Item OwnFile(std::string path, std::string_view text);
 

@@ -16,6 +16,9 @@ namespace {
 
 constexpr std::string_view kUsualConfigDir = "/etc/kubernetes/kubelet.conf.d";
 constexpr std::string_view kOwnDropInMark = "-berth-";
+constexpr auto kFlagsThatOutrank = std::to_array<std::string_view>(
+    {"--cpu-manager-policy", "--eviction-hard", "--kube-reserved", "--memory-manager-policy", "--reserved-cpus",
+     "--reserved-memory", "--system-reserved", "--topology-manager-policy"});
 // Each overrides those before it.
 constexpr std::array<std::string_view, 4> kUnitFolders = {"/lib/systemd/system", "/usr/lib/systemd/system",
                                                           "/usr/local/lib/systemd/system", "/etc/systemd/system"};
@@ -63,6 +66,9 @@ KubeletSetup::KubeletSetup(const System& system, const TuningOptions& options) :
 void KubeletSetup::ReadUnitFile(const std::string& path) {
   const auto note_flag = [&](std::string_view line) {
     if (std::string folder = ConfigDirIn(line); !folder.empty()) config_dir_ = std::move(folder);
+    for (const std::string_view flag : kFlagsThatOutrank) {
+      if (line.contains(fmt::format("{}=", flag)) || line.contains(fmt::format("{} ", flag))) overrides_.insert(flag);
+    }
   };
   for (const std::string_view line : LogicalLines(system_.Text(path))) {
     note_flag(line);
@@ -76,9 +82,26 @@ void KubeletSetup::ReadUnitFile(const std::string& path) {
   }
 }
 
-std::string KubeletSetup::Caveat() const {
-  if (has_unit() || !config_dir_.empty()) return "";
-  return fmt::format("there is no {}; start the kubelet with --config-dir={}", options_.kubelet_unit, kUsualConfigDir);
+std::vector<std::string> KubeletSetup::Caveats() const {
+  std::vector<std::string> caveats;
+  if (!has_unit() && config_dir_.empty()) {
+    caveats.push_back(
+        fmt::format("there is no {}; start the kubelet with --config-dir={}", options_.kubelet_unit, kUsualConfigDir));
+  }
+  if (!overrides_.empty()) {
+    caveats.push_back(fmt::format("the kubelet's flags outrank the profile; remove {} from {}",
+                                  fmt::join(overrides_, ", "), options_.kubelet_unit));
+  }
+  return caveats;
+}
+
+std::string KubeletSetup::Disagreement(const tuning::Profile& profile) const {
+  const auto wanted = tuning::KubeletConfigOf(profile)["cpuManagerPolicy"].get<std::string>();
+  const std::string policy = SavedCpuPolicy().value_or(wanted);
+  if (policy == wanted) return "";
+  return fmt::format(
+      "the kubelet has started with the CPU manager policy {}, not {}; check its flags and its --config-dir", policy,
+      wanted);
 }
 
 std::vector<Item> KubeletSetup::Items(const tuning::Profile& profile) const {

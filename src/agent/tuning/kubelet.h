@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,8 +21,10 @@ class KubeletSetup {
 
   // Whether systemd starts it. If not, berth can neither give it a flag nor restart it.
   [[nodiscard]] bool has_unit() const { return !command_.empty(); }
-  // What its owner must do for it to read the drop-in, or empty.
-  [[nodiscard]] std::string Caveat() const;
+  // What its owner must do for the drop-in to count.
+  [[nodiscard]] std::vector<std::string> Caveats() const;
+  // How it shows that it has started without the profile's settings, or empty.
+  [[nodiscard]] std::string Disagreement(const tuning::Profile& profile) const;
 
   // The drop-in, and the flag that has the kubelet read it.
   [[nodiscard]] std::vector<Item> Items(const tuning::Profile& profile) const;
@@ -46,6 +49,8 @@ class KubeletSetup {
   std::string command_;
   // The folder of drop-ins that it reads without berth's help, or empty.
   std::string config_dir_;
+  // Those of its flags that outrank a profile's settings.
+  std::set<std::string_view> overrides_;
 };
 
 }  // namespace berth::agent

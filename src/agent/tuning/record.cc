@@ -6,6 +6,7 @@
 #include <array>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <ranges>
 #include <utility>
 
 #include "api/json.h"
@@ -41,6 +42,7 @@ UndoRecord DecodeUndoRecord(api::Json root) {
     if (item["originalBase64"]) entry.original = FromBase64(item["originalBase64"].View());
     entry.fleeting = item["fleeting"].Bool();
     entry.refused = item["refused"].Bool();
+    entry.outlived = item["outlived"].Bool();
   }
   for (const std::string& folder : root["folders"].Strings()) record.folders.insert(folder);
   for (const std::string& feature : root["addedFeatures"].Strings()) record.added_features.insert(feature);
@@ -87,6 +89,7 @@ Result<> SaveRecord(const Host& host, const UndoRecord& record) {
     }
     if (entry.fleeting) item["fleeting"] = true;
     if (entry.refused) item["refused"] = true;
+    if (entry.outlived) item["outlived"] = true;
   }
   root["folders"] = record.folders;
   root["addedFeatures"] = record.added_features;
@@ -98,8 +101,8 @@ Result<> SaveRecord(const Host& host, const UndoRecord& record) {
 void PruneFolders(const Host& host, UndoRecord& record) {
   const std::set<std::string> folders = record.folders;
   // The deepest first.
-  for (auto folder = folders.rbegin(); folder != folders.rend(); ++folder) {
-    if (rmdir(host.At(*folder).c_str()) == 0 || !host.Has(*folder)) record.folders.erase(*folder);
+  for (const std::string& folder : folders | std::views::reverse) {
+    if (rmdir(host.At(folder).c_str()) == 0 || !host.Has(folder)) record.folders.erase(folder);
   }
 }
 

@@ -19,6 +19,8 @@ struct UndoRecord {
     bool fleeting = false;
     // The host would not take the wanted value.
     bool refused = false;
+    // The kernel that had the original no longer runs.
+    bool outlived = false;
 
     bool operator==(const Entry&) const = default;
   };

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "agent/node/commands.h"
 #include "agent/node/host.h"
 #include "base/result.h"
 #include "base/time.h"
@@ -15,26 +16,22 @@
 
 namespace berth::agent {
 
-using Words = std::vector<std::string>;
-
-// Runs the program at words[0], a path of the host's, with the host's root as its own and with no shell. Returns what
-// it printed. An error has its exit status and its last line.
-Result<std::string> RunOnHost(const Host& host, const Words& words, Duration limit);
-
 // The operating system of a host. All paths are the host's own, and nothing here leaves its root. Every call blocks.
 struct System {
   Host host;
-  // Replaced in tests.
-  std::function<Result<std::string>(const Host&, const Words&, Duration)> runner = RunOnHost;
 
   // The file's text without the white space around it. Empty if it cannot be read.
   [[nodiscard]] std::string Text(const std::string& path) const;
   // The paths that exist and match `pattern`, which may have `*` for any part of a file name. In natural order.
   [[nodiscard]] std::vector<std::string> Glob(std::string_view pattern) const;
 
-  [[nodiscard]] std::optional<std::string> FindProgram(const std::string& name) const;
+  [[nodiscard]] std::optional<std::string> FindProgram(const std::string& name) const {
+    return FindHostProgram(host, name);
+  }
   // words[0] is a path, or a name to look for.
-  [[nodiscard]] Result<std::string> Run(Words words, Duration limit = std::chrono::minutes(5)) const;
+  [[nodiscard]] Result<std::string> Run(Words words, Duration limit = std::chrono::minutes(5)) const {
+    return RunOnHost(host, std::move(words), limit);
+  }
   [[nodiscard]] bool RunsSystemd() const { return host.Has("/run/systemd/system"); }
 
   // Adds what only the running system can tell.

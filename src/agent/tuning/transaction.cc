@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -90,7 +91,10 @@ class Transaction {
       if (!current || *current == entry.original) continue;
       if (Result<> begun = Begin(); !begun) return begun;
       Result<> written = Write({.knob = entry.knob, .from = *current, .to = entry.original});
-      if (!written && !entry.fleeting && !entry.refused) return written;
+      if (written || entry.fleeting || entry.refused) continue;
+      // Booted with the profile's arguments, a kernel may lack what it had, such as a governor. The next boot has it.
+      if (!entry.outlived) return written;
+      changes_.skipped.push_back(written.error().message);
     }
     return {};
   }
@@ -137,6 +141,7 @@ class Transaction {
 
   [[nodiscard]] Result<> ReloadChanged() const {
     std::vector<Knob> changed;
+    changed.reserve(changes_.made.size());
     for (const Changes::Change& change : changes_.made) changed.push_back(change.knob);
     // Nothing tells how far an interrupted run had come.
     for (const UndoRecord::Entry& entry : before_.entries) {
@@ -148,8 +153,8 @@ class Transaction {
   // Returns the end of the failure's message.
   std::string RollBack() {
     std::string stuck;
-    for (auto change = changes_.made.rbegin(); change != changes_.made.rend(); ++change) {
-      const Result<> undone = WriteKnob(system_, change->knob, change->from);
+    for (const Changes::Change& change : changes_.made | std::views::reverse) {
+      const Result<> undone = WriteKnob(system_, change.knob, change.from);
       if (!undone && stuck.empty()) stuck = undone.error().message;
     }
     // The record then stays unfinished, with every original, for the next run.

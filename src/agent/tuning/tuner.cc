@@ -79,7 +79,9 @@ class TuningRun {
     const bool rebooted = CatchUp();
     const std::string revision = goal.profile == nullptr ? "" : goal.profile->revision;
     const bool settled = !rebooted && !record_.unfinished && record_.revision == revision;
-    if (kubelet_.has_unit() && goal.wanted.kubelet_settings != record_.kubelet_started) {
+    // A kubelet that has missed its settings has a stale state too, once its owner has mended that.
+    const bool missed = goal.profile != nullptr && !kubelet_.Disagreement(*goal.profile).empty();
+    if (kubelet_.has_unit() && (missed || goal.wanted.kubelet_settings != record_.kubelet_started)) {
       goal.wanted.items.push_back(kubelet_.ResetAtNextStart());
     }
     Result<Changes> changes = Converge(system_, goal.wanted.items, record_);
@@ -110,6 +112,7 @@ class TuningRun {
     const bool rebooted = std::exchange(record_.boot_id, boot_id) != boot_id;
     if (rebooted) {
       std::erase_if(record_.entries, [](const UndoRecord::Entry& entry) { return entry.fleeting; });
+      for (UndoRecord::Entry& entry : record_.entries) entry.outlived = entry.knob.kind == Knob::Kind::kKernelFile;
       record_.made_sentinel = false;
     }
     if (kubelet_.has_unit() ? !kubelet_.reset_pending() : rebooted) record_.kubelet_started = record_.kubelet_staged;
@@ -119,7 +122,10 @@ class TuningRun {
   void JudgeKubelet(const Goal& goal, Tuned& tuned) {
     const std::string& settings = goal.wanted.kubelet_settings;
     const bool changed = std::exchange(record_.kubelet_staged, settings) != settings;
-    if (settings == record_.kubelet_started) return;
+    if (settings == record_.kubelet_started) {
+      if (goal.profile != nullptr) tuned.failure = kubelet_.Disagreement(*goal.profile);
+      return;
+    }
     tuned.restart = kubelet_.has_unit() ? Restart::kKubelet : Restart::kReboot;
     tuned.restart_reason = "the kubelet's settings have changed";
     if (!changed || kubelet_.has_unit()) return;
@@ -132,7 +138,7 @@ class TuningRun {
     for (const Item& item : goal.wanted.items) {
       if (item.need == tuning::Need::kByNextBoot) settings += item.knob.name + *item.value;
     }
-    settings = tuning::Fingerprint(settings);
+    settings = tuning::DigestOf(settings);
     if (std::exchange(record_.boot_settings, settings) != settings) record_.staged_in = record_.boot_id;
     const bool rebooted_for_it = record_.staged_in != record_.boot_id;
 

@@ -24,7 +24,7 @@ struct Tuned {
   std::vector<std::string> warnings;
   tuning::Restart restart = tuning::Restart::kNone;
   std::string restart_reason;
-  // What the host lacks although it has been rebooted for it. Empty if nothing.
+  // What the host lacks although it has been restarted for it. Empty if nothing.
   std::string failure;
 };
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "agent/node/containerd.h"
 #include "base/text.h"
 #include "tuning/kernel_args.h"
 #include "tuning/runtime.h"
@@ -39,14 +40,10 @@ Result<Items> KernelFileItems(const System& system, const Profile& profile,
     for (const std::string& path : paths) {
       const Result<std::string> name = TruePath(system, path, profile.sysfs.contains(setting.path));
       if (!name) return std::unexpected(name.error());
-      const auto [place, added] = places.emplace(*name, items.size());
+      Item item = KernelFile(*name, setting);
+      const auto [place, added] = places.emplace(item.knob.name, items.size());
       if (added) items.emplace_back();
-      items[place->second] = {.knob = {Knob::Kind::kKernelFile, *name},
-                              .value = setting.value,
-                              .need = setting.need,
-                              .form = setting.form,
-                              .fleeting = setting.fleeting,
-                              .family = setting.path};
+      items[place->second] = std::move(item);
     }
   }
   return items;
@@ -137,14 +134,17 @@ Result<Wanted> WantedOn(const System& system, const KubeletSetup& kubelet, const
   } else {
     wanted.warnings.emplace_back(tuning::kNoPerPodControls);
   }
-  if (std::string caveat = kubelet.Caveat(); !caveat.empty()) wanted.warnings.push_back(std::move(caveat));
+  for (std::string& caveat : kubelet.Caveats()) wanted.warnings.push_back(std::move(caveat));
+  if (system.host.Has("/run/tuned/tuned.pid")) {
+    wanted.warnings.emplace_back("TuneD is running, and sets some of the same things; disable tuned.service");
+  }
   // The kubelet also counts CPUs and hugepages only as it starts.
   std::string read_at_start = profile.offlined.ToList();
   for (const tuning::HugePages& pages : profile.pages) {
     read_at_start += fmt::format(" {}:{}:{}", pages.size.name, pages.count, pages.node.value_or(-1));
   }
   for (const Item& item : wanted.items) read_at_start += *item.value;
-  wanted.kubelet_settings = tuning::Fingerprint(read_at_start);
+  wanted.kubelet_settings = tuning::DigestOf(read_at_start);
 
   AddBootFiles(profile, settings, kubelet, wanted.items);
   wanted.items.push_back(
@@ -165,15 +165,9 @@ bool UsesCrio(const System& system) {
 
 std::string RuntimeHandlerOn(const System& system) {
   if (UsesCrio(system)) return std::string(tuning::kCrioHandler);
-  const std::string path = system.host.containerd_config;
-  const std::string config = system.Text(path.empty() ? "/etc/containerd/config.toml" : path);
-  for (const std::string_view line : SplitAt(config, '\n')) {
-    const size_t quote = line.find_first_of("\"'");
-    if (!Trimmed(line).starts_with("default_runtime_name") || quote == std::string_view::npos) continue;
-    const std::string_view name = line.substr(quote + 1, line.find(line[quote], quote + 1) - quote - 1);
-    if (!name.empty() && tuning::IsMadeOf(name, "-")) return std::string(name);
-  }
-  return std::string(tuning::kContainerdHandler);
+  const Words name = ContainerdSetting(system.host, "default_runtime_name").value_or(Words());
+  return name.size() == 1 && tuning::IsMadeOf(name.front(), "-") ? name.front()
+                                                                 : std::string(tuning::kContainerdHandler);
 }
 
 }  // namespace berth::agent

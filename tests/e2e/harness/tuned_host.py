@@ -44,7 +44,8 @@ echo "$*" >>/run/systemctl.log
 [ "$*" = "restart kubelet.service" ] || exit 0
 [ ! -e /break-kubelet ] || { echo "Job for kubelet.service failed"; exit 1; }
 cat /etc/systemd/system/kubelet.service.d/* | sed -n 's/\\$\\$/$/g; s/^ExecStartPre=-//p' | sh
-policy=$(sed -n 's/^cpuManagerPolicy: //p' /etc/kubernetes/kubelet.conf.d/* 2>/dev/null)
+policy=$(cat /etc/kubernetes/kubelet.conf.d/* /etc/own/* 2>/dev/null | sed -n 's/^cpuManagerPolicy: //p')
+case "$(cat /etc/default/kubelet 2>/dev/null)" in *--cpu-manager-policy=none*) policy=none ;; esac
 state=/var/lib/kubelet/cpu_manager_state
 [ -e $state ] || echo "{\\"policyName\\":\\"${policy:-none}\\"}" >$state
 """
