@@ -32,8 +32,8 @@ Result<LoadedDriver> LoadDriverQuietly(const Host& host, const machine::Machine&
 void DiscoverGpus(const Host& host, Discovery& found) {
   const Result<LoadedDriver> driver = LoadDriverQuietly(host, found.machine);
   if (driver) found.versions = driver->nvml->versions();
-  Result<nvml::Survey> survey = driver ? driver->nvml->SurveyGpus() : std::unexpected(driver.error());
-  if (survey) found.survey = *std::move(survey);
+  const Result<nvml::Survey> survey = driver ? driver->nvml->SurveyGpus() : std::unexpected(driver.error());
+  if (survey) found.survey = *survey;
   if (found.survey.gpus.empty()) found.why_no_gpu = survey ? WhyNoGpu(found.survey) : survey.error().message;
 }
 

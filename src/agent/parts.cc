@@ -24,7 +24,6 @@ struct KnownPart {
   // May give null, for a part that has nothing to do.
   MadePart (*make)(const Context& context, const Config& config);
   bool offers_gpus = false;
-  bool on_by_default = true;
 };
 
 const std::vector<KnownPart>& KnownParts() {
@@ -59,9 +58,8 @@ std::vector<std::string_view> PartNames() {
 }
 
 bool IsOn(const Config& config, std::string_view name) {
-  if (const bool* on = Find(config.parts, name)) return *on;
-  const auto known = std::ranges::find(KnownParts(), name, &KnownPart::name);
-  return known == KnownParts().end() || known->on_by_default;
+  const bool* on = Find(config.parts, name);
+  return on == nullptr || *on;
 }
 
 Result<std::vector<RunningPart>> MakeParts(const Context& context, const Config& config) {

@@ -12,6 +12,7 @@ from harness import eventually, run_berth, stays
 from harness import objects as o
 from harness.agent import fetch, gpu_worker, hold, run_agent, series, start_agent
 from harness.gpu_host import DRIVER_VERSION, LIBRARY_FOLDER, GpuHost, a100, pci_address
+from harness.tuned_host import BUSYBOX, CAN_CHROOT
 from observations import events, pod_names
 
 CLUSTER_UUID = "01234567-89ab-cdef-0123-456789abcdef"
@@ -119,7 +120,9 @@ def test_bring_up_names_each_missing_step_then_labels_the_node(cluster, root):
     await_condition(cluster, "RuntimeLacksCDI", "containerd 1.6.20 cannot use CDI")
     cluster.patch("Node", "n1/status", {"status": {"nodeInfo": {"containerRuntimeVersion": "containerd://1.7.24"}}})
     await_condition(cluster, "RuntimeLacksCDI", "set enable_cdi = true")
-    host.write("etc/containerd/conf.d/cdi.toml", "enable_cdi = true\n")
+    host.write("etc/containerd/conf.d/cdi.toml", "enable_cdi = true\ncdi_spec_dirs = ['/etc/cdi']\n")
+    await_condition(cluster, "RuntimeLacksCDI", "does not read /var/run/cdi")
+    host.write("etc/containerd/conf.d/cdi.toml", "enable_cdi = true\ncdi_spec_dirs = ['/etc/cdi', '/var/run/cdi/']\n")
     await_condition(cluster, "DevicesInvalid", "not yet registered with the NVLink fabric")
     for index in range(2):
         host.change(index, fabric=FABRIC)
@@ -137,6 +140,58 @@ def test_bring_up_names_each_missing_step_then_labels_the_node(cluster, root):
     assert agent.terminate() == 0
 
 
+def test_a_driver_whose_files_have_gone_offers_nothing(cluster, root):
+    host = GpuHost(root, 1)
+    cluster.create(gpu_worker())
+    start_agent(cluster, host)
+    eventually(lambda: troubled(cluster), {})
+    cuda = root / LIBRARY_FOLDER / f"libcuda.so.{DRIVER_VERSION}"
+    cuda.unlink()
+    # A new runtime brings the next survey forward.
+    cluster.patch("Node", "n1/status", {"status": {"nodeInfo": {"containerRuntimeVersion": "containerd://2.0.0"}}})
+    eventually(lambda: troubled(cluster), {"gpu-0": "invalid"})
+    assert "if the driver was upgraded" in device(cluster, "list").stdout
+    cuda.touch()
+    eventually(lambda: troubled(cluster), {})
+
+
+@pytest.mark.skipif(not CAN_CHROOT, reason="needs root and a static busybox, to run a host's programs")
+def test_the_module_that_cuda_needs_is_loaded(cluster, root):
+    host = GpuHost(root, 1)
+    host.write("proc/devices", "Character devices:\n195 nvidia\n")
+    for node in root.glob("dev/nvidia-uvm*"):
+        node.unlink()
+    host.write("dev/null", "")
+    host.write("sbin/modprobe", '#!/sh\necho "509 $1" >>/proc/devices\n').chmod(0o755)
+    shutil.copy(BUSYBOX, root / "sh")
+    cluster.create(gpu_worker())
+    start_agent(cluster, host)
+    eventually(lambda: "509 nvidia-uvm" in (root / "proc/devices").read_text())
+
+
+def test_mig_instances_are_labelled_while_they_exist(cluster, root):
+    host = GpuHost(root, [a100(index, mig=True) for index in range(2)])
+    instances = {
+        gpu["uuid"]: {"instances": [{"id": 1, "profile": 20, "start": 0, "uuid": f"MIG-{index}"}]}
+        for index, gpu in enumerate(host.gpus)
+    }
+    (host.folder / "state.json").write_text(json.dumps(instances))
+    cluster.create(gpu_worker())
+    start_agent(cluster, host)
+
+    def labels():
+        prefix = "nvidia.com/mig-1g.5gb.me."
+        shown = cluster.get("Node", "n1")["metadata"]["labels"]
+        return {key.removeprefix(prefix): value for key, value in shown.items() if key.startswith(prefix)}
+
+    found = eventually(labels)
+    assert (found["count"], found["memory"], found["engines.decoder"]) == ("2", "4864", "1")
+    assert found["product"] == "NVIDIA-A100-SXM4-40GB-MIG-1g.5gb.me"
+    (host.folder / "state.json").unlink()
+    cluster.patch("Node", "n1", {"metadata": {"labels": {"any": "change"}}})
+    eventually(labels, {})
+
+
 def test_gpus_that_another_plugin_advertises_are_refused(cluster, root):
     host = GpuHost(root, 2)
     theirs = o.gpu(0) | {"attributes": {"id": {"string": host.gpus[1]["uuid"]}}}
@@ -144,11 +199,14 @@ def test_gpus_that_another_plugin_advertises_are_refused(cluster, root):
     start_agent(cluster, host)
     eventually(lambda: troubled(cluster), {"gpu-1": "foreign"})
 
-    with socket.socket(socket.AF_UNIX) as plugin:
-        (root / "var/lib/kubelet/device-plugins").mkdir(parents=True, exist_ok=True)
-        plugin.bind(str(root / "var/lib/kubelet/device-plugins/nvidia-gpu.sock"))
-        plugin.listen()
-        eventually(lambda: troubled(cluster), {"gpu-0": "foreign", "gpu-1": "foreign"})
+    for name in ("device-plugins/nvidia-gpu.sock", "plugins_registry/gpu.nvidia.com-reg.sock"):
+        path = root / "var/lib/kubelet" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with socket.socket(socket.AF_UNIX) as plugin:
+            plugin.bind(str(path))
+            plugin.listen()
+            eventually(lambda: troubled(cluster), {"gpu-0": "foreign", "gpu-1": "foreign"})
+        eventually(lambda: troubled(cluster), {"gpu-1": "foreign"})
     cluster.delete("ResourceSlice", "n1.other.example.com")
     eventually(lambda: troubled(cluster), {})
 

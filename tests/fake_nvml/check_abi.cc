@@ -150,8 +150,6 @@ static_assert(kGpuInstanceProfiles == NVML_GPU_INSTANCE_PROFILE_COUNT);
 static_assert(kComputeInstanceProfiles == NVML_COMPUTE_INSTANCE_PROFILE_COUNT);
 static_assert(kRemoteGpu == NVML_NVLINK_DEVICE_TYPE_GPU);
 static_assert(kRemoteSwitch == NVML_NVLINK_DEVICE_TYPE_SWITCH);
-static_assert(kComputeDefault == NVML_COMPUTEMODE_DEFAULT);
-static_assert(kComputeExclusiveProcess == NVML_COMPUTEMODE_EXCLUSIVE_PROCESS);
 static_assert(kSmClock == NVML_CLOCK_SM);
 static_assert(kMemoryClock == NVML_CLOCK_MEM);
 static_assert(kMemoryTemperatureField == NVML_FI_DEV_MEMORY_TEMP);

@@ -103,13 +103,6 @@ Status nvmlDeviceGetPciInfo_v3(Device* device, PciInfo* pci) {
   return VisitGpu(device, [&](const Json& gpu) { return FillPci(gpu.at("pci"), pci); });
 }
 
-Status nvmlDeviceSetComputeMode(Device* device, U32 mode) {
-  return VisitState(device, [&](const Json&, Json& state) {
-    state["computeMode"] = mode;
-    return kSuccess;
-  });
-}
-
 Status nvmlDeviceGetTopologyCommonAncestor(Device* a, Device* b, U32* level) {
   return VisitMachine([&](const Json& machine) {
     // Each is a NUMA node, a host bridge and a switch.

@@ -11,7 +11,7 @@
 // A stand-in for libnvidia-ml, for tests only. The folder that BERTH_FAKE_NVML names holds the machine:
 //
 //   machine.json  What the hardware is and does, read again whenever it is replaced. harness/gpu_host.py writes it.
-//   state.json    What callers have changed: each GPU's MIG instances and compute mode, by UUID.
+//   state.json    What callers have changed: each GPU's MIG instances, by UUID.
 //   xids          A line "INDEX CODE" for each Xid. An event set sees those appended after it was made.
 namespace berth::agent::nvml::abi {
 

@@ -140,6 +140,7 @@ Result<> Inspector::FindGpus() {
     state_.nvml = std::move(driver->nvml);
     state_.driver.root = driver->root;
     LogInfo(fmt::format("found driver {} at {}", state_.nvml->versions().driver, state_.nvml->path()));
+    if (const Result<> loaded = LoadUnifiedMemoryModule(host_); !loaded) LogWarning(loaded.error().message);
   }
   const Result<nvml::Survey> survey = state_.nvml->SurveyGpus();
   if (!survey) return std::unexpected(survey.error());
@@ -159,11 +160,14 @@ Result<> Inspector::FindGpus() {
 }
 
 Result<> Inspector::ValidateGpus() {
-  if (!state_.validated()) {
-    Result<DriverFiles> files = FindDriverFiles(host_, state_.driver.root, state_.nvml->versions().driver);
-    if (!files) return std::unexpected(files.error());
-    state_.driver = *std::move(files);
+  // Each time, since a container cannot start if a file that it is to get has gone.
+  Result<DriverFiles> files = FindDriverFiles(host_, state_.driver.root, state_.nvml->versions().driver);
+  if (!files) {
+    const std::string advice = state_.validated() ? "; if the driver was upgraded, load it and restart the agent" : "";
+    for (NodeGpu& gpu : state_.gpus) gpu.invalid = files.error().message + advice;
+    return std::unexpected(files.error());
   }
+  state_.driver = *std::move(files);
   for (NodeGpu& gpu : state_.gpus) {
     const Result<DeviceNode> node = GpuDeviceNode(host_, state_.driver, gpu.minor);
     if (node) gpu.device_node = *node;
@@ -206,9 +210,8 @@ void Inspector::Settle() {
     stored_ = memory_;
     if (const Result<> kept = RememberNode(host_, memory_); !kept) LogWarning(kept.error().message);
   }
-  if (state_.gpus == announced_ && state_.rivals_listed == rivals_.listed()) return;
+  if (state_.gpus == announced_) return;
   announced_ = state_.gpus;
-  state_.rivals_listed = rivals_.listed();
   Announce();
 }
 

@@ -1,41 +1,34 @@
 #include "agent/inspect/rivals.h"
 
-#include <sys/socket.h>
-#include <sys/un.h>
-#include <unistd.h>
-
-#include <cerrno>
+#include <algorithm>
 #include <utility>
 
 #include "agent/node/collections.h"
 #include "agent/node/state.h"
+#include "agent/runtime/sockets.h"
 
 namespace berth::agent {
 namespace {
 
-// A plugin that was killed leaves its socket behind.
-bool HasListener(const std::string& path) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  path.copy(address.sun_path, sizeof(address.sun_path) - 1);
-  const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  const bool answers = connect(fd, reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0 || errno == EAGAIN;
-  close(fd);
-  return answers;
+// The name of a socket in one of the kubelet's folders that begins with `prefix` and has a listener, or empty.
+std::string LiveSocket(const Host& host, std::string_view folder, std::string_view prefix) {
+  for (const std::string& name : host.List(host.kubelet_root / folder)) {
+    if (name.starts_with(prefix) && ProbeSocket(host.At(host.kubelet_root / folder / name)) == Listening::kYes)
+      return name;
+  }
+  return {};
 }
 
 }  // namespace
 
 Rivals::Rivals(kube::EventLoop& loop, live::Watches& watches, const Host& host, std::function<void()> changed)
-    : loop_(loop), host_(host), changed_(std::move(changed)), slices_feed_(WatchSlices(watches)) {}
-
-live::Feed& Rivals::WatchSlices(live::Watches& watches) {
-  return watches.Subscribe(OwnSlices(host_), {.put = [this](api::Json slice) { PutSlice(slice); },
-                                              .erase =
-                                                  [this](const api::Ref& slice) {
-                                                    if (slices_.erase(slice.name) > 0) changed_();
-                                                  },
-                                              .listed = changed_,
-                                              .without = "publishing no ResourceSlices"});
+    : loop_(loop), host_(host), changed_(std::move(changed)) {
+  const auto erase = [this](const api::Ref& slice) {
+    if (slices_.erase(slice.name) > 0) changed_();
+  };
+  watches.Subscribe(
+      OwnSlices(host),
+      {.put = [this](api::Json slice) { PutSlice(slice); }, .erase = erase, .without = "publishing no ResourceSlices"});
 }
 
 void Rivals::PutSlice(api::Json slice) {
@@ -46,16 +39,11 @@ void Rivals::PutSlice(api::Json slice) {
 }
 
 void Rivals::Look() {
-  const std::filesystem::path folder = host_.kubelet_root / "device-plugins";
-  nvidia_socket_.clear();
-  has_own_socket_ = false;
-  for (const std::string& name : host_.List(folder)) {
-    if (name.contains(kOwnSocketMark)) {
-      has_own_socket_ = true;
-    } else if (name.starts_with("nvidia") && HasListener(host_.At(folder / name))) {
-      nvidia_socket_ = name;
-    }
-  }
+  nvidia_socket_ = LiveSocket(host_, "device-plugins", "nvidia");
+  // This shows NVIDIA's DRA driver before the API server shows its slices.
+  if (nvidia_socket_.empty()) nvidia_socket_ = LiveSocket(host_, "plugins_registry", kGpuDriver);
+  has_own_socket_ = std::ranges::any_of(host_.List(host_.kubelet_root / "device-plugins"),
+                                        [](const std::string& name) { return name.contains(kOwnSocketMark); });
   asking_ = AskAllocatable(loop_, host_, [this](const Result<Assignables>& allocatable) {
     // A kubelet that is down has changed nothing.
     if (!allocatable) return;
@@ -69,7 +57,7 @@ void Rivals::Look() {
 
 std::string Rivals::Of(const std::string& uuid) const {
   // Two plugins cannot share a resource's or a driver's name, whichever GPUs they have.
-  if (!nvidia_socket_.empty()) return "the device plugin at " + nvidia_socket_;
+  if (!nvidia_socket_.empty()) return "the plugin at " + nvidia_socket_;
   for (const auto& [name, slice] : slices_) {
     if (slice.driver == kGpuDriver || slice.devices.contains(uuid)) return "ResourceSlice " + name;
   }

@@ -19,11 +19,10 @@ class Rivals {
   // `changed` is called from the loop whenever an answer may differ.
   Rivals(kube::EventLoop& loop, live::Watches& watches, const Host& host, std::function<void()> changed);
 
-  // Looks at the kubelet's device plugins again: at their sockets at once, and at their devices soon.
+  // Looks at the kubelet's plugins again: at their sockets at once, and at their devices soon.
   void Look();
   // Who else advertises that GPU, or nothing.
   [[nodiscard]] std::string Of(const std::string& uuid) const;
-  [[nodiscard]] bool listed() const { return slices_feed_.synced(); }
 
  private:
   struct Slice {
@@ -32,14 +31,12 @@ class Rivals {
     std::string devices;
   };
 
-  live::Feed& WatchSlices(live::Watches& watches);
   void PutSlice(api::Json slice);
 
   kube::EventLoop& loop_;
   const Host& host_;
   std::function<void()> changed_;
   StringMap<Slice> slices_;
-  live::Feed& slices_feed_;
   std::string nvidia_socket_;
   bool has_own_socket_ = false;
   std::vector<PluginDevice> devices_;

@@ -1,26 +1,20 @@
 #include "agent/inspect/runtime.h"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include <algorithm>
-#include <array>
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "agent/node/containerd.h"
 #include "base/text.h"
 
 namespace berth::agent {
 namespace {
 
 using Release = std::pair<int64_t, int64_t>;
-
-constexpr auto kContainerdConfigs = std::to_array<std::string_view>(
-    {"/var/lib/rancher/k3s/agent/etc/containerd/config.toml", "/var/lib/rancher/rke2/agent/etc/containerd/config.toml",
-     "/etc/containerd/config.toml"});
 
 // The first two numbers of "v1.7.24~ds1".
 Release ReleaseOf(std::string_view version) {
@@ -30,52 +24,17 @@ Release ReleaseOf(std::string_view version) {
   return {number(0), number(1)};
 }
 
-// The text of each value of `key` in a TOML file, without comments. An array may span lines.
-std::vector<std::string> TomlValues(std::string_view text, std::string_view key) {
-  std::vector<std::string> values;
-  bool open = false;
-  for (std::string_view line : SplitAt(text, '\n')) {
-    line = Trimmed(line.substr(0, line.find('#')));
-    const size_t equals = line.find('=');
-    if (open) {
-      values.back() += line;
-    } else if (equals != std::string_view::npos && Trimmed(line.substr(0, equals)) == key) {
-      values.emplace_back(Trimmed(line.substr(equals + 1)));
-    } else {
-      continue;
-    }
-    open = values.back().starts_with('[') && !values.back().ends_with(']');
-  }
-  return values;
-}
-
-// `config`, and then the files that it imports, which override it.
-std::vector<std::filesystem::path> WithImports(const Host& host, const std::filesystem::path& config) {
-  std::vector<std::filesystem::path> files = {config};
-  for (std::string list : TomlValues(host.Read(config).value_or(""), "imports")) {
-    std::ranges::replace_if(list, [](char each) { return std::string_view("[],\"'").contains(each); }, ' ');
-    for (const std::string_view word : WordsIn(list)) {
-      const std::filesystem::path pattern = config.parent_path() / word;
-      for (const std::string& name : host.List(pattern.parent_path())) {
-        if (fnmatch(pattern.filename().c_str(), name.c_str(), 0) == 0) files.push_back(pattern.parent_path() / name);
-      }
-    }
-  }
-  return files;
-}
-
 Result<> CheckContainerd(const Host& host, std::string_view version) {
-  std::filesystem::path config = host.containerd_config;
-  for (const std::string_view usual : kContainerdConfigs) {
-    if (config.empty() && (host.Has(usual) || usual == kContainerdConfigs.back())) config = usual;
+  const std::string advice =
+      fmt::format("in the CRI section of {} and restart it", ContainerdConfigPath(host).string());
+  const std::optional<Words> enabled = ContainerdSetting(host, "enable_cdi");
+  if (enabled ? *enabled != Words{"true"} : ReleaseOf(version) < Release(2, 0)) {
+    return Fail(fmt::format("containerd {} has CDI off; set enable_cdi = true {}", version, advice));
   }
-  bool enabled = ReleaseOf(version) >= Release(2, 0);
-  for (const std::filesystem::path& file : WithImports(host, config)) {
-    for (const std::string& value : TomlValues(host.Read(file).value_or(""), "enable_cdi")) enabled = value == "true";
-  }
-  if (enabled) return {};
-  return Fail(fmt::format("containerd {} has CDI off; set enable_cdi = true in the CRI section of {} and restart it",
-                          version, config.string()));
+  const std::optional<Words> folders = ContainerdSetting(host, "cdi_spec_dirs");
+  const auto is_ours = [&](const std::string& folder) { return host.Resolve(folder) == host.Resolve(host.cdi_folder); };
+  if (!folders || std::ranges::any_of(*folders, is_ours)) return {};
+  return Fail(fmt::format("containerd does not read {}; add it to cdi_spec_dirs {}", host.cdi_folder.string(), advice));
 }
 
 }  // namespace

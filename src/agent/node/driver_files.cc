@@ -10,6 +10,7 @@
 #include <cstring>
 #include <map>
 
+#include "agent/node/commands.h"
 #include "base/text.h"
 
 namespace berth::agent {
@@ -49,10 +50,15 @@ std::map<std::string, fs::path> FindLibraries(const Host& host, const fs::path& 
 
 Result<> AddLibraries(const Host& host, std::string_view version, DriverFiles& driver) {
   const std::optional<fs::path> cuda = FindDriverLibrary(host, driver.root, kNeededLibraries.front());
-  const auto libraries = cuda ? FindLibraries(host, cuda->parent_path(), version) : std::map<std::string, fs::path>();
+  auto libraries = cuda ? FindLibraries(host, cuda->parent_path(), version) : std::map<std::string, fs::path>();
   for (const std::string_view needed : kNeededLibraries) {
     if (libraries.contains(std::string(needed))) continue;
     return Fail(fmt::format("{} of driver {} is in no library folder under {}", needed, version, driver.root.string()));
+  }
+  // For what links with -lcuda as it runs. Some hosts have this name only with their development packages.
+  libraries.emplace("libcuda.so", libraries.at("libcuda.so.1"));
+  for (const char* name : {"libcuda.so", "libcuda.so.1", "libnvidia-ml.so.1"}) {
+    driver.mounts.push_back({fs::path(kCudaImageFolder) / name, libraries.at(name)});
   }
   for (const std::string_view folder : kContainerLibraryFolders) {
     for (const auto& [name, file] : libraries) driver.mounts.push_back({fs::path("/") / folder / name, file});
@@ -95,6 +101,11 @@ std::optional<uint32_t> MajorOf(const Host& host, std::string_view kind) {
   return !number && kind == "nvidia" ? LookUpNumber(host, "devices", "nvidia-frontend") : number;
 }
 
+// A driver's container has its own /dev. A driver that was only unpacked, as on GKE, uses the host's.
+fs::path DeviceRootOf(const Host& host, const DriverFiles& driver) {
+  return host.Has(driver.root / "dev") ? driver.root : "/";
+}
+
 }  // namespace
 
 std::optional<std::string> DriverFiles::Program(std::string_view name) const {
@@ -112,7 +123,7 @@ std::optional<fs::path> FindDriverLibrary(const Host& host, const fs::path& root
 Result<DeviceNode> EnsureDeviceNode(const Host& host, const DriverFiles& driver, const std::string& path,
                                     std::string_view kind, uint32_t minor) {
   const std::optional<uint32_t> number = MajorOf(host, kind);
-  DeviceNode node{path, driver.root / fs::path(path).relative_path(), number.value_or(0), minor};
+  DeviceNode node{path, DeviceRootOf(host, driver) / fs::path(path).relative_path(), number.value_or(0), minor};
   const fs::path file = host.At(node.host_path);
   if (struct stat found{}; stat(file.c_str(), &found) == 0) {
     if (!S_ISCHR(found.st_mode)) return node;
@@ -132,6 +143,13 @@ Result<DeviceNode> EnsureDeviceNode(const Host& host, const DriverFiles& driver,
   return node;
 }
 
+Result<> LoadUnifiedMemoryModule(const Host& host) {
+  if (MajorOf(host, "nvidia-uvm") || !MajorOf(host, "nvidia")) return {};
+  const Result<std::string> loaded = RunOnHost(host, {"modprobe", "nvidia-uvm"}, std::chrono::seconds(10));
+  if (!loaded) return Fail("cannot load the nvidia-uvm module: " + loaded.error().message);
+  return {};
+}
+
 Result<DriverFiles> FindDriverFiles(const Host& host, const fs::path& root, std::string_view version) {
   DriverFiles driver{.root = root};
   if (const Result<> added = AddLibraries(host, version, driver); !added) return std::unexpected(added.error());
@@ -139,7 +157,7 @@ Result<DriverFiles> FindDriverFiles(const Host& host, const fs::path& root, std:
   std::vector<Result<DeviceNode>> nodes = {EnsureDeviceNode(host, driver, "/dev/nvidiactl", "nvidia", 255),
                                            EnsureDeviceNode(host, driver, "/dev/nvidia-uvm", "nvidia-uvm", 0),
                                            EnsureDeviceNode(host, driver, "/dev/nvidia-uvm-tools", "nvidia-uvm", 1)};
-  if (host.Has(root / "dev/nvidia-modeset")) {
+  if (host.Has(DeviceRootOf(host, driver) / "dev/nvidia-modeset")) {
     nodes.push_back(EnsureDeviceNode(host, driver, "/dev/nvidia-modeset", "nvidia", 254));
   }
   for (const Result<DeviceNode>& node : nodes) {

@@ -14,6 +14,10 @@
 // folders that the loader searches by itself.
 namespace berth::agent {
 
+// Where a container has libcuda and NVML once more, for programs that look for them in the loader's cache and then in
+// LD_LIBRARY_PATH. CUDA images have it there.
+inline constexpr std::string_view kCudaImageFolder = "/usr/local/nvidia/lib64";
+
 // A character device.
 struct DeviceNode {
   // In the container, and on the host.
@@ -46,6 +50,9 @@ struct DriverFiles {
 // The host's path of the file `name` in the library folders of the driver at `root`.
 std::optional<std::filesystem::path> FindDriverLibrary(const Host& host, const std::filesystem::path& root,
                                                        std::string_view name);
+
+// CUDA needs it. On a host, the first program to use CUDA loads it, which a container may not.
+Result<> LoadUnifiedMemoryModule(const Host& host);
 
 // Like the functions below, it makes device nodes that the kernel has and /dev lacks. The error names what is missing.
 Result<DriverFiles> FindDriverFiles(const Host& host, const std::filesystem::path& root, std::string_view version);

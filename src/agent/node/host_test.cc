@@ -67,5 +67,16 @@ TEST_F(HostRoot, ADriverIsItsOwnVersionsFilesUnderAllTheirNames) {
   EXPECT_EQ(driver.control_nodes.at(0), (DeviceNode{"/dev/nvidiactl", "/driver/dev/nvidiactl", 195, 255}));
 }
 
+TEST_F(HostRoot, AnUnpackedDriverUsesTheHostsDevicesAndGetsTheLinkersName) {
+  for (const std::string name : {"libcuda.so", "libnvidia-ml.so"}) {
+    Put("/driver/lib64/" + name + ".580.1");
+    Link("/driver/lib64/" + name + ".1", name + ".580.1");
+  }
+  for (const char* path : {"/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"}) Put(path);
+  const DriverFiles driver = FindDriverFiles(host_, "/driver", "580.1").value();
+  EXPECT_EQ(driver.control_nodes.at(0).host_path, "/dev/nvidiactl");
+  EXPECT_THAT(driver.mounts, testing::Contains(testing::Field(&Mount::path, "/usr/lib64/libcuda.so")));
+}
+
 }  // namespace
 }  // namespace berth::agent

@@ -37,7 +37,11 @@ std::vector<Assignment> AssignmentsOf(const lister::ListResponse& list) {
   for (const lister::Pod& pod : list.pods()) {
     for (const lister::Container& container : pod.containers()) {
       found.push_back({AssignablesOf(container), pod.ns(), pod.name(), container.name()});
-      for (const lister::Claim& claim : container.claims()) found.back().claims.push_back(claim.name());
+      for (const lister::Claim& claim : container.claims()) {
+        found.back().claims.push_back(claim.name());
+        for (const auto& each : claim.devices())
+          found.back().claimed.emplace_back(each.driver_name(), each.device_name());
+      }
     }
   }
   return found;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "agent/node/host.h"
@@ -38,6 +39,8 @@ struct Assignment : Assignables {
   std::string container;
   // The names of its prepared ResourceClaims.
   std::vector<std::string> claims;
+  // Their devices, each as its driver and its name.
+  std::vector<std::pair<std::string, std::string>> claimed;
 };
 
 // Each asks the kubelet once. The callback runs from the loop, never within the call.

@@ -13,4 +13,9 @@ const NodeGpu* NodeState::FindGpu(std::string_view id) const {
   return found == gpus.end() ? nullptr : &*found;
 }
 
+std::vector<nvml::MigInstance> NodeState::InstancesOn(const NodeGpu& gpu) const {
+  if (!gpu.mig_enabled) return {};
+  return nvml->MigInstances(gpu.uuid).value_or(std::vector<nvml::MigInstance>());
+}
+
 }  // namespace berth::agent

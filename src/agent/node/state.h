@@ -73,8 +73,6 @@ struct NodeState {
   std::vector<NodeGpu> gpus;
   // What the driver said of each GPU that it counts but cannot describe.
   std::vector<std::string> undescribed;
-  // Whether other plugins' ResourceSlices have been listed. Nothing else here waits for the API server.
-  bool rivals_listed = false;
   // Whether any part offers GPUs, and if so, why they have not all published them yet.
   bool offering = false;
   std::string unpublished;
@@ -88,6 +86,8 @@ struct NodeState {
   [[nodiscard]] bool validated() const { return step == Step::kPublication; }
   // By UUID, or by a name such as "gpu-3".
   [[nodiscard]] const NodeGpu* FindGpu(std::string_view id) const;
+  // Asks the driver. None if it does not say.
+  [[nodiscard]] std::vector<nvml::MigInstance> InstancesOn(const NodeGpu& gpu) const;
 };
 
 }  // namespace berth::agent

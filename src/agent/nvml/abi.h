@@ -30,8 +30,6 @@ inline constexpr U32 kGpuInstanceProfiles = 17;
 inline constexpr U32 kComputeInstanceProfiles = 8;
 inline constexpr U32 kRemoteGpu = 0;
 inline constexpr U32 kRemoteSwitch = 2;
-inline constexpr U32 kComputeDefault = 0;
-inline constexpr U32 kComputeExclusiveProcess = 3;
 inline constexpr U32 kSmClock = 1;
 inline constexpr U32 kMemoryClock = 2;
 inline constexpr U32 kMemoryTemperatureField = 82;
@@ -152,7 +150,6 @@ struct GpmMetrics {
   X(nvmlDeviceGetCudaComputeCapability, Device*, int*, int*)                                       \
   X(nvmlDeviceGetMemoryInfo_v2, Device*, Memory*)                                                  \
   X(nvmlDeviceGetPciInfo_v3, Device*, PciInfo*)                                                    \
-  X(nvmlDeviceSetComputeMode, Device*, U32)                                                        \
   X(nvmlDeviceGetTopologyCommonAncestor, Device*, Device*, U32*)                                   \
   X(nvmlDeviceGetNvLinkState, Device*, U32, U32*)                                                  \
   X(nvmlDeviceGetNvLinkRemoteDeviceType, Device*, U32, U32*)                                       \

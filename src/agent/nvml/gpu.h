@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -33,6 +34,13 @@ struct MigProfile {
   uint32_t jpeg_engines = 0;
   uint32_t ofa_engines = 0;
   std::vector<MigPlacement> placements;
+
+  // "nvidia.com/mig-1g.5gb.me", since a resource's name cannot hold a plus.
+  [[nodiscard]] std::string resource() const {
+    std::string text = "nvidia.com/mig-" + name;
+    std::ranges::replace(text, '+', '.');
+    return text;
+  }
 
   bool operator==(const MigProfile&) const = default;
 };
@@ -107,8 +115,6 @@ struct Survey {
   // For each GPU that the driver counts but cannot describe: "GPU 3: the GPU is lost".
   std::vector<std::string> failures;
 };
-
-enum class ComputeMode : uint8_t { kDefault, kExclusiveProcess };
 
 struct Xid {
   // Empty if the driver names no GPU.

@@ -111,16 +111,6 @@ const std::string& Library::path() const { return state_->path; }
 
 const Versions& Library::versions() const { return state_->versions; }
 
-Result<> Library::SetComputeMode(const std::string& uuid, ComputeMode mode) const {
-  const Result<abi::Device*> gpu = state_->Find(uuid);
-  if (!gpu) return std::unexpected(gpu.error());
-  const abi::U32 value = mode == ComputeMode::kDefault ? abi::kComputeDefault : abi::kComputeExclusiveProcess;
-  if (const abi::Status status = state_->call.nvmlDeviceSetComputeMode(*gpu, value)) {
-    return Failure("setting the compute mode of " + uuid, status);
-  }
-  return {};
-}
-
 bool Library::IsLost(const std::string& uuid) const {
   const Result<abi::Device*> gpu = state_->Find(uuid);
   if (!gpu) return true;

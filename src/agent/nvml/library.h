@@ -30,7 +30,6 @@ class Library {
                                                       MigPlacement placement) const;
   // With its compute instances. Succeeds if there is no such instance.
   [[nodiscard]] Result<> DestroyMigInstance(const std::string& uuid, uint32_t gpu_instance) const;
-  [[nodiscard]] Result<> SetComputeMode(const std::string& uuid, ComputeMode mode) const;
 
   // Whether the GPU has fallen off the bus, or answers nothing until it is reset.
   [[nodiscard]] bool IsLost(const std::string& uuid) const;

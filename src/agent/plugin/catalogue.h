@@ -22,6 +22,8 @@ struct GpuPart {
 
   // "gpu-3" or "gpu-3-mig-1g5gb-19-0"
   [[nodiscard]] std::string name() const;
+  // As a device plugin offers it.
+  [[nodiscard]] std::string resource() const { return profile == nullptr ? "nvidia.com/gpu" : profile->resource(); }
   [[nodiscard]] bool Is(const nvml::MigInstance& instance) const;
   [[nodiscard]] bool Overlaps(nvml::MigPlacement other) const;
 };

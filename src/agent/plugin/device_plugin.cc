@@ -13,13 +13,6 @@ namespace {
 // MIG instances, and the CDI file, can change without notice.
 constexpr Duration kRefreshPeriod = std::chrono::seconds(10);
 
-// A resource's name cannot hold the plus of "1g.5gb+me".
-std::string ResourceOf(const GpuPart& part) {
-  std::string name = part.profile == nullptr ? "nvidia.com/gpu" : "nvidia.com/mig-" + part.profile->name;
-  std::ranges::replace(name, '+', '.');
-  return name;
-}
-
 }  // namespace
 
 void DevicePlugin::Offer(std::set<std::string> withheld) {
@@ -42,8 +35,7 @@ void DevicePlugin::Refresh() {
   StringMap<std::vector<ResourceServer::Device>> offers;
   for (const NodeGpu& gpu : state.gpus) {
     if (!gpu.offered()) continue;
-    std::vector<nvml::MigInstance> instances;
-    if (gpu.mig_enabled) instances = state.nvml->MigInstances(gpu.uuid).value_or(instances);
+    const std::vector<nvml::MigInstance> instances = state.InstancesOn(gpu);
     for (const GpuPart& part : PartsOf(gpu)) {
       const nvml::MigInstance* instance = InstanceAt(part, instances);
       if (gpu.mig_enabled && instance == nullptr) continue;
@@ -51,7 +43,7 @@ void DevicePlugin::Refresh() {
       const Result<ContainerEdits> edits = EditsFor(context_.host, state.driver, gpu, instance);
       if (edits) spec.devices.emplace(uuid, *edits);
       const bool healthy = edits && gpu.healthy() && !withheld_.contains(gpu.name());
-      offers[ResourceOf(part)].push_back({.uuid = uuid, .healthy = healthy, .numa_node = gpu.numa_node});
+      offers[part.resource()].push_back({.uuid = uuid, .healthy = healthy, .numa_node = gpu.numa_node});
     }
   }
   // Containers that restart need their devices even while none is offered.

@@ -52,7 +52,7 @@ dra::Pool GpuDriver::Describe(const dra::Features& features) const {
   for (const NodeGpu& gpu : state.gpus) {
     if (!gpu.offered() || !free_for_dra_.contains(gpu.uuid)) continue;
     std::vector<nvml::MigInstance> instances;
-    if (!usable.counters) instances = InstancesOn(gpu).value_or(instances);
+    if (!usable.counters) instances = state.InstancesOn(gpu);
     AddToPool(gpu, state.nvml->versions(), instances, usable, pool);
   }
   return pool;

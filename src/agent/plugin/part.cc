@@ -9,8 +9,8 @@
 #include "agent/dra/plugin.h"
 #include "agent/plugin/device_plugin.h"
 #include "agent/plugin/gpu_driver.h"
+#include "agent/plugin/handover.h"
 #include "agent/runtime/files.h"
-#include "agent/runtime/holdings.h"
 #include "agent/runtime/sockets.h"
 #include "base/log.h"
 
@@ -18,7 +18,6 @@ namespace berth::agent::plugin {
 namespace {
 
 constexpr Duration kModePause = std::chrono::milliseconds(500);
-constexpr Duration kHoldersPause = std::chrono::seconds(1);
 
 // What the modes share: an instance begins once the GPUs are validated, and no instance in the other mode is left.
 class Offering : public Part {
@@ -26,8 +25,13 @@ class Offering : public Part {
   void Changed() final {
     if (stopped_ || !context_.state.validated()) return;
     if (!mode_lock_) failure_ = TakeMode();
-    if (mode_lock_) return Offer();
-    retry_ = context_.loop.After(kModePause, [this] { Changed(); });
+    if (!mode_lock_) {
+      retry_ = context_.loop.After(kModePause, [this] { Changed(); });
+      return;
+    }
+    handover_.Update();
+    // Until then, ResourceSlices stay as the last instance left them.
+    if (!handover_.pending()) Offer();
   }
 
   // While it waits, the other instance publishes. To say otherwise would stall the update that ends that one.
@@ -41,14 +45,16 @@ class Offering : public Part {
 
  protected:
   Offering(const Context& context, const Settings& settings)
-      : context_(context), driver_(context, settings, free_for_dra_), mode_(settings.mode) {}
+      : context_(context),
+        handover_(context, settings.mode, [this] { Changed(); }),
+        driver_(context, settings, handover_.free()),
+        mode_(settings.mode) {}
 
   virtual void Offer() = 0;
   [[nodiscard]] virtual Result<> Offered() const = 0;
 
   const Context& context_;
-  // By UUID.
-  std::set<std::string> free_for_dra_;
+  Handover handover_;
   GpuDriver driver_;
   std::optional<dra::Plugin> dra_;
 
@@ -87,55 +93,11 @@ class DraOffering final : public Offering {
   }
 
  private:
-  void Offer() override {
-    std::erase_if(free_for_dra_, [this](const std::string& uuid) {
-      const NodeGpu* gpu = context_.state.FindGpu(uuid);
-      return gpu == nullptr || !gpu->offered();
-    });
-    if (asking_.empty() && HasUnfreedGpu()) asking_.Start(AwaitHolders());
-    // Until then, the slices stay as the last instance left them.
-    if (!asked_ && HasUnfreedGpu()) return;
-    dra_->Offer(std::ranges::any_of(context_.state.gpus, &NodeGpu::offered));
+  void Offer() override { dra_->Offer(std::ranges::any_of(context_.state.gpus, &NodeGpu::offered)); }
+
+  [[nodiscard]] Result<> Offered() const override {
+    return handover_.kubelet() ? dra_->Published() : handover_.kubelet();
   }
-
-  [[nodiscard]] Result<> Offered() const override { return kubelet_ ? dra_->Published() : kubelet_; }
-
-  [[nodiscard]] bool HasUnfreedGpu() const {
-    return std::ranges::any_of(
-        context_.state.gpus, [this](const NodeGpu& gpu) { return gpu.offered() && !free_for_dra_.contains(gpu.uuid); });
-  }
-
-  [[nodiscard]] bool IsHeld(const NodeGpu& gpu, const Holdings& held) const {
-    std::vector<nvml::MigInstance> instances;
-    if (gpu.mig_enabled) instances = context_.state.nvml->MigInstances(gpu.uuid).value_or(instances);
-    // The ID of a shared replica has a suffix.
-    return std::ranges::any_of(held.plugin_devices, [&](const std::string& id) {
-      const auto is_it = [&](const nvml::MigInstance& each) { return !each.uuid.empty() && id.starts_with(each.uuid); };
-      return id.starts_with(gpu.uuid) || std::ranges::any_of(instances, is_it);
-    });
-  }
-
-  void Free(const Holdings& held) {
-    asked_ = true;
-    for (const NodeGpu& gpu : context_.state.gpus) {
-      if (gpu.offered() && !IsHeld(gpu, held)) free_for_dra_.insert(gpu.uuid);
-    }
-    Changed();
-  }
-
-  live::Task<> AwaitHolders() {
-    while (HasUnfreedGpu()) {
-      const Result<Holdings> held = co_await AskHoldings(context_.loop, context_.host);
-      kubelet_ = held ? Result<>() : std::unexpected(held.error());
-      if (held) Free(*held);
-      if (HasUnfreedGpu()) co_await live::Sleep(&context_.loop, kHoldersPause);
-    }
-    kubelet_ = {};
-  }
-
-  bool asked_ = false;
-  Result<> kubelet_;
-  live::TaskSet asking_;
 };
 
 // On a node that has used DRA, it first withdraws the ResourceSlices, and withholds each GPU until its claims are
@@ -147,12 +109,19 @@ class PluginOffering final : public Offering {
         checkpoint_(dra::Preparer::CheckpointOf(context.host, driver_)),
         draining_(context.host.Has(checkpoint_)),
         plugin_(context) {
-    if (draining_) dra_.emplace(context, driver_, [this] { Changed(); });
+    if (!draining_) return;
+    dra_.emplace(context, driver_, [this] { Changed(); });
+    handover_.IgnoreClaims();
   }
 
  private:
   void Offer() override {
     std::set<std::string> withheld;
+    for (const NodeGpu& gpu : context_.state.gpus) {
+      const bool held =
+          handover_.kubelet() ? !handover_.free().contains(gpu.uuid) : handover_.held().contains(gpu.uuid);
+      if (held) withheld.insert(gpu.name());
+    }
     if (draining_) {
       if (!std::exchange(withdrawing_, true)) dra_->Offer(false);
       if (!dra_->withdrawn() || !dra_->claims()) return;
@@ -171,6 +140,7 @@ class PluginOffering final : public Offering {
 
   [[nodiscard]] Result<> Offered() const override {
     if (draining_ && (!dra_->withdrawn() || !dra_->claims())) return Fail("the GPUs are not yet withdrawn from DRA");
+    if (handover_.pending()) return Fail("the kubelet has not yet said what its pods hold");
     return plugin_.Published();
   }
 

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "agent/plugin/gpu_driver.h"
+#include "agent/plugin/handover.h"
 #include "agent/plugin/mps.h"
 #include "agent/plugin/preference.h"
 
@@ -140,6 +141,35 @@ TEST(Occupants, AreThoseThatLeaveNoRoom) {
   EXPECT_EQ(FindOccupant(state, {.device = "gpu-0", .admin_access = true}, others), nullptr);
   EXPECT_NE(FindOccupant(state, {.device = "gpu-1-mig-1g5gb-19-1"}, others), nullptr);
   EXPECT_EQ(FindOccupant(state, {.device = "gpu-1-mig-1g5gb-19-2"}, others), nullptr);
+}
+
+TEST(Handover, WaitsForWhatTheModeWouldNotNotice) {
+  NodeGpu gpu;
+  gpu.minor = 1;
+  gpu.uuid = "GPU-a";
+  const std::vector<nvml::MigInstance> instances = {{.profile_id = 20, .placement = {0, 1}, .uuid = "MIG-b"}};
+  const auto holds_up = [&](const Holdings& held) {
+    return std::pair(IsHeldOtherwise(gpu, instances, held, Mode::kDra),
+                     IsHeldOtherwise(gpu, instances, held, Mode::kDevicePlugin));
+  };
+  const auto through_plugin = [&](const char* resource, const char* id) {
+    return holds_up({.plugin_devices = {{.resource = resource, .id = id}}});
+  };
+  constexpr std::pair kBoth(true, true);
+  constexpr std::pair kOnlyDra(true, false);
+  constexpr std::pair kNeither(false, false);
+  EXPECT_EQ(through_plugin("nvidia.com/gpu", "GPU-a"), kOnlyDra);
+  EXPECT_EQ(through_plugin("nvidia.com/gpu", "GPU-a::3"), kBoth);
+  EXPECT_EQ(through_plugin("nvidia.com/a100", "GPU-a"), kBoth);
+  EXPECT_EQ(through_plugin("nvidia.com/gpu", "nvidia1/vgpu0"), kBoth);
+  EXPECT_EQ(through_plugin("nvidia.com/gpu", "nvidia10"), kNeither);
+  EXPECT_EQ(holds_up({.claimed_gpus = {"gpu-1"}}), std::pair(false, true));
+  EXPECT_EQ(holds_up({.claimed_gpus = {"gpu-10"}}), kNeither);
+
+  gpu.mig_enabled = true;
+  gpu.mig_profiles = {{.id = 20, .name = "1g.5gb+me", .placements = {{0, 1}}}};
+  EXPECT_EQ(through_plugin("nvidia.com/mig-1g.5gb.me", "MIG-b"), kOnlyDra);
+  EXPECT_EQ(through_plugin("nvidia.com/gpu", "MIG-b"), kBoth);
 }
 
 }  // namespace

@@ -13,6 +13,9 @@
 namespace berth::agent {
 namespace {
 
+// MIG instances come and go without notice.
+constexpr Duration kInstancesPause = std::chrono::seconds(30);
+
 // Words joined by dashes, with only what a label's value may hold.
 std::string LabelValue(std::string text) {
   constexpr size_t kLongestValue = 63;
@@ -51,16 +54,60 @@ api::Labels HardwareLabels(const NodeState& state) {
           {"gpu.compute.minor", std::to_string(gpu.compute_minor)},
           {"gpu.replicas", "1"},
           {"gpu.sharing-strategy", "none"},
+          // "true" would draw the MPS daemon of NVIDIA's device plugin to the node.
+          {"mps.capable", "false"},
           {"mig.capable", fmt::to_string(std::ranges::any_of(state.gpus, &NodeGpu::mig_capable))},
           {"mig.strategy", std::ranges::any_of(state.gpus, &NodeGpu::mig_enabled) ? "mixed" : "none"}};
+}
+
+api::Labels ProfileLabels(const NodeGpu& gpu, const nvml::MigProfile& profile, int count) {
+  std::string product = fmt::format("{} MIG {}", gpu.product, profile.name);
+  std::ranges::replace(product, '+', '.');
+  return {{"count", std::to_string(count)},
+          {"product", product},
+          {"memory", std::to_string(profile.memory_bytes >> 20U)},
+          {"multiprocessors", std::to_string(profile.multiprocessors)},
+          {"slices.gi", std::to_string(profile.compute_slices)},
+          {"slices.ci", std::to_string(profile.compute_slices)},
+          {"engines.copy", std::to_string(profile.copy_engines)},
+          {"engines.decoder", std::to_string(profile.decoders)},
+          {"engines.encoder", std::to_string(profile.encoders)},
+          {"engines.jpeg", std::to_string(profile.jpeg_engines)},
+          {"engines.ofa", std::to_string(profile.ofa_engines)},
+          {"replicas", "1"},
+          {"sharing-strategy", "none"}};
+}
+
+// For each profile that has an instance.
+void AddMigLabels(const NodeState& state, StringMap<std::optional<std::string>>& labels) {
+  if (state.node) {
+    for (const auto& [key, value] : state.node->labels) {
+      if (key.starts_with("nvidia.com/mig-")) labels[key] = std::nullopt;
+    }
+  }
+  StringMap<int> counts;
+  for (const NodeGpu& gpu : state.gpus) {
+    for (const nvml::MigInstance& instance : state.InstancesOn(gpu)) {
+      const auto profile = std::ranges::find(gpu.mig_profiles, instance.profile_id, &nvml::MigProfile::id);
+      if (profile == gpu.mig_profiles.end() || instance.uuid.empty()) continue;
+      for (const auto& [key, value] : ProfileLabels(gpu, *profile, ++counts[profile->name])) {
+        labels[profile->resource() + "." + key] = LabelValue(value);
+      }
+    }
+  }
 }
 
 class Labeller final : public Part {
  public:
   explicit Labeller(const Context& context)
-      : state_(context.state), keeper_(context.services, {.what = "labels", .plan = [this] { return Plan(); }}) {}
+      : loop_(context.loop),
+        state_(context.state),
+        keeper_(context.services, {.what = "labels", .plan = [this] { return Plan(); }}) {}
 
-  void Changed() override { keeper_.Touch(); }
+  void Changed() override {
+    keeper_.Touch();
+    again_ = loop_.After(kInstancesPause, [this] { Changed(); });
+  }
   void Stop() override { keeper_.Stop(); }
 
  private:
@@ -79,8 +126,10 @@ class Labeller final : public Part {
     return live::Write{.body = patch.dump(), .last = true}.To({"v1", "nodes"}, state_.node->ref());
   }
 
+  kube::Loop& loop_;
   const NodeState& state_;
   Keeper keeper_;
+  kube::Handle again_;
 };
 
 }  // namespace
@@ -92,6 +141,7 @@ StringMap<std::optional<std::string>> GpuLabels(const NodeState& state) {
   for (const api::Labels& group : {HardwareLabels(state), VersionLabels(state.nvml->versions())}) {
     for (const auto& [key, value] : group) labels["nvidia.com/" + key] = LabelValue(value);
   }
+  AddMigLabels(state, labels);
   const std::string& clique = state.gpus.front().clique;
   const bool agreed = std::ranges::count(state.gpus, clique, &NodeGpu::clique) == std::ssize(state.gpus);
   labels["nvidia.com/gpu.clique"] = agreed && !clique.empty() ? std::optional(clique) : std::nullopt;

@@ -30,8 +30,11 @@ nlohmann::json EncodeEdits(const ContainerEdits& edits) {
 }  // namespace
 
 ContainerEdits DriverEdits(const DriverFiles& driver) {
-  // CUDA images ask NVIDIA's own runtime for every GPU through this variable.
-  return {.env = {"NVIDIA_VISIBLE_DEVICES=void"}, .nodes = driver.control_nodes, .mounts = driver.mounts};
+  // Through the first, CUDA images ask NVIDIA's own runtime for every GPU. Without the second, Triton, and so
+  // torch.compile, looks for libcuda in the loader's cache.
+  return {.env = {"NVIDIA_VISIBLE_DEVICES=void", fmt::format("TRITON_LIBCUDA_PATH={}", kCudaImageFolder)},
+          .nodes = driver.control_nodes,
+          .mounts = driver.mounts};
 }
 
 std::string CdiId(std::string_view kind, std::string_view device) { return fmt::format("{}={}", kind, device); }

@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "agent/node/pod_resources.h"
+#include "agent/node/state.h"
 
 namespace berth::agent {
 
@@ -20,7 +20,10 @@ live::Task<Result<Holdings>> AskHoldings(kube::EventLoop& loop, const Host& host
   Holdings held;
   for (const Assignment& container : *assignments) {
     for (const std::string& claim : container.claims) held.claims.insert({.ns = container.ns, .name = claim});
-    for (const PluginDevice& device : container.devices) held.plugin_devices.insert(device.id);
+    for (const auto& [driver, device] : container.claimed) {
+      if (driver == kGpuDriver) held.claimed_gpus.insert(device);
+    }
+    held.plugin_devices.insert(held.plugin_devices.end(), container.devices.begin(), container.devices.end());
   }
   co_return held;
 }

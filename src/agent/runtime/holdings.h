@@ -2,8 +2,10 @@
 
 #include <set>
 #include <string>
+#include <vector>
 
 #include "agent/node/host.h"
+#include "agent/node/pod_resources.h"
 #include "api/meta.h"
 #include "base/result.h"
 #include "kube/event_loop.h"
@@ -15,8 +17,9 @@ namespace berth::agent {
 struct Holdings {
   // Without their UIDs, which the kubelet does not give.
   std::set<api::Ref> claims;
-  // The IDs of device plugins' devices.
-  std::set<std::string> plugin_devices;
+  // The names of the devices that those claims have of the GPU driver.
+  std::set<std::string> claimed_gpus;
+  std::vector<PluginDevice> plugin_devices;
 };
 
 // Where no kubelet has ever run, nothing is held.

@@ -13,18 +13,11 @@
 #include <system_error>
 #include <utility>
 
+#include "agent/node/commands.h"
 #include "agent/runtime/files.h"
 
 namespace berth::agent {
 namespace {
-
-std::vector<char*> PointersTo(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (std::string& each : strings) pointers.push_back(each.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
 
 // The files through which a process leaves the agent's pod, which is emptied when the pod ends.
 std::vector<std::string> CgroupsOutsidePods(const Host& host) {

@@ -12,18 +12,17 @@
 #include "base/descriptor.h"
 
 namespace berth::agent {
-namespace {
 
-bool IsDead(const std::string& path) {
+Listening ProbeSocket(const std::string& socket_path) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  if (path.size() >= sizeof address.sun_path) return false;
-  path.copy(address.sun_path, path.size());
+  if (socket_path.size() >= sizeof address.sun_path) return Listening::kUnknown;
+  socket_path.copy(address.sun_path, socket_path.size());
   const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  return probe && connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 &&
-         errno == ECONNREFUSED;
+  if (connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 || errno == EAGAIN) {
+    return Listening::kYes;
+  }
+  return errno == ECONNREFUSED ? Listening::kNo : Listening::kUnknown;
 }
-
-}  // namespace
 
 std::string NewSocketName(std::string_view purpose) {
   return fmt::format("{}-{}-{:08x}.sock", kOwnSocketMark, purpose, std::random_device()());
@@ -35,7 +34,8 @@ void RemoveDeadSockets(const Host& host, const std::filesystem::path& own) {
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(host.At(own.parent_path()), error)) {
     const std::string other = entry.path().filename();
-    if (other != name && other.starts_with(prefix) && IsDead(entry.path())) std::filesystem::remove(entry, error);
+    if (other == name || !other.starts_with(prefix)) continue;
+    if (ProbeSocket(entry.path()) == Listening::kNo) std::filesystem::remove(entry, error);
   }
 }
 

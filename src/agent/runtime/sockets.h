@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -9,6 +10,10 @@
 // The names of the agent's sockets in the kubelet's folders. They are short, since a socket's whole path must fit in
 // 107 bytes.
 namespace berth::agent {
+
+// A plugin that was killed leaves its socket behind. The path is as this process sees it.
+enum class Listening : uint8_t { kYes, kNo, kUnknown };
+Listening ProbeSocket(const std::string& socket_path);
 
 // "berth-PURPOSE-RANDOM.sock"
 std::string NewSocketName(std::string_view purpose);

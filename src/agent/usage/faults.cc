@@ -7,9 +7,8 @@
 #include <utility>
 
 #include "agent/usage/holders.h"
-#include "api/encode.h"
 #include "base/log.h"
-#include "live/write.h"
+#include "live/eviction.h"
 
 namespace berth::agent {
 namespace {
@@ -69,14 +68,8 @@ class FaultResponder final : public Part {
   live::Task<live::Revisit> Evict(std::string key) {
     const api::Ref* pod = Find(victims_, key);
     if (!pod) co_return std::nullopt;
-    const live::Write eviction{
-        .method = kube::Method::kPost,
-        .subresource = "eviction",
-        .body = fmt::format(R"({{"apiVersion":"policy/v1","kind":"Eviction","metadata":{{"name":{}}},)"
-                            R"("deleteOptions":{{"preconditions":{{"uid":{}}}}}}})",
-                            api::Quote(pod->name), api::Quote(pod->uid))};
     const kube::Resource pods{.api_version = "v1", .plural = "pods"};
-    const kube::Request request = eviction.To(pods, *pod);
+    const kube::Request request = live::Evict(*pod).To(pods, *pod);
     const kube::Reply reply = co_await context_.services.writes.Send(live::Lane::kUrgent, request);
     if (reply.ok()) LogInfo("evicted pod " + key + ", whose GPU has failed");
     if (!reply.ok() && reply.code != 404) co_return Fail(reply.Describe());

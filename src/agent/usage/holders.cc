@@ -159,9 +159,8 @@ bool Holders::Locate(Holding& holding) {
     return gpu != nullptr;
   }
   for (const NodeGpu& gpu : state.gpus) {
-    if (!gpu.mig_enabled || mig_places_.contains(device)) continue;
-    for (const nvml::MigInstance& each :
-         state.nvml->MigInstances(gpu.uuid).value_or(std::vector<nvml::MigInstance>())) {
+    if (mig_places_.contains(device)) break;
+    for (const nvml::MigInstance& each : state.InstancesOn(gpu)) {
       mig_places_[each.uuid] = {gpu.uuid, each.placement.start};
     }
   }

@@ -57,9 +57,17 @@ def a100(index: int, **changes: Any) -> Json:
         "migProfiles": [dict(zip(_PROFILE_KEYS, profile, strict=True)) for profile in _A100_PROFILES],
         "processes": [],
         "readings": {
-            "celsius": 40 + index, "memoryCelsius": 38, "milliwatts": 61500, "millijoules": 123456789012,
-            "smMegahertz": 1410, "memoryMegahertz": 1215, "replays": 0, "remappedRows": 0,
-            "memoryUtilization": 0, "encoder": 0, "decoder": 0,
+            "celsius": 40 + index,
+            "memoryCelsius": 38,
+            "milliwatts": 61500,
+            "millijoules": 123456789012,
+            "smMegahertz": 1410,
+            "memoryMegahertz": 1215,
+            "replays": 0,
+            "remappedRows": 0,
+            "memoryUtilization": 0,
+            "encoder": 0,
+            "decoder": 0,
         },
         **changes,
     }
@@ -107,13 +115,13 @@ class GpuHost:
             xids.write(f"{index} {code}\n")
 
     def state(self, index: int) -> Json:
-        """What callers have changed: {"instances": [{"id", "profile", "start", "uuid"}], "computeMode"}."""
+        """What callers have changed: {"instances": [{"id", "profile", "start", "uuid"}]}."""
         file = self.folder / "state.json"
         states = json.loads(file.read_text()) if file.exists() else {}
-        return {"instances": [], "computeMode": 0, **states.get(self.gpus[index]["uuid"], {})}
+        return {"instances": [], **states.get(self.gpus[index]["uuid"], {})}
 
     def reboot(self) -> None:
-        """Forgets what a reboot would: MIG instances, compute modes, /run and the boot ID."""
+        """Forgets what a reboot would: MIG instances, /run and the boot ID."""
         assert self.root != Path("/")
         (self.folder / "state.json").unlink(missing_ok=True)
         for folder in ("run", "var/run"):

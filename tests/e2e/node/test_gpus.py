@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import shutil
 import signal
+import subprocess
 from functools import partial
 from pathlib import Path
 
@@ -12,8 +14,9 @@ import pytest
 from harness import eventually, stays
 from harness import objects as o
 from harness.domains import CLIQUE_LABEL, compute_domain, join, members_of
-from harness.gpu_host import a100
-from harness.gpu_node import GPU_CLASS, IMEX_NOTES, GpuNode, call_plugin, is_running
+from harness.gpu_host import DRIVER_VERSION, LIBRARY_FOLDER, a100
+from harness.gpu_node import DRIVER_ROOT, GPU_CLASS, IMEX_NOTES, GpuNode, call_plugin, is_running
+from harness.images import busybox_image
 from harness.node import CDI_FOLDER, KUBELET_ROOT, NODE, shell_pod
 
 FABRIC = {"cluster": "11111111-2222-3333-4444-555555555555", "clique": 7}
@@ -247,6 +250,40 @@ def test_the_device_plugin_takes_over_and_hands_back_without_offering_a_gpu_twic
     eventually(lambda: allocatable(cluster), "0")
     gpus.node.delete_pods("pair", "rest")
     eventually(lambda: gpus.offered() & WHOLE, WHOLE)
+
+
+def test_the_device_plugin_waits_for_the_pods_of_a_removed_driver(gpus):
+    cluster = gpus.cluster
+    removed = gpus.start_agent()
+    gpus.submit("theirs", gpu(0))
+    gpus.seen_by("theirs")
+    # Another program would have left no checkpoint of ours.
+    removed.terminate()
+    CHECKPOINT.unlink()
+
+    agent = gpus.start_agent("devicePlugin")
+    eventually(lambda: allocatable(cluster), "5")
+    agent.terminate()
+    gpus.start_agent()
+    eventually(lambda: CHECKPOINT.exists() and "theirs" in CHECKPOINT.read_text())
+
+
+def test_a_stock_image_finds_the_driver_without_a_cache(gpus):
+    """With this machine's own loader and C library. Any small library will do as libcuda."""
+    program = shutil.which("true")
+    needed = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", program], text=True))
+    files = {path[1:]: Path(path).read_bytes() for path in needed} | {"dynamic": Path(program).read_bytes()}
+    gpus.node.import_image(busybox_image("localhost/glibc:1", ["/bin/sh"], files))
+    libc = next(Path(path) for path in needed if "libc.so" in path)
+    shutil.copy(libc.with_name("libutil.so.1"), DRIVER_ROOT / LIBRARY_FOLDER / f"libcuda.so.{DRIVER_VERSION}")
+    gpus.start_agent()
+    script = """LD_PRELOAD=libcuda.so.1 LD_TRACE_LOADED_OBJECTS=1 /dynamic; ls $TRITON_LIBCUDA_PATH/libcuda.so
+        ls /usr/local/nvidia/lib64/libcuda.so.1"""
+    pod = shell_pod("stock", f"set -e; {script}", claim="stock")
+    pod["spec"]["containers"][0]["image"] = "localhost/glibc:1"
+    gpus.cluster.create(o.claim("stock", gpu(0)), pod)
+    gpus.node.await_phase("Succeeded", "stock")
+    assert re.search(r"libcuda.so.1 => /usr/lib\S*/libcuda.so.1", gpus.node.logs("stock"))
 
 
 def test_the_device_plugin_offers_the_mig_instances_that_exist(gpus):
