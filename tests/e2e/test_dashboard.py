@@ -235,9 +235,11 @@ class TestBeyondLoopback:
         eventually(lambda: [status(f"http://{self.OUTER}:8470{path}") for path in paths], [200, 200, 200, 404, 404])
         assert (status("http://127.0.0.1:8471"), status(f"http://{self.OUTER}:8471")) == (200, 0)
 
-        second = address(start("--listen=:0"))
-        assert not second.endswith(":8471")
-        assert status(second) == 200
+        # The chart puts a pod's address in brackets, whatever its family. The dashboard's port is now taken.
+        second = start(f"--listen=[{self.OUTER}]:8480")
+        address(second, PROBES)
+        assert (status(f"http://{self.OUTER}:8480/healthz"), status(address(second))) == (200, 200)
+        assert not address(second).endswith(":8471")
 
     def test_a_token_that_cannot_be_checked_gets_nothing(self, start, status, tmp_path):
         certificate, key = make_certificate(tmp_path, "only", self.OUTER)
