@@ -32,7 +32,7 @@ struct Part {
 template <typename T>
 T FieldOr(const json& object, const std::string& pointer, T fallback) {
   const json::json_pointer at(pointer);
-  return object.contains(at) && !object.at(at).is_null() ? object.at(at).get<T>() : fallback;
+  return object.contains(at) && !object.at(at).is_null() ? object.at(at).get<T>() : std::move(fallback);
 }
 
 // From the applicant, or else from its pods.
@@ -84,7 +84,7 @@ std::vector<Part> PartsOf(const Applicant& applicant, json& spec) {
 
 // Returns the name of the scheduler that is to admit the pods.
 std::string JoinGroup(const Applicant& applicant, const std::vector<std::string>& schedulers, json& pod) {
-  const std::string ours = schedulers.empty() ? "berth" : schedulers.front();
+  std::string ours = schedulers.empty() ? "berth" : schedulers.front();
   json& annotations = pod["metadata"]["annotations"];
   annotations["scheduling.k8s.io/group-name"] = GroupNameOf(applicant.kind, applicant.meta.ref());
   // A Job always names one, and may not change it.
