@@ -1,6 +1,7 @@
 #include "cli/cluster_input.h"
 
 #include <iterator>
+#include <set>
 
 #include "cmdline/report.h"
 #include "inspect/capture.h"
@@ -20,6 +21,30 @@ void InheritIdentities(std::vector<api::Object>& applied, const std::vector<api:
     (*meta)->uid = old.uid;
     (*meta)->created = old.created;
   }
+}
+
+// A Volcano Job's PodGroup is named after the Job's uid, so that of a manifest would stand beside the stored one.
+// The Job is taken to be deleted and submitted again.
+void DropResubmittedJobs(std::vector<api::Object>& objects) {
+  const auto job_of = [](const api::Meta& group) {
+    const bool owned = group.controller && group.controller->kind == "Job";
+    return owned ? api::KeyOf(group.ns, group.controller->name) : "";
+  };
+  std::set<std::string> submitted;
+  inspect::ForEach<api::PodGroup>(objects, [&](const api::PodGroup& group) {
+    if (!job_of(group.meta).empty() && group.meta.controller->uid.empty()) submitted.insert(job_of(group.meta));
+  });
+  std::set<std::string> gone;
+  inspect::ForEach<api::PodGroup>(objects, [&](const api::PodGroup& group) {
+    if (!submitted.contains(job_of(group.meta))) return;
+    const api::Owner& job = *group.meta.controller;
+    if (group.meta.name == job.name + "-" + job.uid) gone.insert(job.uid);
+  });
+  const auto is_orphan = [&](const api::Meta& meta) { return meta.controller && gone.contains(meta.controller->uid); };
+  inspect::ForEach<api::Pod>(objects, [&](const api::Pod& pod) {
+    if (is_orphan(pod.meta) && !pod.meta.uid.empty()) gone.insert(pod.meta.uid);
+  });
+  std::erase_if(objects, [&](const api::Object& object) { return is_orphan(api::MetaOf(object)); });
 }
 
 }  // namespace
@@ -49,6 +74,7 @@ Result<inspect::Snapshot> ClusterInput::Load(bool live) const {
                               std::make_move_iterator(stored->objects.end()));
     manifests->warnings.insert(manifests->warnings.end(), stored->warnings.begin(), stored->warnings.end());
   }
+  DropResubmittedJobs(manifests->objects);
   for (const std::string& warning : manifests->warnings) cmdline::ReportWarning(warning);
   const Instant now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
   return inspect::TakeSnapshot(*std::move(manifests), config, now, cmdline::ReportWarning);

@@ -14,13 +14,14 @@ using cmdline::Colour;
 using Document = nlohmann::ordered_json;
 
 std::string NeedsOf(const core::Diagnosis& found) {
+  const std::string needed = fmt::format("{} {}", found.needed.ToString(), found.resource);
+  if (found.limiting_queue.empty() && found.nodes == 0) return needed;
   const std::string free =
       found.free ? fmt::format(", {} {}", found.free->ToString(), found.limiting_queue.empty() ? "free" : "left") : "";
   const std::string where = found.limiting_queue.empty() ? fmt::format("on the {} node{} that it could use",
                                                                        found.nodes, found.nodes == 1 ? "" : "s")
                                                          : fmt::format("under queue \"{}\"", found.limiting_queue);
-  return fmt::format("{} {}; {}: {} in use{}", found.needed.ToString(), found.resource, where, found.in_use.ToString(),
-                     free);
+  return fmt::format("{}; {}: {} in use{}", needed, where, found.in_use.ToString(), free);
 }
 
 std::string HoldersOf(const std::vector<core::Diagnosis::Holder>& holders, Instant now) {

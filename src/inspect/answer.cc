@@ -68,7 +68,8 @@ Answer Describe(const Party& party, const Target& target, Instant now) {
   }
   const api::Pod& pod = **std::ranges::find_if(party.pods, [](const api::Pod* each) { return AwaitsNode(*each); });
   answer.summary = "has waited for " + Age(now - pod.meta.created);
-  if (!party.is_pod) answer.summary += fmt::format(", with {} of its {} pods", waiting, party.pods.size());
+  if (party.pods.size() > 1)
+    answer.summary += fmt::format(", with {} of its {} pods pending", waiting, party.pods.size());
   if (pod.scheduled) {
     answer.reason = pod.scheduled->reason;
     answer.message = pod.scheduled->message;

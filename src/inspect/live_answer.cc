@@ -96,6 +96,11 @@ Answer AnswerWithoutPods(const Target& target, api::Json job) {
   if (workload::BatchJobIsOver(status) || workload::RayJobIsOver(status)) {
     answer.state = "Finished";
     answer.summary = "has finished";
+  } else if (job["apiVersion"].View() == live::VolcanoJobs().versions.front()) {
+    answer.caveat = fmt::format(
+        "no controller has taken it up. berth does if it answers to the schedulerName {}, and Volcano is not running: "
+        "see berth doctor",
+        job["spec"]["schedulerName"].View("volcano"));
   } else if (job["spec"]["suspend"].Bool()) {
     answer.summary = "is suspended";
     answer.caveat = "berth admits a suspended job only if it was created so and names a queue";

@@ -84,6 +84,12 @@ def test_why_finds_the_selector_clause():
     assert answer["changes"] == [f"fits without the selector clause {clause}"]
 
 
+def test_why_counts_no_use_where_no_node_would_do():
+    objects = o.node("n", gpus=1), o.pod("p", gpus=1, nodeSelector={"is": "nowhere"})
+    text = run_berth("why", "p", "-f", "-", stdin="".join(map(json.dumps, objects))).stdout
+    assert f"Needs   1 {GPU}\n" in text
+
+
 def test_why_orders_cuts_by_what_they_keep():
     nodes = [each for name in "abc" for each in o.gpu_node(name, 4)]
     template = o.claim_template("t", o.request(4))
@@ -135,7 +141,7 @@ def test_why_says_how_a_volcano_job_ended_and_which_nodes_one_could_use(cluster,
     assert "on the 1 node that it could use: 1 in use, 0 free" in berth(cluster, "why", "job/choosy")
 
 
-def test_why_and_plan_speak_of_jobs_without_pods_by_their_own_names(cluster, scheduler):
+def test_why_queues_and_plan_speak_of_jobs_without_pods_by_their_own_names(cluster, scheduler):
     def two(name, **spec):
         return job(name, task("w", 2, {"gpus": 1}), **{"queue": "team"} | spec)
 
@@ -160,6 +166,15 @@ def test_why_and_plan_speak_of_jobs_without_pods_by_their_own_names(cluster, sch
     assert (list(before), before["default/next"]) == (["default/next", "default/stray"], "QuotaExceeded")
     assert plan(o.queue("team", capability={GPU: "4"})) == before | {"default/next": "Admitted"}
     assert berth(cluster, "plan", "--live").endswith("of the jobs without pods, 0 to admit and 2 waiting\n")
+    queues = {each["name"]: each for each in json.loads(berth(cluster, "queues", "-o", "json"))["queues"]}
+    assert (queues["team"]["waiting"][GPU], queues["team"]["waitingGangs"]) == ("2", 1)
+
+    # Submitted again, a Job gives up its pods and its place.
+    assert plan(job("first", task("w", 1, {"gpus": 1})))["default/next"] == "Admitted"
+    assert list(plan(job("next", task("w", 1, {"gpus": 1})))) == ["default/stray"]
+
+    cluster.create(job("theirs", schedulerName="other"))
+    assert "if it answers to the schedulerName other" in berth(cluster, "why", "job/theirs")
 
 
 def test_plan_starts_a_suspended_job_whole_if_it_names_a_queue():

@@ -183,6 +183,9 @@ void Roster::Resolve(Entrant& gang) {
   gang.queue_known = true;
   gang.memory.charged_to = queue != &named ? queue->name : "";
   if (queue != gang.queue) MoveToQueue(gang, *queue);
+  // The decider keeps this up, but an engine may be described without ever deciding.
+  if (moment_ <= 1)
+    Expect(gang, gang.outline && gang.waiting.empty() && gang.needs_admission() && !gang.ran_its_course);
 }
 
 }  // namespace berth::core
