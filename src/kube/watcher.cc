@@ -19,6 +19,8 @@ constexpr Duration kShortestWatch = std::chrono::seconds(30);
 constexpr Duration kWatchSpread = std::chrono::seconds(10);
 // A watch that ends sooner, with nothing to show, has failed.
 constexpr Duration kHealthyWatch = std::chrono::seconds(1);
+// One that breaks later had worked, as when a proxy cuts idle connections, and the next need not wait long.
+constexpr Duration kSteadyWatch = std::chrono::seconds(10);
 
 constexpr Duration kFirstRetry = std::chrono::milliseconds(200);
 constexpr Duration kSlowestRetry = std::chrono::seconds(30);
@@ -184,6 +186,7 @@ class Watcher::Machine {
   void OnWatchEnd(const Reply& reply) {
     const Duration lasted = loop_.Elapsed() - watch_began_;
     if (!reply.ok()) {
+      if (lasted >= kSteadyWatch) backoff_.Reset();
       EndWatch(reply, StepAfter(reply));
     } else if (versions_.position() != watch_began_at_version_ || lasted >= kHealthyWatch) {
       NoteHealth();

@@ -188,6 +188,16 @@ TEST_F(WatcherTest, BacksOffUntilAWatchMakesProgress) {
   EXPECT_THAT(Told(), ElementsAre("put a@11", "put b@12"));
 }
 
+TEST_F(WatcherTest, DoesNotBackOffFromAProxyThatCutsIdleWatches) {
+  StartWith({});
+  for (int i = 0; i < 5; ++i) {
+    loop_.Advance(15s);
+    Latest().Finish(Reply::Lost("reset"));
+    EXPECT_EQ(WaitForNextCall(), 200ms);
+    Latest().Answer(200, ListText(10, {}));
+  }
+}
+
 TEST_F(WatcherTest, ReplacesASilentWatchAndKeepsProbingAServerThatIsDown) {
   StartWith({});
   EXPECT_EQ(WaitForNextCall(), 35200ms);
