@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <vector>
 
 namespace berth::core::packing {
@@ -13,6 +12,10 @@ constexpr double kStrandingWeight = 0.2;
 constexpr double kDemandBeyondFree = 50;
 constexpr double kLossPerDevice = 10'000;
 
+// What a hole is worth while nothing is known of the demand. One large hole is worth more than two small ones, so a
+// share goes to the fullest device that it fits.
+double BlindWorth(int32_t hole) { return std::pow(static_cast<double>(hole) / kWholeDevice, 2); }
+
 }  // namespace
 
 void Appraiser::Update(std::span<const Room> rooms, std::span<const Ask> giants) {
@@ -20,8 +23,15 @@ void Appraiser::Update(std::span<const Room> rooms, std::span<const Ask> giants)
   double whole = 0;
   for (const Room& room : rooms) whole += static_cast<double>(room.whole) * room.nodes;
   prices_.Update(trends, rooms, whole + kDemandBeyondFree);
-  stranding_.Update(trends);
+  doubt_ = mix_.Doubt();
+  stranding_.Update(trends, rooms, doubt_);
   slots_.Update(trends, giants, rooms, whole);
+}
+
+double Appraiser::WorthTaken(size_t model, int32_t hole, int32_t share) const {
+  const double priced = prices_.Worth(model, hole) - prices_.Worth(model, hole - share);
+  if (share == kWholeDevice) return priced;
+  return std::lerp(priced, BlindWorth(hole) - BlindWorth(hole - share), doubt_);
 }
 
 std::optional<Appraisal> Appraiser::Appraise(const Ask& ask, const Room& room) const {
@@ -32,14 +42,14 @@ std::optional<Appraisal> Appraiser::Appraise(const Ask& ask, const Room& room) c
   Room after = room;
   after.cpu = std::max(0.0, room.cpu - ask.cpu);
   after.memory = std::max(0.0, room.memory - ask.memory);
-  const double free = room.whole + (std::reduce(room.holes.begin(), room.holes.end(), 0.0) / kWholeDevice);
+  const double free = room.Devices();
   const double taken = static_cast<double>(bite.volume()) / kWholeDevice;
   const double stranded =
       stranding_.Of(free - taken, after.cpu, after.memory) - stranding_.Of(free, room.cpu, room.memory);
 
   std::optional<Appraisal> best;
   const auto consider = [&](int32_t hole, double spoilt) {
-    const double worth = prices_.Worth(room.model, hole) - prices_.Worth(room.model, hole - bite.share);
+    const double worth = WorthTaken(room.model, hole, bite.share);
     const int64_t loss =
         std::llround(((worth * bite.count) - taken + (kStrandingWeight * stranded) + spoilt) * kLossPerDevice);
     if (!best || loss < best->loss) best = {.loss = loss, .hole = hole};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -33,7 +34,10 @@ class Appraiser {
   [[nodiscard]] std::optional<Appraisal> Appraise(const Ask& ask, const Room& room) const;
 
  private:
+  [[nodiscard]] double WorthTaken(size_t model, int32_t hole, int32_t share) const;
+
   Mix mix_;
+  double doubt_ = 1;
   HolePrices prices_;
   Stranding stranding_;
   BigSlots slots_;

@@ -28,12 +28,34 @@ TEST(Mix, FollowsAChangeOfDemand) {
 
 TEST(Appraiser, AShareGoesWhereItLeavesAHoleThatOthersFill) {
   Appraiser appraiser;
-  for (const int32_t share : {400, 400, 600, 600}) appraiser.Observe(ShareAsk(share));
+  for (int i = 0; i < 400; ++i) appraiser.Observe(ShareAsk(i % 2 == 0 ? 400 : 600));
   const std::vector<int32_t> holes = {500, 800};
   const std::vector<Room> rooms = {{.cpu = 64, .whole = 4, .holes = holes}};
   appraiser.Update(rooms, {});
   EXPECT_EQ(appraiser.Appraise(ShareAsk(200), rooms[0]).value_or(Appraisal()).hole, 800);
   EXPECT_FALSE(appraiser.Appraise(ShareAsk(900), {.cpu = 64, .holes = holes}));
+}
+
+TEST(Appraiser, AFewPodsAreNoReasonToBeginAnotherDevice) {
+  for (int32_t first = 50; first < kWholeDevice; first += 25) {
+    for (int32_t second = 50; first + second <= kWholeDevice; second += 25) {
+      Appraiser appraiser;
+      appraiser.Observe(ShareAsk(first));
+      appraiser.Observe(ShareAsk(second));
+      const std::vector<int32_t> holes = {kWholeDevice - first};
+      const std::vector<Room> rooms = {{.cpu = 64, .whole = 1, .holes = holes}};
+      appraiser.Update(rooms, {});
+      ASSERT_EQ(appraiser.Appraise(ShareAsk(second), rooms[0]).value_or(Appraisal()).hole, holes[0]) << second;
+    }
+  }
+}
+
+TEST(HolePrices, SharesThatFillADeviceTogetherAreNotRoundedOutOfIt) {
+  Mix mix;
+  for (const int32_t share : {375, 625}) mix.Add(ShareAsk(share));
+  HolePrices prices;
+  prices.Update(mix.Trends(), std::vector<Room>{{.whole = 1}}, 50);
+  EXPECT_NEAR(prices.Worth(0, kWholeDevice), 1, 0.02);
 }
 
 TEST(Appraiser, SlotsForLargePodsCostOnlyOnceTheyAreScarce) {

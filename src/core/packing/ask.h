@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -40,6 +41,8 @@ struct Room {
   std::span<const int32_t> holes;
   // How many nodes have just this.
   int32_t nodes = 1;
+
+  [[nodiscard]] double Devices() const { return whole + (std::reduce(holes.begin(), holes.end(), 0.0) / kWholeDevice); }
 };
 
 // One shape of pod in the mix of demand.

@@ -41,7 +41,8 @@ class HolePrices {
     double supply = 0;
   };
 
-  static int32_t StepOf(int32_t thousandths) { return ((thousandths * kSteps) + (kWholeDevice / 2)) / kWholeDevice; }
+  // Rounded down, so that shares that fit a hole together, such as 3/8 and 5/8, still do.
+  static int32_t StepOf(int32_t thousandths) { return thousandths * kSteps / kWholeDevice; }
   void CountDemand(std::span<const Trend> trends, double devices);
   // Adds to each lot's supply, and returns the worth of each size of hole.
   Curve Flow(size_t model, Curve holes);

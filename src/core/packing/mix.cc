@@ -10,6 +10,7 @@ constexpr size_t kMostShapes = 512;
 // In pods.
 constexpr int32_t kHalfLife = 8192;
 constexpr double kFaded = 0.2;
+constexpr double kPodsForHalfDoubt = 32;
 
 Bite FirstBite(const Ask& ask) {
   const auto bite = std::ranges::find_if(ask.bites, [](const Bite& each) { return each.volume() > 0; });
@@ -43,6 +44,13 @@ std::vector<Trend> Mix::Trends() const {
   for (Trend& trend : trends) trend.rate /= devices;
   std::ranges::stable_sort(trends, std::greater(), &Trend::weight);
   return trends;
+}
+
+double Mix::Doubt() const {
+  double pods = 0;
+  for (const auto& [ask, count] : counts_) pods += count;
+  const double evidence = pods / kPodsForHalfDoubt;
+  return 1 / (1 + (evidence * evidence));
 }
 
 }  // namespace berth::core::packing

@@ -16,6 +16,8 @@ class Mix {
 
   // The greatest volume first. The weights add up to one.
   [[nodiscard]] std::vector<Trend> Trends() const;
+  // How little the trends can be relied on: one before any pod is seen, and next to nothing after a few hundred.
+  [[nodiscard]] double Doubt() const;
 
  private:
   std::map<Ask, double> counts_;

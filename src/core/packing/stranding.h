@@ -11,7 +11,8 @@ namespace berth::core::packing {
 // memory ran out, averaged over the shapes of greatest volume. A part of a pod counts, since real nodes hold a blend.
 class Stranding {
  public:
-  void Update(std::span<const Trend> trends);
+  // Modest pods, which need less CPU and memory for a device than `rooms` have, count beside the trends by `doubt`.
+  void Update(std::span<const Trend> trends, std::span<const Room> rooms, double doubt);
 
   // In devices, as is `devices`.
   [[nodiscard]] double Of(double devices, double cpu, double memory) const;
@@ -22,6 +23,8 @@ class Stranding {
     double devices_per_cpu = 0;
     double devices_per_byte = 0;
   };
+
+  void Add(double weight, double devices, double cpu, double memory);
 
   std::vector<Appetite> appetites_;
 };

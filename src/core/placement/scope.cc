@@ -101,8 +101,8 @@ std::vector<Scope> CliqueScopes(Ledger& ledger, const Unit& pods, bool certain, 
   for (auto& [uid, members] : by_domain) {
     Scope scope{.kind = Scope::Kind::kComputeDomain, .fabric = &cliques};
     SetPods(scope, std::move(members), certain);
-    // There is no telling how many more will follow a pod that comes alone.
-    if (scope.yardstick->gang->key.source == workload::GangKey::Source::kLonePod) scope.wanted = INT64_MAX;
+    // One pod has no use for a ComputeDomain, and there is no telling how many more will follow it.
+    if (scope.wanted == 1 && scope.pods.size() == 1) scope.wanted = INT64_MAX;
     const Bitset& allowed = Survey(ledger, *scope.yardstick->shape->key.siting, exclusive_accelerators).nodes;
     if (cliques.Below(kAnyTier, allowed).empty()) continue;
     for (const Node* node : ledger.NodesIn(uid)) {
