@@ -16,10 +16,24 @@ namespace {
 // How often a hold is checked for victims that are overdue.
 constexpr Duration kHoldCheck = std::chrono::seconds(30);
 
-bool HasRoomFor(const Node& node, const Shape& shape) {
+bool HasRoomFor(Ledger& ledger, const Node& node, const Shape& shape, bool counts_devices) {
+  if (counts_devices && !ledger.index().WithAccelerators(shape.key.siting->least_stock).Test(node.rank)) return false;
   return std::ranges::all_of(shape.key.requests, [&](const Amount& ask) {
     return ask.value <= node.Free(ask.key) || !node.Supplies(shape, ask.key);
   });
+}
+
+// Nothing for no bound.
+std::optional<Quantity> RoomOn(Ledger& ledger, const Cohort::Threshold::Gauge& gauge) {
+  if (!gauge.key.valid()) return ledger.index().free_accelerators();
+  if (gauge.queue == nullptr) return ledger.index().free()[gauge.key];
+  const std::optional<Limit> limit = ledger.queues().Room({.queue = gauge.queue, .pinned = gauge.pinned}, gauge.key);
+  return limit ? std::optional(limit->room) : std::nullopt;
+}
+
+bool HasAnyRoomOf(Ledger& ledger, const Entrant& gang, ResourceId key) {
+  const std::optional<Limit> limit = ledger.queues().Room({.queue = gang.queue, .promised = &gang.promised}, key);
+  return !limit || limit->room.positive();
 }
 
 // Held units start one by one, so each must leave the gang whole without the others.
@@ -80,8 +94,9 @@ Effects Decider::Decide(Instant now) {
   bool active = changes.any;
   do {
     RefileTouched();
-    WakeFor(std::exchange(changes, {}));
-    ServeLine();
+    const Changes news = std::exchange(changes, {});
+    WakeFor(news);
+    ServeLine(news);
     if (changes.any) sweep_.Arm(now + Duration(1));
     active = active || changes.any;
   } while (changes.any || changes.released);
@@ -195,20 +210,28 @@ void Decider::RetryHolds(bool thorough) {
 bool Decider::CouldUse(const Cohort& cohort, const Changes& changes) {
   const Refusal& verdict = cohort.sleep->verdict;
   const Entrant& gang = cohort.head();
-  if (verdict.limit || verdict.reserved || changes.freed_anywhere || (gang.rank.elastic && gang.waiting.size() > 1)) {
-    return true;
-  }
-  if (verdict.kind != Refusal::Kind::kNoRoom) {
+  if (changes.freed_anywhere || (gang.waiting.size() > 1 && (gang.rank.elastic || verdict.limit))) return true;
+  if (verdict.limit) {
+    if (HasAnyRoomOf(context_.ledger, gang, verdict.limit->key)) return true;
+    // Only devices that are charged under other keys could help it.
+    if (!context_.ledger.names().IsDevice(verdict.limit->key)) return false;
+  } else if (verdict.kind != Refusal::Kind::kNoRoom) {
     return verdict.kind == Refusal::Kind::kSearchBudget && !changes.freed.empty();
+  } else if (verdict.reserved) {
+    return true;
+  } else if (changes.oldest_freed > cohort.refused_in) {
+    // A pod that came and went since the refusal leaves things as they were then.
+    return false;
   }
-  // A pod that came and went since the refusal leaves things as they were then.
-  if (changes.oldest_freed > cohort.refused_in) return false;
   const bool exclusive = context_.StartTerms().exclusive_accelerators;
+  // The claims of a gang that is like no other may be allocated already.
+  const bool counts_devices = cohort.key->alone == nullptr;
   const auto helps = [&](const Shape& shape) {
     const Bitset& allowed = Survey(context_.ledger, *shape.key.siting, exclusive).nodes;
     return std::ranges::any_of(changes.freed, [&](NodeId id) {
       const Node* node = context_.ledger.FindNode(id);
-      return node != nullptr && node->exists && allowed.Test(node->rank) && HasRoomFor(*node, shape);
+      return node != nullptr && node->exists && allowed.Test(node->rank) &&
+             HasRoomFor(context_.ledger, *node, shape, counts_devices);
     });
   };
   if (cohort.outlined())
@@ -217,15 +240,14 @@ bool Decider::CouldUse(const Cohort& cohort, const Changes& changes) {
                              [&](const auto& entry) { return helps(*(*entry.second.pods.begin())->shape); });
 }
 
+bool Decider::IsStillWorthATry(const Cohort& cohort, const Changes& changes) {
+  const std::optional<Cohort::Threshold>& threshold = cohort.sleep->threshold;
+  if (!threshold) return CouldUse(cohort, changes);
+  return threshold->needed <= RoomOn(context_.ledger, threshold->gauge).value_or(threshold->needed);
+}
+
 void Decider::WakeMetered() {
-  Ledger& ledger = context_.ledger;
-  context_.line.WakeMetered([&](const Cohort::Threshold::Gauge& gauge) -> std::optional<Quantity> {
-    if (!gauge.key.valid()) return ledger.index().free_accelerators();
-    if (gauge.queue == nullptr) return ledger.index().free()[gauge.key];
-    const std::optional<Limit> limit = ledger.queues().Room({.queue = gauge.queue, .pinned = gauge.pinned}, gauge.key);
-    if (limit) return limit->room;
-    return std::nullopt;
-  });
+  context_.line.WakeMetered([&](const Cohort::Threshold::Gauge& gauge) { return RoomOn(context_.ledger, gauge); });
 }
 
 void Decider::WakeFor(const Changes& changes) {
@@ -239,8 +261,14 @@ void Decider::WakeFor(const Changes& changes) {
   context_.line.WakeUnmeteredIf([&](const Cohort& cohort) { return CouldUse(cohort, changes); });
 }
 
-void Decider::ServeLine() {
+void Decider::ServeLine(const Changes& changes) {
   while (Cohort* cohort = context_.line.Next()) {
+    // Room that is given up in this pass wakes cohorts only in the next, and must not go to a later one meanwhile.
+    if (cohort->on_spec && !context_.roster.changes().released && !IsStillWorthATry(*cohort, changes)) {
+      cohort->refused_in = context_.moment;
+      context_.line.Doze(*cohort);
+      continue;
+    }
     ++context_.moment;
     starter_.Serve(*cohort);
     RefileTouched();

@@ -41,8 +41,9 @@ class Decider {
   void WakeFor(const Changes& changes);
   void WakeMetered();
   [[nodiscard]] bool CouldUse(const Cohort& cohort, const Changes& changes);
+  [[nodiscard]] bool IsStillWorthATry(const Cohort& cohort, const Changes& changes);
   void RetryHolds(bool thorough);
-  void ServeLine();
+  void ServeLine(const Changes& changes);
   [[nodiscard]] std::optional<Instant> NextWake() const;
 
   Context& context_;

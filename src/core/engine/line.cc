@@ -109,7 +109,7 @@ void Line::SetListedAwake(Cohort& cohort, bool listed) {
   if (cohort.head().rank.call != Rank::Call::kOrdinary) return SetMember(urgent_, &cohort, listed);
   Cohorts& awake = LaneOf(cohort.key->queue).awake;
   SetMember(awake, &cohort, listed);
-  SetMember(awake_lanes_, cohort.key->queue, !awake.empty());
+  awake_lanes_.Set(cohort.key->queue, !awake.empty());
 }
 
 void Line::SetListedAsleep(Cohort& cohort, bool listed) {
@@ -125,12 +125,8 @@ void Line::SetListedAsleep(Cohort& cohort, bool listed) {
 
 Cohort* Line::Next() {
   if (!urgent_.empty()) return *urgent_.begin();
-  Cohort* next = nullptr;
-  for (const QueueId queue : awake_lanes_) {
-    Cohort* first = *lanes_[queue.index()].awake.begin();
-    if (next == nullptr || queues_.Precedes(*first->head().queue, *next->head().queue)) next = first;
-  }
-  return next;
+  const std::optional<QueueId> queue = awake_lanes_.First();
+  return queue ? *lanes_[queue->index()].awake.begin() : nullptr;
 }
 
 bool Line::Precedes(const Entrant& a, const Entrant& b) {
@@ -146,12 +142,25 @@ void Line::PutToSleep(Cohort& cohort, Cohort::Sleep sleep) {
     rejudged_.insert(&cohort);
     changed_lanes_.insert(cohort.key->queue);
   }
-  cohort.awake = false;
+  cohort.awake = cohort.on_spec = false;
   cohort.sleep = std::move(sleep);
   SetListedAsleep(cohort, true);
 }
 
+void Line::Doze(Cohort& cohort) {
+  SetListedAwake(cohort, false);
+  cohort.awake = cohort.on_spec = false;
+  SetListedAsleep(cohort, true);
+}
+
+void Line::WakeOnSpec(Cohort& cohort) {
+  Wake(cohort);
+  // Any change to the pods could have helped one of these.
+  cohort.on_spec = !cohort.sleep->verdict.personal;
+}
+
 void Line::Wake(Cohort& cohort) {
+  cohort.on_spec = false;
   if (std::exchange(cohort.awake, true)) return;
   SetListedAsleep(cohort, false);
   if (!cohort.gangs.empty()) SetListedAwake(cohort, true);
@@ -166,13 +175,13 @@ void Line::WakeAll() {
 
 void Line::WakeIf(const std::function<bool(const Cohort&)>& chosen) {
   for (auto& [key, cohort] : cohorts_) {
-    if (!cohort.awake && !cohort.hopeless() && chosen(cohort)) Wake(cohort);
+    if ((!cohort.awake || cohort.on_spec) && !cohort.hopeless() && chosen(cohort)) Wake(cohort);
   }
 }
 
 void Line::WakeUnmeteredIf(const std::function<bool(const Cohort&)>& chosen) {
   for (auto next = unmetered_.begin(); next != unmetered_.end();) {
-    if (Cohort& cohort = **next++; chosen(cohort)) Wake(cohort);
+    if (Cohort& cohort = **next++; chosen(cohort)) WakeOnSpec(cohort);
   }
 }
 
@@ -185,7 +194,7 @@ void Line::WakeMetered(const std::function<std::optional<Quantity>(const Cohort:
       met.push_back(cohort);
     }
   }
-  for (Cohort* cohort : met) Wake(*cohort);
+  for (Cohort* cohort : met) WakeOnSpec(*cohort);
 }
 
 void Line::WakePersonal() {

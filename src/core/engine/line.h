@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/engine/entrant.h"
+#include "core/quota/contest.h"
 #include "core/quota/queue_tree.h"
 
 namespace berth::core {
@@ -62,6 +63,8 @@ struct Cohort {
   const Key* key = nullptr;
   std::set<Entrant*, EntrantsByRank> gangs;
   bool awake = true;
+  // It was woken only for room that had been freed, which those ahead of it may have taken since.
+  bool on_spec = false;
   // The last refusal. Kept while it is awake.
   std::optional<Sleep> sleep;
   // The moment at which it was last refused.
@@ -87,7 +90,7 @@ class Line {
  public:
   using Gangs = std::set<Entrant*, EntrantsByRank>;
 
-  explicit Line(QueueTree& queues) : queues_(queues) {}
+  explicit Line(QueueTree& queues) : queues_(queues), awake_lanes_(queues) {}
 
   // Files the gang as it is now: in line if `waits`, and among its queue's running gangs if it has pods that run. A
   // gang that joins a sleeping cohort sleeps too.
@@ -96,12 +99,15 @@ class Line {
   // The awake cohort whose first gang is next, or null.
   Cohort* Next();
   void PutToSleep(Cohort& cohort, Cohort::Sleep sleep);
+  // For a cohort that was woken on spec. Its last refusal stands.
+  void Doze(Cohort& cohort);
   void Wake(Cohort& cohort);
   void WakeAll();
-  // These look at the sleeping cohorts that are not hopeless: all of them, or those with no threshold.
+  // Looks at the cohorts that sleep or were woken on spec, unless they are hopeless.
   void WakeIf(const std::function<bool(const Cohort&)>& chosen);
+  // Wakes on spec those that are chosen among the sleeping cohorts that are not hopeless and have no threshold.
   void WakeUnmeteredIf(const std::function<bool(const Cohort&)>& chosen);
-  // Wakes the cohorts whose threshold is met, given how much room each gauge shows, or nothing for no bound.
+  // Likewise for those whose threshold is met, given how much room each gauge shows, or nothing for no bound.
   void WakeMetered(const std::function<std::optional<Quantity>(const Cohort::Threshold::Gauge&)>& room);
   // Wakes the cohorts whose refusal was personal.
   void WakePersonal();
@@ -136,6 +142,7 @@ class Line {
   void CountRunning(Entrant& gang);
   void Leave(Entrant& gang, Cohort& cohort);
   void Enter(Entrant& gang, Cohort& cohort);
+  void WakeOnSpec(Cohort& cohort);
   void SetListedAwake(Cohort& cohort, bool listed);
   void SetListedAsleep(Cohort& cohort, bool listed);
 
@@ -144,7 +151,7 @@ class Line {
   std::deque<Lane> lanes_;
   // Those that are served before any queue.
   Cohorts urgent_;
-  std::set<QueueId> awake_lanes_;
+  Contest awake_lanes_;
   // The order of these three is never seen, since they are only walked to wake cohorts.
   std::set<Cohort*> unmetered_;
   std::set<Cohort*> personal_;

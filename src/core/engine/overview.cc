@@ -37,11 +37,9 @@ void AddQueues(Ledger& ledger, const Queue& queue, std::vector<QueueView>& views
   views.push_back(std::move(view));
   std::vector<const Queue*> children(queue.children.begin(), queue.children.end());
   // Work can name a queue that does not exist.
-  for (const Queue& each : ledger.queues().queues()) {
-    if (queue.parent != nullptr) break;
-    const bool in_use = each.usage.used != Totals() || each.usage.wanted != Totals();
-    if (!each.exists && in_use && std::ranges::count(children, &each) == 0) children.push_back(&each);
-  }
+  std::erase_if(children, [](const Queue* each) {
+    return !each->exists && each->usage.used == Totals() && each->usage.wanted == Totals();
+  });
   std::ranges::sort(children, {}, &Queue::name);
   for (const Queue* child : children) AddQueues(ledger, *child, views);
 }

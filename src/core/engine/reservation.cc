@@ -47,7 +47,7 @@ void Reservation::Drop() {
   found_in_ = 0;
   prospect_.reset();
   if (!std::exchange(enforced_, false)) return;
-  context_.line.WakeUnmeteredIf([](const Cohort& cohort) { return cohort.sleep->verdict.reserved; });
+  context_.line.WakeIf([](const Cohort& cohort) { return cohort.sleep->verdict.reserved; });
   // Gangs that it kept from evicting are woken by the next sweep.
   context_.roster.changes().any = true;
 }
@@ -70,13 +70,14 @@ void Reservation::Refiled(const Entrant& gang) {
 
 void Reservation::Changed(const Changes& changes) {
   // A pod that came and went since the prospect was found leaves things as they were then.
-  if (changes.everything || changes.oldest_freed <= found_in_) found_in_ = 0;
+  if (changes.oldest_freed <= found_in_) outdated_ = true;
+  if (changes.everything) found_in_ = 0;
 }
 
 void Reservation::Started(const Unit& pods) {
   // Other room may now be free sooner.
   const auto in_the_way = [&](const Pod* pod) { return prospect_->room.nodes.contains(pod->seat->node->id); };
-  if (prospect_ && std::ranges::any_of(pods, in_the_way)) found_in_ = 0;
+  if (prospect_ && std::ranges::any_of(pods, in_the_way)) outdated_ = true;
 }
 
 void Reservation::Choose() {
@@ -194,13 +195,27 @@ bool Reservation::FitsBeside(Entrant& gang) {
   return PlaceMinimum(context_.ledger, gang, terms).has_value();
 }
 
+// The search costs by the cluster's size, and so does the rate of the changes that call for it.
+bool Reservation::ShouldLookAgain() {
+  constexpr size_t kNodesPerPause = 250;
+  constexpr Duration kPause = std::chrono::milliseconds(50);
+  if (found_in_ == 0 || !outdated_) return found_in_ == 0;
+  const Instant due = found_at_ + (kPause * static_cast<int64_t>(context_.ledger.nodes().size() / kNodesPerPause));
+  if (context_.now >= due || context_.now < found_at_) return true;
+  context_.RemindAt(*holder_, due);
+  return false;
+}
+
 const ReservedRoom* Reservation::RoomAgainst(Entrant& gang) {
   if (!Concerns(gang) || holder_->cohort->key->podless) return nullptr;
-  if (found_in_ == 0) {
+  if (ShouldLookAgain()) {
     std::optional<Rehearsal> rehearsal;
     if (holder_->cohort->outlined()) rehearsal.emplace(context_.roster, *holder_);
-    prospect_ = FindProspect(context_.ledger, *holder_, context_.StartTerms(), context_.now);
+    prospect_ =
+        FindProspect(context_.ledger, *holder_, context_.StartTerms(), context_.now, context_.roster.knows_ends());
     found_in_ = context_.moment;
+    found_at_ = context_.now;
+    outdated_ = false;
   }
   if (!prospect_) {
     holder_->cohort->prospectless_in = context_.ledger.epoch();

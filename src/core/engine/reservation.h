@@ -34,6 +34,7 @@ class Reservation {
  private:
   void Choose();
   void Drop();
+  bool ShouldLookAgain();
   bool FitsBeside(Entrant& gang);
   [[nodiscard]] bool Matured(const Entrant& gang) const;
   [[nodiscard]] bool Displaces(const Entrant& challenger, const Entrant& incumbent) const;
@@ -52,8 +53,11 @@ class Reservation {
   // It may have kept a gang out.
   bool enforced_ = false;
   std::optional<Prospect> prospect_;
-  // The moment at which the prospect was found, or 0 if it is out of date.
+  // The moment at which the prospect was found, or 0 if it is of no use.
   uint64_t found_in_ = 0;
+  Instant found_at_;
+  // There may be a better one by now.
+  bool outdated_ = false;
 };
 
 }  // namespace berth::core

@@ -6,6 +6,7 @@
 #include <concepts>
 #include <utility>
 
+#include "core/engine/line.h"
 #include "workload/annotations.h"
 
 namespace berth::core {
@@ -24,6 +25,20 @@ template <typename... Visitors>
 struct Cases : Visitors... {
   using Visitors::operator()...;
 };
+
+Bitset QueuesInUse(const std::map<workload::GangKey, Entrant>& gangs, const StringTable<Claim>& claims) {
+  Bitset used;
+  for (const auto& [key, gang] : gangs) {
+    for (const Queue* queue : {gang.queue, gang.counted_in}) {
+      if (queue != nullptr) used.Set(queue->id.index());
+    }
+    if (gang.cohort != nullptr) used.Set(gang.cohort->key->queue.index());
+  }
+  for (const auto& [key, claim] : claims) {
+    if (claim.grant && claim.grant->payer != nullptr) used.Set(claim.grant->payer->id.index());
+  }
+  return used;
+}
 
 }  // namespace
 
@@ -242,6 +257,10 @@ void Roster::Settle(Instant now, uint64_t moment) {
     names_counted_ = ledger_.names().size();
   }
   ledger_.queues().Settle();
+  if (ledger_.queues().overgrown()) {
+    ledger_.queues().Prune(QueuesInUse(gangs_, claims_));
+    ledger_.queues().Settle();
+  }
   changes_.any = changes_.any || changes_.everything || !touched_.empty();
 }
 

@@ -3,18 +3,12 @@
 #include <algorithm>
 
 namespace berth::core {
-namespace {
 
-// Of equals, the last by name goes first: a job's highest indexes are its elastic ones.
 bool LessHarm(const Candidate& a, const Candidate& b) {
   if (const auto order = a.harm <=> b.harm; std::is_neq(order)) return std::is_lt(order);
   if (a.pod->name() != b.pod->name()) return PodsByName()(b.pod, a.pod);
   return a.pod->object.meta.ns > b.pod->object.meta.ns;
 }
-
-bool MoreHarm(const Candidate& a, const Candidate& b) { return LessHarm(b, a); }
-
-}  // namespace
 
 bool Holds(const Pod& pod, ResourceId key) {
   return workload::AmountOf(pod.shape->key.requests, key).positive() ||
@@ -23,11 +17,26 @@ bool Holds(const Pod& pod, ResourceId key) {
          });
 }
 
-std::vector<Candidate> CandidatesOn(const VictimRules& rules, const Node& node) {
+int64_t DevicesHeld(const Pod& pod) {
+  int64_t devices = 0;
+  for (const Claim* claim : pod.claims) devices += claim->grant ? std::ssize(claim->grant->allocation->results) : 0;
+  return devices * 1000;
+}
+
+int64_t AcceleratorsHeld(const Pod& pod, const ResourceNames& names) {
+  Quantity plugin;
+  for (const auto& [key, value] : pod.shape->key.requests) {
+    if (names.IsAccelerator(key)) plugin += value;
+  }
+  return std::min(plugin, Quantity::Units(INT32_MAX)).MilliValue() + DevicesHeld(pod);
+}
+
+std::vector<Candidate> CandidatesOn(const VictimRules& rules, const Node& node,
+                                    const std::function<bool(const Pod&)>& useful) {
   std::vector<Candidate> candidates;
-  candidates.reserve(node.pods.size());
   for (Pod* pod : node.pods) {
-    if (const std::optional<Harm> harm = rules.HarmOf(*pod)) candidates.push_back({.harm = *harm, .pod = pod});
+    const std::optional<Harm> harm = useful(*pod) ? rules.HarmOf(*pod) : std::nullopt;
+    if (harm) candidates.push_back({.harm = *harm, .pod = pod});
   }
   std::ranges::sort(candidates, LessHarm);
   return candidates;
@@ -55,22 +64,33 @@ void Rerank(const VictimRules& rules, const Gang& gang, std::vector<Candidate>& 
   std::ranges::sort(candidates, LessHarm);
 }
 
-// A sorted list is a heap already.
-Relief::Relief(const Ledger& ledger, VictimRules& rules, const Queue& queue, ResourceId key)
-    : rules_(rules), key_(key), heap_(CandidatesAnywhere(ledger, rules, [&](const Pod& pod) {
-        return pod.gang != nullptr && pod.gang->queue->IsUnder(queue) && Holds(pod, key);
-      })) {}
+Relief::Relief(VictimRules& rules, const Queue& queue, ResourceId key)
+    : rules_(rules), key_(key), runs_(rules.HoldersUnder(queue, key)) {
+  for (const auto& [pods, distance] : runs_) PushFirst(*pods, distance);
+}
+
+void Relief::Push(const Head& head) {
+  heap_.push_back(head);
+  std::ranges::push_heap(heap_, Worse);
+}
+
+void Relief::PushFirst(std::span<const Candidate> run, int32_t distance) {
+  if (run.empty()) return;
+  Head head{.candidate = run.front(), .rest = run.subspan(1)};
+  head.candidate.harm.distance = distance;
+  Push(head);
+}
 
 bool Relief::LiftNext() {
   while (!heap_.empty()) {
-    std::ranges::pop_heap(heap_, MoreHarm);
-    const Candidate next = heap_.back();
+    std::ranges::pop_heap(heap_, Worse);
+    const auto [next, rest] = heap_.back();
     heap_.pop_back();
+    PushFirst(rest, next.harm.distance);
     const std::optional<Harm> harm = next.pod->seat ? rules_.HarmOf(*next.pod) : std::nullopt;
     if (harm && *harm > next.harm) {
       // Its gang has no elastic member left.
-      heap_.push_back({.harm = *harm, .pod = next.pod});
-      std::ranges::push_heap(heap_, MoreHarm);
+      Push({.candidate = {.harm = *harm, .pod = next.pod}});
     } else if (harm && rules_.Lift(*next.pod, {key_}, true)) {
       return true;
     }

@@ -46,6 +46,14 @@ std::vector<Quantity> GuaranteedUse(const Queue& from, const Queue& ancestor, si
   return use;
 }
 
+Harm HarmAlone(const Pod& pod, Instant now) {
+  const Quantity cpu =
+      std::min(workload::AmountOf(pod.shape->key.requests, workload::kCpu), Quantity::Units(1'000'000));
+  const int64_t size = 1 + pod.accelerators() + (static_cast<int64_t>(cpu.nanos()) / 1'000'000 / kCpusPerAccelerator);
+  const Duration lost = std::max(Duration(), now - pod.started) + kRestartCost;
+  return {.priority = pod.gang->priority, .lost_work = Int128{size} * lost.count()};
+}
+
 }  // namespace
 
 bool Borrows(const Queue& queue, const Queue& ancestor, ResourceId key) {
@@ -83,6 +91,25 @@ Keys DeviceKeysThatCount(const Queue& queue, const Shape& shape, const ResourceN
   return stated.empty() ? asked : stated;
 }
 
+Harm HarmOfEvicting(const Pod& pod, Instant now) {
+  Harm harm = HarmAlone(pod, now);
+  if (!WholeWithout(*pod.gang, std::array{&pod})) {
+    harm.breaks_a_gang = true;
+    harm.lost_work *= pod.gang->live;
+  }
+  return harm;
+}
+
+void ForEachBorrower(const QueueTree& tree, const Queue& claimant, ResourceId key,
+                     const std::function<bool(const Queue&)>& visit) {
+  const Bitset& above = tree.AboveDeserved(key);
+  for (size_t id = above.Next(0); id != Bitset::kEnd; id = above.Next(id + 1)) {
+    const Queue& queue = tree.queues()[id];
+    if (!queue.own.used[workload::kPods].positive() || !Borrows(queue, CommonAncestor(queue, claimant), key)) continue;
+    if (!visit(queue)) return;
+  }
+}
+
 bool EvictionRules::Evictable(const Pod& pod) const {
   if (!pod.Has(Tenure::kBound) || pod.traits.pinned() || !pod.seat->node->in_pool) return false;
   const Instant from =
@@ -104,17 +131,10 @@ bool EvictionRules::Lends(const Queue& queue) const {
   return verdict > 0;
 }
 
-Harm EvictionRules::HarmAlone(const Pod& pod) const {
-  const Quantity cpu =
-      std::min(workload::AmountOf(pod.shape->key.requests, workload::kCpu), Quantity::Units(1'000'000));
-  const int64_t size = 1 + pod.accelerators() + (static_cast<int64_t>(cpu.nanos()) / 1'000'000 / kCpusPerAccelerator);
-  const Duration lost = std::max(Duration(), options_.now - pod.started) + kRestartCost;
-  const Queue& queue = *pod.gang->queue;
+int32_t EvictionRules::DistanceOf(const Queue& queue) const {
   // With both allowed, borrowers go before the queue's own pods.
-  const int32_t distance = &queue == options_.queue
-                               ? options_.queue->depth + 1
-                               : options_.queue->depth - CommonAncestor(queue, *options_.queue).depth;
-  return {.distance = distance, .priority = pod.gang->priority, .lost_work = Int128{size} * lost.count()};
+  if (&queue == options_.queue) return queue.depth + 1;
+  return options_.queue->depth - CommonAncestor(queue, *options_.queue).depth;
 }
 
 std::optional<Harm> EvictionRules::HarmOf(const Pod& pod) const {
@@ -123,18 +143,86 @@ std::optional<Harm> EvictionRules::HarmOf(const Pod& pod) const {
   const bool candidate = gang->queue == options_.queue ? options_.preempt && gang->priority < options_.gang->priority
                                                        : options_.reclaim && Lends(*gang->queue);
   if (!candidate || !Evictable(pod)) return std::nullopt;
-  Harm harm = HarmAlone(pod);
-  if (!WholeWithout(*gang, std::array{&pod})) {
-    harm.breaks_a_gang = true;
-    harm.lost_work *= gang->live;
-  }
+  Harm harm = HarmOfEvicting(pod, options_.now);
+  harm.distance = DistanceOf(*gang->queue);
   return harm;
 }
 
 Harm EvictionRules::HarmDone(const Vacancy::Entry& entry) const {
-  Harm harm = HarmAlone(*entry.pod);
+  Harm harm = HarmAlone(*entry.pod, options_.now);
+  harm.distance = DistanceOf(*entry.pod->gang->queue);
   harm.breaks_a_gang = !entry.pod->gang->whole();
   return harm;
+}
+
+bool EvictionRules::IsOwed(ResourceId key) const { return std::ranges::find(unowed_, key) == unowed_.end(); }
+
+// False if a node that has too few free accelerators for the pod is surely short of a key that is not owed.
+bool EvictionRules::IsOwedAccelerators(const Pod& pod) const {
+  const ResourceNames& names = ledger_.names();
+  const Shape::Key& shape = pod.shape->key;
+  const auto owed = [&](ResourceId key) { return IsOwed(key); };
+  const bool devices = !pod.solo && shape.siting->least_stock > 0;
+  if (devices && std::ranges::all_of(DeviceKeysThatCount(*options_.queue, *pod.shape, names), owed)) return true;
+  return std::ranges::any_of(shape.requests,
+                             [&](const Amount& ask) { return names.IsAccelerator(ask.key) && IsOwed(ask.key); });
+}
+
+void EvictionRules::AddBorrowers(const Pod& pod, LeadFinder& finder) {
+  const bool roomy_only = !IsOwedAccelerators(pod);
+  if (roomy_only && !finder.any_roomy()) return;
+  const ResourceNames& names = ledger_.names();
+  Keys keys = DeviceKeysThatCount(*options_.queue, *pod.shape, names);
+  for (const auto& [key, value] : pod.shape->key.requests) keys.push_back(key);
+  std::erase_if(keys, [&](ResourceId key) { return !IsOwed(key); });
+  // Of a queue that borrows only accelerators, the pods that hold none are no help by themselves.
+  Bitset borrowers;
+  Bitset of_others;
+  for (const ResourceId key : keys) {
+    const bool accelerator = names.IsAccelerator(key) || names.IsDevice(key);
+    ForEachBorrower(ledger_.queues(), *options_.queue, key, [&](const Queue& queue) {
+      borrowers.Set(queue.id.index());
+      if (!accelerator) of_others.Set(queue.id.index());
+      return true;
+    });
+  }
+  for (size_t id = borrowers.Next(0); id != Bitset::kEnd; id = borrowers.Next(id + 1)) {
+    const Queue& queue = ledger_.queues().queues()[id];
+    const int32_t distance = DistanceOf(queue);
+    const ResourceId held = of_others.Test(id) && finder.any_roomy() ? workload::kPods : ResourceId();
+    for (const Candidate& each : holdings_.Of(queue, held)) finder.Add(each, distance, roomy_only);
+  }
+}
+
+std::vector<Lead> EvictionRules::LeadsFor(const Pod& pod) {
+  LeadFinder finder(ledger_, pod);
+  if (options_.reclaim) AddBorrowers(pod, finder);
+  if (options_.preempt) {
+    const Queue& own = *options_.queue;
+    for (const Candidate& each : holdings_.Of(own, finder.any_roomy() ? workload::kPods : ResourceId())) {
+      if (each.harm.priority < options_.gang->priority) finder.Add(each, DistanceOf(own), false);
+    }
+  }
+  return finder.Leads();
+}
+
+std::vector<CandidateRun> EvictionRules::HoldersUnder(const Queue& queue, ResourceId key) {
+  std::vector<CandidateRun> runs;
+  const auto add = [&](const Queue& each) {
+    if (each.IsUnder(queue)) runs.push_back({.pods = holdings_.InOrder(each, key), .distance = DistanceOf(each)});
+    return true;
+  };
+  if (options_.preempt) add(*options_.queue);
+  if (options_.reclaim && IsOwed(key)) ForEachBorrower(ledger_.queues(), *options_.queue, key, add);
+  return runs;
+}
+
+bool EvictionRules::MayLift(const Pod& pod, const Shortage& shortage) const {
+  if (pod.gang == nullptr || pod.gang->queue == options_.queue) return pod.gang != nullptr;
+  if (!options_.reclaim || std::ranges::find_first_of(shortage.sure, unowed_) != shortage.sure.end()) return false;
+  const Queue& ancestor = CommonAncestor(*pod.gang->queue, *options_.queue);
+  return std::ranges::any_of(shortage.possible,
+                             [&](ResourceId key) { return Borrows(*pod.gang->queue, ancestor, key); });
 }
 
 Unit EvictionRules::Casualties(Pod& pod) const {

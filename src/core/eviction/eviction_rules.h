@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 
 #include "core/eviction/budgets.h"
+#include "core/eviction/holdings.h"
+#include "core/eviction/leads.h"
 #include "core/eviction/victim_rules.h"
 
 namespace berth::core {
@@ -17,6 +20,12 @@ bool WithinDeserved(const Queue& queue, ResourceId key, Quantity more);
 // their count and capacity and for each class, and where the queue states any of them, its share by weight of the
 // others means nothing.
 Keys DeviceKeysThatCount(const Queue& queue, const Shape& shape, const ResourceNames& names);
+
+// With those that must go with it, to a claimant at no distance.
+Harm HarmOfEvicting(const Pod& pod, Instant now);
+// Calls `visit` with each queue that has pods of its own and borrows the key from `claimant`, until it returns false.
+void ForEachBorrower(const QueueTree& tree, const Queue& claimant, ResourceId key,
+                     const std::function<bool(const Queue&)>& visit);
 
 // Who may be evicted: borrowers, for a queue that is owed room, and lower priorities within a queue.
 class EvictionRules final : public VictimRules {
@@ -31,11 +40,14 @@ class EvictionRules final : public VictimRules {
     Instant now;
   };
 
-  EvictionRules(Ledger& ledger, const Budgets& budgets, Vacancy& vacancy, Options options)
-      : ledger_(ledger), budgets_(budgets), vacancy_(vacancy), options_(options) {}
+  EvictionRules(Ledger& ledger, const Budgets& budgets, Holdings& holdings, Vacancy& vacancy, Options options)
+      : ledger_(ledger), budgets_(budgets), holdings_(holdings), vacancy_(vacancy), options_(options) {}
 
   [[nodiscard]] std::optional<Harm> HarmOf(const Pod& pod) const override;
   [[nodiscard]] Harm HarmDone(const Vacancy::Entry& entry) const override;
+  [[nodiscard]] std::vector<Lead> LeadsFor(const Pod& pod) override;
+  [[nodiscard]] std::vector<CandidateRun> HoldersUnder(const Queue& queue, ResourceId key) override;
+  [[nodiscard]] bool MayLift(const Pod& pod, const Shortage& shortage) const override;
   bool Lift(Pod& pod, const Keys& short_of, bool counted) override;
   [[nodiscard]] bool whole_gangs() const override { return true; }
 
@@ -47,12 +59,16 @@ class EvictionRules final : public VictimRules {
  private:
   [[nodiscard]] bool Evictable(const Pod& pod) const;
   [[nodiscard]] bool Lends(const Queue& queue) const;
-  [[nodiscard]] Harm HarmAlone(const Pod& pod) const;
+  [[nodiscard]] int32_t DistanceOf(const Queue& queue) const;
+  [[nodiscard]] bool IsOwed(ResourceId key) const;
+  [[nodiscard]] bool IsOwedAccelerators(const Pod& pod) const;
+  void AddBorrowers(const Pod& pod, LeadFinder& finder);
   [[nodiscard]] Unit Casualties(Pod& pod) const;
   bool WithinBudgets(const Unit& pods);
 
   Ledger& ledger_;
   const Budgets& budgets_;
+  Holdings& holdings_;
   Vacancy& vacancy_;
   Options options_;
   Keys unowed_;

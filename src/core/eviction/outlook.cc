@@ -1,12 +1,15 @@
 #include "core/eviction/outlook.h"
 
 #include <algorithm>
+#include <memory>
+#include <ranges>
 #include <utility>
 
 #include "core/eviction/room_maker.h"
 #include "core/placement/eligibility.h"
 #include "core/placement/gang_placer.h"
 #include "core/placement/pod_placer.h"
+#include "core/placement/selection.h"
 
 namespace berth::core {
 namespace {
@@ -20,13 +23,30 @@ bool WillEnd(const Pod& pod, const Gang& waiter) {
 // Any pod but a daemon ends some day, whoever owns it.
 class WaitRules final : public VictimRules {
  public:
-  WaitRules(Vacancy& vacancy, const Gang& waiter, Instant now) : vacancy_(vacancy), waiter_(waiter), now_(now) {}
+  WaitRules(Ledger& ledger, Vacancy& vacancy, const Gang& waiter, Instant now, bool ends_known)
+      : ledger_(ledger), vacancy_(vacancy), waiter_(waiter), now_(now), ends_known_(ends_known) {}
 
   [[nodiscard]] std::optional<Harm> HarmOf(const Pod& pod) const override {
     if (!WillEnd(pod, waiter_) || pod.Has(Tenure::kTerminating)) return std::nullopt;
     return WaitFor(pod);
   }
   [[nodiscard]] Harm HarmDone(const Vacancy::Entry& entry) const override { return WaitFor(*entry.pod); }
+  [[nodiscard]] std::vector<Lead> LeadsFor(const Pod& pod) override {
+    const int64_t needed = LeastAccelerators(pod, ledger_.names());
+    const Bitset& allowed = pod.shape->key.siting->nodes;
+    std::vector<Lead> leads;
+    for (size_t rank = allowed.Next(0); rank != Bitset::kEnd; rank = allowed.Next(rank + 1)) {
+      leads.push_back({.harm = LeastWaitOn(*ledger_.nodes()[rank], needed), .rank = rank});
+    }
+    return leads;
+  }
+  [[nodiscard]] std::vector<CandidateRun> HoldersUnder(const Queue& queue, ResourceId key) override {
+    const auto useful = [&](const Pod& pod) {
+      return pod.gang != nullptr && pod.gang->queue->IsUnder(queue) && Holds(pod, key);
+    };
+    return {{.pods = std::make_shared<const std::vector<Candidate>>(CandidatesAnywhere(ledger_, *this, useful))}};
+  }
+  [[nodiscard]] bool MayLift(const Pod& /*pod*/, const Shortage& /*shortage*/) const override { return true; }
   bool Lift(Pod& pod, const Keys& /*short_of*/, bool /*counted*/) override {
     vacancy_.Lift(pod);
     return true;
@@ -39,9 +59,26 @@ class WaitRules final : public VictimRules {
     return {.until = pod.KnownEnd(now_).value_or(kUnknownEnd), .lost_work = 100'000 + pod.accelerators()};
   }
 
+  // Less than any real wait. It orders nodes by the first end that is known, and then by the pods that likely must end.
+  [[nodiscard]] Harm LeastWaitOn(const Node& node, int64_t accelerators) const {
+    const int64_t free = ledger_.index().StateOf(node).free_accelerators + node.leaving_accelerators;
+    const int64_t lacking = std::max<int64_t>(0, accelerators - free);
+    if (lacking == 0 && node.leavers > 0) return {};
+    const int64_t taken = std::max<int64_t>(1, (int64_t{node.accelerators} * 1000) - free);
+    Harm least{.until = kUnknownEnd, .lost_work = Int128{lacking} * node.accelerated_pods * 100 / taken};
+    if (!ends_known_) return least;
+    for (const Pod* pod : node.pods) {
+      if (lacking > 0 && AcceleratorsHeld(*pod, ledger_.names()) == 0) continue;
+      least.until = std::min(least.until, pod->KnownEnd(now_).value_or(kUnknownEnd));
+    }
+    return least;
+  }
+
+  Ledger& ledger_;
   Vacancy& vacancy_;
   const Gang& waiter_;
   Instant now_;
+  bool ends_known_;
 };
 
 Terms TermsForOutlook(Terms terms, Terms::Quota quota, const Gang& gang) {
@@ -59,10 +96,10 @@ struct Wait {
 };
 
 // Leaves the gang seated and the pods that it waits for lifted, for an enclosing trial to undo.
-std::optional<Wait> SeatAfterWaiting(Ledger& ledger, Gang& gang, Terms terms, Instant now) {
+std::optional<Wait> SeatAfterWaiting(Ledger& ledger, Gang& gang, Terms terms, Instant now, bool ends_known) {
   Trial trial(ledger);
   Vacancy vacancy(ledger, &gang);
-  WaitRules rules(vacancy, gang, now);
+  WaitRules rules(ledger, vacancy, gang, now, ends_known);
   Offers offers;
   RoomMaker maker({.ledger = ledger, .vacancy = vacancy, .rules = rules, .offers = offers, .terms = terms, .now = now},
                   gang);
@@ -91,25 +128,20 @@ void Empty(Vacancy& vacancy, Node& node, const Gang& waiter) {
   for (size_t i = node.claims.size(); i-- > 0;) vacancy.Lift(*node.claims[i]);
 }
 
-// The nodes that could take one of the gang's pods if they were empty.
-std::vector<Node*> NodesOfUse(Ledger& ledger, const Gang& gang, const Terms& terms) {
+std::vector<const Shape*> SurveyedShapes(Ledger& ledger, const Gang& gang, const Terms& terms) {
   std::vector<const Shape*> shapes;
   for (const auto& [key, batch] : gang.waiting) {
     const Shape* shape = (*batch.pods.begin())->shape.get();
     if (shapes.empty() || shapes.back() != shape) shapes.push_back(shape);
     Survey(ledger, *shape->key.siting, terms.exclusive_accelerators);
   }
-  std::vector<Node*> nodes;
-  for (Node* node : ledger.nodes()) {
-    const auto takes = [&](const Shape* shape) {
-      return shape->key.siting->nodes.Test(node->rank) &&
-             std::ranges::all_of(shape->key.requests, [&](const Amount& ask) {
-               return ask.value <= node->allocatable[ask.key] || !node->Supplies(*shape, ask.key);
-             });
-    };
-    if (std::ranges::any_of(shapes, takes)) nodes.push_back(node);
-  }
-  return nodes;
+  return shapes;
+}
+
+bool FitsWhenEmpty(const Shape& shape, const Node& node) {
+  return shape.key.siting->nodes.Test(node.rank) && std::ranges::all_of(shape.key.requests, [&](const Amount& ask) {
+           return ask.value <= node.allocatable[ask.key] || !node.Supplies(shape, ask.key);
+         });
 }
 
 // Empties twice as many nodes each time, so that the cost follows the gang's size unless the answer is no. Leaves the
@@ -119,12 +151,14 @@ Result<Unit, Refusal> SeatOnEmptyNodes(Ledger& ledger, Gang& gang, Terms terms) 
   const bool reaches_far =
       ledger.inventory().HasSharedPools() ||
       std::ranges::any_of(gang.waiting, [](const auto& entry) { return !entry.first.solo.empty(); });
-  const std::vector<Node*> nodes = reaches_far ? ledger.nodes() : NodesOfUse(ledger, gang, terms);
-  size_t emptied = 0;
-  for (size_t step = 1; emptied < nodes.size(); step *= 2) {
-    for (const size_t end = std::min(nodes.size(), emptied + step); emptied < end; ++emptied) {
-      Empty(vacancy, *nodes[emptied], gang);
-    }
+  const std::vector<const Shape*> shapes = SurveyedShapes(ledger, gang, terms);
+  auto of_use = ledger.nodes() | std::views::filter([&](const Node* node) {
+                  return reaches_far ||
+                         std::ranges::any_of(shapes, [&](const Shape* shape) { return FitsWhenEmpty(*shape, *node); });
+                });
+  auto next = of_use.begin();
+  for (size_t step = 1; next != of_use.end(); step *= 2) {
+    for (size_t i = 0; i < step && next != of_use.end(); ++i) Empty(vacancy, **next++, gang);
     if (auto seated = SeatMinimum(PlacingSeater(ledger, terms), gang)) return seated;
   }
   terms.explain = true;
@@ -165,10 +199,10 @@ std::optional<Limit> DeviceLimitAhead(Ledger& ledger, Pod& pod, const Terms& ter
   return key.valid() ? ledger.queues().Room(pod.gang->AskerFor(*pod.shape, false), key) : std::nullopt;
 }
 
-std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& terms, Instant now) {
+std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& terms, Instant now, bool ends_known) {
   const Trial trial(ledger);
   const Terms unbounded = TermsForOutlook(terms, Terms::Quota::kIgnored, gang);
-  std::optional<Wait> wait = SeatAfterWaiting(ledger, gang, unbounded, now);
+  std::optional<Wait> wait = SeatAfterWaiting(ledger, gang, unbounded, now, ends_known);
   if (!wait) {
     Result<Unit, Refusal> seated = SeatOnEmptyNodes(ledger, gang, unbounded);
     if (!seated) return std::nullopt;
@@ -194,7 +228,7 @@ std::vector<Instant> Forecast(Ledger& ledger, const std::vector<Gang*>& line, co
   std::vector<Instant> starts;
   for (Gang* gang : line) {
     const std::optional<Wait> wait =
-        SeatAfterWaiting(ledger, *gang, TermsForOutlook(terms, Terms::Quota::kDeferred, *gang), now);
+        SeatAfterWaiting(ledger, *gang, TermsForOutlook(terms, Terms::Quota::kDeferred, *gang), now, true);
     if (!wait || wait->until == kUnknownEnd) break;
     starts.push_back(std::max(wait->until, starts.empty() ? now : starts.back()));
     // A waiting pod's start means nothing until it is placed.

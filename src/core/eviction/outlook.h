@@ -23,8 +23,8 @@ struct Prospect {
 };
 
 // Where the gang's minimum can start soonest: on the nodes whose pods are known to end first, or else on those with the
-// least to drain. Nothing if no such place is found.
-std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& terms, Instant now);
+// least to drain. Nothing if no such place is found. `ends_known` says that some running pod has a known end.
+std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& terms, Instant now, bool ends_known);
 
 // When each gang would start if they went in this order and nothing else arrived. It stops at the first whose start
 // hangs on a pod with no known end.

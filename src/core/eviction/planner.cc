@@ -72,9 +72,10 @@ class Planner::Draft {
         mode_(mode),
         trial_(ledger_),
         terms_(TermsForPlan(planner.terms_, mode.preempt ? &queue_ : queue_.parent, excluded)),
+        offers_(offers),
         vacancy_(ledger_, &gang),
         rules_(
-            ledger_, planner.budgets_, vacancy_,
+            ledger_, planner.budgets_, planner.holdings_, vacancy_,
             {.queue = &queue_, .gang = &gang, .reclaim = mode.reclaim, .preempt = mode.preempt, .now = planner.now_}),
         maker_({.ledger = ledger_,
                 .vacancy = vacancy_,
@@ -143,6 +144,7 @@ class Planner::Draft {
       if (is_stated) return false;
       unowed.push_back(key);
     }
+    if (unowed != offers_.unowed) offers_ = {.unowed = unowed};
     rules_.SetUnowed(std::move(unowed));
     if (mode_.preempt) maker_.HoldToDeserved(std::move(stated));
     return true;
@@ -193,6 +195,7 @@ class Planner::Draft {
   Mode mode_;
   Trial trial_;
   Terms terms_;
+  Offers& offers_;
   Vacancy vacancy_;
   EvictionRules rules_;
   RoomMaker maker_;
@@ -201,14 +204,14 @@ class Planner::Draft {
 
 bool Planner::AnyoneBorrows(const Queue& claimant) const {
   ledger_.queues().SettleShares();
-  return std::ranges::any_of(ledger_.queues().queues(), [&](const Queue& queue) {
-    if (!queue.own.used[workload::kPods].positive()) return false;
-    const Queue& ancestor = CommonAncestor(queue, claimant);
-    for (size_t i = 0; i < ledger_.names().size(); ++i) {
-      if (Borrows(queue, ancestor, ResourceId(i))) return true;
-    }
-    return false;
-  });
+  bool found = false;
+  for (size_t i = 0; i < ledger_.names().size() && !found; ++i) {
+    ForEachBorrower(ledger_.queues(), claimant, ResourceId(i), [&](const Queue&) {
+      found = true;
+      return false;
+    });
+  }
+  return found;
 }
 
 void Planner::NoteRetry(std::optional<Instant> at) {
@@ -258,8 +261,8 @@ std::optional<RoomPlan> Planner::MakeRoom(Gang& gang, const Request& request) {
 std::optional<RoomPlan> Planner::PullBack(const Queue& queue, ResourceId key, std::optional<int64_t> allowance) {
   Trial trial(ledger_);
   Vacancy vacancy(ledger_, nullptr);
-  EvictionRules rules(ledger_, budgets_, vacancy, {.queue = queue.parent, .reclaim = true, .now = now_});
-  Relief relief(ledger_, rules, queue, key);
+  EvictionRules rules(ledger_, budgets_, holdings_, vacancy, {.queue = queue.parent, .reclaim = true, .now = now_});
+  Relief relief(rules, queue, key);
   for (int64_t spent = 0; !WithinDeserved(queue, key, Quantity());) {
     Vacancy::Attempt attempt(vacancy);
     if (!relief.LiftNext()) break;

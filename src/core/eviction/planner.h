@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/eviction/budgets.h"
+#include "core/eviction/holdings.h"
 #include "core/eviction/room_maker.h"
 
 namespace berth::core {
@@ -73,6 +74,7 @@ class Planner {
   const Budgets& budgets_;
   Terms terms_;
   Instant now_;
+  Holdings holdings_{ledger_, now_};
   // Gangs of one queue and priority have the same candidates.
   std::map<std::tuple<QueueId, int32_t, Mode, bool>, Offers> offers_;
   std::optional<Instant> retry_at_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
-#include <tuple>
+#include <set>
 #include <utility>
 
 #include "core/eviction/eviction_rules.h"
@@ -12,27 +12,8 @@
 #include "core/placement/scope.h"
 
 namespace berth::core {
-namespace {
 
 using workload::AmountOf;
-
-bool WorseOffer(const Offers::Offer& a, const Offers::Offer& b) {
-  return std::tie(a.harm, a.node->rank) > std::tie(b.harm, b.node->rank);
-}
-
-bool HoldsDevices(const Pod& pod) {
-  return std::ranges::any_of(pod.claims, [](const Claim* claim) { return claim->grant.has_value(); });
-}
-
-Keys LackingOn(const Pod& pod, const Node& node) {
-  Keys lacking;
-  for (const auto& [key, value] : pod.shape->key.requests) {
-    if (value > node.Free(key) && node.Supplies(*pod.shape, key)) lacking.push_back(key);
-  }
-  return lacking;
-}
-
-}  // namespace
 
 RoomMaker::RoomMaker(Parts parts, Gang& gang) : parts_(parts), gang_(gang), promised_before_(gang.promised) {
   if (IsConfined(gang)) fenced_offers_.emplace();
@@ -45,7 +26,8 @@ Seater RoomMaker::seater() {
   return {.ledger = parts_.ledger,
           .terms = parts_.terms,
           .seat = [this](Pod& pod) { return Seat(pod); },
-          .least_harmful = [this](size_t count, const SeatingWay& way) { return TakeLeastHarmful(count, way); }};
+          .least_harmful = [this](size_t count, const SeatingWay& way) { return TakeLeastHarmful(count, way); },
+          .within_reach = [this](const Pod& pod) -> const Bitset& { return WithinReach(pod); }};
 }
 
 bool RoomMaker::TakeLeastHarmful(size_t count, const SeatingWay& way) {
@@ -95,85 +77,63 @@ Result<void, Refusal> RoomMaker::Seat(Pod& pod) {
   return {};
 }
 
-// By sums alone, with devices merely counted. Nothing if taking every candidate away would not do.
-std::optional<Harm> RoomMaker::Estimate(const Pod& pod, const Node& node) const {
-  Amounts lacking;
-  for (const ResourceId key : LackingOn(pod, node)) {
-    lacking.push_back({.key = key, .value = AmountOf(pod.shape->key.requests, key) - node.Free(key)});
-  }
-  int64_t devices = pod.claims.empty() ? 0 : pod.accelerators() - parts_.ledger.inventory().Stock(node.id).free;
-  const auto take = [&](const Pod& other) {
-    bool useful = devices > 0 && HoldsDevices(other);
-    if (useful) devices -= other.accelerators();
-    for (auto& [key, value] : lacking) {
-      const Quantity given = AmountOf(other.shape->key.requests, key);
-      useful = useful || (value.positive() && given.positive());
-      value -= given;
-    }
-    return useful;
-  };
-  bool anything = std::ranges::any_of(node.claims, [&](const Claim* claim) { return IsLeaving(*claim, parts_.now); });
-  if (anything) devices = 0;
-  for (const Pod* other : node.pods) {
-    if (!IsLeaving(*other, parts_.now)) continue;
-    take(*other);
-    anything = true;
-  }
-  Harm harm;
-  for (const Candidate& candidate : CandidatesOn(parts_.rules, node)) {
-    if (take(*candidate.pod)) harm += candidate.harm;
-    anything = true;
-  }
-  if (!anything || std::ranges::any_of(lacking, [](const Amount& left) { return left.value.positive(); })) return {};
-  return harm;
+std::vector<Lead> RoomMaker::LeadsFor(const Pod& pod) {
+  Survey(parts_.ledger, *pod.shape->key.siting, parts_.terms.exclusive_accelerators);
+  return parts_.rules.LeadsFor(pod);
 }
 
-std::vector<Offers::Offer>& RoomMaker::OffersFor(const Pod& pod) {
-  const auto [entry, added] =
-      (fenced_offers_ ? *fenced_offers_ : parts_.offers).by_shape.try_emplace(pod.shape->serial);
-  std::vector<Offers::Offer>& heap = entry->second;
-  if (!added) return heap;
-  Bitset allowed = Survey(parts_.ledger, *pod.shape->key.siting, parts_.terms.exclusive_accelerators).nodes;
-  if (const std::optional<Bitset> fence = parts_.terms.FenceFor(*pod.shape)) allowed &= *fence;
-  for (size_t rank = allowed.Next(0); rank != Bitset::kEnd; rank = allowed.Next(rank + 1)) {
-    Node* node = parts_.ledger.nodes()[rank];
-    // Whatever is freed there is the reservation's.
-    if (parts_.terms.ReservedOn(*node) != nullptr) continue;
-    if (parts_.terms.excluded != nullptr && parts_.terms.excluded->Test(rank)) continue;
-    if (const std::optional<Harm> harm = Estimate(pod, *node)) heap.push_back({.harm = *harm, .node = node});
+const Bitset& RoomMaker::WithinReach(const Pod& pod) {
+  if (within_reach_.empty()) {
+    std::set<std::pair<uint64_t, bool>> seen;
+    for (const auto& [key, batch] : gang_.waiting) {
+      if (!seen.emplace(key.shape, key.solo.empty()).second) continue;
+      Bitset& nodes = within_reach_[key.shape];
+      for (const Lead& lead : LeadsFor(**batch.pods.begin())) nodes.Set(lead.rank);
+    }
   }
-  std::ranges::make_heap(heap, WorseOffer);
-  return heap;
+  return within_reach_.at(pod.shape->serial);
+}
+
+OfferHeap& RoomMaker::OffersFor(const Pod& pod) {
+  std::map<uint64_t, OfferHeap>& heaps = (fenced_offers_ ? *fenced_offers_ : parts_.offers).by_shape;
+  if (OfferHeap* known = Find(heaps, pod.shape->serial)) return *known;
+  std::vector<Lead> leads;
+  if (const std::optional<Bitset> fence = parts_.terms.FenceFor(*pod.shape)) {
+    const Bitset& nodes = WithinReach(pod);
+    for (size_t rank = fence->NextShared(nodes, 0); rank != Bitset::kEnd; rank = fence->NextShared(nodes, rank + 1)) {
+      leads.push_back({.rank = rank});
+    }
+  } else {
+    leads = LeadsFor(pod);
+  }
+  return heaps.try_emplace(pod.shape->serial, std::move(leads)).first->second;
 }
 
 bool RoomMaker::SeatOnBestOffer(Pod& pod) {
-  std::vector<Offers::Offer>& heap = OffersFor(pod);
-  const auto push = [&](const Offers::Offer& offer) {
-    heap.push_back(offer);
-    std::ranges::push_heap(heap, WorseOffer);
-  };
+  OfferHeap& heap = OffersFor(pod);
+  const Estimator estimator{
+      .ledger = parts_.ledger, .rules = parts_.rules, .terms = parts_.terms, .pod = pod, .now = parts_.now};
   // A node that will not do for a solo pod may do for the next of its shape.
-  std::vector<Offers::Offer> passed_over;
+  std::vector<Offer> passed_over;
   bool seated = false;
-  while (!seated && !heap.empty()) {
-    std::ranges::pop_heap(heap, WorseOffer);
-    const Offers::Offer offer = heap.back();
-    heap.pop_back();
+  while (const Offer* best = seated ? nullptr : heap.Best(estimator)) {
+    const Offer offer = *best;
+    heap.Pop();
+    const Offer* rival = offer.exact ? nullptr : heap.Best(estimator);
     Vacancy::Attempt attempt(parts_.vacancy);
     if (!SeatOn(pod, *offer.node)) {
       if (pod.solo) passed_over.push_back(offer);
       continue;
     }
-    const Harm harm = HarmSince(attempt.mark());
-    if (!offer.exact && !heap.empty() && harm > heap.front().harm) {
-      push({.harm = harm, .node = offer.node, .exact = true});
+    if (const Harm harm = HarmSince(attempt.mark()); rival != nullptr && harm > rival->harm) {
+      heap.Push({.harm = harm, .node = offer.node, .exact = true});
       continue;
     }
     attempt.Keep();
     seated = true;
-    if (const std::optional<Harm> next = Estimate(pod, *offer.node)) push({.harm = *next, .node = offer.node});
+    if (const std::optional<Harm> next = estimator.HarmOn(*offer.node)) heap.Push({.harm = *next, .node = offer.node});
   }
-  std::ranges::for_each(passed_over, push);
+  for (const Offer& offer : passed_over) heap.Push(offer);
   return seated;
 }
 
@@ -241,10 +201,8 @@ bool RoomMaker::SeatOn(Pod& pod, Node& node) {
 
 bool RoomMaker::LiftUntilSeated(Pod& pod, Node& node, const Keys& short_of, bool counted, const Unit* only) {
   const size_t mark = parts_.vacancy.entries().size();
-  std::vector<Candidate> candidates = CandidatesOn(parts_.rules, node);
-  if (only != nullptr) {
-    std::erase_if(candidates, [&](const Candidate& each) { return !std::ranges::count(*only, each.pod); });
-  }
+  std::vector<Candidate> candidates = CandidatesOn(
+      parts_.rules, node, [&](const Pod& other) { return only == nullptr || std::ranges::count(*only, &other) > 0; });
   for (Want want = WantOn(pod, node); !want.resources.empty() || want.devices || !TrySeat(pod, node);
        want = WantOn(pod, node)) {
     // With resources and devices to spare, it is a neighbour or a volume that is in the way.
@@ -312,7 +270,7 @@ bool RoomMaker::Relieve() {
   while (const std::optional<Limit> limit = Overrun()) {
     if (limit->kind == Limit::Kind::kPinned) return false;
     const auto [entry, added] =
-        relief_.try_emplace({limit->queue->id, limit->key}, parts_.ledger, parts_.rules, *limit->queue, limit->key);
+        relief_.try_emplace({limit->queue->id, limit->key}, parts_.rules, *limit->queue, limit->key);
     if (!entry->second.LiftNext()) return false;
   }
   return true;

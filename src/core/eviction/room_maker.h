@@ -6,25 +6,13 @@
 #include <vector>
 
 #include "core/eviction/candidates.h"
+#include "core/eviction/offers.h"
 #include "core/eviction/vacancy.h"
 #include "core/eviction/victim_rules.h"
 #include "core/placement/confinement.h"
 #include "core/placement/terms.h"
 
 namespace berth::core {
-
-// For each shape, the nodes on which room might be made, as a heap with the least harm on top. An entry is checked when
-// it comes up, so the heaps stay usable for as long as room only shrinks.
-struct Offers {
-  struct Offer {
-    Harm harm;
-    Node* node = nullptr;
-    // The harm was found by making the room, not estimated.
-    bool exact = false;
-  };
-
-  std::map<uint64_t, std::vector<Offer>> by_shape;
-};
 
 // Seats one gang's pods, lifting others out of their way where it must. Each pod takes the node where that does the
 // least harm. To be used within a trial.
@@ -74,7 +62,6 @@ class RoomMaker {
   // Seats the pod, or changes nothing.
   Result<void, Refusal> Seat(Pod& pod);
   bool TakeLeastHarmful(size_t count, const SeatingWay& way);
-  [[nodiscard]] std::optional<Harm> Estimate(const Pod& pod, const Node& node) const;
   [[nodiscard]] Want WantOn(Pod& pod, Node& node);
   [[nodiscard]] Keys KeysOf(const Pod& pod, const Want& want) const;
   [[nodiscard]] Harm HarmSince(size_t mark) const;
@@ -83,7 +70,9 @@ class RoomMaker {
   [[nodiscard]] bool TakeOtherDevices(Node& node);
   [[nodiscard]] bool Harmless(const Vacancy::Entry& entry);
   [[nodiscard]] bool NeighboursAgree();
-  std::vector<Offers::Offer>& OffersFor(const Pod& pod);
+  std::vector<Lead> LeadsFor(const Pod& pod);
+  const Bitset& WithinReach(const Pod& pod);
+  OfferHeap& OffersFor(const Pod& pod);
   bool SeatOnBestOffer(Pod& pod);
   bool SeatOn(Pod& pod, Node& node);
   bool LiftUntilSeated(Pod& pod, Node& node, const Keys& short_of, bool counted, const Unit* only);
@@ -96,6 +85,8 @@ class RoomMaker {
   Gang& gang_;
   // For a gang that keeps to domains, in place of the shared offers. They hold for one try in one domain.
   std::optional<Offers> fenced_offers_;
+  // For such a gang too: by shape, the nodes that were leads before anything was lifted.
+  std::map<uint64_t, Bitset> within_reach_;
   Keys grown_;
   Amounts promised_before_;
   Keys held_to_deserved_;

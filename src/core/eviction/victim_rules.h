@@ -4,7 +4,9 @@
 #include <compare>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
+#include <vector>
 
 #include "core/eviction/vacancy.h"
 
@@ -31,6 +33,32 @@ struct Harm {
   auto operator<=>(const Harm&) const = default;
 };
 
+struct Candidate {
+  Harm harm;
+  Pod* pod = nullptr;
+  // Set in Holdings: its node, and how many thousandths of accelerators and devices it holds.
+  size_t rank = 0;
+  int64_t accelerators = 0;
+};
+
+// Candidates of one queue, the least harm first. `distance` is yet to be added to that.
+struct CandidateRun {
+  std::shared_ptr<const std::vector<Candidate>> pods;
+  int32_t distance = 0;
+};
+
+// A node on which room might be made, with no less harm than this.
+struct Lead {
+  Harm harm;
+  size_t rank = 0;
+};
+
+// The keys of which a claimant is short on one node: surely, and at the most.
+struct Shortage {
+  Keys sure;
+  Keys possible;
+};
+
 // Which pods a plan may take away.
 class VictimRules {
  public:
@@ -43,6 +71,12 @@ class VictimRules {
   [[nodiscard]] virtual std::optional<Harm> HarmOf(const Pod& pod) const = 0;
   // The same for a pod that has been lifted, alone.
   [[nodiscard]] virtual Harm HarmDone(const Vacancy::Entry& entry) const = 0;
+  // Among the nodes that the pod's siting allows, which must be surveyed, all on which room could be made.
+  [[nodiscard]] virtual std::vector<Lead> LeadsFor(const Pod& pod) = 0;
+  // Every candidate under the queue that holds the key and could be lifted for want of it, and perhaps other pods.
+  [[nodiscard]] virtual std::vector<CandidateRun> HoldersUnder(const Queue& queue, ResourceId key) = 0;
+  // False if Lift would surely refuse the pod.
+  [[nodiscard]] virtual bool MayLift(const Pod& pod, const Shortage& shortage) const = 0;
   // Lifts a candidate and those that must go with it, for a claimant that is short of these keys, or changes nothing.
   // Unless `counted`, it overlooks how much has been taken from their queue and budgets already.
   virtual bool Lift(Pod& pod, const Keys& short_of, bool counted) = 0;

@@ -81,6 +81,15 @@ std::vector<std::string> Ledger::Audit(const std::vector<const Pod*>& pods, cons
   for (const auto& [name, node] : nodes_) {
     expect(node.used == fresh.node_used[&node], "use", name);
     expect(node.pods.size() + node.claims.size() == fresh.node_entries[&node], "pods and claims", name);
+    const auto leavers =
+        std::ranges::count_if(node.pods, [](const Pod* pod) { return pod->Has(Tenure::kTerminating); }) +
+        std::ranges::count(node.claims, 0, &Claim::live_users);
+    expect(node.leavers == leavers && vacating_.Test(node.id.index()) == (leavers > 0), "leavers", name);
+  }
+  for (const Pod* pod : pods) {
+    if (pod->gang == nullptr || !(pod->Has(Tenure::kAssumed) || pod->Has(Tenure::kBound))) continue;
+    const std::span<Pod* const> running = RunningIn(*pod->gang->queue);
+    expect(pod->running_at < running.size() && running[pod->running_at] == pod, "listing", pod->name());
   }
   for (const Claim* claim : claims) expect(claim->live_users == fresh.live_users[claim], "users", claim->key);
   for (const Gang* gang : gangs) {

@@ -50,18 +50,44 @@ void Ledger::PostPod(Pod& pod, const Seat& seat, int sign) {
   if (pod.gang == nullptr) queues_.PostCapacity(shape.requests, -sign);
 
   const bool live = seat.tenure != Tenure::kTerminating;
+  if (shape.accelerators > 0) node.accelerated_pods += sign;
+  if (!live) CountLeaver(node, shape.accelerators, sign);
   for (Claim* claim : pod.claims) CountUser(*claim, live, sign);
   if (live && !shape.compute_domain.empty()) CountInComputeDomain(shape.compute_domain, node.id, sign);
   if (pod.gang == nullptr) return;
   Gang& gang = *pod.gang;
   queues_.Post(*gang.queue, live ? &Usage::used : &Usage::leaving, shape.requests, sign);
   if (!live) return;
-  if (seat.tenure == Tenure::kHeld) queues_.Post(*gang.queue, &Usage::held, shape.requests, sign);
+  seat.tenure == Tenure::kHeld ? queues_.Post(*gang.queue, &Usage::held, shape.requests, sign) : ListRunning(pod, sign);
   if (shape.pinned) queues_.Post(*gang.queue, &Usage::pinned, shape.requests, sign);
   gang.tally.Add(pod.position, gang.spec, sign);
   gang.live += sign;
   sign > 0 ? gang.used.Add(shape.nominal) : gang.used.Subtract(shape.nominal);
   if (gang.admitted || !gang.whole_use.empty()) RenewPromise(gang);
+}
+
+void Ledger::CountLeaver(Node& node, int64_t accelerators, int sign) {
+  node.leavers += sign;
+  node.leaving_accelerators += sign * accelerators;
+  node.leavers > 0 ? vacating_.Set(node.id.index()) : vacating_.Reset(node.id.index());
+}
+
+void Ledger::ListRunning(Pod& pod, int sign) {
+  const size_t queue = pod.gang->queue->id.index();
+  if (queue >= running_.size()) running_.resize(queue + 1);
+  std::vector<Pod*>& pods = running_[queue];
+  if (sign > 0) {
+    pod.running_at = pods.size();
+    return pods.push_back(&pod);
+  }
+  pods.back()->running_at = pod.running_at;
+  pods[pod.running_at] = pods.back();
+  pods.pop_back();
+}
+
+std::span<Pod* const> Ledger::RunningIn(const Queue& queue) const {
+  if (queue.id.index() >= running_.size()) return {};
+  return running_[queue.id.index()];
 }
 
 void Ledger::CountInComputeDomain(const std::string& compute_domain, NodeId node, int sign) {
@@ -91,6 +117,9 @@ void Ledger::CountUser(Claim& claim, bool live, int sign) {
 void Ledger::PostClaim(const Claim& claim, int sign) {
   if (!claim.grant) return;
   const Grant& grant = *claim.grant;
+  if (claim.live_users == 0 && grant.node != nullptr) {
+    CountLeaver(*grant.node, std::ssize(grant.allocation->results) * 1000, sign);
+  }
   if (grant.payer == nullptr) {
     queues_.PostCapacity(grant.charges, -sign);
     return;

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -79,6 +80,10 @@ class Ledger {
   // The existing nodes by name, for one epoch.
   [[nodiscard]] const std::vector<Node*>& nodes() const { return index_.by_rank(); }
   [[nodiscard]] bool HasAccelerators(const Node& node) const;
+  // By id, the nodes that have leavers.
+  [[nodiscard]] const Bitset& vacating() const { return vacating_; }
+  // The queue's own pods that are assumed or bound, in no order. Valid until the next change.
+  [[nodiscard]] std::span<Pod* const> RunningIn(const Queue& queue) const;
   // The nodes that have a pod of the ComputeDomain, other than a terminating one.
   [[nodiscard]] std::vector<const Node*> NodesIn(std::string_view compute_domain) const;
 
@@ -123,6 +128,8 @@ class Ledger {
   void Rewind(size_t mark);
   void PostPod(Pod& pod, const Seat& seat, int sign);
   void PostClaim(const Claim& claim, int sign);
+  void CountLeaver(Node& node, int64_t accelerators, int sign);
+  void ListRunning(Pod& pod, int sign);
   void CountInComputeDomain(const std::string& compute_domain, NodeId node, int sign);
   void CountUser(Claim& claim, bool live, int sign);
   void RenewPromise(Gang& gang);
@@ -138,6 +145,9 @@ class Ledger {
   Volumes volumes_;
   Network network_;
   NumaNodes numa_{names_};
+  Bitset vacating_;
+  // By queue.
+  std::vector<std::vector<Pod*>> running_;
   // How many live pods of each are on each node.
   StringMap<std::map<NodeId, int32_t>> compute_domains_;
   Interner<Siting::Key, Siting> sitings_;

@@ -8,6 +8,7 @@ void NodeIndex::Reset(std::vector<Node*> by_name) {
   classes_.clear();
   free_ = {};
   free_accelerators_ = {};
+  at_least_ = {};
   touched_.clear();
   is_touched_.Clear();
   by_rank_ = std::move(by_name);
@@ -45,6 +46,8 @@ void NodeIndex::File(size_t rank, NodeState state) {
   }
   filed->second.members.Set(rank);
   ++filed->second.size;
+  const size_t level = LevelOf(filed->first.free_accelerators);
+  for (size_t i = 0; i < at_least_.size(); ++i) i <= level ? at_least_[i].Set(rank) : at_least_[i].Reset(rank);
   free_.AddPositive(filed->first.free, +1);
   free_accelerators_ += Quantity::Millis(filed->first.free_accelerators);
 }

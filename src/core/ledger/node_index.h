@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <compare>
 #include <cstdint>
 #include <map>
@@ -46,6 +48,8 @@ class NodeIndex {
  public:
   using Classes = std::map<NodeState, NodeClass>;
 
+  static constexpr int64_t kMostLevels = 16;
+
   // Starts afresh with these nodes, and ranks them in the order given.
   void Reset(std::vector<Node*> by_name);
   // Notes that the node's state may have changed.
@@ -63,14 +67,18 @@ class NodeIndex {
   // The sum of what the nodes have free, with an overbooked node counted as full.
   [[nodiscard]] const Totals& free() const { return free_; }
   [[nodiscard]] Quantity free_accelerators() const { return free_accelerators_; }
+  // By rank, the nodes that have so many thousandths free, rounded down to whole accelerators and to kMostLevels.
+  [[nodiscard]] const Bitset& WithAccelerators(int64_t thousandths) const { return at_least_[LevelOf(thousandths)]; }
   [[nodiscard]] const NodeState& StateOf(const Node& node) const { return filed_[node.rank]->first; }
 
  private:
+  static size_t LevelOf(int64_t thousandths) { return std::clamp<int64_t>(thousandths / 1000, 0, kMostLevels); }
   void File(size_t rank, NodeState state);
 
   Classes classes_;
   Totals free_;
   Quantity free_accelerators_;
+  std::array<Bitset, kMostLevels + 1> at_least_;
   std::vector<Node*> by_rank_;
   std::vector<Classes::iterator> filed_;
   std::vector<size_t> touched_;

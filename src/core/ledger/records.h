@@ -51,6 +51,11 @@ struct Node {
   // In no order.
   std::vector<Pod*> pods;
   std::vector<Claim*> claims;
+  // How many of the pods have accelerators.
+  int32_t accelerated_pods = 0;
+  // How many pods are terminating and claims without a live user, and at least as many thousandths as those hold.
+  int32_t leavers = 0;
+  int64_t leaving_accelerators = 0;
   // Its place among the existing nodes by name, in this epoch.
   size_t rank = 0;
   // For this epoch too: a small number for its kind of accelerator, and how many of those it has.
@@ -134,6 +139,8 @@ struct Pod {
 
   // Set by the ledger, which counts assumed and bound alike.
   std::optional<Seat> seat;
+  // Its place in Ledger::RunningIn.
+  size_t running_at = 0;
   // Its seat's zones, from a change until it is next counted.
   NumaUsePtr last_numa;
 

@@ -60,9 +60,10 @@ class DomainSearch {
   std::vector<const Domain*> WorthTrying() {
     std::vector<DomainGauge::Reading> readings = readings_;
     if (seater_.least_harmful) {
+      const Bitset& within_reach = seater_.within_reach(*scope_.yardstick);
       std::erase_if(readings, [&](const DomainGauge::Reading& each) {
-        return scope_.fabric->IsInner(*each.domain, scope_.highest_tier) ||
-               gauge_.Capacity(*each.domain) < scope_.least;
+        return gauge_.Capacity(*each.domain, within_reach) < scope_.least ||
+               scope_.fabric->IsInner(*each.domain, scope_.highest_tier);
       });
       std::ranges::stable_sort(readings, std::greater(),
                                [&](const DomainGauge::Reading& each) { return std::min(each.pods, scope_.least); });
@@ -103,8 +104,16 @@ class DomainSearch {
     if (seater_.least_harmful || (scope_.kind == Scope::Kind::kGang && std::ranges::any_of(scope_.pods, chooses))) {
       return false;
     }
-    const Bitset fewest = gauge_.Narrow(tier, nodes);
-    return fewest.Count() < nodes.Count() && Attempt(fewest).has_value();
+    Bitset fewest = gauge_.Narrow(tier, nodes);
+    const size_t narrowed = fewest.Count();
+    if (narrowed == nodes.Count()) return false;
+    if (Attempt(fewest)) return true;
+    // Loaders that must go elsewhere are no reason to scatter the trainers.
+    if (std::ranges::all_of(scope_.pods, [&](const Pod* pod) { return pod->shape == scope_.yardstick->shape; })) {
+      return false;
+    }
+    fewest |= gauge_.Unsuited(nodes);
+    return fewest.Count() > narrowed && fewest.Count() < nodes.Count() && Attempt(fewest).has_value();
   }
 
   // What was met holds in every domain.

@@ -25,6 +25,8 @@ struct Seater {
   // Set if `seat` lifts pods out of the way. It takes the least harmful of so many ways that works, or changes nothing.
   // Preferences then count for nothing, and any tier within a limit is as good as another.
   std::function<bool(size_t count, const SeatingWay& way)> least_harmful;
+  // Set likewise. By rank, the nodes on which it might make room for a pod.
+  std::function<const Bitset&(const Pod& pod)> within_reach;
 
   // The same, or if that is not set, the first way that works.
   [[nodiscard]] bool Choose(size_t count, const SeatingWay& way) const;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/placement/eligibility.h"
+#include "core/placement/selection.h"
 
 namespace berth::core {
 namespace {
@@ -18,6 +19,8 @@ DomainGauge::DomainGauge(Ledger& ledger, const Terms& terms, const Scope& scope)
   const Siting& siting = Survey(ledger, *shape_.key.siting, terms.exclusive_accelerators);
   allowed_ = siting.nodes;
   if (terms.within != nullptr) allowed_ &= *terms.within;
+  roomy_ = ledger.index().WithAccelerators(LeastAccelerators(*scope.yardstick, ledger.names()));
+  roomy_ &= allowed_;
   // Pods that share a claim need its devices only once.
   const auto own = [](const Claim* claim) { return claim->named_by.size() == 1 && !claim->grant; };
   if (std::ranges::all_of(scope.yardstick->claims, own)) least_stock_ = siting.least_stock;
@@ -44,7 +47,10 @@ DomainGauge::Reading DomainGauge::Read(const Domain& domain, const Bitset& among
     const Node& node = *ledger_.nodes()[rank];
     if (measured_[rank] < 0) measured_[rank] = static_cast<int32_t>(PodsOn(node, false));
     reading.pods += measured_[rank];
-    if (measured_[rank] > 0) reading.free_accelerators += index.StateOf(node).free_accelerators;
+    if (measured_[rank] == 0) continue;
+    const NodeState& state = index.StateOf(node);
+    reading.free_accelerators += state.free_accelerators;
+    if (!state.accelerated) reading.plain_pods += measured_[rank];
   }
   return reading;
 }
@@ -52,22 +58,31 @@ DomainGauge::Reading DomainGauge::Read(const Domain& domain, const Bitset& among
 std::vector<DomainGauge::Reading> DomainGauge::Rank() {
   std::vector<Reading> readings;
   for (const Domain* domain : scope_.Choices()) {
-    if (domain->nodes.NextShared(allowed_, 0) != Bitset::kEnd) readings.push_back(Read(*domain, allowed_));
+    if (domain->nodes.NextShared(allowed_, 0) != Bitset::kEnd) readings.push_back(Read(*domain, roomy_));
   }
   std::ranges::stable_sort(readings, {}, [&](const Reading& each) {
     const int64_t sign = each.pods >= scope_.wanted ? 1 : -1;
-    return std::tuple(each.domain->tier, sign < 0, sign * each.pods, sign * each.free_accelerators);
+    const bool strays = scope_.yardstick->accelerators() == 0 && each.plain_pods < std::min(each.pods, scope_.wanted);
+    return std::tuple(each.domain->tier, sign < 0, strays, sign * each.pods, sign * each.free_accelerators);
   });
   return readings;
 }
 
-int64_t DomainGauge::Capacity(const Domain& domain) const {
+int64_t DomainGauge::Capacity(const Domain& domain, const Bitset& emptied) const {
   int64_t pods = 0;
   const Bitset& nodes = domain.nodes;
   for (size_t rank = nodes.NextShared(allowed_, 0); rank != Bitset::kEnd; rank = nodes.NextShared(allowed_, rank + 1)) {
-    pods += PodsOn(*ledger_.nodes()[rank], true);
+    if (emptied.Test(rank) || roomy_.Test(rank)) pods += PodsOn(*ledger_.nodes()[rank], emptied.Test(rank));
   }
   return pods;
+}
+
+Bitset DomainGauge::Unsuited(const Bitset& nodes) const {
+  Bitset unsuited;
+  for (size_t rank = nodes.Next(0); rank != Bitset::kEnd; rank = nodes.Next(rank + 1)) {
+    if (!roomy_.Test(rank) || PodsOn(*ledger_.nodes()[rank], false) == 0) unsuited.Set(rank);
+  }
+  return unsuited;
 }
 
 // Takes the parts that the scope is in already, then the roomiest, and for the last pods the tightest that holds them.

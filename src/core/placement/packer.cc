@@ -12,6 +12,8 @@ namespace {
 // One pod changes a large cluster little, so prices are renewed only every few.
 constexpr size_t kMostPodsPerUpdate = 8;
 constexpr size_t kNodesPerSkippedUpdate = 16;
+// Renewing them costs by the classes of nodes, so among very many it is done less often, even for a new shape of pod.
+constexpr size_t kMostClassesPerPod = 160;
 constexpr int32_t kLargeNode = 4;
 constexpr size_t kMostGiants = 32;
 // Daemons have the rest.
@@ -98,7 +100,10 @@ packing::Ask Packer::Meet(Ledger& ledger, Pod& pod) {
   if (!ask.bites.empty() && !std::exchange(pod.sampled, true)) {
     const bool is_new = appraiser_.Observe(ask);
     const size_t period = std::min(kMostPodsPerUpdate, ledger.nodes().size() / kNodesPerSkippedUpdate);
-    stale = ++pods_since_update_ >= period || is_new || stale;
+    const size_t classes = ledger.index().classes().size();
+    const size_t least_period = classes > kMostClassesPerPod * kMostPodsPerUpdate ? classes / kMostClassesPerPod : 0;
+    ++pods_since_update_;
+    stale = stale || (pods_since_update_ >= least_period && (pods_since_update_ >= period || is_new));
   }
   if (stale) Reappraise(ledger.index());
   return ask;

@@ -9,6 +9,7 @@
 
 #include "core/placement/eligibility.h"
 #include "core/placement/regroup.h"
+#include "core/placement/selection.h"
 
 namespace berth::core {
 namespace {
@@ -56,13 +57,7 @@ PodPlacer::PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms)
     wanted_.push_back({.demand = claim->demand.get(), .uid = claim->object->meta.uid});
   }
   if (!wanted_.empty() || !shape_.served.empty()) device_quota_ = DeviceQuota();
-  Quantity plugin;
-  for (const auto& [key, value] : shape_.requests) {
-    if (ledger.names().IsAccelerator(key)) plugin += value;
-  }
-  accelerators_ = shape_.served.empty() ? plugin.MilliValue() : 0;
-  // A shared claim may have been allocated since its pods were sited.
-  if (!pod.solo) accelerators_ += siting_.least_stock;
+  accelerators_ = LeastAccelerators(pod, ledger.names());
 }
 
 void PodPlacer::Fence(const Bitset& fence) {
@@ -139,25 +134,28 @@ PodPlacer::ClassIterator PodPlacer::FirstClass() const { return RoomyFrom(index_
 PodPlacer::ClassIterator PodPlacer::NextClass(ClassIterator entry) const { return RoomyFrom(std::next(entry)); }
 
 // The index is in order of free accelerators and then of free CPU, so a run of classes short of either is one step.
-PodPlacer::ClassIterator PodPlacer::RoomyFrom(ClassIterator entry) const {
-  // A claim is taken to need some of a node's own devices, which LookEverywhere checks if no node is found.
-  const bool needs_own_devices = !wanted_.empty() && !ledger_.inventory().HasSharedPools();
-  const int64_t accelerators = std::max<int64_t>(accelerators_, needs_own_devices ? 1 : 0);
+PodPlacer::ClassIterator PodPlacer::SkipShortRuns(ClassIterator entry, int64_t accelerators) const {
   const Quantity cpu = workload::AmountOf(shape_.requests, workload::kCpu);
   constexpr Quantity kLeast = Quantity::Nanos(-(Int128{1} << 120));
   while (entry != index_.classes().end()) {
     const NodeState& state = entry->first;
-    if (state.free_accelerators < accelerators || (cpu.positive() && state.free[workload::kCpu] < cpu)) {
-      NodeState least{.accelerated = state.accelerated,
-                      .free_accelerators = std::max(accelerators, state.free_accelerators)};
-      least.free.at(workload::kMemory) = kLeast;
-      least.free.at(workload::kCpu) = cpu.positive() ? cpu : kLeast;
-      entry = index_.classes().lower_bound(least);
-    } else if (Lacking(state.free).valid()) {
-      ++entry;
-    } else {
-      break;
-    }
+    if (state.free_accelerators >= accelerators && (!cpu.positive() || state.free[workload::kCpu] >= cpu)) break;
+    NodeState least{.accelerated = state.accelerated,
+                    .free_accelerators = std::max(accelerators, state.free_accelerators)};
+    least.free.at(workload::kMemory) = kLeast;
+    least.free.at(workload::kCpu) = cpu.positive() ? cpu : kLeast;
+    entry = index_.classes().lower_bound(least);
+  }
+  return entry;
+}
+
+PodPlacer::ClassIterator PodPlacer::RoomyFrom(ClassIterator entry) const {
+  // A claim is taken to need some of a node's own devices, which LookEverywhere checks if no node is found.
+  const bool needs_own_devices = !wanted_.empty() && !ledger_.inventory().HasSharedPools();
+  const int64_t accelerators = std::max<int64_t>(accelerators_, needs_own_devices ? 1 : 0);
+  entry = SkipShortRuns(entry, accelerators);
+  while (entry != index_.classes().end() && Lacking(entry->first.free).valid()) {
+    entry = SkipShortRuns(std::next(entry), accelerators);
   }
   return entry;
 }
@@ -340,44 +338,75 @@ Result<Slot, Refusal> PodPlacer::Best() {
   return std::unexpected(std::move(refusal_));
 }
 
+void PodPlacer::Count(const Obstacle& obstacle, size_t nodes, StringMap<size_t>& causes) const {
+  if (!terms_.explain || nodes == 0) return;
+  if (obstacle.kind == Obstacle::Kind::kResource) {
+    causes["too little " + ledger_.names().Name(obstacle.key)] += nodes;
+  } else if (obstacle.kind == Obstacle::Kind::kReserved) {
+    causes["the free room is reserved for " + terms_.reserved->gang] += nodes;
+  } else if (size_t* known = Find(causes, obstacle.text)) {
+    *known += nodes;
+  } else {
+    causes.emplace(obstacle.text, nodes);
+  }
+}
+
+// Of the nodes that SkipShortRuns passed over, the first without the accelerators speaks for all such. The rest lack
+// CPU.
+void PodPlacer::CountSkipped(size_t nodes, StringMap<size_t>& causes) {
+  const Bitset& roomy = index_.WithAccelerators(accelerators_);
+  const size_t without = allowed().Count() - allowed().CountShared(roomy);
+  Count({.key = workload::kCpu}, nodes - without, causes);
+  if (without == 0) return;
+  size_t rank = allowed().Next(0);
+  while (roomy.Test(rank)) rank = allowed().Next(rank + 1);
+  Node& node = *index_.by_rank()[rank];
+  for (const auto& [key, value] : std::views::reverse(shape_.requests)) {
+    if (ledger_.names().IsAccelerator(key) && value > node.Free(key)) return Count({.key = key}, without, causes);
+  }
+  const std::optional<Obstacle> obstacle = DeviceObstacle(node);
+  const Obstacle too_few{.kind = Obstacle::Kind::kDevices, .text = "too few free devices"};
+  Count(obstacle && obstacle->kind == too_few.kind ? *obstacle : too_few, without, causes);
+}
+
 // Counts the nodes by what is wrong with each. A node with no free device can still turn out to fit, since admin
 // access takes none and a share need not draw on the capacity that has run out.
 Result<Slot, Refusal> PodPlacer::LookEverywhere() {
   StringMap<size_t> causes = fenced_ ? fenced_->refusals : siting_.refusals;
-  const auto count = [&](const Obstacle& obstacle, size_t nodes) {
-    if (!terms_.explain) return;
-    if (obstacle.kind == Obstacle::Kind::kResource) {
-      causes["too little " + ledger_.names().Name(obstacle.key)] += nodes;
-    } else if (obstacle.kind == Obstacle::Kind::kReserved) {
-      causes["the free room is reserved for " + terms_.reserved->gang] += nodes;
-    } else if (size_t* known = Find(causes, obstacle.text)) {
-      *known += nodes;
-    } else {
-      causes.emplace(obstacle.text, nodes);
-    }
-  };
-  for (const auto& [state, node_class] : index_.classes()) {
+  // Among many classes, those that plainly lack room are counted in bulk.
+  constexpr size_t kMostClassesCounted = 64;
+  const bool skips = index_.classes().size() > kMostClassesCounted && accelerators_ <= NodeIndex::kMostLevels * 1000;
+  const auto from = [&](ClassIterator entry) { return skips ? SkipShortRuns(entry, accelerators_) : entry; };
+  size_t skipped = allowed().Count();
+  for (auto entry = from(index_.classes().begin()); entry != index_.classes().end(); entry = from(std::next(entry))) {
+    const auto& [state, node_class] = *entry;
     const Bitset& members = node_class.members;
+    const size_t first = members.NextShared(allowed(), 0);
+    if (first == Bitset::kEnd) continue;
+    const size_t nodes = node_class.size == 1 ? 1 : members.CountShared(allowed());
+    skipped -= nodes;
     if (const ResourceId key = Lacking(state.free); key.valid()) {
-      if (const size_t nodes = members.CountShared(allowed())) count({.key = key}, nodes);
+      Count({.key = key}, nodes, causes);
       continue;
     }
     size_t seen = 0;
-    for (size_t rank = members.NextShared(allowed(), 0); rank != Bitset::kEnd && !GaveUp();
-         rank = members.NextShared(allowed(), rank + 1)) {
+    for (size_t rank = first; rank != Bitset::kEnd && !GaveUp(); rank = members.NextShared(allowed(), rank + 1)) {
       Result<Slot, Obstacle> slot = Fit(*index_.by_rank()[rank]);
       if (slot) return *std::move(slot);
       if (state.free_accelerators < accelerators_ && slot.error().kind == Obstacle::Kind::kDevices) {
         // The rest of the class has too few devices as well.
-        count(slot.error(), members.CountShared(allowed()) - seen);
+        Count(slot.error(), nodes - seen, causes);
         break;
       }
       ++seen;
-      count(slot.error(), 1);
+      Count(slot.error(), 1, causes);
       Note(slot.error());
     }
   }
-  if (refusal_.message.empty() && terms_.explain) refusal_.message = ListCauses(causes);
+  if (refusal_.message.empty() && terms_.explain) {
+    if (skips) CountSkipped(skipped, causes);
+    refusal_.message = ListCauses(causes);
+  }
   return std::unexpected(std::move(refusal_));
 }
 

@@ -104,6 +104,7 @@ class PodPlacer {
   [[nodiscard]] const std::vector<Siting::Tier>& tiers() const { return fenced_ ? fenced_->tiers : siting_.tiers; }
   [[nodiscard]] ClassIterator FirstClass() const;
   [[nodiscard]] ClassIterator NextClass(ClassIterator entry) const;
+  [[nodiscard]] ClassIterator SkipShortRuns(ClassIterator entry, int64_t accelerators) const;
   [[nodiscard]] ClassIterator RoomyFrom(ClassIterator entry) const;
   [[nodiscard]] ResourceId Lacking(const Totals& free) const;
   [[nodiscard]] std::optional<Limit> RoomFor(ResourceId key) const;
@@ -116,6 +117,8 @@ class PodPlacer {
   Obstacle Describe(devices::Shortfall shortfall, const Node& node, bool memorable);
   void Note(const Obstacle& obstacle);
   [[nodiscard]] bool GaveUp() const;
+  void Count(const Obstacle& obstacle, size_t nodes, StringMap<size_t>& causes) const;
+  void CountSkipped(size_t nodes, StringMap<size_t>& causes);
   Result<Slot, Refusal> LookEverywhere();
 
   Ledger& ledger_;

@@ -29,6 +29,18 @@ std::tuple<int64_t, Quantity, Quantity> SizeOf(const Pod& pod) {
           workload::AmountOf(requests, workload::kMemory)};
 }
 
+int64_t LeastAccelerators(const Pod& pod, const ResourceNames& names) {
+  const Shape::Key& shape = pod.shape->key;
+  Quantity plugin;
+  for (const auto& [key, value] : shape.requests) {
+    if (shape.served.empty() && names.IsAccelerator(key)) plugin += value;
+  }
+  // It only rules nodes out, so a lower bound serves, and keeps sums in range.
+  plugin = std::min(plugin, Quantity::Units(1'000'000));
+  // A shared claim may have been allocated since its pods were sited.
+  return plugin.MilliValue() + (pod.solo ? 0 : shape.siting->least_stock);
+}
+
 std::vector<Unit> WaitingUnits(const Gang& gang, UnitOrder order, int64_t most_of_a_batch) {
   std::vector<Unit> units;
   std::map<std::string_view, Unit> subgroups;

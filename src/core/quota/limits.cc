@@ -17,12 +17,6 @@ using workload::FindAmount;
 
 Quantity AtLeastZero(Quantity value) { return std::max(value, Quantity()); }
 
-Quantity GuaranteedWithin(const Queue& queue, ResourceId key) {
-  Quantity below;
-  for (const Queue* child : queue.children) below += GuaranteedWithin(*child, key);
-  return std::max(below, queue.guarantee[key]);
-}
-
 // Pods that wait count only if the queue's own share would hold them. Two gangs that each need to borrow would
 // otherwise keep each other out, or evict each other by turns.
 bool HasWork(const Queue& queue, ResourceId key) {
@@ -44,20 +38,11 @@ bool QueueTree::HeldToDeserved(const Queue& queue, ResourceId key) const {
 std::optional<Quantity> QueueTree::Reach(const Queue& queue, ResourceId key) const {
   const std::optional<Quantity> capacity = Capacity(key);
   if (!capacity) return std::nullopt;
-  Quantity reach = *capacity;
-  for (const Queue* each = &queue; each->parent != nullptr; each = each->parent) {
-    for (const Queue* sibling : each->parent->children) {
-      if (sibling != each) reach -= GuaranteedWithin(*sibling, key);
-    }
-  }
-  return reach;
+  return *capacity - queue.guaranteed_elsewhere[key];
 }
 
 Quantity QueueTree::KeptOfCluster(const Queue& queue, ResourceId key) const {
-  if (!options_.cluster_grows || !queue.usage.promised[key].positive()) return queue.committed[key];
-  Quantity kept = queue.own.used[key];
-  for (const Queue* child : queue.children) kept += std::max(child->guarantee[key], KeptOfCluster(*child, key));
-  return kept;
+  return options_.cluster_grows ? queue.committed_use[key] : queue.committed[key];
 }
 
 std::optional<Limit> QueueTree::Room(const Asker& asker, ResourceId key) const {

@@ -89,6 +89,10 @@ struct Queue {
   Usage usage;
   // Its own used and promised, and for each child the greater of that child's guarantee and `committed`.
   Totals committed;
+  // The same without what is promised. Kept only for a cluster that grows.
+  Totals committed_use;
+  // What is guaranteed to queues that are neither it nor above or below it.
+  Totals guaranteed_elsewhere;
 
   // Whether `usage` has changed since its status was last reported.
   bool unreported = false;
@@ -102,6 +106,8 @@ struct Queue {
   };
   Standing standing;
   bool standing_known = false;
+  // Its standing has been forgotten since that was last asked about.
+  bool restood = false;
 
   [[nodiscard]] const api::QueueSpec& spec() const { return object.spec; }
   // True of itself too.

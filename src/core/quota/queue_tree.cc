@@ -20,6 +20,16 @@ bool IsBuiltIn(std::string_view name) { return name == kRoot || name == "default
 bool IsClosed(const api::Queue& queue) { return queue.status.state == "Closed" || queue.status.state == "Closing"; }
 bool Commits(Account account) { return account == &Usage::used || account == &Usage::promised; }
 
+// An idle guarantee counts as taken, so a change goes up the tree only as far as it is beyond one.
+void Commit(Queue& queue, Totals Queue::* sum, ResourceId key, Quantity change) {
+  for (Queue* each = &queue; each != nullptr && change != Quantity(); each = each->parent) {
+    Quantity& committed = (each->*sum).at(key);
+    const Quantity before = std::max(committed, each->guarantee[key]);
+    committed += change;
+    change = std::max(committed, each->guarantee[key]) - before;
+  }
+}
+
 bool InCycle(const Queue& queue, size_t longest) {
   const Queue* above = queue.parent;
   for (size_t steps = 0; above != nullptr && above != &queue && steps < longest; ++steps) above = above->parent;
@@ -39,8 +49,12 @@ void QueueTree::Configure(Options options) {
 
 Queue& QueueTree::Named(std::string_view name) {
   if (Queue** known = Find(by_name_, name)) return **known;
-  Queue& queue = queues_.emplace_back();
-  queue.id = QueueId(queues_.size() - 1);
+  if (pruned_.empty()) {
+    pruned_.push_back(&queues_.emplace_back());
+    pruned_.back()->id = QueueId(queues_.size() - 1);
+  }
+  Queue& queue = *pruned_.back();
+  pruned_.pop_back();
   queue.name = name;
   if (&queue != &root()) {
     queue.parent = &root();
@@ -49,6 +63,19 @@ Queue& QueueTree::Named(std::string_view name) {
   by_name_.emplace(name, &queue);
   shape_known_ = false;
   return queue;
+}
+
+void QueueTree::Prune(const Bitset& in_use) {
+  constexpr size_t kSpareNames = 16;
+  std::erase_if(by_name_, [&](const auto& entry) {
+    Queue& queue = *entry.second;
+    if (queue.exists || in_use.Test(queue.id.index())) return false;
+    queue = {.id = queue.id, .parent = &root(), .depth = 1, .unreported = queue.unreported, .restood = queue.restood};
+    pruned_.push_back(&queue);
+    return true;
+  });
+  prune_above_ = kSpareNames + (2 * (by_name_.size() - existing_));
+  shape_known_ = false;
 }
 
 bool QueueTree::Put(api::Queue object) {
@@ -76,20 +103,38 @@ void QueueTree::Post(Queue& queue, Account account, const Amounts& amounts, int 
   for (const auto& [key, value] : amounts) {
     const Quantity change = sign > 0 ? value : -value;
     (queue.own.*account).at(key) += change;
-    Quantity commitment = Commits(account) ? change : Quantity();
     for (Queue* each = &queue; each != nullptr; each = each->parent) {
       (each->usage.*account).at(key) += change;
-      if (commitment == Quantity()) continue;
-      Quantity& committed = each->committed.at(key);
-      const Quantity before = std::max(committed, each->guarantee[key]);
-      committed += commitment;
-      commitment = std::max(committed, each->guarantee[key]) - before;
+      if (account == &Usage::used) NoteUse(*each, key);
     }
+    if (Commits(account)) Commit(queue, &Queue::committed, key, change);
+    if (options_.cluster_grows && account == &Usage::used) Commit(queue, &Queue::committed_use, key, change);
   }
   for (Queue* each = &queue; each != nullptr; each = each->parent) {
-    each->standing_known = false;
+    ForgetStanding(*each);
     MarkUnreported(*each);
   }
+}
+
+void QueueTree::NoteUse(const Queue& queue, ResourceId key) {
+  if (key.index() >= above_deserved_.size()) above_deserved_.resize(key.index() + 1);
+  Bitset& above = above_deserved_[key.index()];
+  queue.usage.used[key] > queue.deserved[key] ? above.Set(queue.id.index()) : above.Reset(queue.id.index());
+}
+
+const Bitset& QueueTree::AboveDeserved(ResourceId key) const {
+  static const Bitset none;
+  return key.index() < above_deserved_.size() ? above_deserved_[key.index()] : none;
+}
+
+void QueueTree::ForgetStanding(Queue& queue) {
+  queue.standing_known = false;
+  if (!std::exchange(queue.restood, true)) restood_.push_back(&queue);
+}
+
+std::vector<Queue*> QueueTree::TakeRestood() {
+  for (Queue* queue : restood_) queue->restood = false;
+  return std::exchange(restood_, {});
 }
 
 void QueueTree::PostCapacity(const Amounts& amounts, int sign) {
@@ -112,13 +157,16 @@ void QueueTree::Settle() {
   if (!shape_known_ || !fitted) {
     Link();
     FitGuarantees();
+    SumGuaranteesElsewhere();
     Recount();
     shape_known_ = true;
+    ++shape_serial_;
   }
   if (options_.strict) SettleShares();
 }
 
 void QueueTree::Link() {
+  existing_ = std::ranges::count_if(queues_, &Queue::exists);
   for (Queue& queue : queues_) {
     queue.children.clear();
     queue.problem = queue.spec().problem.empty() ? queue.limits.problem : queue.spec().problem;
@@ -203,12 +251,28 @@ void QueueTree::FitGuarantees() {
   }
 }
 
+void QueueTree::SumGuaranteesElsewhere() {
+  std::vector<Totals> below(queues_.size());
+  std::vector<Totals> within(queues_.size());
+  for (const Queue* queue : std::views::reverse(top_down_)) {
+    Totals& own = within[queue->id.index()] = queue->guarantee;
+    for (const auto& [key, sum] : below[queue->id.index()].Entries()) own.at(key) = std::max(own[key], sum);
+    if (queue->parent != nullptr) below[queue->parent->id.index()].Add(own.Entries());
+  }
+  for (Queue* queue : top_down_) {
+    if (queue->parent == nullptr) continue;
+    queue->guaranteed_elsewhere = queue->parent->guaranteed_elsewhere;
+    queue->guaranteed_elsewhere.Add(below[queue->parent->id.index()].Entries());
+    queue->guaranteed_elsewhere -= within[queue->id.index()];
+  }
+}
+
 void QueueTree::Recount() {
   for (Queue& queue : queues_) {
     queue.usage = queue.own;
-    queue.committed = queue.own.used;
+    queue.committed = queue.committed_use = queue.own.used;
     queue.committed.Add(queue.own.promised.Entries());
-    queue.standing_known = false;
+    ForgetStanding(queue);
     MarkUnreported(queue);
   }
   for (Queue* queue : std::views::reverse(top_down_)) {
@@ -218,6 +282,7 @@ void QueueTree::Recount() {
     for (size_t i = 0; i < names_.size(); ++i) {
       const ResourceId key(i);
       parent->committed.at(key) += std::max(queue->committed[key], queue->guarantee[key]);
+      parent->committed_use.at(key) += std::max(queue->committed_use[key], queue->guarantee[key]);
     }
   }
 }

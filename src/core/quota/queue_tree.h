@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/bitset.h"
 #include "core/quota/queue.h"
 
 namespace berth::core {
@@ -61,8 +62,13 @@ class QueueTree {
   // True if anything that bears on decisions has changed.
   bool Put(api::Queue object);
   void Erase(std::string_view name);
-  // The reference stays valid for the life of the tree.
+  // The reference stays valid for the life of the tree, and means that queue until it is pruned.
   Queue& Named(std::string_view name);
+  Queue& At(QueueId id) { return queues_[id.index()]; }
+  // Whether so many queues that do not exist have been named, or deleted, that Prune is worth its cost.
+  [[nodiscard]] bool overgrown() const { return by_name_.size() > prune_above_ + existing_; }
+  // Forgets the queues that do not exist and whose ids are not `in_use`. Later ones take their places.
+  void Prune(const Bitset& in_use);
   [[nodiscard]] Queue& root() { return queues_.front(); }
   [[nodiscard]] const Queue& root() const { return queues_.front(); }
   [[nodiscard]] const std::deque<Queue>& queues() const { return queues_; }
@@ -79,6 +85,8 @@ class QueueTree {
   void Settle();
   // Works out Queue::deserved, unless that was done since Settle. Not during a trial.
   void SettleShares();
+  // By id, the queues that use more of the key than they deserve. For after SettleShares.
+  [[nodiscard]] const Bitset& AboveDeserved(ResourceId key) const;
 
   // The tightest bound, or nothing if there is none.
   [[nodiscard]] std::optional<Limit> Room(const Asker& asker, ResourceId key) const;
@@ -92,6 +100,11 @@ class QueueTree {
 
   // Whether `a` is served before `b`: by priority, then by the lower share of deserved, where their branches part.
   bool Precedes(Queue& a, Queue& b);
+  const Queue::Standing& StandingOf(Queue& queue) const;
+  // The queues whose standing may have changed since the last call.
+  std::vector<Queue*> TakeRestood();
+  // Changes whenever a queue's place in the tree or its spec does.
+  [[nodiscard]] uint64_t shape_serial() const { return shape_serial_; }
   // The greatest fraction of the cluster among these amounts, in millionths.
   [[nodiscard]] int64_t DominantShare(const Totals& amounts) const;
 
@@ -106,7 +119,9 @@ class QueueTree {
   void FitGuarantees();
   void Recount();
   void ShareOut(Queue& parent, ResourceId key);
-  const Queue::Standing& StandingOf(Queue& queue) const;
+  void SumGuaranteesElsewhere();
+  void ForgetStanding(Queue& queue);
+  void NoteUse(const Queue& queue, ResourceId key);
 
   ResourceNames& names_;
   Options options_;
@@ -115,6 +130,13 @@ class QueueTree {
   // Parents before their children.
   std::vector<Queue*> top_down_;
   std::vector<Queue*> unreported_;
+  std::vector<Queue*> restood_;
+  std::vector<Queue*> pruned_;
+  size_t existing_ = 0;
+  size_t prune_above_ = 0;
+  // By key.
+  std::vector<Bitset> above_deserved_;
+  uint64_t shape_serial_ = 0;
   Totals node_capacity_;
   Amounts device_capacity_;
   // For each guaranteed key, what the whole tree guarantees, and the capacity to which that was last fitted.

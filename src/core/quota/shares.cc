@@ -102,10 +102,11 @@ void QueueTree::SettleShares() {
       if (const Quantity* capability = workload::FindAmount(queue->capability, key)) {
         queue->deserved.at(key) = std::min(queue->deserved[key], *capability);
       }
+      NoteUse(*queue, key);
       if (!queue->children.empty()) ShareOut(*queue, key);
     }
   }
-  for (Queue& queue : queues_) queue.standing_known = false;
+  for (Queue& queue : queues_) ForgetStanding(queue);
 }
 
 int64_t QueueTree::DominantShare(const Totals& amounts) const {

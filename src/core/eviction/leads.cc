@@ -1,0 +1,55 @@
+#include "core/eviction/leads.h"
+
+#include <algorithm>
+
+#include "core/placement/selection.h"
+
+namespace berth::core {
+
+LeadFinder::LeadFinder(Ledger& ledger, const Pod& pod)
+    : index_(ledger.index()),
+      allowed_(pod.shape->key.siting->nodes),
+      needed_(LeastAccelerators(pod, ledger.names())),
+      roomy_(index_.WithAccelerators(needed_)),
+      places_(ledger.nodes().size()) {
+  roomy_ &= allowed_;
+  const Bitset& vacating = ledger.vacating();
+  for (size_t id = vacating.Next(0); id != Bitset::kEnd; id = vacating.Next(id + 1)) {
+    const Node& node = *ledger.FindNode(NodeId(id));
+    if (!node.exists || !allowed_.Test(node.rank)) continue;
+    if (index_.StateOf(node).free_accelerators + node.leaving_accelerators < needed_) continue;
+    roomy_.Set(node.rank);
+    SumOn(node.rank, Harm());
+  }
+}
+
+LeadFinder::Sum& LeadFinder::SumOn(size_t rank, const Harm& harm) {
+  if (places_[rank] == 0) {
+    sums_.push_back({.lead = {.harm = harm, .rank = rank}});
+    places_[rank] = sums_.size();
+  }
+  return sums_[places_[rank] - 1];
+}
+
+void LeadFinder::Add(const Candidate& candidate, int32_t distance, bool roomy_only) {
+  if (!(roomy_only || candidate.accelerators == 0 ? roomy_ : allowed_).Test(candidate.rank)) return;
+  Harm harm = candidate.harm;
+  harm.distance = distance;
+  Sum& sum = SumOn(candidate.rank, harm);
+  sum.lead.harm = std::min(sum.lead.harm, harm);
+  sum.accelerators += candidate.accelerators;
+}
+
+std::vector<Lead> LeadFinder::Leads() const {
+  std::vector<Lead> leads;
+  for (const auto& [lead, accelerators] : sums_) {
+    const Node& node = *index_.by_rank()[lead.rank];
+    const int64_t lacking = needed_ - accelerators;
+    if (lacking <= 0 || lacking <= index_.StateOf(node).free_accelerators + node.leaving_accelerators) {
+      leads.push_back(lead);
+    }
+  }
+  return leads;
+}
+
+}  // namespace berth::core

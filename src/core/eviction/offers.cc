@@ -1,0 +1,155 @@
+#include "core/eviction/offers.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "core/eviction/candidates.h"
+#include "core/eviction/eviction_rules.h"
+
+namespace berth::core {
+namespace {
+
+using workload::AmountOf;
+
+// With this many offers to choose from, only a nearer relative's node is looked at.
+constexpr size_t kEnoughOffers = 128;
+
+bool WorseOffer(const Offer& a, const Offer& b) {
+  return std::tie(a.harm, a.node->rank) > std::tie(b.harm, b.node->rank);
+}
+
+bool WorseLead(const Lead& a, const Lead& b) { return std::tie(a.harm, a.rank) > std::tie(b.harm, b.rank); }
+
+// What a node lacks for a pod, as others are taken off it.
+class Gap {
+ public:
+  Gap(Ledger& ledger, const Pod& pod, const Node& node) {
+    for (const ResourceId key : LackingOn(pod, node)) {
+      resources_.push_back({.key = key, .value = AmountOf(pod.shape->key.requests, key) - node.Free(key)});
+    }
+    if (pod.claims.empty()) return;
+    const int64_t free = ledger.inventory().Stock(node.id).free;
+    likely_devices_ = pod.accelerators() - free;
+    if (!pod.solo) sure_devices_ = pod.shape->key.siting->least_stock - free;
+  }
+
+  [[nodiscard]] bool IsNarrowedBy(const Pod& other) const {
+    const auto gives = [&](const Amount& left) {
+      return left.value.positive() && AmountOf(other.shape->key.requests, left.key).positive();
+    };
+    return (likely_devices_ > 0 && HoldsDevices(other)) || std::ranges::any_of(resources_, gives);
+  }
+
+  void Take(const Pod& other) {
+    if (HoldsDevices(other)) likely_devices_ -= other.accelerators();
+    sure_devices_ -= DevicesHeld(other);
+    for (auto& [key, value] : resources_) value -= AmountOf(other.shape->key.requests, key);
+  }
+
+  void AssumeDevices() { likely_devices_ = sure_devices_ = 0; }
+
+  [[nodiscard]] bool lacks_devices() const { return sure_devices_ > 0; }
+  [[nodiscard]] Keys resources() const {
+    Keys keys;
+    for (const auto& [key, value] : resources_) {
+      if (value.positive()) keys.push_back(key);
+    }
+    return keys;
+  }
+  [[nodiscard]] bool open() const { return lacks_devices() || !resources().empty(); }
+
+ private:
+  Amounts resources_;
+  int64_t likely_devices_ = 0;
+  int64_t sure_devices_ = 0;
+};
+
+Shortage ShortageOf(Ledger& ledger, const Pod& pod, const Gap& gap) {
+  Shortage shortage{.sure = gap.resources()};
+  shortage.possible = shortage.sure;
+  if (ledger.numa().Concerns(pod.shape->key)) {
+    for (const auto& [key, value] : pod.shape->key.requests) shortage.possible.push_back(key);
+  }
+  if (pod.claims.empty()) return shortage;
+  for (const ResourceId key : DeviceKeysThatCount(*pod.gang->queue, *pod.shape, ledger.names())) {
+    shortage.possible.push_back(key);
+    if (gap.lacks_devices()) shortage.sure.push_back(key);
+  }
+  return shortage;
+}
+
+}  // namespace
+
+Keys LackingOn(const Pod& pod, const Node& node) {
+  Keys lacking;
+  for (const auto& [key, value] : pod.shape->key.requests) {
+    if (value > node.Free(key) && node.Supplies(*pod.shape, key)) lacking.push_back(key);
+  }
+  return lacking;
+}
+
+bool HoldsDevices(const Pod& pod) {
+  return std::ranges::any_of(pod.claims, [](const Claim* claim) { return claim->grant.has_value(); });
+}
+
+std::optional<Harm> Estimator::HarmOn(const Node& node) const {
+  Gap gap(ledger, pod, node);
+  bool anything = false;
+  if (node.leavers > 0) {
+    anything = std::ranges::any_of(node.claims, [&](const Claim* claim) { return IsLeaving(*claim, now); });
+    if (anything) gap.AssumeDevices();
+    for (const Pod* other : node.pods) {
+      if (!IsLeaving(*other, now)) continue;
+      gap.Take(*other);
+      anything = true;
+    }
+  }
+  const Shortage shortage = ShortageOf(ledger, pod, gap);
+  // Where the sums agree, it is a neighbour or a particular device that is in the way.
+  const bool by_sums = gap.open();
+  const auto useful = [&](const Pod& other) {
+    return (!by_sums || gap.IsNarrowedBy(other)) && rules.MayLift(other, shortage);
+  };
+  Harm harm;
+  for (const Candidate& candidate : CandidatesOn(rules, node, useful)) {
+    if (gap.IsNarrowedBy(*candidate.pod)) harm += candidate.harm;
+    gap.Take(*candidate.pod);
+    anything = true;
+  }
+  return anything && !gap.open() ? std::optional(harm) : std::nullopt;
+}
+
+OfferHeap::OfferHeap(std::vector<Lead> leads) : leads_(std::move(leads)) { std::ranges::make_heap(leads_, WorseLead); }
+
+bool OfferHeap::IsWorthALook(const Lead& lead) const {
+  if (offers_.empty()) return true;
+  const Offer& best = offers_.front();
+  if (offers_.size() >= kEnoughOffers) return lead.harm.distance < best.harm.distance;
+  return WorseLead({.harm = best.harm, .rank = best.node->rank}, lead);
+}
+
+const Offer* OfferHeap::Best(const Estimator& estimator) {
+  const Terms& terms = estimator.terms;
+  while (!leads_.empty() && IsWorthALook(leads_.front())) {
+    std::ranges::pop_heap(leads_, WorseLead);
+    Node* node = estimator.ledger.nodes()[leads_.back().rank];
+    leads_.pop_back();
+    // Whatever is freed there is the reservation's.
+    if (terms.ReservedOn(*node) != nullptr || (terms.excluded != nullptr && terms.excluded->Test(node->rank))) continue;
+    if (const std::optional<Harm> harm = estimator.HarmOn(*node)) Push({.harm = *harm, .node = node});
+  }
+  return offers_.empty() ? nullptr : &offers_.front();
+}
+
+void OfferHeap::Pop() {
+  std::ranges::pop_heap(offers_, WorseOffer);
+  offers_.pop_back();
+}
+
+void OfferHeap::Push(const Offer& offer) {
+  offers_.push_back(offer);
+  std::ranges::push_heap(offers_, WorseOffer);
+}
+
+}  // namespace berth::core
