@@ -66,12 +66,17 @@ std::string_view ClosureOf(const Node& node) {
   return node.object->unschedulable ? "cordoned" : "down";
 }
 
+// No real node comes near the bound, which keeps sums in range.
+int64_t Thousandths(Quantity count) {
+  return std::clamp(count, Quantity(), Quantity::Units(1'000'000'000)).MilliValue();
+}
+
 void AddNode(Ledger& ledger, const Node& node, Overview& overview) {
   const devices::NodeStock stock = ledger.inventory().Stock(node.id);
   NodeView view{.name = node.name(), .open = node.open, .accelerators = stock.total, .free_accelerators = stock.free};
   for (const ResourceId key : ledger.names().accelerator_keys()) {
-    view.plugin_accelerators += node.allocatable[key].MilliValue();
-    view.free_plugin_accelerators += std::max<int64_t>(node.Free(key).MilliValue(), 0);
+    view.plugin_accelerators += Thousandths(node.allocatable[key]);
+    view.free_plugin_accelerators += Thousandths(node.Free(key));
   }
   view.accelerators += view.plugin_accelerators;
   view.free_accelerators += view.free_plugin_accelerators;

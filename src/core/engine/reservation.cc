@@ -128,6 +128,24 @@ bool Reservation::OwedRoom(const Entrant& gang, const Unit& pods) const {
   });
 }
 
+const Entrant* Reservation::OwedTheShareOf(const Entrant& gang) {
+  const Queue& queue = *gang.queue;
+  const Entrant& first = **std::ranges::find_if(context_.line.Of(queue), [&](const Entrant* each) {
+    return each == &gang || (!each->rank.elastic && !each->cohort->stands_aside());
+  });
+  if (&first == &gang || !Matured(first) || !LacksOnlyRoom(*first.cohort) || !first.MayEvict()) return nullptr;
+  const Amounts owed = AskWithAdmission(first, NextPods(first));
+  const Amounts ask = AskWithAdmission(gang, NextPods(gang));
+  bool excludes = false;
+  for (const auto& [key, deserved] : queue.stated) {
+    const Quantity needed = workload::AmountOf(owed, key);
+    if (needed > deserved) return nullptr;
+    const Quantity more = workload::AmountOf(ask, key);
+    excludes = excludes || (needed.positive() && more.positive() && queue.usage.used[key] + needed + more > deserved);
+  }
+  return excludes ? &first : nullptr;
+}
+
 bool Reservation::CouldBeEvicted(const Entrant& gang, const Unit& pods) const {
   const Policy& policy = context_.policy;
   const auto shielded = [&](const Pod* pod) {

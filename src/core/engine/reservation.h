@@ -30,6 +30,9 @@ class Reservation {
   // The room that the gang must keep out of, or null. One that may use it keeps out all the same if it fits
   // elsewhere. Not during a trial.
   const ReservedRoom* RoomAgainst(Entrant& gang);
+  // The first in the gang's queue, if that has waited long, fits within what the queue is stated to deserve, and needs
+  // the part of it that the gang would reclaim. Else null.
+  const Entrant* OwedTheShareOf(const Entrant& gang);
 
  private:
   void Choose();

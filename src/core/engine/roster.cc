@@ -129,10 +129,14 @@ void Roster::SetWorkload(const api::Workload& object, bool steers) {
     return;
   }
   steers ? void(workloads_[key] = object.meta) : void(workloads_.erase(key));
-  RefreshPods([&](const Pod& pod) {
-    const std::optional<api::Owner>& owner = pod.object.meta.controller;
-    return owner && owner->name == object.meta.name && pod.object.meta.ns == object.meta.ns;
-  });
+  std::vector<Pod*> pods;
+  for (auto entry = by_controller_.lower_bound({object.meta.name, nullptr});
+       entry != by_controller_.end() && entry->first == object.meta.name; ++entry) {
+    if (entry->second->object.meta.ns == object.meta.ns) pods.push_back(entry->second);
+  }
+  // Not in the order of their addresses.
+  std::ranges::sort(pods, PodsByName());
+  for (Pod* pod : pods) Refresh(*pod);
 }
 
 void Roster::PutOne(const api::Namespace& object) {

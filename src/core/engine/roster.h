@@ -189,6 +189,8 @@ class Roster {
   std::map<workload::GangKey, Entrant> gangs_;
   // Of those that steer their pods, by kind, namespace and name.
   StringMap<api::Meta> workloads_;
+  // The members of gangs, by the name of their controller.
+  std::set<std::pair<std::string_view, Pod*>> by_controller_;
   StringMap<std::string> namespace_queues_;
   // By the key of their claim template.
   StringMap<api::Ref> compute_domains_;

@@ -169,6 +169,9 @@ void Roster::Detach(Pod& pod) {
 void Roster::CountMember(Pod& pod, int sign) {
   Entrant& gang = Entrant::Of(*pod.gang);
   sign > 0 ? void(gang.members.insert(&pod)) : void(gang.members.erase(&pod));
+  if (const std::optional<api::Owner>& owner = pod.object.meta.controller) {
+    sign > 0 ? void(by_controller_.emplace(owner->name, &pod)) : void(by_controller_.erase({owner->name, &pod}));
+  }
   const int32_t priority = pod.object.spec.priority.value_or(0);
   gang.priorities[priority] += sign;
   if (gang.priorities[priority] == 0) gang.priorities.erase(priority);

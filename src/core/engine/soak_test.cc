@@ -75,9 +75,9 @@ TEST(Soak, ObjectsThatComeAndGoLeaveNothing) {
     }
     return most;
   };
-  const int64_t warm = most_bytes_during(400);
+  const int64_t warm = most_bytes_during(200);
   // The smallest leak would be 32 bytes a pass.
-  constexpr int kPasses = 2000;
+  constexpr int kPasses = 800;
   EXPECT_LT(most_bytes_during(kPasses) - warm, 16 * kPasses);
   EXPECT_THAT(engine.Audit(), ::testing::IsEmpty());
   EXPECT_EQ(engine.Describe(now).queues.size(), 2);

@@ -242,11 +242,14 @@ std::optional<Cohort::Sleep> Starter::TryToStart(Cohort& cohort) {
   const bool room_would_help =
       !fits && !sleep.hopeless &&
       (kind == Refusal::Kind::kNoRoom || kind == Refusal::Kind::kQuota || kind == Refusal::Kind::kSearchBudget);
+  const bool preempts = context_.policy.preemption && context_.line.RunsBelow(*gang.queue, gang.priority);
   // A plan is made for the pods at hand, and would start them although the rest of minResources cannot be had.
-  const bool inadmissible = gang.needs_admission() && IsOverOwnCeiling(gang, sleep.verdict) &&
-                            !(context_.policy.preemption && context_.line.RunsBelow(*gang.queue, gang.priority));
+  const bool inadmissible = gang.needs_admission() && IsOverOwnCeiling(gang, sleep.verdict) && !preempts;
   if (room_would_help && (gang.memory.room_freed_for > 0 || (!inadmissible && evictor_.MightEvict(gang)))) {
-    const Evictor::Outcome outcome = evictor_.MakeRoomFor(gang, reservation_.RoomAgainst(gang));
+    const Entrant* owed = preempts || gang.memory.room_freed_for > 0 ? nullptr : reservation_.OwedTheShareOf(gang);
+    const Evictor::Outcome outcome =
+        owed != nullptr ? Evictor::Outcome{.note = "what its queue may reclaim is reserved for " + owed->name()}
+                        : evictor_.MakeRoomFor(gang, reservation_.RoomAgainst(gang));
     if (outcome.holds_room) {
       context_.roster.Touch(gang);
       return std::nullopt;

@@ -5,6 +5,19 @@
 #include "core/placement/selection.h"
 
 namespace berth::core {
+namespace {
+
+// What is leaving is often held for others already.
+bool HasRoomOnceVacated(const Pod& pod, const Node& node, const ResourceNames& names) {
+  const Shape::Key& shape = pod.shape->key;
+  if (!pod.solo && shape.siting->least_stock > std::max<int64_t>(0, node.devices - node.kept_devices)) return false;
+  return std::ranges::all_of(shape.requests, [&](const Amount& ask) {
+    return !names.IsAccelerator(ask.key) || !node.Supplies(*pod.shape, ask.key) ||
+           ask.value <= node.Free(ask.key) + Quantity::Millis(node.leaving_accelerators);
+  });
+}
+
+}  // namespace
 
 LeadFinder::LeadFinder(Ledger& ledger, const Pod& pod)
     : index_(ledger.index()),
@@ -16,8 +29,7 @@ LeadFinder::LeadFinder(Ledger& ledger, const Pod& pod)
   const Bitset& vacating = ledger.vacating();
   for (size_t id = vacating.Next(0); id != Bitset::kEnd; id = vacating.Next(id + 1)) {
     const Node& node = *ledger.FindNode(NodeId(id));
-    if (!node.exists || !allowed_.Test(node.rank)) continue;
-    if (index_.StateOf(node).free_accelerators + node.leaving_accelerators < needed_) continue;
+    if (!node.exists || !allowed_.Test(node.rank) || !HasRoomOnceVacated(pod, node, ledger.names())) continue;
     roomy_.Set(node.rank);
     SumOn(node.rank, Harm());
   }

@@ -121,9 +121,10 @@ bool MayNeedOthers(const Pod* pod) {
                             !spec.volumes.empty() || std::ranges::any_of(pod->claims, allocated));
 }
 
-void Empty(Vacancy& vacancy, Node& node, const Gang& waiter) {
+void Empty(Vacancy& vacancy, Node& node, const Gang& waiter, bool devices_only) {
   for (size_t i = node.pods.size(); i-- > 0;) {
-    if (WillEnd(*node.pods[i], waiter)) vacancy.Lift(*node.pods[i]);
+    Pod& pod = *node.pods[i];
+    if (!(devices_only && pod.claims.empty()) && WillEnd(pod, waiter)) vacancy.Lift(pod);
   }
   for (size_t i = node.claims.size(); i-- > 0;) vacancy.Lift(*node.claims[i]);
 }
@@ -158,7 +159,7 @@ Result<Unit, Refusal> SeatOnEmptyNodes(Ledger& ledger, Gang& gang, Terms terms) 
                 });
   auto next = of_use.begin();
   for (size_t step = 1; next != of_use.end(); step *= 2) {
-    for (size_t i = 0; i < step && next != of_use.end(); ++i) Empty(vacancy, **next++, gang);
+    for (size_t i = 0; i < step && next != of_use.end(); ++i) Empty(vacancy, **next++, gang, false);
     if (auto seated = SeatMinimum(PlacingSeater(ledger, terms), gang)) return seated;
   }
   terms.explain = true;
@@ -189,7 +190,7 @@ std::optional<Limit> DeviceLimitAhead(Ledger& ledger, Pod& pod, const Terms& ter
     const Trial trial(ledger);
     Vacancy vacancy(ledger, pod.gang);
     Node& node = *ledger.nodes()[rank];
-    Empty(vacancy, node, *pod.gang);
+    Empty(vacancy, node, *pod.gang, true);
     PodPlacer placer(ledger, pod, terms);
     placer.SetDeviceQuota(quota);
     const std::optional<Obstacle> obstacle = placer.DeviceObstacle(node);

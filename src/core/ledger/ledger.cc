@@ -117,8 +117,10 @@ void Ledger::CountUser(Claim& claim, bool live, int sign) {
 void Ledger::PostClaim(const Claim& claim, int sign) {
   if (!claim.grant) return;
   const Grant& grant = *claim.grant;
-  if (claim.live_users == 0 && grant.node != nullptr) {
-    CountLeaver(*grant.node, std::ssize(grant.allocation->results) * 1000, sign);
+  if (grant.node != nullptr) {
+    const int64_t devices =
+        1000 * std::ranges::count(grant.allocation->results, false, &api::DeviceResult::admin_access);
+    claim.live_users == 0 ? CountLeaver(*grant.node, devices, sign) : void(grant.node->kept_devices += sign * devices);
   }
   if (grant.payer == nullptr) {
     queues_.PostCapacity(grant.charges, -sign);

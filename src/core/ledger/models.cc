@@ -41,7 +41,9 @@ int32_t Ledger::WholeAccelerators(const Totals& amounts) const {
 void Ledger::Identify(Node& node) {
   std::string name = inventory_.Products(node.id);
   const int32_t listed = WholeAccelerators(node.allocatable);
-  node.accelerators = listed + inventory_.Stock(node.id).packable;
+  const devices::NodeStock stock = inventory_.Stock(node.id);
+  node.accelerators = listed + stock.packable;
+  node.devices = stock.total;
   node.product = listed > 0 ? ProductByLabel(*node.object) : std::string();
   name += node.product;
   for (const ResourceId key : names_.accelerator_keys()) {

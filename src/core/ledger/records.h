@@ -56,6 +56,9 @@ struct Node {
   // How many pods are terminating and claims without a live user, and at least as many thousandths as those hold.
   int32_t leavers = 0;
   int64_t leaving_accelerators = 0;
+  // In thousandths, each as a whole one: its own DRA devices in this epoch, and those of its claims with a live user.
+  int64_t devices = 0;
+  int64_t kept_devices = 0;
   // Its place among the existing nodes by name, in this epoch.
   size_t rank = 0;
   // For this epoch too: a small number for its kind of accelerator, and how many of those it has.
