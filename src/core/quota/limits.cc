@@ -17,22 +17,30 @@ using workload::FindAmount;
 
 Quantity AtLeastZero(Quantity value) { return std::max(value, Quantity()); }
 
-// Pods that wait count only if the queue's own share would hold them. Two gangs that each need to borrow would
-// otherwise keep each other out, or evict each other by turns.
-bool HasWork(const Queue& queue, ResourceId key) {
+// A queue that states what it deserves is judged by that alone.
+bool IsJudgedBy(const Queue& queue, ResourceId key) {
+  return queue.stated.empty() || FindAmount(queue.stated, key) != nullptr;
+}
+
+// Pods that wait count only if the queue's own share would hold them, of every resource. Two gangs that each need to
+// borrow would otherwise keep each other out, or evict each other by turns.
+bool HasWork(const QueueTree& tree, const Queue& queue, ResourceId key) {
   const Usage& usage = queue.usage;
-  return usage.used[workload::kPods].positive() ||
-         (usage.wanted[workload::kPods].positive() && usage.wanted[key] <= queue.deserved[key]);
+  if (usage.used[workload::kPods].positive()) return true;
+  if (!usage.wanted[workload::kPods].positive() || usage.wanted[key] > queue.deserved[key]) return false;
+  return std::ranges::none_of(usage.wanted.Entries(), [&](const Amount& each) {
+    const Quantity deserved = queue.deserved[each.key];
+    return IsJudgedBy(queue, each.key) && each.value > deserved && tree.Capacity(each.key) > deserved;
+  });
 }
 
 }  // namespace
 
 bool QueueTree::HeldToDeserved(const Queue& queue, ResourceId key) const {
   if (!options_.strict || queue.parent == nullptr || queue.suspect) return false;
-  // A queue that states what it deserves is judged by that alone.
-  if (!queue.stated.empty() && FindAmount(queue.stated, key) == nullptr) return false;
+  if (!IsJudgedBy(queue, key)) return false;
   return std::ranges::any_of(queue.parent->children,
-                             [&](const Queue* sibling) { return sibling != &queue && HasWork(*sibling, key); });
+                             [&](const Queue* sibling) { return sibling != &queue && HasWork(*this, *sibling, key); });
 }
 
 std::optional<Quantity> QueueTree::Reach(const Queue& queue, ResourceId key) const {
