@@ -217,9 +217,15 @@ std::vector<CandidateRun> EvictionRules::HoldersUnder(const Queue& queue, Resour
   return runs;
 }
 
+bool EvictionRules::MayReclaim(const Shortage& shortage) const {
+  return options_.reclaim && std::ranges::find_first_of(shortage.sure, unowed_) == shortage.sure.end();
+}
+
+bool EvictionRules::MayLiftAny(const Shortage& shortage) const { return options_.preempt || MayReclaim(shortage); }
+
 bool EvictionRules::MayLift(const Pod& pod, const Shortage& shortage) const {
   if (pod.gang == nullptr || pod.gang->queue == options_.queue) return pod.gang != nullptr;
-  if (!options_.reclaim || std::ranges::find_first_of(shortage.sure, unowed_) != shortage.sure.end()) return false;
+  if (!MayReclaim(shortage)) return false;
   const Queue& ancestor = CommonAncestor(*pod.gang->queue, *options_.queue);
   return std::ranges::any_of(shortage.possible,
                              [&](ResourceId key) { return Borrows(*pod.gang->queue, ancestor, key); });

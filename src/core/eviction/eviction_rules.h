@@ -47,6 +47,7 @@ class EvictionRules final : public VictimRules {
   [[nodiscard]] Harm HarmDone(const Vacancy::Entry& entry) const override;
   [[nodiscard]] std::vector<Lead> LeadsFor(const Pod& pod) override;
   [[nodiscard]] std::vector<CandidateRun> HoldersUnder(const Queue& queue, ResourceId key) override;
+  [[nodiscard]] bool MayLiftAny(const Shortage& shortage) const override;
   [[nodiscard]] bool MayLift(const Pod& pod, const Shortage& shortage) const override;
   bool Lift(Pod& pod, const Keys& short_of, bool counted) override;
   [[nodiscard]] bool whole_gangs() const override { return true; }
@@ -61,6 +62,7 @@ class EvictionRules final : public VictimRules {
   [[nodiscard]] bool Lends(const Queue& queue) const;
   [[nodiscard]] int32_t DistanceOf(const Queue& queue) const;
   [[nodiscard]] bool IsOwed(ResourceId key) const;
+  [[nodiscard]] bool MayReclaim(const Shortage& shortage) const;
   [[nodiscard]] bool IsOwedAccelerators(const Pod& pod) const;
   void AddBorrowers(const Pod& pod, LeadFinder& finder);
   [[nodiscard]] Unit Casualties(Pod& pod) const;

@@ -12,8 +12,8 @@ namespace {
 
 using workload::AmountOf;
 
-// With this many offers to choose from, only a nearer relative's node is looked at.
-constexpr size_t kEnoughOffers = 128;
+// With this many offers to choose from, only a nearer relative's node is looked at. A small cluster can afford more.
+size_t EnoughOffers(size_t nodes) { return nodes <= 256 ? 128 : 32; }
 
 bool WorseOffer(const Offer& a, const Offer& b) {
   return std::tie(a.harm, a.node->rank) > std::tie(b.harm, b.node->rank);
@@ -108,6 +108,7 @@ std::optional<Harm> Estimator::HarmOn(const Node& node) const {
   const Shortage shortage = ShortageOf(ledger, pod, gap);
   // Where the sums agree, it is a neighbour or a particular device that is in the way.
   const bool by_sums = gap.open();
+  if (by_sums && !rules.MayLiftAny(shortage)) return std::nullopt;
   const auto useful = [&](const Pod& other) {
     return (!by_sums || gap.IsNarrowedBy(other)) && rules.MayLift(other, shortage);
   };
@@ -122,16 +123,16 @@ std::optional<Harm> Estimator::HarmOn(const Node& node) const {
 
 OfferHeap::OfferHeap(std::vector<Lead> leads) : leads_(std::move(leads)) { std::ranges::make_heap(leads_, WorseLead); }
 
-bool OfferHeap::IsWorthALook(const Lead& lead) const {
+bool OfferHeap::IsWorthALook(const Lead& lead, size_t nodes) const {
   if (offers_.empty()) return true;
   const Offer& best = offers_.front();
-  if (offers_.size() >= kEnoughOffers) return lead.harm.distance < best.harm.distance;
+  if (offers_.size() >= EnoughOffers(nodes)) return lead.harm.distance < best.harm.distance;
   return WorseLead({.harm = best.harm, .rank = best.node->rank}, lead);
 }
 
 const Offer* OfferHeap::Best(const Estimator& estimator) {
   const Terms& terms = estimator.terms;
-  while (!leads_.empty() && IsWorthALook(leads_.front())) {
+  while (!leads_.empty() && IsWorthALook(leads_.front(), estimator.ledger.nodes().size())) {
     std::ranges::pop_heap(leads_, WorseLead);
     Node* node = estimator.ledger.nodes()[leads_.back().rank];
     leads_.pop_back();

@@ -43,7 +43,7 @@ class OfferHeap {
   void Push(const Offer& offer);
 
  private:
-  [[nodiscard]] bool IsWorthALook(const Lead& lead) const;
+  [[nodiscard]] bool IsWorthALook(const Lead& lead, size_t nodes) const;
 
   std::vector<Lead> leads_;
   std::vector<Offer> offers_;

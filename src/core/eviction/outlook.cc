@@ -46,6 +46,7 @@ class WaitRules final : public VictimRules {
     };
     return {{.pods = std::make_shared<const std::vector<Candidate>>(CandidatesAnywhere(ledger_, *this, useful))}};
   }
+  [[nodiscard]] bool MayLiftAny(const Shortage& /*shortage*/) const override { return true; }
   [[nodiscard]] bool MayLift(const Pod& /*pod*/, const Shortage& /*shortage*/) const override { return true; }
   bool Lift(Pod& pod, const Keys& /*short_of*/, bool /*counted*/) override {
     vacancy_.Lift(pod);

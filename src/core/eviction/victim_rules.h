@@ -75,7 +75,8 @@ class VictimRules {
   [[nodiscard]] virtual std::vector<Lead> LeadsFor(const Pod& pod) = 0;
   // Every candidate under the queue that holds the key and could be lifted for want of it, and perhaps other pods.
   [[nodiscard]] virtual std::vector<CandidateRun> HoldersUnder(const Queue& queue, ResourceId key) = 0;
-  // False if Lift would surely refuse the pod.
+  // False if Lift would surely refuse every pod, or this one.
+  [[nodiscard]] virtual bool MayLiftAny(const Shortage& shortage) const = 0;
   [[nodiscard]] virtual bool MayLift(const Pod& pod, const Shortage& shortage) const = 0;
   // Lifts a candidate and those that must go with it, for a claimant that is short of these keys, or changes nothing.
   // Unless `counted`, it overlooks how much has been taken from their queue and budgets already.
