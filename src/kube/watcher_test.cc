@@ -249,6 +249,15 @@ TEST_F(WatcherTest, ARecordedObjectHidesOlderEvents) {
   EXPECT_THAT(Told(), ElementsAre("put a@12", "erase ns/b u", "put a@100"));
 }
 
+TEST_F(WatcherTest, AnEventThatComesAgainBringsNothingBack) {
+  StartWith({});
+  const std::string added = EventText("ADDED", PodText("a", 11));
+  Latest().Feed(added + EventText("DELETED", PodText("a", 12)) + added);
+  EXPECT_THAT(Told(), ElementsAre("put a@11", "erase ns/a u"));
+  Latest().Answer(200, "");
+  EXPECT_THAT(Latest().Line(), EndsWith("resourceVersion=12"));
+}
+
 TEST_F(WatcherTest, ARecordedObjectOutlivesAnOlderList) {
   Start();
   EXPECT_TRUE(Record(PodText("deleted", 5)));

@@ -119,12 +119,12 @@ Attempt Binder::Prepare(Job* job) {
 
 Attempt Binder::Reserve(ClaimWork* work) {
   Editor& editor = context_.editor;
+  const auto* found = editor.Find<api::ResourceClaim>(work->use.claim);
+  work->found_reserved = found != nullptr && !found->reserved_for.empty();
   const auto reserve = [this, work](const api::ResourceClaim* claim) -> Step {
-    if (claim != nullptr && claim->allocation) {
-      work->joined = work->joined || HasOtherUsers(*claim, *work);
-    } else if (const Result<> wanted = CheckPod(*work->binding); !wanted) {
-      // If the claim was deleted or freed under this edit, the engine may have given its devices to another.
-      return std::unexpected(wanted.error());
+    // If the claim was deleted or freed under this edit, the engine may have given its devices to another.
+    if (claim == nullptr || !claim->allocation) {
+      if (const Result<> wanted = CheckPod(*work->binding); !wanted) return std::unexpected(wanted.error());
     }
     return ReserveClaim(claim, *work, context_.editor.claim_version(), context_.loop.Now());
   };

@@ -132,12 +132,6 @@ std::vector<ClaimWork> ClaimWorkOf(const core::Start& start) {
   return works;
 }
 
-bool HasOtherUsers(const api::ResourceClaim& claim, const ClaimWork& work) {
-  return std::ranges::any_of(claim.reserved_for, [&work](const api::Consumer& user) {
-    return std::ranges::find(work.pods, user.uid, &api::Ref::uid) == work.pods.end();
-  });
-}
-
 Step ReserveClaim(const api::ResourceClaim* claim, const ClaimWork& work, std::string_view api_version, Instant now) {
   if (claim == nullptr && work.use.create) return CreateExtendedClaim(work, api_version);
   if (claim == nullptr) return Fail("it was deleted");
@@ -166,7 +160,7 @@ Step ReserveClaim(const api::ResourceClaim* claim, const ClaimWork& work, std::s
 
 Step UnreserveClaim(const api::ResourceClaim* claim, const ClaimWork& work) {
   if (claim == nullptr || IsImpostor(*claim, work)) return std::nullopt;
-  const bool ours = work.use.fresh || work.spoilt || work.joined;
+  const bool ours = work.use.fresh || work.spoilt || work.found_reserved;
   if (!claim->allocation) return ours ? TidyClaim(claim, work.use.create != nullptr) : std::nullopt;
   // Someone else is scheduling these pods, and the reservations are theirs.
   if (!HasExpectedAllocation(*claim, work)) return std::nullopt;

@@ -16,8 +16,8 @@ struct ClaimWork {
   std::vector<api::Ref> pods;
   // That of the first pod, within the Start.
   const core::Binding* binding = nullptr;
-  // Others had reserved it, so it would have been freed when they left.
-  bool joined = false;
+  // It had users already. Kubernetes frees a claim only as it takes the last of those off itself.
+  bool found_reserved = false;
   // Its devices did not become ready, so its allocation is of no use to anyone.
   bool spoilt = false;
 };
@@ -25,13 +25,11 @@ struct ClaimWork {
 // One for each distinct claim, ordered by key.
 std::vector<ClaimWork> ClaimWorkOf(const core::Start& start);
 
-bool HasOtherUsers(const api::ResourceClaim& claim, const ClaimWork& work);
-
 // Creation if need be, the finalizer, then the allocation and the reservations in one write.
 Step ReserveClaim(const api::ResourceClaim* claim, const ClaimWork& work, std::string_view api_version, Instant now);
 
 // Takes back the reservations of `work.pods`. If nobody else has one, also what the Start allocated, created or
-// joined.
+// found reserved.
 Step UnreserveClaim(const api::ResourceClaim* claim, const ClaimWork& work);
 
 // Clears the allocation and every reservation.

@@ -152,6 +152,10 @@ Verdict CheckWaiting(const Census& census, const StringMap<Gang>& gangs, bool st
   Verdict verdict;
   for (const auto& [name, gang] : gangs) {
     if (strict && (gang.live > 0 || (gang.waiting > 0 && gang.waiting < gang.needed()))) return std::nullopt;
+    // Room is kept for the minResources of a group that has no pods yet, whatever those will ask for.
+    if (gang.waiting < gang.needed() && !gang.admitted && gang.live + gang.succeeded == 0 &&
+        gang.unused_minimum != Amounts())
+      return std::nullopt;
     if (gang.waiting < gang.needed()) continue;
     if (Fits(census, gang, LessWhatOthersWerePromised(census, free, gangs, gang))) {
       verdict = {kAllThatFitsRuns, fmt::format("gang {} waits with {} pods of {}, beside {}", name, gang.needed(),
@@ -180,7 +184,7 @@ Verdict CheckClaims(const Census& census) {
       const Census::Pod* pod = census.PodWithUid(uid);
       return pod != nullptr && pod->holds_room();
     };
-    if (!claim.devices.empty() && (claim.users.empty() || !std::ranges::all_of(claim.users, runs))) {
+    if (!claim.devices.empty() && std::ranges::none_of(claim.users, runs)) {
       return {{kNoClaimLeaks, fmt::format("claim {} holds {} for {}", name, claim.devices, claim.users)}};
     }
     const Census::Pod* owner = census.PodWithUid(claim.owner);

@@ -32,10 +32,10 @@ void KeepRoomForReplacements(Context& context, Entrant& gang, bool keep) {
   context.roster.changes().released = true;
 }
 
-bool OnlyWaitersUse(const Claim& claim, const Entrant& gang) {
+bool OnlyWaitersUse(const Claim& claim) {
   return std::ranges::all_of(claim.object->reserved_for, [&](const api::Consumer& consumer) {
     return std::ranges::any_of(claim.named_by, [&](const Pod* pod) {
-      return pod->object.meta.uid == consumer.uid && pod->gang == &gang && pod->pending();
+      return pod->object.meta.uid == consumer.uid && pod->gang != nullptr && pod->pending();
     });
   });
 }
@@ -106,7 +106,7 @@ void ReleaseStaleClaims(Context& context, Entrant& gang, Stale which) {
       const bool leftover = claim == pod->extended;
       const bool ours =
           std::ranges::count(object.meta.finalizers, api::kClaimFinalizer) > 0 || !object.reserved_for.empty();
-      if (!leftover && (!object.allocation || !(ours || which == Stale::kAll) || !OnlyWaitersUse(*claim, gang))) {
+      if (!leftover && (!object.allocation || !(ours || which == Stale::kAll) || !OnlyWaitersUse(*claim))) {
         continue;
       }
       AskToRelease(context, gang, *claim, leftover);

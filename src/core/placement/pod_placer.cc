@@ -445,8 +445,11 @@ Result<void, Refusal> PlacePod(Ledger& ledger, Pod& pod, const Terms& terms) {
 
 void Withdraw(Ledger& ledger, Pod& pod) {
   ledger.UnseatPod(pod);
+  // A pod that was placed before the claim lost its last devices is no reason to keep these.
+  const auto counts_on_it = [](const Pod* user) { return user->seat && user->pending(); };
   for (Claim* claim : pod.claims) {
-    if (claim->grant && claim->grant->unwritten && claim->users == 0) ledger.RevokeClaim(*claim);
+    if (!claim->grant || !claim->grant->unwritten) continue;
+    if (claim->users == 0 || std::ranges::none_of(claim->named_by, counts_on_it)) ledger.RevokeClaim(*claim);
   }
 }
 
