@@ -4,9 +4,14 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 #include <utility>
 
+#include "core/engine/rehearsal.h"
+#include "core/engine/standing.h"
 #include "core/engine/verdict.h"
+#include "core/eviction/outlook.h"
+#include "core/placement/selection.h"
 
 namespace berth::core {
 namespace {
@@ -41,6 +46,22 @@ bool StillScarce(Ledger& ledger, const Cohort& cohort) {
   const auto& [gauge, needed] = *cohort.sleep->threshold;
   if (gauge.queue != nullptr) return false;
   return needed > (gauge.key.valid() ? ledger.index().free()[gauge.key] : ledger.index().free_accelerators());
+}
+
+// A gang that its quota refuses has not been tried on the empty cluster.
+bool MayEverFit(Context& context, Entrant& gang) {
+  Cohort& cohort = *gang.cohort;
+  const uint64_t epoch = context.ledger.epoch();
+  if (cohort.key->podless || context.policy.cluster_autoscaler || cohort.feasible_in == epoch) return true;
+  if (cohort.prospectless_in == epoch) return false;
+  std::optional<Rehearsal> rehearsal;
+  if (cohort.outlined()) rehearsal.emplace(context.roster, gang);
+  // Unlike its refusal, this counts the devices that serve its extended resources.
+  const auto too_much = [&](const Amount& each) { return CeilingBelow(*gang.queue, each) != nullptr; };
+  const bool fits = std::ranges::none_of(AskOf(context.ledger, NextPods(gang), false), too_much) &&
+                    !WhyNeverFits(context.ledger, gang, context.StartTerms());
+  (fits ? cohort.feasible_in : cohort.prospectless_in) = epoch;
+  return fits;
 }
 
 }  // namespace
@@ -109,7 +130,7 @@ bool IsOverOwnCeiling(const Entrant& gang, const Refusal& refusal) {
 
 std::optional<Refusal> BehindAStarvedGang(Context& context, const Entrant& gang) {
   const Line::Gangs& line = context.line.Of(*gang.queue);
-  const Entrant& first = **std::ranges::find_if(line, [&](const Entrant* each) {
+  Entrant& first = **std::ranges::find_if(line, [&](const Entrant* each) {
     return each == &gang || (!each->rank.elastic && !each->cohort->stands_aside());
   });
   if (&first == &gang || !first.cohort->sleep) return std::nullopt;
@@ -120,6 +141,7 @@ std::optional<Refusal> BehindAStarvedGang(Context& context, const Entrant& gang)
   const bool attainable = CeilingBelow(*gang.queue, {.key = limit.key, .value = verdict.needed}) == nullptr;
   const bool due = first.priority > gang.priority || first.created + context.policy.reserve_after <= context.now;
   if (!attainable || !due || !workload::AmountOf(gang.min_resources, limit.key).positive()) return std::nullopt;
+  if (!MayEverFit(context, first)) return std::nullopt;
   return Refusal{.kind = Refusal::Kind::kBehind,
                  .message = fmt::format("what queue \"{}\" has left of its {} is reserved for {}", gang.queue->name,
                                         context.ledger.names().Name(limit.key), first.title())};

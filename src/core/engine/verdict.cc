@@ -51,6 +51,12 @@ std::optional<Cohort::Threshold> Scarcity(Ledger& ledger, const Unit& pods) {
   return threshold;
 }
 
+// Left by a start that was cut short. Its devices are in the way of the other members until it is released.
+bool HasStrandedClaim(const Pod* pod) {
+  return pod->blocker &&
+         std::ranges::any_of(pod->claims, [](const Claim* claim) { return claim->grant && claim->users == 0; });
+}
+
 }  // namespace
 
 const Queue* CeilingBelow(const Queue& queue, const Amount& amount) {
@@ -109,6 +115,7 @@ Cohort::Sleep Diagnose(Context& context, const Entrant& gang, Refusal refusal) {
 void CheckEmptyCluster(Context& context, Cohort& cohort, Cohort::Sleep& sleep) {
   const uint64_t epoch = context.ledger.epoch();
   if (cohort.head().whole() || sleep.verdict.kind != Refusal::Kind::kNoRoom || cohort.feasible_in == epoch) return;
+  if (cohort.head().blocked > 0 && std::ranges::any_of(cohort.head().members, HasStrandedClaim)) return;
   if (std::optional<Refusal> never = WhyNeverFits(context.ledger, cohort.head(), context.StartTerms())) {
     sleep = {.verdict = *std::move(never), .hopeless = true};
   } else {
