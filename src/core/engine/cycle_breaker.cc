@@ -23,6 +23,8 @@ std::string WorkOf(const Entrant& gang) {
   return fmt::format("{}/{}/{}", key.ns, std::to_underlying(key.source), key.name);
 }
 
+std::string PullBacksOf(const Pod& pod) { return "pulled back " + WorkOf(Entrant::Of(*pod.gang)); }
+
 }  // namespace
 
 void CycleBreaker::Won(const Entrant& gang, Instant now) {
@@ -35,6 +37,17 @@ void CycleBreaker::Evicted(const Entrant& gang, Instant now) {
   if (record != nullptr && record->holds_won_room) {
     *record = {.losses = record->losses + 1, .last = now, .demand = demand_};
   }
+}
+
+void CycleBreaker::PulledBack(const Pod& pod, Instant now) {
+  const auto [entry, first] = records_.try_emplace(PullBacksOf(pod));
+  Record& record = entry->second;
+  if (first || record.demand != demand_) {
+    record = {.demand = demand_};
+  } else if (record.last < now && pod.started >= std::chrono::floor<std::chrono::seconds>(record.last)) {
+    ++record.losses;
+  }
+  record.last = now;
 }
 
 std::optional<Instant> CycleBreaker::Expire(Instant now) {
@@ -51,6 +64,11 @@ std::optional<Instant> CycleBreaker::Expire(Instant now) {
 
 bool CycleBreaker::Bars(const Entrant& gang) const {
   const Record* record = records_.empty() ? nullptr : Find(records_, WorkOf(gang));
+  return record != nullptr && record->losses >= kMostLosses;
+}
+
+bool CycleBreaker::Spares(const Pod& pod) const {
+  const Record* record = records_.empty() ? nullptr : Find(records_, PullBacksOf(pod));
   return record != nullptr && record->losses >= kMostLosses;
 }
 

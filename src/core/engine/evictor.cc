@@ -213,14 +213,18 @@ void Evictor::PullBack() {
       if (WithinDeserved(queue, key, Quantity()) || !ledger.queues().HeldToDeserved(queue, key)) continue;
       Trial trial(ledger);
       const std::optional<RoomPlan> plan = planner_->PullBack(queue, key, Allowance());
-      if (!plan) continue;
+      const auto spared = [&](const Victim& victim) { return cycles_.Spares(*victim.pod); };
+      if (!plan || std::ranges::any_of(plan->victims, spared)) continue;
       EvictionPlan evictions = Describe(*plan, nullptr);
       if (!Hindrance(plan->accelerators).empty()) {
         ReportOnly(reported_pull_backs_[{queue.id, key}], std::move(evictions));
         continue;
       }
       trial.Keep();
-      for (const Victim& victim : plan->victims) Record(*victim.pod, nullptr);
+      for (const Victim& victim : plan->victims) {
+        cycles_.PulledBack(*victim.pod, context_.now);
+        Record(*victim.pod, nullptr);
+      }
       if (!WithinDeserved(queue, key, Quantity())) RetryAt(context_.now + kRateWindow);
       context_.effects.evictions.push_back(std::move(evictions));
     }
