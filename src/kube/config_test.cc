@@ -72,6 +72,14 @@ TEST_F(ConfigTest, SourcesGoInKubectlsOrder) {
   EXPECT_THAT(Failure(), HasSubstr("absent: No such file"));
 }
 
+TEST_F(ConfigTest, AMisspeltFieldIsNamedAndPassedOver) {
+  source_.kubeconfig = Write("flag", Simple("server: a.test, extensions: []", "tokn: t"));
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(Load().token, "");
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              testing::EndsWith("flag:4: users[0].user.tokn: unknown field; did you mean \"token\"?\n"));
+}
+
 TEST_F(ConfigTest, TheFirstFileWinsAndPathsAreRelativeToTheirOwn) {
   const std::string first = Write("a/config", R"(
 current-context: mine

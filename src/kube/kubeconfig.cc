@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "kube/url.h"
 
@@ -128,6 +129,28 @@ Impersonation ReadImpersonation(Json user) {
   return other;
 }
 
+// Asks for every field that berth may read, so that a review finds those spelt nearly so.
+void AskForKnownFields(Json root) {
+  const auto ask = [](Json map, std::string_view keys) {
+    if (!map.is_object()) return;
+    for (const std::string_view key : WordsIn(keys)) (void)map[key];
+  };
+  const auto ask_each = [&](std::string_view list, std::string_view field, std::string_view keys) {
+    for (const Json item : root[list].Items()) {
+      ask(item, "name");
+      ask(item[field], keys);
+    }
+  };
+  ask(root, "current-context");
+  ask_each("contexts", "context", "cluster user namespace");
+  ask_each(
+      "clusters", "cluster",
+      "server certificate-authority certificate-authority-data tls-server-name insecure-skip-tls-verify proxy-url");
+  ask_each("users", "user",
+           "client-certificate client-certificate-data client-key client-key-data token tokenFile username password "
+           "exec as as-uid as-groups as-user-extra");
+}
+
 }  // namespace
 
 std::unexpected<Error> Kubeconfig::File::Blame(const api::FieldError& error) const {
@@ -157,6 +180,10 @@ Result<> Kubeconfig::Add(const std::string& path) {
     collect("contexts", "context", contexts_);
     collect("clusters", "cluster", clusters_);
     collect("users", "user", users_);
+    // kubectl passes over an unknown field, so this is no error.
+    for (const api::FieldError& doubt : file.parser.Review([&] { AskForKnownFields(*root); })) {
+      LogWarning(file.Blame(doubt).error().message);
+    }
   } catch (const api::FieldError& error) {
     return file.Blame(error);
   }
