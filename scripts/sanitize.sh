@@ -6,6 +6,11 @@ THREADED_TESTS=(rpc_test web_test)
 
 configure_sanitized() {
   need_packages "${BUILD_PACKAGES[@]}" "${SANITIZER_PACKAGES[@]}"
+  # Without a path, the runtimes look only for the symbolizer of their own release, which is a far larger package.
+  local symbolizer
+  symbolizer="external_symbolizer_path=$(type -P llvm-symbolizer || true)"
+  export ASAN_OPTIONS="$symbolizer" UBSAN_OPTIONS="$symbolizer print_stacktrace=1"
+  export TSAN_OPTIONS="$symbolizer suppressions='$PWD/tests/tsan-suppressions.txt'"
   say "Building in build/$1"
   cmake --preset "$1" --log-level=WARNING >/dev/null
 }
@@ -25,7 +30,6 @@ run_sanitized() {
 
 test_sanitize() {
   local status=0 programs
-  export UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS="suppressions=$PWD/tests/tsan-suppressions.txt"
   configure_sanitized asan
   mapfile -t programs < <(ctest --test-dir build/asan --show-only=json-v1 | jq -r '.tests[].name + "_test"')
   run_sanitized asan "${programs[@]}" || status=1
@@ -54,9 +58,10 @@ fuzz() {
     say "Fuzzing $target for $seconds s"
     mkdir -p "build/fuzz/corpus/$target"
     # The parsers' own warnings are dropped, and the reports of libFuzzer and the sanitizers kept.
-    UBSAN_OPTIONS=print_stacktrace=1 build/fuzz/bin/fuzzer "--target=$target" "-max_total_time=$seconds" \
-      -timeout=30 -close_fd_mask=2 -verbosity=0 -print_final_stats=1 "-artifact_prefix=build/fuzz/$target-" \
-      "build/fuzz/corpus/$target" "tests/fuzz/seeds/$target" || failed+=("$target")
+    build/fuzz/bin/fuzzer "--target=$target" "-max_total_time=$seconds" \
+      -timeout=30 -close_fd_mask=2 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
+      "-artifact_prefix=build/fuzz/$target-" "build/fuzz/corpus/$target" "tests/fuzz/seeds/$target" ||
+      failed+=("$target")
   done
   ((${#failed[@]} == 0)) ||
     die "fuzzing failed: ${failed[*]}. To replay an input: build/fuzz/bin/fuzzer --target=TARGET FILE"
