@@ -17,9 +17,10 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bert
 
 
 def program(name: str) -> str:
-    """The path of etcd, helm or a Kubernetes program, from KUBEBUILDER_ASSETS, PATH or where ./dev puts them."""
+    """The path of etcd, helm or a Kubernetes program, from KUBEBUILDER_ASSETS, where ./dev puts them, or PATH."""
     installed = [str(CACHE / prefix / "bin") for prefix in ("kubernetes-1.34.3", "helm")]
-    folders = [os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH"), *installed]
+    # PATH comes last, since many machines have a kubectl of another version there.
+    folders = [os.environ.get("KUBEBUILDER_ASSETS"), *installed, os.environ.get("PATH")]
     found = shutil.which(name, path=os.pathsep.join(filter(None, folders)))
     if not found:
         raise FileNotFoundError(f"{name} is in neither KUBEBUILDER_ASSETS nor PATH; ./dev test installs it")
