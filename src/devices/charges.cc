@@ -190,6 +190,26 @@ const api::ResourceList& ClusterTotals::Get(Catalogue& catalogue, const Classes&
   return list_;
 }
 
+api::ResourceList ClusterTotals::OwnPart(const View& view, const Classes& classes) const {
+  api::ResourceList own;
+  std::set<PoolName> partitioned;
+  view.ForEachOffer([&](const Offer& offer) {
+    const Device& device = *offer.device;
+    if (device.reached_by > 1 || IsTainted(device)) return;
+    if (device.model->consumes.empty()) {
+      ForEachQuotaKey(device, classes, [&](const std::string& key, Quantity amount, bool) { own[key] += amount; });
+    } else if (!device.slice->spec.reach.node_name.empty()) {
+      partitioned.emplace(device.slice->spec.driver, device.slice->spec.pool);
+    }
+  });
+  for (const PoolName& name : partitioned) {
+    const auto packed = packed_.find(name);
+    if (packed == packed_.end()) continue;
+    for (const auto& [key, amount] : packed->second) own[key] += amount;
+  }
+  return own;
+}
+
 void ClusterTotals::Count(const Device& device, int sign, const Classes& classes) {
   const bool partition = !device.model->consumes.empty();
   if (partition) to_repack_.emplace(device.slice->spec.driver, device.slice->spec.pool);

@@ -44,6 +44,8 @@ class ClusterTotals {
   // For when a class or a taint rule changes. The next Get counts every device again.
   void Invalidate();
   const api::ResourceList& Get(Catalogue& catalogue, const Classes& classes);
+  // The part of the last Get that only the node with this view can use.
+  [[nodiscard]] api::ResourceList OwnPart(const View& view, const Classes& classes) const;
 
  private:
   struct Sum {

@@ -125,6 +125,16 @@ api::ResourceList Inventory::NominalCharges(const Demand& demand) {
 
 const api::ResourceList& Inventory::Totals() { return state_->totals.Get(state_->catalogue, state_->classes); }
 
+api::ResourceList Inventory::TotalsWithout(std::span<const NodeId> nodes) {
+  api::ResourceList totals = Totals();
+  for (const NodeId node : nodes) {
+    for (const auto& [key, amount] : state_->totals.OwnPart(state_->catalogue.ViewOf(node), state_->classes)) {
+      if (Quantity* total = Find(totals, key)) *total = std::max(Quantity(), *total - amount);
+    }
+  }
+  return totals;
+}
+
 const std::string* Inventory::ClassServing(std::string_view resource) const {
   return state_->classes.Serving(resource);
 }

@@ -166,6 +166,8 @@ class Inventory {
   // How much the cluster has under each quota key. The count of a class that selects a shareable device has no bound,
   // and is left out. Tainted devices add nothing, and partitions only what fits their counters at one time.
   [[nodiscard]] const api::ResourceList& Totals();
+  // The same without the devices that only one of `nodes` can use.
+  [[nodiscard]] api::ResourceList TotalsWithout(std::span<const NodeId> nodes);
 
   // The class that serves an extended resource, or null.
   [[nodiscard]] const std::string* ClassServing(std::string_view resource) const;

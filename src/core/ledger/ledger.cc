@@ -118,6 +118,7 @@ void Ledger::PostClaim(const Claim& claim, int sign) {
   if (!claim.grant) return;
   const Grant& grant = *claim.grant;
   if (grant.node != nullptr) {
+    if (!grant.node->open) queues_.PostCapacity(grant.charges, sign);
     const int64_t devices =
         1000 * std::ranges::count(grant.allocation->results, false, &api::DeviceResult::admin_access);
     claim.live_users == 0 ? CountLeaver(*grant.node, devices, sign) : void(grant.node->kept_devices += sign * devices);

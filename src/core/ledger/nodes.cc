@@ -23,7 +23,13 @@ bool IsOpen(const api::Node& node) {
   });
 }
 
-Amounts OfferOf(const Node& node) { return (node.open ? node.allocatable : node.used).Entries(); }
+// The devices of open nodes are counted apart, in CountDevices.
+Amounts OfferOf(const Node& node) {
+  if (node.open) return node.allocatable.Entries();
+  Totals in_use = node.used;
+  for (const Claim* claim : node.claims) in_use.Add(claim->grant->charges);
+  return in_use.Entries();
+}
 
 }  // namespace
 
@@ -135,7 +141,11 @@ bool Ledger::Settle() {
 }
 
 void Ledger::CountDevices() {
-  api::ResourceList devices = inventory_.Totals();
+  std::vector<NodeId> closed;
+  for (const Node* node : nodes_by_id_) {
+    if (node != nullptr && !node->open) closed.push_back(node->id);
+  }
+  api::ResourceList devices = inventory_.TotalsWithout(closed);
   for (size_t i = 0; i < names_.size(); ++i) {
     const std::string& name = names_.Name(ResourceId(i));
     const std::string* device_class = inventory_.ClassServing(name);
