@@ -129,6 +129,12 @@ void Roster::CloseClaims() {
   for (Claim* claim : std::exchange(stale_claims_, {})) {
     claim->stale = false;
     claim->abandoned = IsAbandoned(*claim) ? claim->abandoned.value_or(now_) : std::optional<Instant>();
+    // Its last user has left, and only the gangs of waiting pods that have reserved it can release it.
+    if (claim->users == 0 && !claim->abandoned && claim->object && !claim->object->reserved_for.empty()) {
+      for (const Pod* pod : claim->named_by) {
+        if (pod->gang != nullptr && pod->pending()) Touch(Entrant::Of(*pod->gang));
+      }
+    }
     if (!claim->object && !claim->grant && claim->named_by.empty()) claims_.erase(std::string(claim->key));
   }
 }
