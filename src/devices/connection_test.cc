@@ -130,7 +130,8 @@ TEST(Connection, NoOtherSetIsBetterOrLeavesBetter) {
       while (parts.size() < 8) parts += ".012"[random() % 4];
     }
     WiredNode node(Wired(kGpu, wiring[0], wiring[1], wiring[2]));
-    const unsigned free = ((random() | random()) & kAll) | 1U;
+    const unsigned half = random();
+    const unsigned free = ((half | random()) & kAll) | 1U;
     for (size_t i = 0; i < 8; ++i) {
       if (((free >> i) & 1U) == 0) node.Hold(i);
     }

@@ -56,7 +56,7 @@ void Roster::ReadOutline(Entrant& gang) {
   auto outline = std::make_unique<Outline>();
   Result<std::vector<workload::PodSet>> sets = workload::DecodePodSets(DescriptionIn(meta), meta.ns);
   if (sets) {
-    outline->sets = *std::move(sets);
+    outline->sets = std::move(*sets);
   } else {
     outline->problem = {
         .kind = Refusal::Kind::kUnsupported,

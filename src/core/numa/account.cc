@@ -118,8 +118,9 @@ bool NumaAccount::Match(Tenant& tenant, const ByZone& budget) const {
     Result<ZoneUse, NumaRejection> aligned = Admit(layout_, {.free = budget}, ask);
     zones = aligned ? *std::move(aligned) : Spread(layout_, budget, ask);
   }
-  if (zones) tenant.use = std::make_shared<const NumaUse>(*std::move(zones), serial_, true);
-  return zones.has_value();
+  if (!zones) return false;
+  tenant.use = std::make_shared<const NumaUse>(*std::move(zones), serial_, true);
+  return true;
 }
 
 void NumaAccount::Predict(std::vector<Tenant>& tenants, bool afresh) const {
