@@ -5,8 +5,8 @@ check_format() {
   find src bench tests \( -name '*.cc' -o -name '*.h' \) -print0 | xargs -0 clang-format-19 --dry-run --Werror
 }
 
-# The lint preset makes one translation unit of each target, so that the headers of libraries are read once a folder.
-# clang-tidy 22 no longer searches those headers, which makes it more than twice as fast as 19.
+# The lint preset makes one translation unit of each target, and the common headers are precompiled.
+# clang-tidy 22 no longer searches the headers of libraries, which makes it more than twice as fast as 19.
 check_cpp() {
   local folder units=()
   for folder in "$@"; do
@@ -16,6 +16,7 @@ check_cpp() {
     units+=("/(berth_${folder//\//_}(_[a-z]+)?|${folder//\//_}(_[a-z]+)?_test)\\.dir/")
   done
   cmake --preset lint --log-level=WARNING >/dev/null &&
+    CCACHE_DISABLE=1 cmake --build build/lint --target precompiled precompiled_cold precompiled_for_tests -- --quiet &&
     run-clang-tidy-22 -p build/lint -j "$(nproc)" -quiet "${units[@]}" 2>&1 |
     { grep -Ev '^([0-9]+ warnings? generated\.)?$' || true; }
 }
