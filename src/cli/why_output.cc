@@ -14,7 +14,7 @@ using cmdline::Colour;
 using Document = nlohmann::ordered_json;
 
 std::string NeedsOf(const core::Diagnosis& found) {
-  const std::string needed = fmt::format("{} {}", found.needed.ToString(), found.resource);
+  std::string needed = fmt::format("{} {}", found.needed.ToString(), found.resource);
   if (found.limiting_queue.empty() && found.nodes == 0) return needed;
   const std::string free =
       found.free ? fmt::format(", {} {}", found.free->ToString(), found.limiting_queue.empty() ? "free" : "left") : "";

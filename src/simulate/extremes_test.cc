@@ -101,7 +101,8 @@ bool ExpectSound(const std::map<std::string, std::string>& changed, const core::
     return false;
   }
   // Under strict reclaim, another queue's weight may rightly leave it no share.
-  EXPECT_TRUE(DecideSoundly(*manifests, policy).contains("bystander") || policy.reclaim == core::Policy::Reclaim::kStrict);
+  EXPECT_TRUE(DecideSoundly(*manifests, policy).contains("bystander") ||
+              policy.reclaim == core::Policy::Reclaim::kStrict);
   ExpectSoundReplay(*manifests, policy);
   return true;
 }

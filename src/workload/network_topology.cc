@@ -19,7 +19,7 @@ Result<std::optional<api::NetworkTopology>> TopologyNamedBy(const api::Meta& pod
   // As in Volcano, any other mode is hard.
   const auto lower = [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); };
   api::NetworkTopology topology{.hard = !std::ranges::equal(mode, std::string_view("soft"), {}, lower),
-                                      .highest_tier = ReadInt(tier)};
+                                .highest_tier = ReadInt(tier)};
   if (topology.hard && !tier.empty() && !topology.highest_tier) {
     return Fail(fmt::format("{} is \"{}\", which is not a whole number", kHighestTier, tier));
   }

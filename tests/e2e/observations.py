@@ -10,7 +10,11 @@ FINALIZER = "resource.kubernetes.io/delete-protection"
 
 
 def wait_for_log(process: Process, text: str) -> None:
-    eventually(lambda: process.require_running() or text in process.log())
+    def is_logged() -> bool:
+        process.require_running()
+        return text in process.log()
+
+    eventually(is_logged)
 
 
 def wait_until_deciding(process: Process) -> Process:
@@ -20,7 +24,7 @@ def wait_until_deciding(process: Process) -> Process:
 
 def metric(process: Process, series: str) -> float | None:
     """The value of one series on the process's /metrics."""
-    address = eventually(lambda: re.search(r"/readyz on (http://\S+)", process.log()))[1]
+    address = eventually(lambda: re.findall(r"/readyz on (http://\S+)", process.log()))[0]
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address}/metrics") as answer:
         found = re.search(rf"^{re.escape(series)} (\S+)$", answer.read().decode(), re.M)
     return float(found[1]) if found else None
@@ -52,7 +56,8 @@ def status(cluster: Cluster, kind: str, name: str) -> Json:
 
 
 def annotation(cluster: Cluster, queue: str, key: str) -> str | None:
-    return (cluster.find("Queue", queue) or {"metadata": {}})["metadata"].get("annotations", {}).get(key)
+    annotations: dict[str, str] = (cluster.find("Queue", queue) or {}).get("metadata", {}).get("annotations", {})
+    return annotations.get(key)
 
 
 def pod_names(cluster: Cluster) -> list[str]:

@@ -15,7 +15,10 @@ constexpr int kNoCeiling = 1000;
 
 int NumberIn(std::string_view text) { return static_cast<int>(ParseWholeNumber(text).value_or(0)); }
 
-const Json& FirstOf(const Json& list) { return list.empty() ? list : list.front(); }
+const Json& FirstOf(const Json& list) {
+  static const Json kNothing;
+  return list.empty() ? kNothing : list.front();
+}
 
 void ReadPod(const Json& object, Census::Pod& pod) {
   const Json& meta = At(object, "metadata");

@@ -9,7 +9,7 @@
 namespace berth::cleanup {
 
 Scopes::Scopes(live::Watches& watches, std::function<void()> changed) : changed_(std::move(changed)) {
-  const auto subscribe = [&](live::Collection collection, std::function<void(api::Json)> put, auto& entries) {
+  const auto subscribe = [&](live::Collection collection, auto put, auto& entries) {
     feeds_.push_back(&watches.Subscribe(std::move(collection),
                                         {.put = std::move(put),
                                          .erase = [&entries](const api::Ref& ref) { entries.erase(ref.key()); },
