@@ -17,6 +17,11 @@ bool SameDevices(const api::Allocation& a, const api::Allocation& b) {
   return std::ranges::equal(a.results, b.results, {}, identity, identity);
 }
 
+// No pod's end frees such a claim, so it may stand in the way of a gang that is thought never to fit.
+bool OutlastsPods(const api::ResourceClaim& claim) {
+  return !std::ranges::all_of(claim.reserved_for, &api::Consumer::is_pod);
+}
+
 }  // namespace
 
 Claim* Roster::FindClaim(std::string_view key) { return Find(claims_, key); }
@@ -52,6 +57,7 @@ void Roster::PutOne(api::ResourceClaim object) {
   const std::string key = object.meta.key();
   Claim& claim = ClaimNamed(key);
   if (claim.object && claim.object->meta.uid != object.meta.uid) EraseClaim(key);
+  if (claim.object && OutlastsPods(*claim.object) && !OutlastsPods(object)) changes_.everything = true;
   if (!claim.object) {
     claim.demand = ledger_.inventory().Compile(object.spec);
     RefreshUsers(claim, !claim.grant);
@@ -74,6 +80,7 @@ void Roster::PutOne(api::ResourceClaim object) {
 void Roster::EraseClaim(std::string_view key) {
   Claim* claim = FindClaim(key);
   if (claim == nullptr || !claim->object) return;
+  if (OutlastsPods(*claim->object)) changes_.everything = true;
   Revoke(*claim);
   TouchDependants(key);
   claim->object.reset();

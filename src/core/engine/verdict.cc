@@ -97,10 +97,10 @@ Cohort::Sleep Diagnose(Context& context, const Entrant& gang, Refusal refusal) {
     if (CeilingBelow(*gang.queue, needed) != nullptr) return {.verdict = *std::move(over), .hopeless = true};
     return SleepUnder(gang, *std::move(over));
   }
-  if (const std::optional<Limit> ahead =
-          refusal.limit || pods.empty() ? std::nullopt : DeviceLimitAhead(ledger, *pods.front(), context.StartTerms());
-      ahead && ahead->kind != Limit::Kind::kClusterWithheld) {
-    refusal = OverLimit(*ahead, ahead->room, ledger.names());
+  if (!refusal.limit && !pods.empty()) {
+    const std::optional<Limit> ahead =
+        DeviceLimitAhead(ledger, ask_is_certain ? pods : Unit{pods.front()}, context.StartTerms());
+    if (ahead) refusal = OverLimit(*ahead, ahead->room, ledger.names());
   }
   // The bound was met part of the way through the gang, so it is not known how much room is enough.
   if (refusal.limit) {

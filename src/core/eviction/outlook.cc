@@ -1,6 +1,7 @@
 #include "core/eviction/outlook.h"
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <ranges>
 #include <utility>
@@ -127,7 +128,13 @@ void Empty(Vacancy& vacancy, Node& node, const Gang& waiter, bool devices_only) 
     Pod& pod = *node.pods[i];
     if (!(devices_only && pod.claims.empty()) && WillEnd(pod, waiter)) vacancy.Lift(pod);
   }
-  for (size_t i = node.claims.size(); i-- > 0;) vacancy.Lift(*node.claims[i]);
+  for (Claim* claim : std::vector(node.claims)) {
+    // A pod on a node that is gone may name a claim that has since been made anew and allocated here.
+    for (Pod* user : claim->named_by) {
+      if (user->seat && WillEnd(*user, waiter)) vacancy.Lift(*user);
+    }
+    vacancy.Lift(*claim);
+  }
 }
 
 std::vector<const Shape*> SurveyedShapes(Ledger& ledger, const Gang& gang, const Terms& terms) {
@@ -167,6 +174,34 @@ Result<Unit, Refusal> SeatOnEmptyNodes(Ledger& ledger, Gang& gang, Terms terms) 
   return PlaceMinimum(ledger, gang, terms);
 }
 
+std::optional<Limit> DeviceLimitOf(Ledger& ledger, Pod& pod, const Terms& terms) {
+  constexpr int kMostTriedOfAModel = 4;
+  const auto limit_on = [&](ResourceId key) {
+    return ledger.queues().Room(pod.gang->AskerFor(*pod.shape, false), key);
+  };
+  api::ResourceList quota = PodPlacer(ledger, pod, terms).device_quota();
+  std::erase_if(quota, [&](const auto& entry) {
+    return limit_on(ledger.names().Intern(entry.first))->kind == Limit::Kind::kClusterWithheld;
+  });
+  if (quota.empty()) return std::nullopt;
+  const Bitset& allowed = pod.shape->key.siting->nodes;
+  ResourceId key;
+  std::map<uint32_t, int> tried;
+  for (size_t rank = allowed.Next(0); rank != Bitset::kEnd; rank = allowed.Next(rank + 1)) {
+    Node& node = *ledger.nodes()[rank];
+    if (++tried[node.model] > kMostTriedOfAModel) continue;
+    const Trial trial(ledger);
+    Vacancy vacancy(ledger, pod.gang);
+    Empty(vacancy, node, *pod.gang, true);
+    PodPlacer placer(ledger, pod, terms);
+    placer.SetDeviceQuota(quota);
+    const std::optional<Obstacle> obstacle = placer.DeviceObstacle(node);
+    if (!obstacle) return std::nullopt;
+    if (obstacle->kind == Obstacle::Kind::kQuota) key = obstacle->key;
+  }
+  return key.valid() ? limit_on(key) : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Refusal> WhyNeverFits(Ledger& ledger, Gang& gang, const Terms& terms) {
@@ -179,26 +214,19 @@ std::optional<Refusal> WhyNeverFits(Ledger& ledger, Gang& gang, const Terms& ter
                             (gang.live == 0 ? ", so it holds nothing: " : ": ") + seated.error().message};
 }
 
-std::optional<Limit> DeviceLimitAhead(Ledger& ledger, Pod& pod, const Terms& terms) {
-  constexpr size_t kMostNodesTried = 16;
-  if (pod.claims.empty()) return std::nullopt;
-  const api::ResourceList quota = PodPlacer(ledger, pod, terms).device_quota();
-  const Bitset& allowed = pod.shape->key.siting->nodes;
-  ResourceId key;
-  size_t tried = 0;
-  for (size_t rank = allowed.Next(0); !quota.empty() && rank != Bitset::kEnd && tried++ < kMostNodesTried;
-       rank = allowed.Next(rank + 1)) {
-    const Trial trial(ledger);
-    Vacancy vacancy(ledger, pod.gang);
-    Node& node = *ledger.nodes()[rank];
-    Empty(vacancy, node, *pod.gang, true);
-    PodPlacer placer(ledger, pod, terms);
-    placer.SetDeviceQuota(quota);
-    const std::optional<Obstacle> obstacle = placer.DeviceObstacle(node);
-    if (!obstacle) return std::nullopt;
-    if (obstacle->kind == Obstacle::Kind::kQuota) key = obstacle->key;
+std::optional<Limit> DeviceLimitAhead(Ledger& ledger, const Unit& pods, const Terms& terms) {
+  constexpr size_t kMostShapesTried = 8;
+  std::map<uint64_t, Unit> by_shape;
+  for (Pod* pod : pods) {
+    if (!pod->claims.empty()) by_shape[pod->shape->serial].push_back(pod);
   }
-  return key.valid() ? ledger.queues().Room(pod.gang->AskerFor(*pod.shape, false), key) : std::nullopt;
+  for (const auto& [serial, alike] : by_shape | std::views::take(kMostShapesTried)) {
+    Terms shared = terms;
+    // Solo pods may share their claims.
+    if (std::ranges::none_of(alike, &Pod::solo)) shared.quota_parts = static_cast<int32_t>(alike.size());
+    if (std::optional<Limit> limit = DeviceLimitOf(ledger, *alike.front(), shared)) return limit;
+  }
+  return std::nullopt;
 }
 
 std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& terms, Instant now, bool ends_known) {

@@ -12,9 +12,9 @@ namespace berth::core {
 // Why the gang's minimum would not fit even if only DaemonSet pods and its own ran. Nothing if it would, or might.
 std::optional<Refusal> WhyNeverFits(Ledger& ledger, Gang& gang, const Terms& terms);
 
-// The bound on devices that the pod would pass on an empty node, with its queue's use as it is. What a claim is charged
-// shows only once devices are found for it, which on full nodes they are not.
-std::optional<Limit> DeviceLimitAhead(Ledger& ledger, Pod& pod, const Terms& terms);
+// A queue's bound on devices that the pods of one shape would pass on empty nodes, with its use as it is. What a claim
+// is charged shows only once devices are found for it, which on full nodes they are not.
+std::optional<Limit> DeviceLimitAhead(Ledger& ledger, const Unit& pods, const Terms& terms);
 
 struct Prospect {
   ReservedRoom room;

@@ -284,6 +284,13 @@ Obstacle PodPlacer::Describe(devices::Shortfall shortfall, const Node& node, boo
   return {.kind = Obstacle::Kind::kDevices, .text = obstacle_text_};
 }
 
+bool PodPlacer::IsOverQuotaAnywhere() const {
+  return std::ranges::any_of(AskOf(ledger_, {&pod_}, true), [&](const Amount& least) {
+    const Quantity* left = Find(device_quota_, ledger_.names().Name(least.key));
+    return !pod_.solo && left != nullptr && least.value > *left;
+  });
+}
+
 void PodPlacer::Note(const Obstacle& obstacle) {
   using Kind = Obstacle::Kind;
   const bool personal = refusal_.personal || obstacle.kind == Kind::kNeighbours || obstacle.kind == Kind::kVolumes ||
@@ -299,6 +306,7 @@ void PodPlacer::Note(const Obstacle& obstacle) {
   } else if (obstacle.kind == Kind::kQuota && refusal_.message.empty()) {
     if (const std::optional<Limit> limit = RoomFor(obstacle.key)) {
       refusal_ = OverLimit(*limit, limit->room + Quantity::Nanos(1), ledger_.names());
+      over_quota_ = IsOverQuotaAnywhere();
     }
   }
   refusal_.personal = personal;
@@ -308,7 +316,7 @@ void PodPlacer::Note(const Obstacle& obstacle) {
 // No claim may stall the others' turn, so a search that runs out on a few nodes is not tried on thousands more.
 bool PodPlacer::GaveUp() const {
   constexpr int kMostExhaustedSearches = 4;
-  return refusal_.kind == Refusal::Kind::kClaim || exhausted_searches_ >= kMostExhaustedSearches;
+  return over_quota_ || refusal_.kind == Refusal::Kind::kClaim || exhausted_searches_ >= kMostExhaustedSearches;
 }
 
 Result<Slot, Refusal> PodPlacer::Best() {

@@ -115,6 +115,8 @@ class PodPlacer {
   std::optional<Obstacle> FindDevices(Slot& slot);
   std::optional<Obstacle> FindUnreservedDevices(Slot& slot, const ReservedRoom::OnNode& reserved);
   Obstacle Describe(devices::Shortfall shortfall, const Node& node, bool memorable);
+  // Whether the least that its claims can be charged is more than is left.
+  [[nodiscard]] bool IsOverQuotaAnywhere() const;
   void Note(const Obstacle& obstacle);
   [[nodiscard]] bool GaveUp() const;
   void Count(const Obstacle& obstacle, size_t nodes, StringMap<size_t>& causes) const;
@@ -147,6 +149,7 @@ class PodPlacer {
   // Where the strategy would have a share go on the node that is being visited.
   std::optional<int32_t> aim_;
   bool ignoring_misses_ = false;
+  bool over_quota_ = false;
   int exhausted_searches_ = 0;
   std::string obstacle_text_;
   // The gravest thing met on any node so far.
