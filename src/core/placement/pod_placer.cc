@@ -25,6 +25,22 @@ bool TakesOver(const Pod& pod, const Claim& claim) {
   return claim.grant && claim.grant->payer != pod.gang->queue && (claim.grant->payer == nullptr || claim.users == 0);
 }
 
+// A new user would keep such a claim allocated, and its last users would have been evicted in vain.
+bool IsMakingWay(const Claim& claim, Ledger& ledger) {
+  if (!claim.grant || claim.grant->tenure == Tenure::kHeld || claim.live_users > 0) return false;
+  return std::ranges::any_of(claim.named_by, [](const Pod* user) { return user->seat && user->evicted; }) ||
+         ledger.inventory().Overbooked(*claim.grant->allocation);
+}
+
+// Empty if nothing keeps one more pod from using the claim.
+std::string_view WhyUnusable(const Claim& claim, Ledger& ledger, Tenure tenure) {
+  if (claim.grant && claim.grant->tenure == Tenure::kHeld && tenure != Tenure::kHeld) {
+    return "waits for devices that are being freed";
+  }
+  if (IsMakingWay(claim, ledger)) return "is giving up its devices";
+  return claim.users >= kMostConsumers ? "is in use by 256 pods, the most that it can have" : "";
+}
+
 }  // namespace
 
 std::string ListCauses(const StringMap<size_t>& counts) {
@@ -102,14 +118,9 @@ api::ResourceList PodPlacer::DeviceQuota() const {
 
 std::optional<Refusal> PodPlacer::Veto() const {
   for (const Claim* claim : pod_.claims) {
-    const bool held_for_another =
-        claim->grant && claim->grant->tenure == Tenure::kHeld && terms_.tenure != Tenure::kHeld;
-    if (held_for_another || claim->users >= kMostConsumers) {
-      return Refusal{.kind = Refusal::Kind::kClaim,
-                     .message = fmt::format("claim {} {}", claim->key,
-                                            held_for_another ? "waits for devices that are being freed"
-                                                             : "is in use by 256 pods, the most that it can have"),
-                     .personal = true};
+    if (const std::string_view cause = WhyUnusable(*claim, ledger_, terms_.tenure); !cause.empty()) {
+      return Refusal{
+          .kind = Refusal::Kind::kClaim, .message = fmt::format("claim {} {}", claim->key, cause), .personal = true};
     }
   }
   for (const Amounts* amounts : {&shape_.requests, &adopted_}) {
