@@ -80,6 +80,13 @@ api::ResourceList PackPool(Pool& pool, const Classes& classes) {
   return packed;
 }
 
+// Null if it is gone.
+const Device* DeviceOf(const api::DeviceResult& result, Catalogue& catalogue) {
+  const Pool* pool = catalogue.FindPool(result.driver, result.pool);
+  const Usage* usage = pool == nullptr ? nullptr : pool->FindUsage(result.device);
+  return usage == nullptr ? nullptr : usage->newest;
+}
+
 }  // namespace
 
 api::ResourceList ChargesOf(const Demand& demand, const api::Allocation& allocation, Catalogue& catalogue,
@@ -87,9 +94,7 @@ api::ResourceList ChargesOf(const Demand& demand, const api::Allocation& allocat
   api::ResourceList charges;
   for (const api::DeviceResult& result : allocation.results) {
     if (result.admin_access) continue;
-    const Pool* pool = catalogue.FindPool(result.driver, result.pool);
-    const Usage* usage = pool == nullptr ? nullptr : pool->FindUsage(result.device);
-    const Device* device = usage == nullptr ? nullptr : usage->newest;
+    const Device* device = DeviceOf(result, catalogue);
     const Class* named = ClassNamedFor(demand, result);
     if (named != nullptr) ChargeClass(charges, *named, result, device);
     if (device == nullptr) continue;
@@ -98,6 +103,15 @@ api::ResourceList ChargesOf(const Demand& demand, const api::Allocation& allocat
     }
   }
   return charges;
+}
+
+api::Allocation WithdrawnPart(const api::Allocation& allocation, Catalogue& catalogue) {
+  api::Allocation part;
+  for (const api::DeviceResult& result : allocation.results) {
+    const Device* device = DeviceOf(result, catalogue);
+    if (device == nullptr || IsTainted(*device)) part.results.push_back(result);
+  }
+  return part;
 }
 
 api::ResourceList NominalChargesOf(const Demand& demand, const Catalogue& catalogue) {

@@ -19,6 +19,8 @@ namespace berth::devices {
 
 api::ResourceList ChargesOf(const Demand& demand, const api::Allocation& allocation, Catalogue& catalogue,
                             const Classes& classes);
+// The results whose devices are gone or tainted.
+api::Allocation WithdrawnPart(const api::Allocation& allocation, Catalogue& catalogue);
 api::ResourceList NominalChargesOf(const Demand& demand, const Catalogue& catalogue);
 
 // One key of a quota, taken apart. It borrows from the quota.

@@ -119,6 +119,10 @@ api::ResourceList Inventory::Charges(const Demand& demand, const api::Allocation
   return ChargesOf(demand, allocation, state_->catalogue, state_->classes);
 }
 
+api::ResourceList Inventory::ChargesBeyondTotals(const Demand& demand, const api::Allocation& allocation) {
+  return Charges(demand, WithdrawnPart(allocation, state_->catalogue));
+}
+
 api::ResourceList Inventory::NominalCharges(const Demand& demand) {
   return NominalChargesOf(demand, state_->catalogue);
 }

@@ -161,6 +161,8 @@ class Inventory {
   // it consumes (all of an exclusive device) under "DIM.deviceclass/C", for the class that its request names and for
   // every other class C that selects the device. DIM is the capacity's key, less a domain that is C or the driver.
   [[nodiscard]] api::ResourceList Charges(const Demand& demand, const api::Allocation& allocation);
+  // The part of that for devices that Totals leaves out, because they are gone or tainted.
+  [[nodiscard]] api::ResourceList ChargesBeyondTotals(const Demand& demand, const api::Allocation& allocation);
   // The least that the claim is likely to cost, from its spec alone: first alternatives, and one device for All.
   [[nodiscard]] api::ResourceList NominalCharges(const Demand& demand);
   // How much the cluster has under each quota key. The count of a class that selects a shareable device has no bound,

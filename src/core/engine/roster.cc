@@ -229,7 +229,9 @@ void Roster::Settle(Instant now, uint64_t moment) {
   }
   if (std::exchange(classes_changed_, false)) {
     RefreshPods([](const Pod& pod) { return pod.pending(); });
-    for (const auto& [key, gangs] : dependants_) TouchDependants(key);
+    for (auto& [key, gang] : gangs_) {
+      if (gang.outline) Touch(gang);
+    }
   }
   if (std::exchange(volumes_changed_, false)) {
     for (Pod* pod : std::vector(pending_with_volumes_.begin(), pending_with_volumes_.end())) {
@@ -260,6 +262,7 @@ void Roster::Settle(Instant now, uint64_t moment) {
     ledger_.CountDevices();
     names_counted_ = ledger_.names().size();
   }
+  ledger_.CountWithdrawnUse();
   ledger_.queues().Settle();
   if (ledger_.queues().overgrown()) {
     ledger_.queues().Prune(QueuesInUse(gangs_, claims_));

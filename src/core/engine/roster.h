@@ -124,6 +124,9 @@ class Roster {
   void AttachPlaced(Pod& pod);
   void AttachPending(Pod& pod);
   void Enlist(Pod& pod);
+  const std::string* ClassServing(ResourceId key);
+  // What the requests are charged besides where DeviceClasses serve them.
+  Amounts ServedCharges(const Amounts& requests);
   Shape::Key ShapeOf(Pod& pod);
   std::optional<Refusal> BlockerOf(const Pod& pod);
   std::optional<std::string> ClaimProblem(const Pod& pod);

@@ -209,9 +209,11 @@ void Roster::SetMinResources(Entrant& gang, Amounts amounts) {
 }
 
 void Roster::Expect(Entrant& gang, bool expected) {
-  if (expected ? gang.expected == gang.min_resources : gang.expected.empty()) return;
+  Amounts wanted = expected ? gang.min_resources : Amounts();
+  workload::AddTo(wanted, ServedCharges(wanted));
+  if (wanted == gang.expected) return;
   ledger_.queues().Post(*gang.queue, &Usage::wanted, gang.expected, -1);
-  gang.expected = expected ? gang.min_resources : Amounts();
+  gang.expected = std::move(wanted);
   ledger_.queues().Post(*gang.queue, &Usage::wanted, gang.expected, +1);
 }
 

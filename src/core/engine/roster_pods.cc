@@ -232,6 +232,20 @@ Claim& Roster::LinkClaim(Pod& pod, std::string_view name) {
   return claim;
 }
 
+const std::string* Roster::ClassServing(ResourceId key) {
+  return key > workload::kPods ? ledger_.inventory().ClassServing(ledger_.names().Name(key)) : nullptr;
+}
+
+Amounts Roster::ServedCharges(const Amounts& requests) {
+  Amounts charges;
+  for (const auto& [key, value] : requests) {
+    if (const std::string* device_class = ClassServing(key)) {
+      workload::AddTo(charges, {{.key = ledger_.names().Intern("deviceclass/" + *device_class), .value = value}});
+    }
+  }
+  return charges;
+}
+
 Shape::Key Roster::ShapeOf(Pod& pod) {
   ResourceNames& names = ledger_.names();
   devices::Inventory& inventory = ledger_.inventory();
@@ -251,11 +265,9 @@ Shape::Key Roster::ShapeOf(Pod& pod) {
     if (claim->demand) workload::AddTo(shape.nominal, names.Intern(inventory.NominalCharges(*claim->demand)));
   }
   for (const auto& [key, value] : shape.requests) {
-    const std::string* device_class = key > workload::kPods ? inventory.ClassServing(names.Name(key)) : nullptr;
-    if (device_class == nullptr) continue;
-    shape.served.push_back(key);
-    workload::AddTo(shape.nominal, {{.key = names.Intern("deviceclass/" + *device_class), .value = value}});
+    if (ClassServing(key) != nullptr) shape.served.push_back(key);
   }
+  if (!shape.served.empty()) workload::AddTo(shape.nominal, ServedCharges(shape.requests));
   const bool named = !object.extended_claim.empty() && !object.spec.node_name.empty();
   if (named || !shape.served.empty()) {
     pod.extended = &LinkClaim(pod, named ? object.extended_claim : workload::ExtendedClaimName(object));

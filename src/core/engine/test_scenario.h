@@ -129,6 +129,7 @@ class Scenario {
       node.meta.labels.merge(command.Pairs("labels"));
       node.allocatable.merge(command.Resources("resources"));
       node.unschedulable = command.Has("cordoned");
+      command.Has("shrunk") ? void(world_.shrunk.insert(name)) : void(world_.shrunk.erase(name));
       world_.Put(node);
       if (!command.Has("dra")) continue;
       api::ResourceSlice slice = MakeSlice(name, command.Text("dra"));

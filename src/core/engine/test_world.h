@@ -151,6 +151,7 @@ class World {
   [[nodiscard]] std::vector<std::string> Faults() const {
     std::vector<std::string> faults = engine_->Audit();
     for (const api::Node& node : All<api::Node>()) {
+      if (shrunk.contains(node.meta.name)) continue;
       api::ResourceList free = node.allocatable;
       for (const auto& [name, pod] : pods) {
         if (!Occupies(pod) || pod.spec.node_name != node.meta.name) continue;
@@ -191,6 +192,8 @@ class World {
   bool lagging = false;
   // Claims whose present allocations the engine did not make, and is not to blame for.
   std::set<std::string> given;
+  // Nodes that offer less than their pods were given.
+  std::set<std::string> shrunk;
 
  private:
   void Unreserve(const std::string& uid) {

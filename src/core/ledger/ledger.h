@@ -66,6 +66,9 @@ class Ledger {
   bool Settle();
   // Makes the devices count among what the cluster has. Call it after Settle, once charges are interned.
   void CountDevices();
+  // Makes what open nodes no longer offer count for as long as it is in use, or it would take the place of what is
+  // free elsewhere. CountDevices finds those nodes.
+  void CountWithdrawnUse();
   // Call it once every pod is seated that is to be.
   NumaNodes::Relief SettleNuma(Instant now) { return numa_.Settle(nodes_, now); }
   // Begins a new epoch at the next Settle.
@@ -134,6 +137,9 @@ class Ledger {
   void CountUser(Claim& claim, bool live, int sign);
   void RenewPromise(Gang& gang);
   void ReplaceNode(Node& node, api::Node object, bool exists);
+  // Adds the extended resources that the classes serve.
+  Amounts WithServedResources(api::ResourceList devices);
+  Amounts WithdrawnUse(const Node& node);
   void Identify(Node& node);
   [[nodiscard]] int32_t WholeAccelerators(const Totals& amounts) const;
   [[nodiscard]] NodeState StateOf(const Node& node) const;
@@ -160,6 +166,9 @@ class Ledger {
   std::set<std::string> absent_nodes_;
   NodeIndex index_;
   std::vector<NodeId> restocked_;
+  // The open nodes on which, as the epoch began, more was in use than on offer, and how much more is now.
+  std::vector<const Node*> overdrawn_;
+  Amounts withdrawn_use_;
   // By Node::model. A number stands for the same model in every epoch.
   std::vector<std::string> models_;
   std::vector<std::string> premium_models_;

@@ -140,21 +140,6 @@ bool Ledger::Settle() {
   return true;
 }
 
-void Ledger::CountDevices() {
-  std::vector<NodeId> closed;
-  for (const Node* node : nodes_by_id_) {
-    if (node != nullptr && !node->open) closed.push_back(node->id);
-  }
-  api::ResourceList devices = inventory_.TotalsWithout(closed);
-  for (size_t i = 0; i < names_.size(); ++i) {
-    const std::string& name = names_.Name(ResourceId(i));
-    const std::string* device_class = inventory_.ClassServing(name);
-    if (device_class == nullptr) continue;
-    if (const Quantity* count = Find(devices, "deviceclass/" + *device_class)) devices[name] = *count;
-  }
-  queues_.SetDeviceCapacity(names_.Intern(devices));
-}
-
 bool Ledger::HasAccelerators(const Node& node) const {
   return node.accelerators > 0 || inventory_.Stock(node.id).has_accelerators;
 }
