@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "base/text.h"
 
@@ -116,6 +117,13 @@ void Census::Note(std::string_view key, const Json& object, Change change) {
     if (exists && pods[name].phase == "Succeeded") finishing.insert(pods[name].gang);
   } else if (collection == "resourceclaims") {
     exists ? void(claims[name] = ClaimIn(object)) : void(claims.erase(name));
+  } else if (collection == "podgroups" && exists) {
+    const int minimum = IntIn(At(object, "spec", "minMember"));
+    const int before = std::exchange(minimums[name], minimum);
+    if (before > 0 && before < minimum) raised_from[name] = before;
+  } else if (collection == "podgroups") {
+    minimums.erase(name);
+    raised_from.erase(name);
   } else if (collection == "nodes") {
     ReadNode(object, exists, nodes[name]);
   } else if (collection == "resourceslices") {

@@ -100,6 +100,9 @@ struct Census {
   StringMap<Queue> queues;
   // The gangs of which a pod has ever succeeded.
   std::set<std::string> finishing;
+  // By PodGroup, its minMember, and what that was before it was last raised.
+  StringMap<int> minimums;
+  StringMap<int> raised_from;
 
   void Note(std::string_view key, const Json& object, Change change);
 

@@ -170,6 +170,9 @@ Verdict CheckWaiting(const Census& census, const StringMap<Gang>& gangs, bool st
 Verdict CheckGangs(const Scene& scene, const StringMap<Gang>& gangs) {
   for (const auto& [name, gang] : gangs) {
     if (gang.live == 0 || gang.live + gang.succeeded >= gang.minimum) continue;
+    // Raising a minimum stops nothing that runs.
+    const int* earlier = Find(scene.census.raised_from, name);
+    if (earlier != nullptr && gang.live + gang.succeeded >= *earlier) continue;
     // A budget may forbid its release, and a gang that is finishing is left to finish.
     const bool finishing = scene.census.finishing.contains(name) && gang.waiting == 0;
     if (finishing || scene.store.Find("poddisruptionbudgets/" + gang.work) != nullptr) continue;
