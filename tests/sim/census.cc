@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <set>
-#include <utility>
 
 #include "base/text.h"
 
@@ -56,6 +55,12 @@ Census::Claim ClaimIn(const Json& object) {
   }
   for (const Json& user : At(object, "status", "reservedFor")) claim.users.emplace_back(TextIn(At(user, "uid")));
   return claim;
+}
+
+void ReadGroup(const Json& object, Census::Group& group) {
+  const int minimum = IntIn(At(object, "spec", "minMember"));
+  if (group.minimum > 0 && group.minimum < minimum) group.raised_from = group.minimum;
+  group.minimum = minimum;
 }
 
 void ReadNode(const Json& object, bool exists, Census::Node& node) {
@@ -117,13 +122,8 @@ void Census::Note(std::string_view key, const Json& object, Change change) {
     if (exists && pods[name].phase == "Succeeded") finishing.insert(pods[name].gang);
   } else if (collection == "resourceclaims") {
     exists ? void(claims[name] = ClaimIn(object)) : void(claims.erase(name));
-  } else if (collection == "podgroups" && exists) {
-    const int minimum = IntIn(At(object, "spec", "minMember"));
-    const int before = std::exchange(minimums[name], minimum);
-    if (before > 0 && before < minimum) raised_from[name] = before;
   } else if (collection == "podgroups") {
-    minimums.erase(name);
-    raised_from.erase(name);
+    exists ? ReadGroup(object, groups[name]) : void(groups.erase(name));
   } else if (collection == "nodes") {
     ReadNode(object, exists, nodes[name]);
   } else if (collection == "resourceslices") {

@@ -71,6 +71,12 @@ struct Census {
     bool deleted = false;
   };
 
+  struct Group {
+    int minimum = 0;
+    // What the minimum was before it was last raised, or 0 if it never was.
+    int raised_from = 0;
+  };
+
   struct Node {
     bool exists = false;
     bool cordoned = false;
@@ -96,13 +102,11 @@ struct Census {
 
   StringMap<Pod> pods;
   StringMap<Claim> claims;
+  StringMap<Group> groups;
   StringMap<Node> nodes;
   StringMap<Queue> queues;
   // The gangs of which a pod has ever succeeded.
   std::set<std::string> finishing;
-  // By PodGroup, its minMember, and what that was before it was last raised.
-  StringMap<int> minimums;
-  StringMap<int> raised_from;
 
   void Note(std::string_view key, const Json& object, Change change);
 

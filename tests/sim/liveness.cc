@@ -171,8 +171,8 @@ Verdict CheckGangs(const Scene& scene, const StringMap<Gang>& gangs) {
   for (const auto& [name, gang] : gangs) {
     if (gang.live == 0 || gang.live + gang.succeeded >= gang.minimum) continue;
     // Raising a minimum stops nothing that runs.
-    const int* earlier = Find(scene.census.raised_from, name);
-    if (earlier != nullptr && gang.live + gang.succeeded >= *earlier) continue;
+    const Census::Group* group = Find(scene.census.groups, name);
+    if (group != nullptr && group->raised_from > 0 && gang.live + gang.succeeded >= group->raised_from) continue;
     // A budget may forbid its release, and a gang that is finishing is left to finish.
     const bool finishing = scene.census.finishing.contains(name) && gang.waiting == 0;
     if (finishing || scene.store.Find("poddisruptionbudgets/" + gang.work) != nullptr) continue;
