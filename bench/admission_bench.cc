@@ -11,7 +11,7 @@
 #include "base/check.h"
 #include "core/engine/engine.h"
 #include "core/engine/test_objects.h"
-#include "workload/pod_sets.h"
+#include "model/workload/pod_sets.h"
 
 namespace berth::core::testing {
 namespace {

@@ -2,7 +2,7 @@
 # ./dev fuzz and ./dev test sanitize. Each preset has a build folder of its own.
 
 # The unit tests of the modules that start threads.
-THREADED_TESTS=(rpc_test web_test)
+THREADED_TESTS=(agent_rpc_test scheduler_web_test)
 
 configure_sanitized() {
   need_packages "${BUILD_PACKAGES[@]}" "${SANITIZER_PACKAGES[@]}"

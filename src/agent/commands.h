@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cmdline/command.h"
+#include "tools/cmdline/command.h"
 
 namespace berth::agent {
 

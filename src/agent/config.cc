@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "agent/parts.h"
-#include "api/json.h"
-#include "api/read_settings.h"
-#include "api/settings.h"
+#include "k8s/api/json.h"
+#include "k8s/api/read_settings.h"
+#include "k8s/api/settings.h"
 
 namespace berth::agent {
 namespace {

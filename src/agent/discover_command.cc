@@ -8,7 +8,7 @@
 #include "agent/discovery.h"
 #include "agent/host_flags.h"
 #include "agent/inspect/driver.h"
-#include "cmdline/report.h"
+#include "tools/cmdline/report.h"
 
 namespace berth::agent {
 namespace {

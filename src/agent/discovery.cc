@@ -8,7 +8,7 @@
 
 #include "base/cpu_set.h"
 #include "base/quantity.h"
-#include "cmdline/report.h"
+#include "tools/cmdline/report.h"
 
 namespace berth::agent {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "agent/nvml/gpu.h"
-#include "machine/machine.h"
+#include "model/machine/machine.h"
 
 namespace berth::agent {
 

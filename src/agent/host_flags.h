@@ -4,7 +4,7 @@
 
 #include "agent/config.h"
 #include "base/result.h"
-#include "cmdline/command.h"
+#include "tools/cmdline/command.h"
 
 namespace berth::agent {
 

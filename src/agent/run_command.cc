@@ -11,12 +11,12 @@
 #include "agent/inspect/inspector.h"
 #include "agent/parts.h"
 #include "base/log.h"
-#include "cmdline/kube_flags.h"
-#include "cmdline/log_flag.h"
-#include "cmdline/report.h"
-#include "kube/event_loop.h"
-#include "kube/http_transport.h"
-#include "live/health.h"
+#include "k8s/client/event_loop.h"
+#include "k8s/client/http_transport.h"
+#include "k8s/runtime/health.h"
+#include "tools/cmdline/kube_flags.h"
+#include "tools/cmdline/log_flag.h"
+#include "tools/cmdline/report.h"
 
 namespace berth::agent {
 namespace {

@@ -7,8 +7,8 @@
 #include "agent/commands.h"
 #include "agent/host_flags.h"
 #include "agent/tuning/tuner.h"
-#include "cmdline/report.h"
-#include "tuning/profile_files.h"
+#include "model/tuning/profile_files.h"
+#include "tools/cmdline/report.h"
 
 namespace berth::agent {
 namespace {

@@ -3,8 +3,8 @@
 #include <string_view>
 #include <vector>
 
-#include "api/dra.h"
 #include "core/engine/effects.h"
+#include "k8s/api/dra.h"
 #include "scheduler/live_names.h"
 
 // The next write that a ResourceClaim needs, given the claim as last seen, or null if there is none.

@@ -5,10 +5,10 @@
 #include <string_view>
 
 #include "core/engine/policy.h"
-#include "kube/loop.h"
+#include "k8s/client/loop.h"
 #include "scheduler/editor.h"
+#include "scheduler/inputs/sources.h"
 #include "scheduler/live_names.h"
-#include "scheduler/sources.h"
 
 namespace berth::scheduler {
 

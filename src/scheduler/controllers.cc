@@ -39,13 +39,6 @@ const std::vector<KnownController>& KnownControllers() {
 
 }  // namespace
 
-std::vector<std::string_view> ControllerNames() {
-  std::vector<std::string_view> names;
-  names.reserve(KnownControllers().size());
-  for (const KnownController& each : KnownControllers()) names.push_back(each.name);
-  return names;
-}
-
 std::vector<std::unique_ptr<live::Controller>> MakeControllers(const live::Services& services, const Config& config,
                                                                const core::Policy& policy, const bool& unrivalled) {
   std::vector<std::unique_ptr<live::Controller>> controllers;

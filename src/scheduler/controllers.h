@@ -4,13 +4,10 @@
 #include <string_view>
 #include <vector>
 
-#include "live/controller.h"
-#include "scheduler/config.h"
+#include "k8s/runtime/controller.h"
+#include "scheduler/inputs/config.h"
 
 namespace berth::scheduler {
-
-// The keys of `controllers` in the configuration.
-std::vector<std::string_view> ControllerNames();
 
 // The controllers that `config` does not switch off. They keep the references. `unrivalled` says that
 // `policy` is settled, and that Volcano's controllers are known not to be running.

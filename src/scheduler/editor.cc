@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "live/eviction.h"
+#include "k8s/runtime/eviction.h"
 
 namespace berth::scheduler {
 namespace {

@@ -4,8 +4,8 @@
 #include <type_traits>
 
 #include "core/engine/engine.h"
+#include "scheduler/inputs/sources.h"
 #include "scheduler/live_names.h"
-#include "scheduler/sources.h"
 
 namespace berth::scheduler {
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "live/events.h"
-#include "live/waiting.h"
-#include "live/write.h"
-#include "live/write_queue.h"
+#include "k8s/runtime/events.h"
+#include "k8s/runtime/waiting.h"
+#include "k8s/runtime/write.h"
+#include "k8s/runtime/write_queue.h"
 
 // The vocabulary of nearly every file here.
 namespace berth::scheduler {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "live/series.h"
+#include "k8s/runtime/series.h"
 
 namespace berth::scheduler {
 namespace {

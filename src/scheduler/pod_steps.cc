@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "api/encode.h"
-#include "live/eviction.h"
-#include "workload/started.h"
+#include "k8s/api/encode.h"
+#include "k8s/runtime/eviction.h"
+#include "model/workload/started.h"
 
 namespace berth::scheduler {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "api/pod.h"
 #include "core/engine/effects.h"
+#include "k8s/api/pod.h"
 #include "scheduler/live_names.h"
 
 // The next write that a pod needs, given the pod as last seen, or null if it is gone.

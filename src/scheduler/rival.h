@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "api/object.h"
-#include "kube/watcher.h"
+#include "k8s/api/object.h"
+#include "k8s/client/watcher.h"
 
 namespace berth::scheduler {
 

@@ -10,11 +10,11 @@
 #include "scheduler/builtin_queues.h"
 #include "scheduler/controllers.h"
 #include "scheduler/evictor.h"
+#include "scheduler/inputs/volcano_config.h"
 #include "scheduler/meters.h"
 #include "scheduler/reporter.h"
 #include "scheduler/rival.h"
 #include "scheduler/shadow.h"
-#include "scheduler/volcano_config.h"
 #include "scheduler/volcano_defaults.h"
 
 namespace berth::scheduler {

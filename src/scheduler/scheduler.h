@@ -6,10 +6,10 @@
 
 #include "core/engine/effects.h"
 #include "core/engine/overview.h"
-#include "kube/loop.h"
-#include "kube/transport.h"
-#include "live/controller.h"
-#include "scheduler/config.h"
+#include "k8s/client/loop.h"
+#include "k8s/client/transport.h"
+#include "k8s/runtime/controller.h"
+#include "scheduler/inputs/config.h"
 
 namespace berth::scheduler {
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/log.h"
-#include "live/metrics.h"
+#include "k8s/runtime/metrics.h"
 
 namespace berth::scheduler {
 namespace {

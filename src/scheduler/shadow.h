@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "api/object.h"
 #include "core/engine/effects.h"
+#include "k8s/api/object.h"
 
 namespace berth::scheduler {
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "api/encode.h"
+#include "k8s/api/encode.h"
 
 namespace berth::scheduler {
 namespace {

@@ -3,9 +3,9 @@
 #include <optional>
 #include <string_view>
 
-#include "api/pod.h"
-#include "api/scheduling.h"
-#include "api/topology.h"
+#include "k8s/api/pod.h"
+#include "k8s/api/scheduling.h"
+#include "k8s/api/topology.h"
 #include "scheduler/live_names.h"
 
 // The write that makes an object say what the engine reports, or nothing if it already does. A write of status fails

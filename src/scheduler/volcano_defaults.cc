@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "api/volcano_config_map.h"
 #include "base/log.h"
+#include "k8s/api/volcano_config_map.h"
 
 namespace berth::scheduler {
 

@@ -3,9 +3,9 @@
 #include <functional>
 #include <optional>
 
-#include "api/object.h"
-#include "kube/watcher.h"
-#include "scheduler/volcano_policy.h"
+#include "k8s/api/object.h"
+#include "k8s/client/watcher.h"
+#include "scheduler/inputs/volcano_policy.h"
 
 namespace berth::scheduler {
 

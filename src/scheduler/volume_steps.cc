@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "api/encode.h"
+#include "k8s/api/encode.h"
 
 namespace berth::scheduler {
 

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "api/storage.h"
 #include "core/constraints/volumes.h"
+#include "k8s/api/storage.h"
 #include "scheduler/live_names.h"
 
 // The next write that an unbound volume claim needs, given the objects as last seen, or null if they are gone. The

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "fake_server/test_server.h"
-#include "live/collections.h"
+#include "k8s/runtime/collections.h"
 #include "scheduler/binder.h"
 #include "scheduler/evictor.h"
 #include "scheduler/reporter.h"

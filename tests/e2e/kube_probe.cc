@@ -15,10 +15,10 @@
 #include <sstream>
 #include <vector>
 
-#include "kube/discovery.h"
-#include "kube/http_transport.h"
-#include "kube/leader.h"
-#include "kube/watcher.h"
+#include "k8s/client/discovery.h"
+#include "k8s/client/http_transport.h"
+#include "k8s/client/leader.h"
+#include "k8s/client/watcher.h"
 
 namespace berth::kube {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kube/resource.h"
+#include "k8s/client/resource.h"
 
 namespace berth::fake {
 namespace {

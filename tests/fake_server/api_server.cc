@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "kube/fake.h"
+#include "k8s/client/fake.h"
 
 namespace berth::fake {
 namespace {

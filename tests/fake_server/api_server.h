@@ -7,7 +7,7 @@
 
 #include "fake_server/address.h"
 #include "fake_server/store.h"
-#include "kube/transport.h"
+#include "k8s/client/transport.h"
 
 // An API server for tests, over a Store. It serves every collection that berth reads, and keeps to the real one's
 // rules on versions, preconditions, subresources, finalizers, bindings, evictions and a claim's status.

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/string_map.h"
-#include "kube/loop.h"
+#include "k8s/client/loop.h"
 
 namespace berth::fake {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "fake_server/api_server.h"
-#include "kube/fake.h"
+#include "k8s/client/fake.h"
 
 namespace berth::fake {
 

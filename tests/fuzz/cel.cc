@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "base/check.h"
-#include "cel/selector.h"
 #include "fuzz/targets.h"
+#include "model/cel/selector.h"
 
 namespace berth::fuzz {
 namespace {

@@ -1,4 +1,4 @@
-#include "simulate/csv.h"
+#include "tools/simulate/csv.h"
 
 #include <string>
 

@@ -1,9 +1,9 @@
-#include "api/manifest.h"
+#include "k8s/api/manifest.h"
 
-#include "api/json.h"
-#include "api/yaml.h"
 #include "base/check.h"
 #include "fuzz/targets.h"
+#include "k8s/api/json.h"
+#include "k8s/api/yaml.h"
 
 namespace berth::fuzz {
 

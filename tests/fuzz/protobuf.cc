@@ -1,4 +1,4 @@
-#include "live/protobuf.h"
+#include "k8s/runtime/protobuf.h"
 
 #include <optional>
 #include <string>

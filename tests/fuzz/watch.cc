@@ -3,11 +3,11 @@
 #include <string>
 #include <vector>
 
-#include "api/object.h"
 #include "base/check.h"
 #include "fuzz/targets.h"
-#include "kube/fake.h"
-#include "kube/watcher.h"
+#include "k8s/api/object.h"
+#include "k8s/client/fake.h"
+#include "k8s/client/watcher.h"
 
 namespace berth::fuzz {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/config.h"
+#include "scheduler/inputs/config.h"
 #include "sim/census.h"
 #include "sim/chance.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "kube/transport.h"
+#include "k8s/client/transport.h"
 
 namespace berth::sim {
 

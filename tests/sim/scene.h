@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "fake_server/store.h"
-#include "kube/fake.h"
+#include "k8s/client/fake.h"
 #include "sim/census.h"
 #include "sim/chance.h"
 

@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "api/json.h"
 #include "base/hash.h"
+#include "k8s/api/json.h"
 
 namespace berth::agent::dra {
 namespace {

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "api/dra.h"
 #include "base/result.h"
 #include "base/string_map.h"
+#include "k8s/api/dra.h"
 
 namespace berth::agent::dra {
 

@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "api/object.h"
 #include "base/log.h"
-#include "live/write.h"
+#include "k8s/api/object.h"
+#include "k8s/runtime/write.h"
 
 namespace berth::agent::dra {
 namespace {

@@ -7,7 +7,7 @@
 #include "agent/dra/claim.h"
 #include "agent/dra/driver.h"
 #include "agent/node/part.h"
-#include "live/waiting.h"
+#include "k8s/runtime/waiting.h"
 
 namespace berth::agent::dra {
 

@@ -8,7 +8,7 @@
 #include "agent/dra/pool.h"
 #include "agent/runtime/cdi.h"
 #include "base/result.h"
-#include "live/waiting.h"
+#include "k8s/runtime/waiting.h"
 
 namespace berth::agent::dra {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "api/dra.h"
+#include "k8s/api/dra.h"
 
 namespace berth::agent::dra {
 

@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "agent/node/collections.h"
-#include "api/encode.h"
-#include "api/object.h"
 #include "base/hash.h"
 #include "base/log.h"
-#include "live/write.h"
+#include "k8s/api/encode.h"
+#include "k8s/api/object.h"
+#include "k8s/runtime/write.h"
 
 namespace berth::agent::dra {
 namespace {

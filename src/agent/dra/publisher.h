@@ -9,7 +9,7 @@
 #include "agent/dra/driver.h"
 #include "agent/node/part.h"
 #include "agent/runtime/files.h"
-#include "live/reconciler.h"
+#include "k8s/runtime/reconciler.h"
 
 namespace berth::agent::dra {
 

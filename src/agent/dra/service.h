@@ -9,7 +9,7 @@
 #include "agent/dra/driver.h"
 #include "agent/dra/preparer.h"
 #include "agent/node/part.h"
-#include "rpc/rpc.h"
+#include "agent/rpc/rpc.h"
 
 namespace berth::agent::dra {
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "agent/node/part.h"
-#include "controllers/domains/domain.h"
-#include "live/waiting.h"
+#include "k8s/runtime/waiting.h"
+#include "model/domains/domain.h"
 
 // The host's nvidia-imex. A node runs at most one, for the domain that holds its channel.
 namespace berth::agent::imex {

@@ -9,8 +9,9 @@
 #include "agent/dra/plugin.h"
 #include "agent/imex/imex_daemon.h"
 #include "agent/node/collections.h"
-#include "api/settings.h"
-#include "controllers/domains/domain.h"
+#include "k8s/api/settings.h"
+#include "k8s/runtime/collections.h"
+#include "model/domains/domain.h"
 
 namespace berth::agent::imex {
 namespace {
@@ -46,10 +47,10 @@ class Channels final : public Part, public dra::Driver {
     live::Watches& watches = context.services.watches;
     const auto changed = [this] { Changed(); };
     domains_feed_ =
-        &watches.Subscribe(domains::ComputeDomains(), {.put = [this](api::Json object) { PutDomain(object); },
-                                                       .erase = [this](const api::Ref& ref) { EraseDomain(ref); },
-                                                       .listed = changed,
-                                                       .without = "offering no IMEX channel"});
+        &watches.Subscribe(live::ComputeDomains(), {.put = [this](api::Json object) { PutDomain(object); },
+                                                    .erase = [this](const api::Ref& ref) { EraseDomain(ref); },
+                                                    .listed = changed,
+                                                    .without = "offering no IMEX channel"});
     live::Collection marker =
         Where(live::MetadataOf(live::DeviceClasses()), fmt::format("metadata.name={}", domains::kNvidiaDaemonClass));
     marker_feed_ = &watches.Subscribe(std::move(marker), {.put = [this](api::Json) { NoteNvidia(true); },

@@ -7,7 +7,7 @@
 #include "agent/node/host.h"
 #include "agent/nvml/library.h"
 #include "base/result.h"
-#include "machine/machine.h"
+#include "model/machine/machine.h"
 
 namespace berth::agent {
 

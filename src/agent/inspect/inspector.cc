@@ -8,9 +8,9 @@
 #include "agent/inspect/driver.h"
 #include "agent/inspect/runtime.h"
 #include "agent/node/collections.h"
-#include "api/object.h"
 #include "base/log.h"
-#include "gpu_reports/node_keys.h"
+#include "k8s/api/object.h"
+#include "model/gpu_reports/node_keys.h"
 
 namespace berth::agent {
 namespace {

@@ -11,8 +11,8 @@
 #include "agent/inspect/rivals.h"
 #include "agent/node/host.h"
 #include "agent/node/state.h"
-#include "kube/event_loop.h"
-#include "live/watches.h"
+#include "k8s/client/event_loop.h"
+#include "k8s/runtime/watches.h"
 
 namespace berth::agent {
 

@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/json.h"
 #include "base/log.h"
+#include "k8s/api/json.h"
 
 namespace berth::agent {
 namespace {

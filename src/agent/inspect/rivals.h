@@ -6,10 +6,10 @@
 
 #include "agent/node/host.h"
 #include "agent/node/pod_resources.h"
-#include "api/json.h"
 #include "base/string_map.h"
-#include "kube/event_loop.h"
-#include "live/watches.h"
+#include "k8s/api/json.h"
+#include "k8s/client/event_loop.h"
+#include "k8s/runtime/watches.h"
 
 namespace berth::agent {
 

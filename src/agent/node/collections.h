@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "agent/node/host.h"
-#include "live/collections.h"
+#include "k8s/runtime/collections.h"
 
 // What the parts watch of their own node. Equal descriptions share one watch.
 namespace berth::agent {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "live/waiting.h"
+#include "k8s/runtime/waiting.h"
 
 namespace berth::agent {
 namespace {

@@ -5,10 +5,10 @@
 #include <string>
 #include <string_view>
 
-#include "kube/resource.h"
-#include "kube/transport.h"
-#include "live/controller.h"
-#include "live/reconciler.h"
+#include "k8s/client/resource.h"
+#include "k8s/client/transport.h"
+#include "k8s/runtime/controller.h"
+#include "k8s/runtime/reconciler.h"
 
 namespace berth::agent {
 

@@ -3,10 +3,10 @@
 #include "agent/node/host.h"
 #include "agent/node/state.h"
 #include "base/result.h"
-#include "kube/event_loop.h"
-#include "kube/transport.h"
-#include "live/controller.h"
-#include "live/health.h"
+#include "k8s/client/event_loop.h"
+#include "k8s/client/transport.h"
+#include "k8s/runtime/controller.h"
+#include "k8s/runtime/health.h"
 
 namespace berth::agent {
 

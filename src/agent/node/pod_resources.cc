@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "agent/rpc/rpc.h"
 #include "pod_resources.pb.h"
-#include "rpc/rpc.h"
 
 namespace berth::agent {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "agent/node/host.h"
 #include "base/result.h"
-#include "kube/event_loop.h"
+#include "k8s/client/event_loop.h"
 
 // What the kubelet has to hand out, and what it has handed out.
 namespace berth::agent {

@@ -9,8 +9,8 @@
 
 #include "agent/node/driver_files.h"
 #include "agent/nvml/library.h"
-#include "api/meta.h"
-#include "machine/machine.h"
+#include "k8s/api/meta.h"
+#include "model/machine/machine.h"
 
 namespace berth::agent {
 

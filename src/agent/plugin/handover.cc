@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "agent/plugin/catalogue.h"
-#include "live/waiting.h"
+#include "k8s/runtime/waiting.h"
 
 namespace berth::agent::plugin {
 namespace {

@@ -8,7 +8,7 @@
 #include "agent/node/part.h"
 #include "agent/plugin/settings.h"
 #include "agent/runtime/holdings.h"
-#include "live/task.h"
+#include "k8s/runtime/task.h"
 
 namespace berth::agent::plugin {
 

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "agent/runtime/files.h"
-#include "api/json.h"
-#include "api/settings.h"
+#include "k8s/api/json.h"
+#include "k8s/api/settings.h"
 
 namespace berth::agent::plugin {
 namespace {

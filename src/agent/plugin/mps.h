@@ -11,7 +11,7 @@
 #include "agent/node/part.h"
 #include "agent/runtime/cdi.h"
 #include "agent/runtime/program.h"
-#include "live/waiting.h"
+#include "k8s/runtime/waiting.h"
 
 // NVIDIA's Multi-Process Service, through which a claim's use of a GPU is limited.
 namespace berth::agent::plugin {

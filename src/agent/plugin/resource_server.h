@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "agent/node/part.h"
-#include "rpc/rpc.h"
+#include "agent/rpc/rpc.h"
 
 namespace berth::agent::plugin {
 

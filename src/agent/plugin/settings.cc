@@ -3,7 +3,7 @@
 #include <array>
 #include <string_view>
 
-#include "api/settings.h"
+#include "k8s/api/settings.h"
 
 namespace berth::agent::plugin {
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "api/json.h"
+#include "k8s/api/json.h"
 
 namespace berth::agent::plugin {
 

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "api/json.h"
-#include "api/yaml.h"
 #include "base/text.h"
+#include "k8s/api/json.h"
+#include "k8s/api/yaml.h"
 
 namespace berth::agent {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "agent/node/keeper.h"
 #include "base/text.h"
-#include "live/write.h"
+#include "k8s/runtime/write.h"
 
 namespace berth::agent {
 namespace {

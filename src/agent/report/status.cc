@@ -8,8 +8,8 @@
 
 #include "agent/node/collections.h"
 #include "agent/node/keeper.h"
-#include "gpu_reports/node_keys.h"
-#include "live/write.h"
+#include "k8s/runtime/write.h"
+#include "model/gpu_reports/node_keys.h"
 
 namespace berth::agent {
 namespace {

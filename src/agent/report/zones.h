@@ -6,7 +6,7 @@
 
 #include "agent/node/pod_resources.h"
 #include "base/string_map.h"
-#include "machine/machine.h"
+#include "model/machine/machine.h"
 
 namespace berth::agent {
 

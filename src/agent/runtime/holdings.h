@@ -6,10 +6,10 @@
 
 #include "agent/node/host.h"
 #include "agent/node/pod_resources.h"
-#include "api/meta.h"
 #include "base/result.h"
-#include "kube/event_loop.h"
-#include "live/task.h"
+#include "k8s/api/meta.h"
+#include "k8s/client/event_loop.h"
+#include "k8s/runtime/task.h"
 
 namespace berth::agent {
 

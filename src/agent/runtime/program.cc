@@ -16,7 +16,7 @@
 #include "agent/runtime/launch.h"
 #include "base/descriptor.h"
 #include "base/text.h"
-#include "live/waiting.h"
+#include "k8s/runtime/waiting.h"
 
 namespace berth::agent {
 namespace {

@@ -11,8 +11,8 @@
 #include "agent/node/driver_files.h"
 #include "agent/node/host.h"
 #include "base/result.h"
-#include "kube/loop.h"
-#include "live/task.h"
+#include "k8s/client/loop.h"
+#include "k8s/runtime/task.h"
 
 // Runs the host's programs. From a container, that takes privileges and the host's PID namespace.
 namespace berth::agent {

@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "tuning/kernel_args.h"
-#include "tuning/safety.h"
+#include "model/tuning/kernel_args.h"
+#include "model/tuning/safety.h"
 
 namespace berth::agent {
 namespace {

@@ -8,7 +8,7 @@
 #include "agent/tuning/item.h"
 #include "agent/tuning/system.h"
 #include "base/result.h"
-#include "tuning/profile.h"
+#include "model/tuning/profile.h"
 
 // The kernel and its arguments.
 namespace berth::agent {

@@ -10,8 +10,8 @@
 #include "agent/tuning/kubelet.h"
 #include "agent/tuning/record.h"
 #include "agent/tuning/wanted.h"
-#include "tuning/kernel_args.h"
-#include "tuning/kubelet_config.h"
+#include "model/tuning/kernel_args.h"
+#include "model/tuning/kubelet_config.h"
 
 namespace berth::agent {
 namespace {

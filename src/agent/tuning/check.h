@@ -7,8 +7,8 @@
 #include "agent/tuning/options.h"
 #include "agent/tuning/system.h"
 #include "base/result.h"
-#include "tuning/hardware.h"
-#include "tuning/profile.h"
+#include "model/tuning/hardware.h"
+#include "model/tuning/profile.h"
 
 namespace berth::agent {
 

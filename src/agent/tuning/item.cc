@@ -13,7 +13,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "tuning/safety.h"
+#include "model/tuning/safety.h"
 
 namespace berth::agent {
 namespace {

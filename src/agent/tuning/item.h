@@ -7,7 +7,7 @@
 
 #include "agent/tuning/system.h"
 #include "base/result.h"
-#include "tuning/settings.h"
+#include "model/tuning/settings.h"
 
 namespace berth::agent {
 

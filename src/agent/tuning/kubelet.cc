@@ -8,8 +8,8 @@
 
 #include "base/string_map.h"
 #include "base/text.h"
-#include "tuning/kubelet_config.h"
-#include "tuning/yaml_output.h"
+#include "model/tuning/kubelet_config.h"
+#include "model/tuning/yaml_output.h"
 
 namespace berth::agent {
 namespace {

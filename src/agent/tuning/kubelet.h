@@ -9,7 +9,7 @@
 #include "agent/tuning/item.h"
 #include "agent/tuning/options.h"
 #include "agent/tuning/system.h"
-#include "tuning/profile.h"
+#include "model/tuning/profile.h"
 
 namespace berth::agent {
 

@@ -1,7 +1,7 @@
 #include "agent/tuning/options.h"
 
-#include "api/settings.h"
-#include "tuning/safety.h"
+#include "k8s/api/settings.h"
+#include "model/tuning/safety.h"
 
 namespace berth::agent {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "api/json.h"
 #include "base/time.h"
+#include "k8s/api/json.h"
 
 namespace berth::agent {
 

@@ -14,11 +14,11 @@
 #include "agent/tuning/tuner.h"
 #include "agent/tuning/wanted.h"
 #include "base/log.h"
-#include "live/collections.h"
-#include "live/reconciler.h"
-#include "live/waiting.h"
-#include "live/write.h"
-#include "tuning/catalogue.h"
+#include "k8s/runtime/collections.h"
+#include "k8s/runtime/reconciler.h"
+#include "k8s/runtime/waiting.h"
+#include "k8s/runtime/write.h"
+#include "model/tuning/catalogue.h"
 
 namespace berth::agent {
 namespace {

@@ -9,9 +9,9 @@
 #include <ranges>
 #include <utility>
 
-#include "api/json.h"
-#include "api/settings.h"
 #include "base/text.h"
+#include "k8s/api/json.h"
+#include "k8s/api/settings.h"
 
 namespace berth::agent {
 namespace {

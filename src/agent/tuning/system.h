@@ -11,8 +11,8 @@
 #include "agent/node/host.h"
 #include "base/result.h"
 #include "base/time.h"
-#include "machine/machine.h"
-#include "tuning/hardware.h"
+#include "model/machine/machine.h"
+#include "model/tuning/hardware.h"
 
 namespace berth::agent {
 

@@ -14,7 +14,7 @@
 #include "agent/tuning/kubelet.h"
 #include "agent/tuning/record.h"
 #include "agent/tuning/wanted.h"
-#include "tuning/kernel_args.h"
+#include "model/tuning/kernel_args.h"
 
 namespace berth::agent {
 namespace {

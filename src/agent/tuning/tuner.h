@@ -7,9 +7,9 @@
 #include "agent/tuning/system.h"
 #include "agent/tuning/transaction.h"
 #include "base/result.h"
-#include "tuning/hardware.h"
-#include "tuning/node_marks.h"
-#include "tuning/profile.h"
+#include "model/tuning/hardware.h"
+#include "model/tuning/node_marks.h"
+#include "model/tuning/profile.h"
 
 // Applying and reverting a profile. Each call blocks, excludes others on the same host, and may be repeated: it then
 // changes only what has drifted. After an error the host is as it was, unless the error says otherwise.

@@ -9,10 +9,10 @@
 
 #include "agent/node/containerd.h"
 #include "base/text.h"
-#include "tuning/kernel_args.h"
-#include "tuning/runtime.h"
-#include "tuning/safety.h"
-#include "tuning/settings.h"
+#include "model/tuning/kernel_args.h"
+#include "model/tuning/runtime.h"
+#include "model/tuning/safety.h"
+#include "model/tuning/settings.h"
 
 namespace berth::agent {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "agent/usage/holders.h"
 #include "base/log.h"
-#include "live/eviction.h"
+#include "k8s/runtime/eviction.h"
 
 namespace berth::agent {
 namespace {

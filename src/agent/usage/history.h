@@ -6,7 +6,7 @@
 
 #include "agent/usage/readings.h"
 #include "base/string_map.h"
-#include "gpu_reports/usage.h"
+#include "model/gpu_reports/usage.h"
 
 namespace berth::agent {
 

@@ -6,8 +6,8 @@
 
 #include "agent/node/collections.h"
 #include "agent/node/pod_resources.h"
-#include "api/object.h"
 #include "base/text.h"
+#include "k8s/api/object.h"
 
 namespace berth::agent {
 namespace {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "agent/node/part.h"
-#include "api/json.h"
 #include "base/string_map.h"
-#include "live/reconciler.h"
+#include "k8s/api/json.h"
+#include "k8s/runtime/reconciler.h"
 
 namespace berth::agent {
 

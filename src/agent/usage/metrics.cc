@@ -8,7 +8,7 @@
 #include <cmath>
 #include <optional>
 
-#include "live/metrics.h"
+#include "k8s/runtime/metrics.h"
 
 namespace berth::agent {
 namespace {

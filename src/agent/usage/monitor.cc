@@ -8,7 +8,7 @@
 #include "agent/node/keeper.h"
 #include "agent/usage/history.h"
 #include "agent/usage/metrics.h"
-#include "api/settings.h"
+#include "k8s/api/settings.h"
 
 namespace berth::agent {
 namespace {

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "agent/node/part.h"
-#include "api/json.h"
 #include "base/time.h"
+#include "k8s/api/json.h"
 
 namespace berth::agent {
 

@@ -3,10 +3,10 @@
 #include <array>
 #include <utility>
 
-#include "api/decode.h"
-#include "workload/annotations.h"
-#include "workload/endings.h"
-#include "workload/membership.h"
+#include "k8s/api/decode.h"
+#include "model/workload/annotations.h"
+#include "model/workload/endings.h"
+#include "model/workload/membership.h"
 
 namespace berth::admission {
 namespace {

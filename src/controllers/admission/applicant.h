@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "api/json.h"
-#include "api/meta.h"
+#include "k8s/api/json.h"
+#include "k8s/api/meta.h"
 
 namespace berth::admission {
 

@@ -6,14 +6,14 @@
 #include <optional>
 #include <utility>
 
-#include "api/decode.h"
 #include "controllers/admission/applicant.h"
 #include "controllers/admission/documents.h"
-#include "live/collections.h"
-#include "live/deletion.h"
-#include "live/reconciler.h"
-#include "workload/annotations.h"
-#include "workload/pod_sets.h"
+#include "k8s/api/decode.h"
+#include "k8s/runtime/collections.h"
+#include "k8s/runtime/deletion.h"
+#include "k8s/runtime/reconciler.h"
+#include "model/workload/annotations.h"
+#include "model/workload/pod_sets.h"
 
 namespace berth::admission {
 namespace {

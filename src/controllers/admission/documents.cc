@@ -8,10 +8,10 @@
 #include <optional>
 #include <utility>
 
-#include "api/encode.h"
-#include "workload/annotations.h"
-#include "workload/pod_sets.h"
-#include "workload/requests.h"
+#include "k8s/api/encode.h"
+#include "model/workload/annotations.h"
+#include "model/workload/pod_sets.h"
+#include "model/workload/requests.h"
 
 namespace berth::admission {
 namespace {

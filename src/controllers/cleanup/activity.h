@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "api/meta.h"
 #include "base/time.h"
+#include "k8s/api/meta.h"
 
 // All that the policy knows of a source of idleness.
 namespace berth::cleanup {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "controllers/cleanup/settings.h"
-#include "live/controller.h"
+#include "controllers/settings/cleanup.h"
+#include "k8s/runtime/controller.h"
 
 namespace berth::cleanup {
 

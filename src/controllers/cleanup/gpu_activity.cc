@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/string_map.h"
-#include "gpu_reports/usage.h"
+#include "model/gpu_reports/usage.h"
 
 namespace berth::cleanup {
 namespace {

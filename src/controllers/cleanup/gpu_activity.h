@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "controllers/cleanup/activity.h"
-#include "live/controller.h"
+#include "k8s/runtime/controller.h"
 
 namespace berth::cleanup {
 

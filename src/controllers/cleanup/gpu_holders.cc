@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <set>
 
-#include "api/decode.h"
 #include "controllers/cleanup/scopes.h"
-#include "live/collections.h"
-#include "workload/accelerators.h"
-#include "workload/annotations.h"
-#include "workload/membership.h"
+#include "k8s/api/decode.h"
+#include "k8s/runtime/collections.h"
+#include "model/workload/accelerators.h"
+#include "model/workload/annotations.h"
+#include "model/workload/membership.h"
 
 namespace berth::cleanup {
 namespace {

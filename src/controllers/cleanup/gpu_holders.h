@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "controllers/cleanup/reaper.h"
-#include "live/watches.h"
+#include "k8s/runtime/watches.h"
 
 namespace berth::cleanup {
 

@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "controllers/cleanup/ray_dashboard.h"
-#include "live/collections.h"
-#include "workload/annotations.h"
-#include "workload/membership.h"
+#include "k8s/runtime/collections.h"
+#include "model/workload/annotations.h"
+#include "model/workload/membership.h"
 
 namespace berth::cleanup {
 namespace {

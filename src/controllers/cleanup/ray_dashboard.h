@@ -4,7 +4,7 @@
 
 #include "controllers/cleanup/activity.h"
 #include "controllers/cleanup/ray_objects.h"
-#include "live/controller.h"
+#include "k8s/runtime/controller.h"
 
 // A Ray cluster's own word on whether anything runs in it.
 namespace berth::cleanup {

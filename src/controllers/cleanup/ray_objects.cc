@@ -3,9 +3,9 @@
 #include <arpa/inet.h>
 #include <fmt/format.h>
 
-#include "api/decode.h"
-#include "workload/annotations.h"
-#include "workload/endings.h"
+#include "k8s/api/decode.h"
+#include "model/workload/annotations.h"
+#include "model/workload/endings.h"
 
 namespace berth::cleanup {
 namespace {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "api/json.h"
-#include "api/meta.h"
+#include "k8s/api/json.h"
+#include "k8s/api/meta.h"
 
 // What clean-up reads of KubeRay's objects. Both readers throw FieldError.
 namespace berth::cleanup {

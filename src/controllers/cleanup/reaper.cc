@@ -6,10 +6,10 @@
 #include <cctype>
 #include <set>
 
-#include "api/decode.h"
 #include "base/log.h"
-#include "live/deletion.h"
-#include "live/metrics.h"
+#include "k8s/api/decode.h"
+#include "k8s/runtime/deletion.h"
+#include "k8s/runtime/metrics.h"
 
 namespace berth::cleanup {
 namespace {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "controllers/cleanup/countdown.h"
-#include "controllers/cleanup/settings.h"
-#include "live/controller.h"
-#include "live/reconciler.h"
+#include "controllers/settings/cleanup.h"
+#include "k8s/runtime/controller.h"
+#include "k8s/runtime/reconciler.h"
 
 namespace berth::cleanup {
 

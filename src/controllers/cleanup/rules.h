@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "api/meta.h"
 #include "base/result.h"
+#include "k8s/api/meta.h"
 
 // Which annotations switch clean-up on and off.
 namespace berth::cleanup {

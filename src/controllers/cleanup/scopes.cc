@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "api/decode.h"
-#include "live/collections.h"
-#include "workload/membership.h"
+#include "k8s/api/decode.h"
+#include "k8s/runtime/collections.h"
+#include "model/workload/membership.h"
 
 namespace berth::cleanup {
 

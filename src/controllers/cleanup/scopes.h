@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "controllers/cleanup/rules.h"
-#include "live/watches.h"
+#include "k8s/runtime/watches.h"
 
 namespace berth::cleanup {
 

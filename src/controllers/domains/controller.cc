@@ -8,13 +8,13 @@
 #include <utility>
 #include <vector>
 
-#include "api/encode.h"
 #include "base/log.h"
-#include "controllers/domains/domain.h"
-#include "live/collections.h"
-#include "live/reconciler.h"
-#include "live/waiting.h"
-#include "live/write.h"
+#include "k8s/api/encode.h"
+#include "k8s/runtime/collections.h"
+#include "k8s/runtime/reconciler.h"
+#include "k8s/runtime/waiting.h"
+#include "k8s/runtime/write.h"
+#include "model/domains/domain.h"
 
 namespace berth::domains {
 namespace {
@@ -111,7 +111,7 @@ class DomainController final : public live::Controller {
         reconciler_(services.loop, {.subject = "ComputeDomain",
                                     .ready = [this] { return IsReady(); },
                                     .pass = [this](std::string key) { return Pass(std::move(key)); }}) {
-    domains_feed_ = Watch(ComputeDomains(), &DomainController::PutDomain, &DomainController::EraseDomain);
+    domains_feed_ = Watch(live::ComputeDomains(), &DomainController::PutDomain, &DomainController::EraseDomain);
     templates_feed_ = Watch(OwnTemplates(), &DomainController::PutTemplate, &DomainController::EraseTemplate);
     Watch(live::Claims(), &DomainController::PutClaim, &DomainController::EraseClaim);
     Watch(live::Nodes(), &DomainController::PutNode, &DomainController::EraseNode);

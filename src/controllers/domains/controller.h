@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "live/controller.h"
+#include "k8s/runtime/controller.h"
 
 namespace berth::domains {
 

@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "live/deletion.h"
-#include "live/write.h"
+#include "k8s/runtime/deletion.h"
+#include "k8s/runtime/write.h"
 
 namespace berth::jobs {
 namespace {

@@ -3,10 +3,10 @@
 #include <string>
 #include <string_view>
 
-#include "api/meta.h"
-#include "kube/resource.h"
-#include "live/waiting.h"
-#include "live/write_queue.h"
+#include "k8s/api/meta.h"
+#include "k8s/client/resource.h"
+#include "k8s/runtime/waiting.h"
+#include "k8s/runtime/write_queue.h"
 
 namespace berth::jobs {
 

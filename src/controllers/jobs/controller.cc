@@ -14,8 +14,8 @@
 #include "controllers/jobs/maker.h"
 #include "controllers/jobs/queue_commands.h"
 #include "controllers/jobs/tracker.h"
-#include "live/reconciler.h"
-#include "live/write.h"
+#include "k8s/runtime/reconciler.h"
+#include "k8s/runtime/write.h"
 
 namespace berth::jobs {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "live/controller.h"
+#include "k8s/runtime/controller.h"
 
 namespace berth::jobs {
 

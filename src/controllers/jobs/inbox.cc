@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "api/decode.h"
+#include "k8s/api/decode.h"
 
 namespace berth::jobs {
 

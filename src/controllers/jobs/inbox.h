@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "controllers/jobs/calls.h"
-#include "jobs/lifecycle.h"
-#include "live/watches.h"
+#include "k8s/runtime/watches.h"
+#include "model/jobs/lifecycle.h"
 
 namespace berth::jobs {
 

@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "api/decode.h"
 #include "controllers/jobs/ssh_keys.h"
-#include "jobs/pods.h"
+#include "k8s/api/decode.h"
+#include "model/jobs/pods.h"
 
 namespace berth::jobs {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "controllers/jobs/calls.h"
 #include "controllers/jobs/tracker.h"
-#include "jobs/accessories.h"
-#include "jobs/chores.h"
+#include "model/jobs/accessories.h"
+#include "model/jobs/chores.h"
 
 namespace berth::jobs {
 

@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "api/encode.h"
 #include "base/log.h"
+#include "k8s/api/encode.h"
 
 namespace berth::jobs {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "controllers/jobs/inbox.h"
-#include "live/events.h"
+#include "k8s/runtime/events.h"
 
 namespace berth::jobs {
 

@@ -11,7 +11,7 @@
 #include <string>
 
 #include "base/text.h"
-#include "live/waiting.h"
+#include "k8s/runtime/waiting.h"
 
 namespace berth::jobs {
 namespace {

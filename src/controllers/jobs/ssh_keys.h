@@ -1,9 +1,9 @@
 #pragma once
 
 #include "base/result.h"
-#include "jobs/accessories.h"
-#include "kube/loop.h"
-#include "live/task.h"
+#include "k8s/client/loop.h"
+#include "k8s/runtime/task.h"
+#include "model/jobs/accessories.h"
 
 namespace berth::jobs {
 

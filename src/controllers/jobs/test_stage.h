@@ -8,11 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "api/yaml.h"
 #include "base/check.h"
 #include "base/text.h"
 #include "controllers/jobs/controller.h"
 #include "fake_server/test_server.h"
+#include "k8s/api/yaml.h"
 
 namespace berth::jobs::testing {
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "api/decode.h"
-#include "live/collections.h"
+#include "k8s/api/decode.h"
+#include "k8s/runtime/collections.h"
 
 namespace berth::jobs {
 namespace {

@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "jobs/group.h"
-#include "jobs/lifecycle.h"
-#include "live/watches.h"
+#include "k8s/runtime/watches.h"
+#include "model/jobs/group.h"
+#include "model/jobs/lifecycle.h"
 
 namespace berth::jobs {
 

@@ -10,9 +10,9 @@
 #include "controllers/profiles/rollout.h"
 #include "controllers/profiles/runtime_class.h"
 #include "controllers/profiles/status.h"
-#include "live/collections.h"
-#include "live/reconciler.h"
-#include "tuning/runtime.h"
+#include "k8s/runtime/collections.h"
+#include "k8s/runtime/reconciler.h"
+#include "model/tuning/runtime.h"
 
 namespace berth::profiles {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "controllers/profiles/settings.h"
-#include "live/controller.h"
+#include "controllers/settings/profiles.h"
+#include "k8s/runtime/controller.h"
 
 namespace berth::profiles {
 

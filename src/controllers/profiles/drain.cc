@@ -6,10 +6,10 @@
 #include <set>
 #include <utility>
 
-#include "api/decode.h"
-#include "live/eviction.h"
-#include "live/waiting.h"
-#include "workload/membership.h"
+#include "k8s/api/decode.h"
+#include "k8s/runtime/eviction.h"
+#include "k8s/runtime/waiting.h"
+#include "model/workload/membership.h"
 
 namespace berth::profiles {
 namespace {

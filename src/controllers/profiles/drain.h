@@ -5,7 +5,7 @@
 
 #include "base/result.h"
 #include "controllers/profiles/rollout.h"
-#include "live/controller.h"
+#include "k8s/runtime/controller.h"
 
 namespace berth::profiles {
 

@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "api/decode.h"
+#include "k8s/api/decode.h"
 
 namespace berth::profiles {
 namespace {

@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "api/json.h"
-#include "api/meta.h"
 #include "base/string_map.h"
-#include "controllers/profiles/settings.h"
-#include "tuning/catalogue.h"
-#include "tuning/node_marks.h"
+#include "controllers/settings/profiles.h"
+#include "k8s/api/json.h"
+#include "k8s/api/meta.h"
+#include "model/tuning/catalogue.h"
+#include "model/tuning/node_marks.h"
 
 // The roll-out's decisions, without I/O. All its state is in the nodes' annotations.
 namespace berth::profiles {

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/decode.h"
-#include "tuning/runtime.h"
+#include "k8s/api/decode.h"
+#include "model/tuning/runtime.h"
 
 namespace berth::profiles {
 

@@ -3,10 +3,10 @@
 #include <optional>
 #include <string>
 
-#include "api/json.h"
-#include "api/meta.h"
-#include "live/write.h"
-#include "tuning/catalogue.h"
+#include "k8s/api/json.h"
+#include "k8s/api/meta.h"
+#include "k8s/runtime/write.h"
+#include "model/tuning/catalogue.h"
 
 namespace berth::profiles {
 

@@ -8,7 +8,7 @@
 #include <set>
 #include <utility>
 
-#include "tuning/runtime.h"
+#include "model/tuning/runtime.h"
 
 namespace berth::profiles {
 namespace {

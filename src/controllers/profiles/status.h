@@ -6,7 +6,7 @@
 
 #include "base/string_map.h"
 #include "controllers/profiles/rollout.h"
-#include "tuning/catalogue.h"
+#include "model/tuning/catalogue.h"
 
 namespace berth::profiles {
 

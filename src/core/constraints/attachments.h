@@ -3,8 +3,8 @@
 #include <span>
 #include <string_view>
 
-#include "api/pod.h"
 #include "core/constraints/storage_catalog.h"
+#include "k8s/api/pod.h"
 
 namespace berth::core {
 

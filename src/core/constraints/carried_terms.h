@@ -3,11 +3,11 @@
 #include <cstdint>
 #include <map>
 
-#include "api/pod.h"
 #include "base/id.h"
 #include "core/constraints/label_index.h"
 #include "core/constraints/pod_terms.h"
 #include "core/constraints/topology.h"
+#include "k8s/api/pod.h"
 
 namespace berth::core {
 

@@ -7,12 +7,12 @@
 #include <memory>
 #include <vector>
 
-#include "api/pod.h"
 #include "base/id.h"
 #include "core/constraints/label_index.h"
 #include "core/constraints/pod_terms.h"
 #include "core/constraints/residents.h"
 #include "core/constraints/topology.h"
+#include "k8s/api/pod.h"
 
 namespace berth::core {
 

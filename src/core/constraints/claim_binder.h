@@ -5,14 +5,14 @@
 #include <string_view>
 #include <vector>
 
-#include "api/cluster.h"
-#include "api/storage.h"
 #include "base/id.h"
 #include "base/result.h"
 #include "base/string_map.h"
 #include "core/constraints/multimap.h"
 #include "core/constraints/storage_catalog.h"
 #include "core/constraints/volumes.h"
+#include "k8s/api/cluster.h"
+#include "k8s/api/storage.h"
 
 namespace berth::core {
 

@@ -10,9 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include "api/meta.h"
-#include "api/selectors.h"
 #include "base/string_map.h"
+#include "k8s/api/meta.h"
+#include "k8s/api/selectors.h"
 
 namespace berth::core {
 

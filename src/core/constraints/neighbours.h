@@ -4,9 +4,9 @@
 #include <memory>
 #include <string_view>
 
-#include "api/cluster.h"
-#include "api/pod.h"
 #include "base/id.h"
+#include "k8s/api/cluster.h"
+#include "k8s/api/pod.h"
 
 namespace berth::core {
 

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <string>
 
-#include "api/cluster.h"
-#include "api/pod.h"
-#include "api/scheduling.h"
+#include "k8s/api/cluster.h"
+#include "k8s/api/pod.h"
+#include "k8s/api/scheduling.h"
 
 namespace berth::core {
 

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "api/meta.h"
-#include "api/pod.h"
 #include "base/string_map.h"
+#include "k8s/api/meta.h"
+#include "k8s/api/pod.h"
 
 namespace berth::core {
 

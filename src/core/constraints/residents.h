@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "api/pod.h"
 #include "base/bitset.h"
 #include "base/id.h"
+#include "k8s/api/pod.h"
 
 namespace berth::core {
 

@@ -4,11 +4,11 @@
 #include <string_view>
 #include <vector>
 
-#include "api/cluster.h"
-#include "api/storage.h"
 #include "base/string_map.h"
 #include "core/constraints/label_index.h"
 #include "core/constraints/multimap.h"
+#include "k8s/api/cluster.h"
+#include "k8s/api/storage.h"
 
 namespace berth::core {
 

@@ -9,10 +9,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "api/cluster.h"
-#include "api/pod.h"
 #include "base/id.h"
 #include "base/string_map.h"
+#include "k8s/api/cluster.h"
+#include "k8s/api/pod.h"
 
 namespace berth::core {
 

@@ -5,11 +5,11 @@
 #include <string_view>
 #include <vector>
 
-#include "api/cluster.h"
-#include "api/object.h"
-#include "api/pod.h"
 #include "base/id.h"
 #include "base/result.h"
+#include "k8s/api/cluster.h"
+#include "k8s/api/object.h"
+#include "k8s/api/pod.h"
 
 namespace berth::core {
 

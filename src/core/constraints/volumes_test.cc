@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "api/manifest.h"
+#include "k8s/api/manifest.h"
 
 namespace berth::core {
 namespace {

@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "core/engine/upkeep.h"
-#include "workload/started.h"
+#include "model/workload/started.h"
 
 namespace berth::core {
 namespace {

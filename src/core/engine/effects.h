@@ -7,13 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "api/dra.h"
-#include "api/meta.h"
-#include "api/scheduling.h"
-#include "api/topology.h"
 #include "base/time.h"
 #include "core/constraints/volumes.h"
-#include "workload/extended_claim.h"
+#include "k8s/api/dra.h"
+#include "k8s/api/meta.h"
+#include "k8s/api/scheduling.h"
+#include "k8s/api/topology.h"
+#include "model/workload/extended_claim.h"
 
 namespace berth::core {
 

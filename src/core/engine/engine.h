@@ -6,11 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include "api/object.h"
 #include "base/time.h"
 #include "core/engine/effects.h"
 #include "core/engine/overview.h"
 #include "core/engine/policy.h"
+#include "k8s/api/object.h"
 
 namespace berth::core {
 

@@ -12,7 +12,7 @@
 #include "core/engine/memory.h"
 #include "core/eviction/eviction_rules.h"
 #include "core/placement/selection.h"
-#include "workload/annotations.h"
+#include "model/workload/annotations.h"
 
 namespace berth::core {
 namespace {

@@ -4,7 +4,7 @@
 #include <array>
 #include <string>
 
-#include "workload/annotations.h"
+#include "model/workload/annotations.h"
 
 namespace berth::core {
 namespace {

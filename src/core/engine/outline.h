@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/ledger/records.h"
-#include "workload/pod_sets.h"
+#include "model/workload/pod_sets.h"
 
 namespace berth::core {
 

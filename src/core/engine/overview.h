@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "api/meta.h"
 #include "base/time.h"
-#include "devices/inventory.h"
-#include "workload/membership.h"
+#include "k8s/api/meta.h"
+#include "model/devices/inventory.h"
+#include "model/workload/membership.h"
 
 // The engine's state for people to read. These are copies, so they may outlive it and cross threads. Accelerators are
 // counted in thousandths, a device plugin's and DRA devices alike.

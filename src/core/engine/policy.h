@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "api/selectors.h"
 #include "base/time.h"
 #include "core/placement/strategy.h"
+#include "k8s/api/selectors.h"
 
 namespace berth::core {
 

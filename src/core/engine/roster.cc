@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/engine/line.h"
-#include "workload/annotations.h"
+#include "model/workload/annotations.h"
 
 namespace berth::core {
 namespace {

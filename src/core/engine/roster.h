@@ -11,11 +11,11 @@
 #include <utility>
 #include <vector>
 
-#include "api/object.h"
 #include "core/engine/entrant.h"
 #include "core/engine/policy.h"
 #include "core/eviction/budgets.h"
 #include "core/ledger/ledger.h"
+#include "k8s/api/object.h"
 
 namespace berth::core {
 

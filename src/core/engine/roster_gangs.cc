@@ -7,9 +7,9 @@
 
 #include "core/engine/memory.h"
 #include "core/engine/roster.h"
-#include "workload/annotations.h"
-#include "workload/network_topology.h"
-#include "workload/requests.h"
+#include "model/workload/annotations.h"
+#include "model/workload/network_topology.h"
+#include "model/workload/requests.h"
 
 namespace berth::core {
 namespace {

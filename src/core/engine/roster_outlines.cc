@@ -9,8 +9,8 @@
 #include "core/engine/roster.h"
 #include "core/engine/verdict.h"
 #include "core/placement/selection.h"
-#include "workload/annotations.h"
-#include "workload/requests.h"
+#include "model/workload/annotations.h"
+#include "model/workload/requests.h"
 
 namespace berth::core {
 namespace {

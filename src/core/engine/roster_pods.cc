@@ -10,7 +10,7 @@
 #include "core/engine/memory.h"
 #include "core/engine/roster.h"
 #include "core/placement/pod_placer.h"
-#include "workload/requests.h"
+#include "model/workload/requests.h"
 
 namespace berth::core {
 namespace {

@@ -15,7 +15,7 @@
 #include "core/engine/engine.h"
 #include "core/engine/test_objects.h"
 #include "core/engine/test_topology.h"
-#include "workload/pod_sets.h"
+#include "model/workload/pod_sets.h"
 
 namespace berth::core::testing {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "api/object.h"
+#include "k8s/api/object.h"
 
 // Builders of the objects that the engine's tests and benchmarks feed it.
 namespace berth::core::testing {

@@ -7,10 +7,10 @@
 
 #include <sstream>
 
-#include "api/manifest.h"
 #include "core/engine/test_topology.h"
 #include "core/engine/test_world.h"
-#include "workload/pod_sets.h"
+#include "k8s/api/manifest.h"
+#include "model/workload/pod_sets.h"
 
 // The scenario language, which testdata/README.md describes.
 namespace berth::core::testing {

@@ -12,7 +12,7 @@
 
 #include "core/engine/engine.h"
 #include "core/engine/test_objects.h"
-#include "workload/requests.h"
+#include "model/workload/requests.h"
 
 namespace berth::core::testing {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "workload/annotations.h"
+#include "model/workload/annotations.h"
 
 namespace berth::core {
 namespace {

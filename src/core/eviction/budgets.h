@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "api/cluster.h"
 #include "core/ledger/ledger.h"
+#include "k8s/api/cluster.h"
 
 namespace berth::core {
 

@@ -10,10 +10,10 @@
 #include <string>
 #include <vector>
 
-#include "api/scheduling.h"
 #include "core/ledger/records.h"
 #include "core/ledger/tally.h"
-#include "workload/membership.h"
+#include "k8s/api/scheduling.h"
+#include "model/workload/membership.h"
 
 namespace berth::core {
 

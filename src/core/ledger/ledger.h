@@ -21,7 +21,7 @@
 #include "core/ledger/records.h"
 #include "core/quota/queue_tree.h"
 #include "core/topology/network.h"
-#include "devices/inventory.h"
+#include "model/devices/inventory.h"
 
 namespace berth::core {
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/ledger/ledger.h"
-#include "devices/product.h"
+#include "model/devices/product.h"
 
 namespace berth::core {
 namespace {

@@ -5,7 +5,7 @@
 #include <tuple>
 #include <utility>
 
-#include "workload/requests.h"
+#include "model/workload/requests.h"
 
 namespace berth::core {
 namespace {

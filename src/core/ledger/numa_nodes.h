@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "api/topology.h"
 #include "core/ledger/records.h"
 #include "core/numa/account.h"
 #include "core/numa/back_off.h"
+#include "k8s/api/topology.h"
 
 namespace berth::core {
 

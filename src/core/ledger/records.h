@@ -7,17 +7,17 @@
 #include <string>
 #include <vector>
 
-#include "api/cluster.h"
-#include "api/dra.h"
-#include "api/pod.h"
 #include "base/bitset.h"
 #include "core/constraints/volumes.h"
 #include "core/ledger/refusal.h"
 #include "core/ledger/shape.h"
 #include "core/numa/account.h"
-#include "workload/extended_claim.h"
-#include "workload/membership.h"
-#include "workload/traits.h"
+#include "k8s/api/cluster.h"
+#include "k8s/api/dra.h"
+#include "k8s/api/pod.h"
+#include "model/workload/extended_claim.h"
+#include "model/workload/membership.h"
+#include "model/workload/traits.h"
 
 namespace berth::core {
 

@@ -7,12 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "api/pod.h"
-#include "api/scheduling.h"
 #include "base/bitset.h"
 #include "core/numa/ask.h"
 #include "core/quota/queue.h"
-#include "devices/inventory.h"
+#include "k8s/api/pod.h"
+#include "k8s/api/scheduling.h"
+#include "model/devices/inventory.h"
 
 namespace berth::core {
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "api/scheduling.h"
-#include "workload/membership.h"
+#include "k8s/api/scheduling.h"
+#include "model/workload/membership.h"
 
 namespace berth::core {
 

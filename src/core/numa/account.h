@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "api/topology.h"
 #include "core/numa/topology_manager.h"
+#include "k8s/api/topology.h"
 
 namespace berth::core {
 

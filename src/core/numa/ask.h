@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "api/pod.h"
-#include "workload/resources.h"
+#include "k8s/api/pod.h"
+#include "model/workload/resources.h"
 
 namespace berth::core {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "devices/product.h"
+#include "model/devices/product.h"
 
 namespace berth::core {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "workload/annotations.h"
+#include "model/workload/annotations.h"
 
 namespace berth::core {
 

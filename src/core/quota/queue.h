@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "api/scheduling.h"
 #include "base/id.h"
 #include "base/time.h"
-#include "workload/resources.h"
+#include "k8s/api/scheduling.h"
+#include "model/workload/resources.h"
 
 namespace berth::core {
 

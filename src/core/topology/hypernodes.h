@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "api/cluster.h"
-#include "api/topology.h"
 #include "core/topology/fabric.h"
+#include "k8s/api/cluster.h"
+#include "k8s/api/topology.h"
 
 namespace berth::core {
 

@@ -8,11 +8,11 @@
 #include <utility>
 #include <vector>
 
-#include "api/cluster.h"
-#include "api/scheduling.h"
-#include "api/topology.h"
 #include "base/result.h"
 #include "core/topology/fabric.h"
+#include "k8s/api/cluster.h"
+#include "k8s/api/scheduling.h"
+#include "k8s/api/topology.h"
 
 namespace berth::core {
 

@@ -1,0 +1,18 @@
+#include "controllers/settings/profiles.h"
+
+#include "k8s/api/settings.h"
+
+namespace berth::profiles {
+
+Settings ReadSettings(api::Json section) {
+  api::RejectUnknownKeys(section, {"maxUnavailable", "gangWait", "drainTimeout", "restartTimeout", "paused"});
+  Settings settings;
+  if (const api::Json value = section["maxUnavailable"]) settings.max_unavailable = api::ReadAtLeast(value, 1);
+  if (const api::Json value = section["gangWait"]) settings.gang_wait = api::ReadSpan(value);
+  if (const api::Json value = section["drainTimeout"]) settings.drain_timeout = api::ReadPositiveSpan(value);
+  if (const api::Json value = section["restartTimeout"]) settings.restart_timeout = api::ReadPositiveSpan(value);
+  settings.paused = section["paused"].Bool();
+  return settings;
+}
+
+}  // namespace berth::profiles

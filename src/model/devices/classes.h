@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/interner.h"
+#include "k8s/api/dra.h"
+#include "model/devices/selector_cache.h"
+
+namespace berth::devices {
+
+// The DeviceClass of one name. Requests hold on to it while it is defined, changed and removed.
+struct Class {
+  explicit Class(std::string class_name) : name(std::move(class_name)) {}
+
+  // A selector that fails does not select.
+  [[nodiscard]] bool Selects(const Device& device) const { return spec && selectors.Judge(device) == Verdict::kYes; }
+
+  std::string name;
+  // Absent while there is no such class.
+  std::optional<api::DeviceClass> spec;
+  SelectorList selectors;
+};
+
+class Classes {
+ public:
+  // Both tell whether anything changed.
+  bool Put(api::DeviceClass spec, SelectorCache& cache);
+  bool Remove(std::string_view name);
+
+  std::shared_ptr<const Class> Named(std::string_view name) { return by_name_.Get(name); }
+  [[nodiscard]] const StringMap<std::shared_ptr<Class>>& defined() const { return defined_; }
+  // The name of the class that serves an extended resource, or null.
+  [[nodiscard]] const std::string* Serving(std::string_view resource) const;
+
+ private:
+  Interner<std::string, Class> by_name_;
+  StringMap<std::shared_ptr<Class>> defined_;
+};
+
+}  // namespace berth::devices

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+#include "model/jobs/job.h"
+
+// What the files that make JSON share. For this folder alone.
+namespace berth::jobs {
+
+using Tree = nlohmann::json;
+
+std::string TextOf(const Tree& tree);
+
+// All of `to`, and a null for each field that only `from` has.
+Tree MergePatch(const Tree& from, Tree to);
+
+// Sets a field that is missing or empty.
+void FillIn(Tree& object, const char* field, const std::string& value);
+
+// An object with only its type and metadata, which `job` controls.
+Tree OwnedBy(const Job& job, api::Type type, const std::string& name);
+
+}  // namespace berth::jobs

@@ -1,0 +1,83 @@
+#include "model/jobs/pod_state.h"
+
+#include <array>
+#include <chrono>
+#include <utility>
+#include <vector>
+
+#include "k8s/api/decode.h"
+#include "model/jobs/names.h"
+#include "model/workload/annotations.h"
+
+namespace berth::jobs {
+namespace {
+
+constexpr std::array<std::string_view, 5> kPodPhaseNames = {"Pending", "Running", "Succeeded", "Failed", "Unknown"};
+
+bool EndedAfter(const std::vector<api::Json>& containers, Instant time) {
+  for (const api::Json& container : containers) {
+    if (container["state"]["terminated"]["finishedAt"].Time() >= time) return true;
+  }
+  return false;
+}
+
+void ReadContainers(api::Json status, PodState& state) {
+  state.ready = state.phase == PodPhase::kRunning;
+  for (const api::Json& container : status["initContainerStatuses"].Items()) {
+    state.restarts += api::DecodeCount(container["restartCount"]);
+  }
+  for (const api::Json& container : status["containerStatuses"].Items()) {
+    state.restarts += api::DecodeCount(container["restartCount"]);
+    state.ready = state.ready && container["ready"].Bool();
+  }
+  for (const api::Json& condition : status["conditions"].Items()) {
+    const bool holds = condition["status"].View() == "True";
+    if (condition["type"].View() == "DisruptionTarget") state.disrupted = holds;
+    if (condition["type"].View() == "Ready") state.ready = state.ready && holds;
+  }
+}
+
+PodState ReadAfresh(api::Json pod) {
+  const api::Json meta = pod["metadata"];
+  const api::Json status = pod["status"];
+  const std::optional<Instant> grace_end = meta["deletionTimestamp"].Time();
+  PodState state{.uid = meta["uid"].String(),
+                 .version = workload::ReadInt(meta["annotations"][kJobVersionKey].View()).value_or(0),
+                 .created = meta["creationTimestamp"].Time().value_or(Instant()),
+                 .phase = Named<PodPhase>(kPodPhaseNames, status["phase"].View()).value_or(PodPhase::kPending),
+                 .presence = grace_end ? Presence::kTerminating : Presence::kPresent,
+                 .unsettled = !grace_end};
+  const auto grace = std::chrono::seconds(api::DecodeCount(meta["deletionGracePeriodSeconds"]));
+  state.half_deleted = grace_end && grace == Duration::zero() && !meta["finalizers"];
+  ReadContainers(status, state);
+  const std::vector<api::Json> containers = status["containerStatuses"].Items();
+  if (!containers.empty()) state.exit_code = api::DecodeInt32(containers.front()["state"]["terminated"]["exitCode"]);
+  if (grace_end && EndedAfter(containers, *grace_end - grace)) state.phase = PodPhase::kRunning;
+  return state;
+}
+
+}  // namespace
+
+std::string_view NameOf(PodPhase phase) { return kPodPhaseNames.at(std::to_underlying(phase)); }
+
+PodState ReadPodState(api::Json pod, const PodState* before) {
+  PodState state = ReadAfresh(pod);
+  if (before == nullptr || before->uid != state.uid || (before->present() && state.present())) return state;
+  // It may have finished and then been deleted while the watch was broken.
+  PodState leaving = before->present() && !before->finished() && state.finished() ? state : *before;
+  leaving.presence = before->present() ? Presence::kTerminating : before->presence;
+  leaving.unsettled = before->unsettled;
+  leaving.half_deleted = before->half_deleted;
+  return leaving;
+}
+
+void Settle(const PodStates& seen, PodStates& pods) {
+  for (const auto& [name, then] : seen) {
+    PodState* now = Find(pods, name);
+    if (then.present() || now == nullptr || now->uid != then.uid) continue;
+    now->unsettled = false;
+    if (then.presence == Presence::kGone) pods.erase(name);
+  }
+}
+
+}  // namespace berth::jobs

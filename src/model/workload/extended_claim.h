@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "k8s/api/dra.h"
+#include "k8s/api/pod.h"
+
+namespace berth::workload {
+
+// The claim through which DeviceClasses serve a pod's extended resources.
+struct ExtendedClaim {
+  // An entry of the pod's status.extendedResourceClaimStatus.requestMappings.
+  struct Mapping {
+    std::string container;
+    std::string resource;
+    std::string request;
+  };
+
+  // Every request is an exact count of one class.
+  api::ClaimSpec spec;
+  std::vector<Mapping> mappings;
+};
+
+// `classes` maps the resources to serve to their classes.
+ExtendedClaim MakeExtendedClaim(const api::Pod& pod, const StringMap<std::string>& classes);
+
+// The same for every attempt, so that a claim left by a crash is found again.
+std::string ExtendedClaimName(const api::Pod& pod);
+
+}  // namespace berth::workload

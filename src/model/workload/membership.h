@@ -1,0 +1,62 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "k8s/api/pod.h"
+#include "k8s/api/scheduling.h"
+
+namespace berth::workload {
+
+// Names a gang.
+struct GangKey {
+  enum class Source : uint8_t { kPodGroup, kCoscheduling, kLabel, kWorkload, kLonePod };
+
+  std::string ns;
+  std::string name;
+  Source source = Source::kLonePod;
+  // Of a workload, since a Job and a StatefulSet may share a name.
+  std::string kind;
+
+  auto operator<=>(const GangKey&) const = default;
+};
+
+struct Membership {
+  GangKey gang;
+  // The gang's minimum as the pod or its workload spells it. Empty if neither does.
+  std::string minimum;
+  // Empty if neither names one.
+  std::string queue;
+
+  bool operator==(const Membership&) const = default;
+};
+
+// `workload` is the pod's controller, or null if that is not known.
+Membership MembershipOf(const api::Pod& pod, const api::Meta* workload);
+// Whether MembershipOf reads anything from this workload.
+bool SteersItsPods(const api::Meta& workload);
+
+// The queue that an object names, or empty.
+std::string_view QueueNamedBy(const api::Meta& meta);
+
+// Where a pod stands in its gang.
+struct Position {
+  std::string role;
+  // The first subgroup policy that selects the pod, or -1.
+  int32_t policy = -1;
+  // Equal for the pods of one subgroup, and for no others.
+  std::string subgroup;
+
+  auto operator<=>(const Position&) const = default;
+};
+
+// The role is left empty unless the group has a minimum for it.
+Position PositionOf(const api::Pod& pod, const api::PodGroupSpec& group);
+
+// Orders "worker-2" before "worker-10", so that the lowest indexes of a job start first.
+bool NaturallyBefore(std::string_view a, std::string_view b);
+
+}  // namespace berth::workload

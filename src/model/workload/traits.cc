@@ -1,0 +1,49 @@
+#include "model/workload/traits.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "model/workload/annotations.h"
+
+namespace berth::workload {
+namespace {
+
+constexpr std::string_view kPreemptable = "volcano.sh/preemptable";
+constexpr std::string_view kCooldown = "volcano.sh/cooldown-time";
+constexpr int32_t kSystemCriticalPriority = 2'000'000'000;
+
+// As Volcano reads it: what Go cannot parse as a boolean is false.
+bool ReadsAsTrue(std::string_view text) {
+  constexpr std::array<std::string_view, 6> kTrue = {"1", "t", "T", "true", "True", "TRUE"};
+  return std::ranges::find(kTrue, text) != kTrue.end();
+}
+
+}  // namespace
+
+Traits TraitsOf(const api::Pod& pod, const api::Meta* group) {
+  const auto setting = [&](std::string_view key) {
+    const std::string_view own = Setting(pod.meta, key);
+    return own.empty() && group != nullptr ? Setting(*group, key) : own;
+  };
+  Traits traits;
+  const auto& controller = pod.meta.controller;
+  traits.daemon = controller && (controller->kind == "DaemonSet" || controller->kind == "Node");
+  traits.essential =
+      traits.daemon || pod.meta.ns == "kube-system" || pod.spec.priority.value_or(0) >= kSystemCriticalPriority;
+  if (const std::string_view text = setting(kPreemptable); !text.empty()) traits.preemptable = ReadsAsTrue(text);
+  traits.cooldown = ReadDuration(setting(kCooldown)).value_or(Duration());
+  traits.run_limit = ReadDuration(setting(kRunningEstimate));
+  if (const auto deadline = pod.spec.active_deadline) {
+    traits.run_limit = std::min(traits.run_limit.value_or(*deadline), *deadline);
+  }
+  traits.task_priority = ReadInt(Setting(pod.meta, "volcano.sh/task-priority")).value_or(pod.spec.priority.value_or(0));
+  return traits;
+}
+
+bool SameTraits(const api::Meta& a, const api::Meta& b) {
+  return std::ranges::all_of(std::array{kPreemptable, kCooldown, kRunningEstimate},
+                             [&](std::string_view key) { return Setting(a, key) == Setting(b, key); });
+}
+
+}  // namespace berth::workload

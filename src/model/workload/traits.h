@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "base/time.h"
+#include "k8s/api/pod.h"
+
+namespace berth::workload {
+
+// What a pod, or its group on its behalf, says about how it may be treated.
+struct Traits {
+  // Stays for as long as its node does.
+  bool daemon = false;
+  // A daemon, in kube-system, or system-critical.
+  bool essential = false;
+  bool preemptable = true;
+  // How long after its start it may not be evicted.
+  Duration cooldown{};
+  // The longest that it is known to run.
+  std::optional<Duration> run_limit;
+  // Higher starts earlier within its gang.
+  int32_t task_priority = 0;
+
+  [[nodiscard]] bool pinned() const { return essential || !preemptable; }
+};
+
+// `group` may be null.
+Traits TraitsOf(const api::Pod& pod, const api::Meta* group);
+
+// Whether two versions of a group's metadata give its pods the same traits.
+bool SameTraits(const api::Meta& a, const api::Meta& b);
+
+}  // namespace berth::workload

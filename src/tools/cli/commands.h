@@ -1,0 +1,20 @@
+#pragma once
+
+#include "tools/cmdline/command.h"
+
+// Each command, with its flags, is in the file of its name.
+namespace berth::cli {
+
+void AddScheduler(cmdline::Command berth);
+void AddWhy(cmdline::Command berth);
+void AddQueues(cmdline::Command berth);
+void AddTop(cmdline::Command berth);
+void AddDevice(cmdline::Command berth);
+void AddPlan(cmdline::Command berth);
+void AddDump(cmdline::Command berth);
+void AddSimulate(cmdline::Command berth);
+void AddSandbox(cmdline::Command berth);
+void AddDoctor(cmdline::Command berth);
+void AddTune(cmdline::Command berth);
+
+}  // namespace berth::cli

@@ -1,0 +1,29 @@
+#include "tools/cli/commands.h"
+
+namespace berth::cli {
+namespace {
+
+void AddCommands(cmdline::Command berth) {
+  AddScheduler(berth);
+  AddWhy(berth);
+  AddQueues(berth);
+  AddTop(berth);
+  AddDevice(berth);
+  AddPlan(berth);
+  AddDump(berth);
+  AddSimulate(berth);
+  AddSandbox(berth);
+  AddDoctor(berth);
+  AddTune(berth);
+}
+
+}  // namespace
+}  // namespace berth::cli
+
+int main(int argc, char** argv) {
+  return berth::cmdline::Main(
+      {.name = "berth",
+       .summary = "berth gives GPUs and other devices to the teams that share a Kubernetes cluster.",
+       .declare = berth::cli::AddCommands},
+      argc, argv);
+}

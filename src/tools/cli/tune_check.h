@@ -1,0 +1,9 @@
+#pragma once
+
+#include "tools/cmdline/command.h"
+
+namespace berth::cli {
+
+void AddTuneCheck(cmdline::Command tune);
+
+}  // namespace berth::cli

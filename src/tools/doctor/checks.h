@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "k8s/client/client.h"
+#include "tools/doctor/finding.h"
+
+// The parts of Examine, for this folder alone.
+namespace berth::doctor {
+
+class Examination {
+ public:
+  explicit Examination(kube::Client& client) : client_(client) {}
+
+  [[nodiscard]] kube::Client& client() const { return client_; }
+  [[nodiscard]] Findings& findings() { return findings_; }
+
+  void Add(std::string_view check, Finding::Level level, std::string message, std::string advice = {});
+  // Visits a collection. If that fails, it adds a finding that says so and returns false.
+  bool List(std::string_view check, const kube::Resource& resource, const kube::Selection& selection,
+            const std::function<void(api::Json)>& visit);
+
+ private:
+  kube::Client& client_;
+  Findings findings_;
+};
+
+std::string KeyIn(api::Json object);
+// The first few, and how many more there are.
+std::string Few(const std::vector<std::string>& names);
+
+// Returns the version of resource.k8s.io that berth would use, or empty.
+std::string CheckDra(Examination& exam);
+void CheckFeatureGates(Examination& exam);
+void CheckCrds(Examination& exam);
+void CheckVolcano(Examination& exam);
+void CheckPermissions(Examination& exam, const std::string& service_account);
+void CheckGpuPlugins(Examination& exam, const std::string& dra_version);
+
+}  // namespace berth::doctor

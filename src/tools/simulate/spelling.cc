@@ -1,0 +1,108 @@
+#include "tools/simulate/spelling.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "k8s/api/unicode.h"
+
+namespace berth::simulate {
+namespace {
+
+constexpr auto kSpaces =
+    std::to_array<std::string_view>({" ", "\t", "\n", "\r", "\u00a0", "\u202f", "\u200b", "\ufeff"});
+
+bool IsUtf8(std::string_view text) {
+  while (!text.empty()) {
+    const size_t length = api::Utf8Length(text);
+    if (length == 0) return false;
+    text.remove_prefix(length);
+  }
+  return true;
+}
+
+std::string FromWindows1252(std::string_view bytes) {
+  // From 0x80 on. The rest is as in Unicode.
+  constexpr std::u16string_view kOwn = u"€\ufffd‚ƒ„…†‡ˆ‰Š‹Œ\ufffdŽ\ufffd\ufffd‘’“”•–—˜™š›œ\ufffdžŸ";
+  std::string text;
+  for (const unsigned char byte : bytes) api::AppendUtf8(text, byte >= 0x80 && byte < 0xa0 ? kOwn[byte - 0x80] : byte);
+  return text;
+}
+
+// Whether `mark` splits the digits as in 1,234,567.
+bool GroupsThousands(std::string_view digits, std::string_view mark) {
+  const size_t first = digits.find(mark);
+  if (first == 0 || first > 3 || digits.starts_with('0')) return false;
+  for (digits.remove_prefix(first); digits.starts_with(mark); digits.remove_prefix(mark.size() + 3)) {
+    if (digits.size() < mark.size() + 3 || digits.substr(mark.size(), 3).contains(mark)) return false;
+  }
+  return digits.empty();
+}
+
+std::string WithoutGrouping(std::string_view whole) {
+  std::string digits(whole);
+  for (const std::string_view mark : {",", ".", " ", "'", "\u00a0", "\u202f", "’"}) {
+    if (!GroupsThousands(whole, mark)) continue;
+    for (size_t at = 0; (at = digits.find(mark, at)) != std::string::npos;) digits.erase(at, mark.size());
+  }
+  return digits;
+}
+
+}  // namespace
+
+Result<std::string> DecodeText(std::string_view bytes) {
+  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xd0\xcf\x11\xe0") || bytes.starts_with("\x1f\x8b")) {
+    return Fail("the file is a workbook or an archive; save or unpack it as CSV");
+  }
+  std::optional<std::string> decoded = api::ToUtf8(bytes);
+  if (!decoded || decoded->contains('\0'))
+    return Fail("the file is not text in UTF-8, or in UTF-16 with a byte order mark");
+  std::string text = IsUtf8(*decoded) ? *std::move(decoded) : FromWindows1252(*decoded);
+  size_t kept = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '\r' || text[i + 1] != '\n') text[kept++] = text[i] == '\r' ? '\n' : text[i];
+  }
+  text.resize(kept);
+  if (text.ends_with('\x1a')) text.pop_back();  // DOS's end of file.
+  return text;
+}
+
+std::string_view Stripped(std::string_view text) {
+  for (size_t before = 0; before != text.size();) {
+    before = text.size();
+    for (const std::string_view space : kSpaces) {
+      if (text.starts_with(space)) text.remove_prefix(space.size());
+      if (text.ends_with(space)) text.remove_suffix(space.size());
+    }
+  }
+  return text;
+}
+
+Result<double> ReadNumber(std::string_view text, char separator) {
+  const bool negative = text.starts_with('-');
+  if (negative || text.starts_with('+')) text.remove_prefix(1);
+  size_t point = text.find_last_of(".,");
+  if (point != std::string_view::npos && GroupsThousands(text, text.substr(point, 1))) {
+    // Where commas separate cells, numbers are English. Semicolons are the mark of lands with a decimal comma.
+    const bool once = text.find(text[point]) == point;
+    if (once && (separator == ';' || (separator != ',' && text[point] == ','))) {
+      return Fail("could have decimals or thousands; write it without the separator, or with a fourth decimal");
+    }
+    if (!once || text[point] == ',') point = std::string_view::npos;
+  }
+  std::string plain = WithoutGrouping(text.substr(0, point));
+  if (point != std::string_view::npos) plain.append(".").append(text.substr(point + 1));
+  double number = 0;
+  const char* const last = plain.data() + plain.size();
+  const auto [end, error] = std::from_chars(plain.data(), last, number);
+  if (error == std::errc::result_out_of_range) return Fail("is out of range");
+  if (error != std::errc() || end != last || !std::isfinite(number) || plain.starts_with('-')) {
+    return Fail("is not a number");
+  }
+  return negative ? -number : number;
+}
+
+}  // namespace berth::simulate

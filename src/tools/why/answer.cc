@@ -1,0 +1,149 @@
+#include "tools/why/answer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "tools/why/remedies.h"
+
+namespace berth::inspect {
+namespace {
+
+const api::PodGroupStatus* StatusOfGroup(const api::Object* group) {
+  if (const auto* volcano = std::get_if<api::PodGroup>(group)) return &volcano->status;
+  const auto* other = std::get_if<api::CoschedulingGroup>(group);
+  return other != nullptr ? &other->status : nullptr;
+}
+
+void DescribeSettled(const Party& party, Answer& answer) {
+  const auto finished = static_cast<size_t>(std::ranges::count_if(party.pods, &api::Pod::finished));
+  const api::Pod& first = *party.pods.front();
+  const bool leaving =
+      std::ranges::all_of(party.pods, [](const api::Pod* pod) { return pod->meta.deleted.has_value(); });
+  if (finished == party.pods.size()) {
+    answer.state = "Finished";
+    answer.summary = !party.is_pod                             ? "has no unfinished pod"
+                     : first.phase == api::Pod::Phase::kFailed ? "has failed"
+                                                               : "has succeeded";
+  } else if (leaving) {
+    answer.state = "Terminating";
+    answer.summary = party.is_pod ? "is being deleted" : "has only pods that are being deleted";
+  } else if (party.is_pod && first.phase == api::Pod::Phase::kPending) {
+    answer.state = "Starting";
+    answer.summary =
+        fmt::format("is bound to {}, and waits for the kubelet there: see kubectl describe pod", first.spec.node_name);
+  } else {
+    answer.state = "Running";
+    answer.summary = party.is_pod ? "is running on " + first.spec.node_name
+                                  : fmt::format("has no waiting pod: {} on nodes, {} finished",
+                                                party.pods.size() - finished, finished);
+    const auto starting = std::ranges::count(party.pods, api::Pod::Phase::kPending, &api::Pod::phase);
+    if (starting > 0)
+      answer.caveat = fmt::format("the kubelets have yet to start {}: see kubectl describe pod", starting);
+  }
+}
+
+Answer Describe(const Party& party, const Target& target, Instant now) {
+  Answer answer{.subject = fmt::format("{} {}/{}", party.is_pod ? "pod" : "job", target.ns, target.name)};
+  const auto waiting = std::ranges::count_if(party.pods, [](const api::Pod* pod) { return AwaitsNode(*pod); });
+  const api::PodGroupStatus* group = StatusOfGroup(party.group);
+  if (waiting == 0 && !party.pods.empty()) {
+    DescribeSettled(party, answer);
+    return answer;
+  }
+  if (waiting == 0 && (group->phase == "Completed" || group->phase == "Finished")) {
+    answer.state = "Finished";
+    answer.summary = "has finished";
+    return answer;
+  }
+  answer.state = "Waiting";
+  if (waiting == 0) {
+    answer.summary = fmt::format("has waited for {}, with no pods yet", Age(now - api::MetaOf(*party.group).created));
+    for (const api::Condition& condition : group->conditions) {
+      if (condition.type != "Unschedulable" || condition.status != "True") continue;
+      answer.reason = condition.reason;
+      answer.message = condition.message;
+    }
+    return answer;
+  }
+  const api::Pod& pod = **std::ranges::find_if(party.pods, [](const api::Pod* each) { return AwaitsNode(*each); });
+  answer.summary = "has waited for " + Age(now - pod.meta.created);
+  if (party.pods.size() > 1)
+    answer.summary += fmt::format(", with {} of its {} pods pending", waiting, party.pods.size());
+  if (pod.scheduled) {
+    answer.reason = pod.scheduled->reason;
+    answer.message = pod.scheduled->message;
+  }
+  return answer;
+}
+
+bool StartsAnyOf(const std::vector<core::Effects>& steps, const api::Pod& pod) {
+  for (const core::Effects& effects : steps) {
+    for (const core::Start& start : effects.starts) {
+      if (std::ranges::count(start.bindings, pod.meta.ref(), &core::Binding::pod) > 0) return true;
+    }
+  }
+  return false;
+}
+
+// The pod's own cause, where that is not its gang's.
+void HeedOwnCause(const core::Report& report, const api::Pod& pod, Answer& answer) {
+  for (const core::PodWait& wait : report.waits) {
+    if (wait.pod != pod.meta.ref() || wait.reason == answer.reason) continue;
+    answer.reason = wait.reason;
+    answer.message = wait.message;
+  }
+}
+
+}  // namespace
+
+std::string Age(Duration span) {
+  const int64_t seconds = std::max<int64_t>(std::chrono::floor<std::chrono::seconds>(span).count(), 0);
+  if (seconds < 120) return fmt::format("{}s", seconds);
+  if (seconds < 3600) return fmt::format("{}m", seconds / 60);
+  if (seconds < 2 * 86400) return fmt::format("{}h{}m", seconds / 3600, seconds / 60 % 60);
+  return fmt::format("{}d{}h", seconds / 86400, seconds / 3600 % 24);
+}
+
+std::optional<Answer> AnswerFromStatus(const std::vector<api::Object>& objects, const Target& target, Instant now) {
+  const Party party = FindParty(objects, target);
+  return party.empty() ? std::nullopt : std::optional(Describe(party, target, now));
+}
+
+std::optional<Answer> AnswerFromEngine(const Snapshot& snapshot, const Target& target) {
+  const Party party = FindParty(snapshot.cluster.objects, target);
+  if (party.empty()) return std::nullopt;
+  Answer answer = Describe(party, target, snapshot.now);
+  if (answer.state != "Waiting") return answer;
+  const auto first = std::ranges::find_if(party.pods, [](const api::Pod* pod) { return AwaitsNode(*pod); });
+  const api::Pod* pod = first != party.pods.end() ? *first : nullptr;
+  if (pod != nullptr && std::ranges::count(snapshot.policy.scheduler_names, pod->spec.scheduler_name) == 0) {
+    answer.caveat = fmt::format("its schedulerName is {}, and berth schedules only {}", pod->spec.scheduler_name,
+                                fmt::join(snapshot.policy.scheduler_names, " and "));
+    return answer;
+  }
+
+  core::Engine engine(snapshot.policy);
+  const std::vector<core::Effects> steps = Rehearse(engine, snapshot.cluster.objects, snapshot.now);
+  answer.diagnosis = engine.Diagnose(*party.gang);
+  if (pod != nullptr ? StartsAnyOf(steps, *pod) : !answer.diagnosis) {
+    answer.diagnosis.reset();
+    answer.caveat = pod == nullptr ? "its queue admits it, so it waits for its controller to create the pods"
+                                   : "it fits now. If it does not start, check that a scheduler runs: berth doctor";
+    return answer;
+  }
+  if (answer.diagnosis) {
+    answer.reason = answer.diagnosis->wait.reason;
+    answer.message = answer.diagnosis->wait.message;
+  }
+  if (pod != nullptr) HeedOwnCause(engine.TakeReport(), *pod, answer);
+  if (!answer.diagnosis || answer.reason == "WaitingForEviction") return answer;
+
+  WhatIf what_if(snapshot, party);
+  if (answer.reason == "Unschedulable") answer.clause = NarrowestClause(what_if.objects(), what_if.ask().claims);
+  answer.remedies = FindRemedies(what_if, *answer.diagnosis);
+  if (what_if.exhausted()) answer.caveat = "the cluster is too large to try every change";
+  return answer;
+}
+
+}  // namespace berth::inspect

@@ -1,0 +1,152 @@
+#include "tools/why/live_answer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "k8s/runtime/collections.h"
+#include "model/workload/endings.h"
+#include "tools/why/capture.h"
+
+namespace berth::inspect {
+namespace {
+
+// Only the pods must be readable.
+Result<std::vector<api::Object>> ReadNamespace(kube::Client& client, const std::string& ns) {
+  std::vector<api::Object> objects;
+  for (const live::Collection& each :
+       {live::Pods(), live::PodGroups(), live::MetadataOf({"ReplicaSet", "replicasets", {"apps/v1"}}),
+        live::Collection{"PodGroup", "podgroups", {"scheduling.x-k8s.io/v1alpha1"}}}) {
+    const api::Type type{.api_version = each.versions.front(), .kind = each.kind};
+    const Result<> listed = client.List({std::string(type.api_version), std::string(each.plural)},
+                                        {.ns = ns, .metadata_only = each.metadata_only},
+                                        [&](api::Json json) { objects.push_back(api::DecodeOrThrow(type, json)); });
+    if (!listed && each.kind == "Pod") return std::unexpected(listed.error());
+  }
+  return objects;
+}
+
+// An evicted pod is gone, so a job's are known by their names.
+std::vector<PastEviction> ReadEvictions(kube::Client& client, const Target& target, bool is_pod) {
+  std::vector<PastEviction> evictions;
+  // berth's own, kube-scheduler's, the kubelet's and the node controller's.
+  for (const char* reason : {"Evict", "Preempted", "Evicted", "TaintManagerEviction"}) {
+    const kube::Selection selection{.ns = target.ns, .field_selector = fmt::format("reason={}", reason)};
+    (void)client.List({"v1", "events"}, selection, [&](api::Json event) {
+      const std::string pod = event["involvedObject"]["name"].String();
+      if (pod != target.name && (is_pod || !pod.starts_with(target.name + "-"))) return;
+      const Instant created = event["metadata"]["creationTimestamp"].Time().value_or(Instant());
+      evictions.push_back({pod, event["lastTimestamp"].Time().value_or(created), event["message"].String()});
+    });
+  }
+  std::ranges::stable_sort(evictions, std::greater(), &PastEviction::at);
+  return evictions;
+}
+
+Result<api::Json> ReadJob(kube::Client& client, const live::Collection& kind, const Target& target,
+                          api::JsonParser& parser) {
+  const kube::Resource resource{std::string(kind.versions.front()), std::string(kind.plural)};
+  const kube::Reply reply = client.Call({.path = resource.Path(target.ns, target.name)});
+  if (!reply.ok()) return Fail(reply.Describe());
+  return parser.Parse(reply.body);
+}
+
+std::string SubjectOf(const Target& job) { return fmt::format("job {}/{}", job.ns, job.name); }
+
+std::string_view StateOfPhase(std::string_view phase) {
+  if (phase == "Pending" || phase == "Restarting") return "Waiting";
+  if (phase == "Running") return "Running";
+  return phase.ends_with("ing") ? "Terminating" : "Finished";
+}
+
+Answer AnswerFromPhase(const Target& target, api::Json state) {
+  const std::string_view phase = state["phase"].View("Pending");
+  return {.subject = SubjectOf(target),
+          .state = std::string(StateOfPhase(phase)),
+          .summary = fmt::format("is {}", phase),
+          .reason = state["reason"].String(),
+          .message = state["message"].String()};
+}
+
+// A Volcano Job's pods do not show how it ended, or what its controller is doing or cannot do.
+void HeedVolcanoJob(kube::Client& client, const Target& target, Answer& answer) {
+  api::JsonParser parser;
+  const Result<api::Json> job = ReadJob(client, live::VolcanoJobs(), target, parser);
+  if (!job) return;
+  const api::Json state = (*job)["status"]["state"];
+  Answer own = AnswerFromPhase(target, state);
+  const bool waits = answer.state == "Waiting";
+  const bool ordinary = own.reason.empty() && (state["phase"].View("Pending") == "Pending" || own.state == "Running");
+  // The engine knows more of a wait for room, and the status may lag behind a start.
+  const bool known_better =
+      own.reason == "NotAdmitted" ? waits || answer.state == "Running" : waits && own.reason == "DependencyNotReady";
+  // What waits is then another kind of job with the same name.
+  const bool namesake = waits && own.state == "Finished";
+  if (!ordinary && !known_better && !namesake) answer = std::move(own);
+}
+
+Answer AnswerWithoutPods(const Target& target, api::Json job) {
+  const api::Json status = job["status"];
+  if (status["state"].is_object()) {
+    Answer answer = AnswerFromPhase(target, status["state"]);
+    answer.summary += ", with no pods";
+    return answer;
+  }
+  Answer answer{.subject = SubjectOf(target), .state = "Waiting", .summary = "has no pods"};
+  if (workload::BatchJobIsOver(status) || workload::RayJobIsOver(status)) {
+    answer.state = "Finished";
+    answer.summary = "has finished";
+  } else if (job["apiVersion"].View() == live::VolcanoJobs().versions.front()) {
+    answer.caveat = fmt::format(
+        "no controller has taken it up. berth does if it answers to the schedulerName {}, and Volcano is not running: "
+        "see berth doctor",
+        job["spec"]["schedulerName"].View("volcano"));
+  } else if (job["spec"]["suspend"].Bool()) {
+    answer.summary = "is suspended";
+    answer.caveat = "berth admits a suspended job only if it was created so and names a queue";
+  } else {
+    answer.caveat = "its controller has created none: see kubectl describe, and check that the controller runs";
+  }
+  return answer;
+}
+
+// For a job with neither pods nor a group.
+std::optional<Answer> AnswerFromJob(kube::Client& client, const Target& target) {
+  api::JsonParser parser;
+  for (const live::Collection& each : {live::VolcanoJobs(), live::BatchJobs(), live::RayJobs(), live::RayClusters()}) {
+    if (const Result<api::Json> job = ReadJob(client, each, target, parser)) return AnswerWithoutPods(target, *job);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Result<Answer> AnswerFromCluster(kube::Client& client, const Target& target, const std::string& config_file,
+                                 const std::function<void(const std::string&)>& warn) {
+  const Result<std::vector<api::Object>> nearby = ReadNamespace(client, target.ns);
+  if (!nearby) return std::unexpected(nearby.error());
+  const Instant now = client.loop().Now();
+  std::optional<Answer> answer = AnswerFromStatus(*nearby, target, now);
+  if (answer && answer->state == "Waiting") {
+    if (Result<api::Manifests> whole = Capture(client)) {
+      const Result<Snapshot> snapshot = TakeSnapshot(*std::move(whole), config_file, now, warn);
+      if (!snapshot) return std::unexpected(snapshot.error());
+      answer = AnswerFromEngine(*snapshot, target);
+    } else {
+      answer->caveat =
+          "who holds what, and what would help, need a view of the whole cluster: " + whole.error().message;
+    }
+  }
+  if (answer && answer->subject.starts_with("job ")) HeedVolcanoJob(client, target, *answer);
+  if (!answer && target.kind != "pod") answer = AnswerFromJob(client, target);
+
+  std::vector<PastEviction> evictions =
+      ReadEvictions(client, target, answer ? answer->subject.starts_with("pod ") : target.kind == "pod");
+  if (!answer && evictions.empty())
+    return Fail(fmt::format("there is no {}, and no record of an eviction", target.Describe()));
+  if (!answer) answer = {.subject = target.Describe(), .state = "Gone", .summary = "no longer exists"};
+  answer->evictions = std::move(evictions);
+  return *std::move(answer);
+}
+
+}  // namespace berth::inspect

@@ -1,0 +1,133 @@
+#include "tools/why/target.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <set>
+
+#include "tools/why/snapshot.h"
+
+namespace berth::inspect {
+namespace {
+
+using Source = workload::GangKey::Source;
+
+std::optional<workload::GangKey> GangOfGroup(const api::Object& object) {
+  const bool volcano = std::holds_alternative<api::PodGroup>(object);
+  if (!volcano && !std::holds_alternative<api::CoschedulingGroup>(object)) return std::nullopt;
+  const api::Meta& meta = api::MetaOf(object);
+  return workload::GangKey{
+      .ns = meta.ns, .name = meta.name, .source = volcano ? Source::kPodGroup : Source::kCoscheduling};
+}
+
+// One namespace's workloads and groups.
+class Family {
+ public:
+  Family(const std::vector<api::Object>& objects, const Target& target) : name_(target.name) {
+    for (const api::Object& object : objects) {
+      const api::Meta& meta = api::MetaOf(object);
+      if (meta.ns != target.ns) continue;
+      if (const auto* each = std::get_if<api::Workload>(&object)) workloads_[each->kind + "/" + meta.name] = &meta;
+      if (const std::optional<workload::GangKey> gang = GangOfGroup(object)) groups_[*gang] = &object;
+    }
+  }
+
+  [[nodiscard]] workload::GangKey GangOf(const api::Pod& pod) const {
+    return workload::MembershipOf(pod, WorkloadOf(pod)).gang;
+  }
+  [[nodiscard]] const api::Object* GroupOf(const workload::GangKey& gang) const {
+    const api::Object* const* group = Find(groups_, gang);
+    return group != nullptr ? *group : nullptr;
+  }
+
+  [[nodiscard]] bool Includes(const api::Pod& pod) const {
+    const workload::GangKey gang = GangOf(pod);
+    const api::Meta* workload = WorkloadOf(pod);
+    const api::Object* group = GroupOf(gang);
+    return IsOwned(pod.meta) || (workload != nullptr && IsOwned(*workload)) ||
+           (gang.source != Source::kLonePod && gang.name == name_) ||
+           (group != nullptr && IsOwned(api::MetaOf(*group)));
+  }
+
+  [[nodiscard]] const api::Object* Group() const {
+    for (const auto& [gang, group] : groups_) {
+      if (gang.name == name_ || IsOwned(api::MetaOf(*group))) return group;
+    }
+    return nullptr;
+  }
+
+ private:
+  [[nodiscard]] bool IsOwned(const api::Meta& meta) const { return meta.controller && meta.controller->name == name_; }
+  [[nodiscard]] const api::Meta* WorkloadOf(const api::Pod& pod) const {
+    const std::optional<api::Owner>& owner = pod.meta.controller;
+    const api::Meta* const* found = owner ? Find(workloads_, owner->kind + "/" + owner->name) : nullptr;
+    return found != nullptr ? *found : nullptr;
+  }
+
+  std::string name_;
+  StringMap<const api::Meta*> workloads_;
+  std::map<workload::GangKey, const api::Object*> groups_;
+};
+
+}  // namespace
+
+std::string Target::Describe() const { return fmt::format("{} {}/{}", kind.empty() ? "pod or job" : kind, ns, name); }
+
+Result<Target> ParseTarget(std::string_view text, std::string_view ns) {
+  static const std::set<std::string_view> workloads = {
+      "job",        "vcjob",  "vj",         "podgroup", "pg",          "rayjob", "raycluster", "trainjob",
+      "deployment", "deploy", "replicaset", "rs",       "statefulset", "sts",    "pytorchjob"};
+  const size_t slash = text.find('/');
+  Target target{.ns = std::string(ns), .name = std::string(text.substr(slash + 1))};
+  if (target.name.empty() || target.name.contains('/')) {
+    return Fail(fmt::format("{}: not pod/NAME or job/NAME; give a namespace with -n", text));
+  }
+  if (slash == std::string_view::npos) return target;
+  std::string kind(text.substr(0, std::min(slash, text.find('.'))));
+  for (char& letter : kind) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (kind.ends_with('s') && !workloads.contains(kind)) kind.pop_back();
+  if (kind != "pod" && kind != "po" && !workloads.contains(kind)) {
+    return Fail(fmt::format("{}: not pod/NAME or job/NAME; give a namespace with -n", text));
+  }
+  target.kind = workloads.contains(kind) ? "job" : "pod";
+  return target;
+}
+
+bool AwaitsNode(const api::Pod& pod) { return pod.spec.node_name.empty() && !pod.finished() && !pod.meta.deleted; }
+
+Party FindParty(const std::vector<api::Object>& objects, const Target& target) {
+  const Family family(objects, target);
+  std::vector<const api::Pod*> neighbours;
+  ForEach<api::Pod>(objects, [&](const api::Pod& pod) {
+    if (pod.meta.ns == target.ns) neighbours.push_back(&pod);
+  });
+  std::ranges::sort(neighbours, [](const api::Pod* a, const api::Pod* b) {
+    return workload::NaturallyBefore(a->meta.name, b->meta.name);
+  });
+
+  Party party;
+  for (const api::Pod* pod : neighbours) {
+    if (target.kind != "job" && pod->meta.name == target.name) party.pods.push_back(pod);
+  }
+  party.is_pod = !party.pods.empty() || target.kind == "pod";
+  for (const api::Pod* pod : neighbours) {
+    if (!party.is_pod && family.Includes(*pod)) party.pods.push_back(pod);
+  }
+
+  const auto first = std::ranges::find_if(party.pods, [](const api::Pod* pod) { return AwaitsNode(*pod); });
+  if (first != party.pods.end()) {
+    party.gang = family.GangOf(**first);
+    party.group = family.GroupOf(*party.gang);
+    for (const api::Pod* pod : neighbours) {
+      if (AwaitsNode(*pod) && family.GangOf(*pod) == party.gang) party.waiting.push_back(pod);
+    }
+  } else if (!party.is_pod) {
+    party.group = family.Group();
+    if (party.group != nullptr) party.gang = GangOfGroup(*party.group);
+  }
+  return party;
+}
+
+}  // namespace berth::inspect
