@@ -31,6 +31,12 @@ void AddContainer(Json json, Container::Role role, bool host_network, PodSpec& s
     if (limit == nullptr || !limit->positive() || (request != nullptr && *request != *limit)) spec.guaranteed = false;
   }
   requests.merge(limits);
+  // Volcano's device plugin reads which GPU to use from annotations that only Volcano's scheduler writes.
+  for (const auto& [name, amount] : requests) {
+    if (amount.positive() && (name.starts_with("volcano.sh/vgpu-") || name.starts_with("volcano.sh/gpu-"))) {
+      spec.unsupported.push_back(fmt::format("the resource {}, which needs Volcano's vGPU plugin", name));
+    }
+  }
   DoubtMisplaced(json, {"requests", "limits"}, "under resources");
   spec.containers.push_back({.name = json["name"].String(), .role = role, .requests = std::move(requests)});
   if (role != Container::Role::kInit) AddHostPorts(json["ports"], host_network, spec.neighbour_rules.host_ports);
@@ -131,6 +137,7 @@ Pod::Phase DecodePhase(Json json) {
 void ReadPodStatus(Json status, Pod& pod) {
   pod.phase = DecodePhase(status["phase"]);
   if (pod.phase == Pod::Phase::kFailed) pod.failure_reason = status["reason"].String();
+  pod.nominated_node = status["nominatedNodeName"].String();
   pod.started = status["startTime"].Time();
   pod.extended_claim = status["extendedResourceClaimStatus"]["resourceClaimName"].String();
   bool infeasible = status["resize"].View() == "Infeasible";
@@ -163,6 +170,13 @@ Pod DecodePod(Json json, Meta meta) {
   if (const Json priority = spec["priority"]) pod.spec.priority = DecodeInt32(priority);
   if (const Json seconds = spec["activeDeadlineSeconds"]) {
     pod.spec.active_deadline = std::chrono::seconds(DecodeCount(seconds));
+  }
+  if (const Json seconds = spec["terminationGracePeriodSeconds"]) {
+    constexpr int64_t kDecade = int64_t{10} * 365 * 24 * 3600;
+    pod.spec.grace_period = std::chrono::seconds(std::clamp<int64_t>(seconds.Int(), 0, kDecade));
+  }
+  for (const Json& owner : json["metadata"]["ownerReferences"].Items()) {
+    if (owner["kind"].View() == "Pod") pod.owning_pods.push_back(owner["uid"].String());
   }
   AddContainers(spec, pod.spec);
   pod.spec.pod_requests = DecodePodRequests(spec["resources"], pod.spec.containers);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <compare>
 #include <cstdint>
 #include <optional>
@@ -119,6 +120,7 @@ struct PodSpec {
   std::optional<int32_t> priority;
   bool never_preempts = false;
   std::optional<Duration> active_deadline;
+  Duration grace_period = std::chrono::seconds(30);
   std::vector<std::string> gates;
   // In the order of the spec, init containers and sidecars first.
   std::vector<Container> containers;
@@ -151,6 +153,10 @@ struct Pod {
   std::optional<Condition> scheduled;
   // The claim that serves its extended resources, if any.
   std::string extended_claim;
+  // Where its scheduler means to put it, once pods that it evicted are gone.
+  std::string nominated_node;
+  // The uids of the pods that own it, as a Spark driver owns its executors. It is deleted with them.
+  std::vector<std::string> owning_pods;
 
   [[nodiscard]] bool finished() const { return phase == Phase::kSucceeded || phase == Phase::kFailed; }
 };
