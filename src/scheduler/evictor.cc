@@ -18,14 +18,14 @@ void Evictor::Add(core::EvictionPlan plan) {
   for (const core::Eviction& eviction : plan.evictions) Tell(eviction, true);
 }
 
-void Evictor::Add(core::Mark mark) { running_.Start(Keep(std::move(mark))); }
+void Evictor::Add(core::Annotation mark) { running_.Start(Keep(std::move(mark))); }
 
 Task<> Evictor::Run(core::EvictionPlan plan) {
   Result<> marked;
-  if (plan.mark) marked = co_await Store(*plan.mark, Lane::kUrgent);
+  if (plan.annotation) marked = co_await Store(*plan.annotation, Lane::kUrgent);
   if (!marked) {
     LogWarning(fmt::format("evicting nothing for {}, whose claim to the room cannot be stored: {}",
-                           plan.mark->on.ref.key(), marked.error().message));
+                           plan.annotation->on.ref.key(), marked.error().message));
     // As a refusal, so that the engine does not make the same plan at once.
     for (const core::Eviction& eviction : plan.evictions) on_failed_(eviction.pod, true);
     co_return;
@@ -72,14 +72,14 @@ void Evictor::Tell(const core::Eviction& eviction, bool report_only) {
                        .message = report_only ? why + " (not evicted, as eviction is reportOnly)" : why});
 }
 
-Task<> Evictor::Keep(core::Mark mark) {
+Task<> Evictor::Keep(core::Annotation mark) {
   const Result<> stored = co_await Store(mark, Lane::kBackground);
   if (!stored && !mark.value.empty()) {
     LogWarning(fmt::format("could not set {} on {}: {}", mark.key, mark.on.ref.key(), stored.error().message));
   }
 }
 
-Attempt Evictor::Store(const core::Mark& mark, Lane lane) {
+Attempt Evictor::Store(const core::Annotation& mark, Lane lane) {
   const kube::Resource resource = context_.sources.ResourceOf(KindOf(mark.on));
   kube::Request request = Annotate(mark.on.ref.uid, mark.key, mark.value).To(resource, mark.on.ref);
   return turns_.Take(mark.on.ref.uid + mark.key, Send(lane, std::move(request)));

@@ -20,7 +20,7 @@ class Evictor {
       : context_(context), on_failed_(std::move(on_failed)), on_evicted_(std::move(on_evicted)), turns_(context.loop) {}
 
   void Add(core::EvictionPlan plan);
-  void Add(core::Mark mark);
+  void Add(core::Annotation mark);
   [[nodiscard]] bool idle() const { return running_.empty(); }
 
  private:
@@ -28,8 +28,8 @@ class Evictor {
   Attempt Evict(const core::Eviction* eviction);
   void Tell(const core::Eviction& eviction, bool report_only);
 
-  Task<> Keep(core::Mark mark);
-  Attempt Store(const core::Mark& mark, Lane lane);
+  Task<> Keep(core::Annotation mark);
+  Attempt Store(const core::Annotation& mark, Lane lane);
   Attempt Send(Lane lane, kube::Request request);
 
   Context context_;

@@ -199,7 +199,7 @@ class Scheduler::Machine {
     for (const core::Collision& collision : effects.collisions) Announce(collision);
     for (core::ClaimRelease& release : effects.releases) binder_.Release(std::move(release));
     for (core::EvictionPlan& plan : effects.evictions) evictor_.Add(std::move(plan));
-    for (core::Mark& mark : effects.marks) evictor_.Add(std::move(mark));
+    for (core::Annotation& mark : effects.annotations) evictor_.Add(std::move(mark));
     for (core::Start& start : effects.starts) {
       for (const core::Binding& binding : start.bindings) reporter_.Forget(binding.pod);
       binder_.Add(std::move(start));

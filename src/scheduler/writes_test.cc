@@ -452,7 +452,8 @@ TEST_F(Writes, ABacklogIsBoundedAndGoesBeforeEventsForAWhile) {
 }
 
 core::EvictionPlan PlanAgainst(const std::vector<std::string>& pods) {
-  core::EvictionPlan plan{.mark = core::Mark{.on = {.ref = RefTo("p")}, .key = "berth.dev/hold", .value = "n"}};
+  core::EvictionPlan plan{.annotation =
+                              core::Annotation{.on = {.ref = RefTo("p")}, .key = "berth.dev/hold", .value = "n"}};
   for (const std::string& pod : pods) plan.evictions.push_back({RefTo(pod), "Reclaimed", "for p"});
   return plan;
 }

@@ -49,7 +49,7 @@ struct Anchor {
 };
 
 // Sets one berth.dev/ annotation, or removes it if `value` is empty.
-struct Mark {
+struct Annotation {
   Anchor on;
   std::string key;
   std::string value;
@@ -69,7 +69,7 @@ struct Eviction {
 // Evictions with one purpose. After a refusal, those not yet sent are to be dropped, and reported as failed too.
 struct EvictionPlan {
   // Must be stored before the first eviction, so that the room is still the gang's after a restart.
-  std::optional<Mark> mark;
+  std::optional<Annotation> annotation;
   std::vector<Eviction> evictions;
   // Tell people, and evict nothing.
   bool report_only = false;
@@ -98,7 +98,7 @@ struct Effects {
   std::vector<Start> starts;
   std::vector<EvictionPlan> evictions;
   std::vector<ClaimRelease> releases;
-  std::vector<Mark> marks;
+  std::vector<Annotation> annotations;
   std::vector<Collision> collisions;
   // When to call Decide again if nothing happens before.
   std::optional<Instant> wake;

@@ -4,10 +4,10 @@
 #include <chrono>
 #include <utility>
 
-#include "core/engine/context.h"
-#include "core/engine/decider.h"
-#include "core/engine/overseer.h"
-#include "core/engine/reporter.h"
+#include "core/engine/actions/context.h"
+#include "core/engine/pipeline.h"
+#include "core/engine/report/reporter.h"
+#include "core/engine/report/views.h"
 
 namespace berth::core {
 namespace {
@@ -17,119 +17,119 @@ Duration PauseAfter(int32_t failures) { return std::chrono::seconds(1 << std::mi
 
 }  // namespace
 
-struct Engine::State {
+struct Engine::Parts {
   Context context;
   Reporter reporter{context};
-  Decider decider{context, reporter};
+  Pipeline pipeline{context, reporter};
   // Reports are made from settled state alone, and hold back what changed since.
   bool settled = false;
 };
 
-Engine::Engine(Policy policy) : state_(std::make_unique<State>()) {
-  state_->context.policy = std::move(policy);
-  state_->context.roster.PolicyChanged(state_->context.policy);
+Engine::Engine(Policy policy) : parts_(std::make_unique<Parts>()) {
+  parts_->context.policy = std::move(policy);
+  parts_->context.cache.PolicyChanged(parts_->context.policy);
 }
 
 Engine::~Engine() = default;
 
 void Engine::SetPolicy(Policy policy) {
-  if (policy == state_->context.policy) return;
-  state_->settled = false;
-  const Policy before = std::exchange(state_->context.policy, std::move(policy));
-  state_->context.roster.PolicyChanged(before);
+  if (policy == parts_->context.policy) return;
+  parts_->settled = false;
+  const Policy before = std::exchange(parts_->context.policy, std::move(policy));
+  parts_->context.cache.PolicyChanged(before);
 }
 
 void Engine::Put(api::Object object) {
-  state_->settled = false;
-  state_->context.roster.Put(std::move(object));
+  parts_->settled = false;
+  parts_->context.cache.Put(std::move(object));
 }
 
 void Engine::Erase(const api::Object& object) {
-  state_->settled = false;
-  state_->context.roster.Erase(object);
+  parts_->settled = false;
+  parts_->context.cache.Erase(object);
 }
 
 void Engine::BindingFailed(const Binding& binding, std::string cause, Instant now) {
-  state_->settled = false;
-  Roster& roster = state_->context.roster;
-  if (Pod* pod = roster.FindPod(binding.pod); pod != nullptr && pod->assumed) {
-    roster.Refresh(*pod);
+  parts_->settled = false;
+  Cache& cache = parts_->context.cache;
+  if (Pod* pod = cache.FindPod(binding.pod); pod != nullptr && pod->assumed) {
+    cache.Refresh(*pod);
     pod->assumed.reset();
     pod->started = {};
     pod->failure = std::move(cause);
     pod->rest_until = now + PauseAfter(++pod->failures);
   }
   for (const ClaimUse& use : binding.claims) {
-    Claim* claim = roster.FindClaim(use.claim.key());
+    Claim* claim = cache.FindClaim(use.claim.key());
     // Another pod that shares the claim may still be writing it.
     const auto assumed = [](const Pod* pod) { return pod->assumed != nullptr; };
-    if (claim != nullptr && std::ranges::none_of(claim->named_by, assumed) && claim->grant &&
-        claim->grant->tenure == Tenure::kAssumed && claim->grant->allocation == use.allocation) {
-      roster.Revoke(*claim);
+    if (claim != nullptr && std::ranges::none_of(claim->named_by, assumed) && claim->allocation &&
+        claim->allocation->state == State::kAssumed && claim->allocation->result == use.allocation) {
+      cache.Deallocate(*claim);
     }
   }
 }
 
 std::optional<std::string> Engine::ObjectionTo(const Binding& binding) const {
-  Roster& roster = state_->context.roster;
-  const Pod* pod = roster.FindPod(binding.pod);
+  Cache& cache = parts_->context.cache;
+  const Pod* pod = cache.FindPod(binding.pod);
   if (pod == nullptr || !pod->assumed) return std::nullopt;
   for (const ClaimUse& use : binding.claims) {
-    const Claim* claim = roster.FindClaim(use.claim.key());
-    if (claim == nullptr || !claim->grant || claim->grant->allocation != use.allocation) {
+    const Claim* claim = cache.FindClaim(use.claim.key());
+    if (claim == nullptr || !claim->allocation || claim->allocation->result != use.allocation) {
       return "ResourceClaim " + use.claim.key() + " lost its devices meanwhile";
     }
   }
-  return state_->decider.arbiter().ObjectionTo(*pod);
+  return parts_->pipeline.conflict_resolver().ObjectionTo(*pod);
 }
 
 void Engine::EvictionFailed(const api::Ref& pod, bool refused, Instant now) {
-  state_->settled = false;
-  if (Pod* victim = state_->context.roster.FindPod(pod)) state_->decider.evictor().Failed(*victim, refused, now);
+  parts_->settled = false;
+  if (Pod* victim = parts_->context.cache.FindPod(pod)) parts_->pipeline.evictor().Failed(*victim, refused, now);
 }
 
 Effects Engine::Decide(Instant now) {
-  state_->settled = true;
-  return state_->decider.Decide(now);
+  parts_->settled = true;
+  return parts_->pipeline.Decide(now);
 }
 
-Report Engine::TakeReport() { return state_->settled ? state_->reporter.Take() : Report(); }
+Report Engine::TakeReport() { return parts_->settled ? parts_->reporter.Take() : Report(); }
 
 Overview Engine::Describe(Instant now) {
-  Context& context = state_->context;
-  if (!state_->settled) context.roster.Settle(now, context.moment + 1);
+  Context& context = parts_->context;
+  if (!parts_->settled) context.cache.Settle(now, context.moment + 1);
   return OverviewOf(context);
 }
 
 std::vector<QueueView> Engine::DescribeQueues(Instant now) {
-  Context& context = state_->context;
-  if (!state_->settled) context.roster.Settle(now, context.moment + 1);
+  Context& context = parts_->context;
+  if (!parts_->settled) context.cache.Settle(now, context.moment + 1);
   return QueueViewsOf(context);
 }
 
 std::optional<Diagnosis> Engine::Diagnose(const workload::GangKey& gang) {
-  const Entrant* entrant = state_->settled ? state_->context.roster.FindGang(gang) : nullptr;
-  return entrant != nullptr ? DiagnosisOf(state_->context, *entrant) : std::nullopt;
+  const GangInfo* entrant = parts_->settled ? parts_->context.cache.FindGang(gang) : nullptr;
+  return entrant != nullptr ? DiagnosisOf(parts_->context, *entrant) : std::nullopt;
 }
 
 const api::Pod* Engine::FindPod(std::string_view key) const {
-  const Pod* pod = state_->context.roster.FindPod(key);
+  const Pod* pod = parts_->context.cache.FindPod(key);
   return pod != nullptr ? &pod->object : nullptr;
 }
 
 const api::ResourceClaim* Engine::FindClaim(std::string_view key) const {
-  const Claim* claim = state_->context.roster.FindClaim(key);
+  const Claim* claim = parts_->context.cache.FindClaim(key);
   return claim != nullptr ? claim->object.get() : nullptr;
 }
 
 const api::PersistentVolumeClaim* Engine::FindVolumeClaim(std::string_view key) const {
-  return state_->context.ledger.volumes().FindClaim(key);
+  return parts_->context.ledger.volumes().FindClaim(key);
 }
 
 const api::PersistentVolume* Engine::FindVolume(std::string_view name) const {
-  return state_->context.ledger.volumes().FindVolume(name);
+  return parts_->context.ledger.volumes().FindVolume(name);
 }
 
-std::vector<std::string> Engine::Audit() const { return state_->context.roster.Audit(); }
+std::vector<std::string> Engine::Audit() const { return parts_->context.cache.Audit(); }
 
 }  // namespace berth::core

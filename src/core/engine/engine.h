@@ -65,8 +65,8 @@ class Engine {
   [[nodiscard]] std::vector<std::string> Audit() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace berth::core

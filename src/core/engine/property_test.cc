@@ -260,7 +260,8 @@ class RandomCluster {
     EXPECT_THAT(world_.Faults(), IsEmpty());
     CheckQuota(before, effects);
     CheckGangs();
-    if (quiet && effects.starts.empty() && effects.evictions.size() == 1 && effects.evictions[0].mark && Chance(60)) {
+    if (quiet && effects.starts.empty() && effects.evictions.size() == 1 && effects.evictions[0].annotation &&
+        Chance(60)) {
       CheckNoVictimCouldStay(before, effects.evictions[0]);
     }
     const bool sweep_due = effects.wake && *effects.wake <= world_.now + std::chrono::seconds(1);
@@ -276,10 +277,10 @@ class RandomCluster {
     const EvictionPlan& plan = effects.evictions[0];
     StringMap<int64_t> had = GpusByQueue(before, World::Runs);
     const std::vector<std::string> own =
-        plan.mark ? Lineage(jobs_.at(plan.mark->on.ref.name).queue) : std::vector<std::string>();
+        plan.annotation ? Lineage(jobs_.at(plan.annotation->on.ref.name).queue) : std::vector<std::string>();
     for (const auto& [queue, has] : GpusByQueue(world_.pods, World::Runs)) {
       // A pull-back may take a leaf's pods while its parent, which has other work waiting, is below its guarantee.
-      if (std::ranges::count(own, queue) > 0 || (!plan.mark && std::ranges::count(leaves_, queue) == 0)) continue;
+      if (std::ranges::count(own, queue) > 0 || (!plan.annotation && std::ranges::count(leaves_, queue) == 0)) continue;
       EXPECT_GE(has, std::min(had[queue], Stated(queues_.at(queue).guarantee, gpu_key_, 0)))
           << queue << " lost its guarantee";
       EXPECT_TRUE(has == had[queue] || queues_.at(queue).reclaimable) << queue << " is not reclaimable";
@@ -297,7 +298,7 @@ class RandomCluster {
   // Lets the victims go and the gang start, and then tries each victim back where it was.
   void CheckNoVictimCouldStay(const StringMap<api::Pod>& before, const EvictionPlan& plan) {
     const StringMap<api::ResourceClaim> old_claims = world_.claims;
-    const std::string claimant = plan.mark->on.ref.name;
+    const std::string claimant = plan.annotation->on.ref.name;
     std::vector<api::Pod> victims;
     victims.reserve(plan.evictions.size());
     for (const Eviction& eviction : plan.evictions) victims.push_back(before.at(eviction.pod.name));
@@ -309,12 +310,12 @@ class RandomCluster {
     for (const Start& start : effects.starts) {
       for (const Binding& binding : start.bindings) {
         started_.insert(JobOf(binding.pod.name));
-        if (JobOf(binding.pod.name) == claimant && placed++ < std::stoi(plan.mark->value)) {
+        if (JobOf(binding.pod.name) == claimant && placed++ < std::stoi(plan.annotation->value)) {
           pods[binding.pod.name].spec.node_name = binding.node;
         }
       }
     }
-    ASSERT_GE(placed, std::stoi(plan.mark->value)) << claimant << " did not get the room that was freed for it";
+    ASSERT_GE(placed, std::stoi(plan.annotation->value)) << claimant << " did not get the room that was freed for it";
     // These bound a placement in ways that this check does not model.
     const bool mixed = std::ranges::any_of(
         plan.evictions, [&](const Eviction& each) { return each.reason != plan.evictions[0].reason; });

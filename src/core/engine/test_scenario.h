@@ -396,7 +396,8 @@ class Scenario {
         Say(fmt::format("{} {} {}", plan.report_only ? "would evict" : "evict", fmt::join(pods, " "), cause));
       }
     }
-    return !effects.starts.empty() || !effects.evictions.empty() || !effects.releases.empty() || !effects.marks.empty();
+    return !effects.starts.empty() || !effects.evictions.empty() || !effects.releases.empty() ||
+           !effects.annotations.empty();
   }
 
   void SayAdmissions() {

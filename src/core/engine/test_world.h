@@ -98,7 +98,7 @@ class World {
     now += std::chrono::seconds(1);
     engine_->SetPolicy(policy);
     Effects effects = engine_->Decide(now);
-    for (const Mark& mark : effects.marks) Annotate(mark);
+    for (const Annotation& mark : effects.annotations) Annotate(mark);
     for (const EvictionPlan& plan : effects.evictions) Evict(plan);
     for (const ClaimRelease& release : effects.releases) Release(release);
     for (const Start& start : effects.starts) {
@@ -207,7 +207,7 @@ class World {
     }
   }
 
-  void Annotate(const Mark& mark) {
+  void Annotate(const Annotation& mark) {
     const auto annotate = [&](auto object) {
       mark.value.empty() ? void(object.meta.annotations.erase(mark.key))
                          : void(object.meta.annotations[mark.key] = mark.value);
@@ -218,7 +218,7 @@ class World {
 
   void Evict(const EvictionPlan& plan) {
     if (plan.report_only) return;
-    if (plan.mark) Annotate(*plan.mark);
+    if (plan.annotation) Annotate(*plan.annotation);
     bool stopped = false;
     for (const Eviction& eviction : plan.evictions) {
       const bool refused = !stopped && refuse.erase(eviction.pod.name) > 0;

@@ -62,9 +62,9 @@ int64_t Budgets::Allowance(const Budget& budget, const Ledger& ledger) {
   int64_t healthy = 0;
   for (const Node* node : ledger.nodes()) {
     for (const Pod* pod : node->pods) {
-      if (pod->Has(Tenure::kHeld) || !Covers(object, pod->object)) continue;
+      if (pod->Has(State::kNominated) || !Covers(object, pod->object)) continue;
       ++all;
-      healthy += pod->Has(Tenure::kBound) ? 1 : 0;
+      healthy += pod->Has(State::kBound) ? 1 : 0;
     }
   }
   if (!object.max_unavailable.empty()) return PodsMeant(object.max_unavailable, all) - (all - healthy);

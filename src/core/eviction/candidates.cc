@@ -4,8 +4,8 @@
 
 namespace berth::core {
 
-bool LessHarm(const Candidate& a, const Candidate& b) {
-  if (const auto order = a.harm <=> b.harm; std::is_neq(order)) return std::is_lt(order);
+bool Cheaper(const Candidate& a, const Candidate& b) {
+  if (const auto order = a.cost <=> b.cost; std::is_neq(order)) return std::is_lt(order);
   if (a.pod->name() != b.pod->name()) return PodsByName()(b.pod, a.pod);
   return a.pod->object.meta.ns > b.pod->object.meta.ns;
 }
@@ -13,13 +13,14 @@ bool LessHarm(const Candidate& a, const Candidate& b) {
 bool Holds(const Pod& pod, ResourceId key) {
   return workload::AmountOf(pod.shape->key.requests, key).positive() ||
          std::ranges::any_of(pod.claims, [&](const Claim* claim) {
-           return claim->grant && workload::AmountOf(claim->grant->charges, key).positive();
+           return claim->allocation && workload::AmountOf(claim->allocation->charges, key).positive();
          });
 }
 
 int64_t DevicesHeld(const Pod& pod) {
   int64_t devices = 0;
-  for (const Claim* claim : pod.claims) devices += claim->grant ? std::ssize(claim->grant->allocation->results) : 0;
+  for (const Claim* claim : pod.claims)
+    devices += claim->allocation ? std::ssize(claim->allocation->result->results) : 0;
   return devices * 1000;
 }
 
@@ -35,10 +36,10 @@ std::vector<Candidate> CandidatesOn(const VictimRules& rules, const Node& node,
                                     const std::function<bool(const Pod&)>& useful) {
   std::vector<Candidate> candidates;
   for (Pod* pod : node.pods) {
-    const std::optional<Harm> harm = useful(*pod) ? rules.HarmOf(*pod) : std::nullopt;
-    if (harm) candidates.push_back({.harm = *harm, .pod = pod});
+    const std::optional<Cost> cost = useful(*pod) ? rules.CostOf(*pod) : std::nullopt;
+    if (cost) candidates.push_back({.cost = *cost, .pod = pod});
   }
-  std::ranges::sort(candidates, LessHarm);
+  std::ranges::sort(candidates, Cheaper);
   return candidates;
 }
 
@@ -47,11 +48,11 @@ std::vector<Candidate> CandidatesAnywhere(const Ledger& ledger, const VictimRule
   std::vector<Candidate> candidates;
   for (const Node* node : ledger.nodes()) {
     for (Pod* pod : node->pods) {
-      const std::optional<Harm> harm = useful(*pod) ? rules.HarmOf(*pod) : std::nullopt;
-      if (harm) candidates.push_back({.harm = *harm, .pod = pod});
+      const std::optional<Cost> cost = useful(*pod) ? rules.CostOf(*pod) : std::nullopt;
+      if (cost) candidates.push_back({.cost = *cost, .pod = pod});
     }
   }
-  std::ranges::sort(candidates, LessHarm);
+  std::ranges::sort(candidates, Cheaper);
   return candidates;
 }
 
@@ -59,9 +60,9 @@ void Rerank(const VictimRules& rules, const Gang& gang, std::vector<Candidate>& 
   const bool has_parts = !gang.spec.min_task_member.empty() || !gang.spec.sub_groups.empty();
   if (!has_parts && gang.tally.total() > gang.spec.min_member) return;
   for (Candidate& each : candidates) {
-    if (each.pod->gang == &gang) each.harm = rules.HarmOf(*each.pod).value_or(each.harm);
+    if (each.pod->gang == &gang) each.cost = rules.CostOf(*each.pod).value_or(each.cost);
   }
-  std::ranges::sort(candidates, LessHarm);
+  std::ranges::sort(candidates, Cheaper);
 }
 
 Relief::Relief(VictimRules& rules, const Queue& queue, ResourceId key)
@@ -77,21 +78,21 @@ void Relief::Push(const Head& head) {
 void Relief::PushFirst(std::span<const Candidate> run, int32_t distance) {
   if (run.empty()) return;
   Head head{.candidate = run.front(), .rest = run.subspan(1)};
-  head.candidate.harm.distance = distance;
+  head.candidate.cost.distance = distance;
   Push(head);
 }
 
-bool Relief::LiftNext() {
+bool Relief::RemoveNext() {
   while (!heap_.empty()) {
     std::ranges::pop_heap(heap_, Worse);
     const auto [next, rest] = heap_.back();
     heap_.pop_back();
-    PushFirst(rest, next.harm.distance);
-    const std::optional<Harm> harm = next.pod->seat ? rules_.HarmOf(*next.pod) : std::nullopt;
-    if (harm && *harm > next.harm) {
+    PushFirst(rest, next.cost.distance);
+    const std::optional<Cost> cost = next.pod->assignment ? rules_.CostOf(*next.pod) : std::nullopt;
+    if (cost && *cost > next.cost) {
       // Its gang has no elastic member left.
-      Push({.candidate = {.harm = *harm, .pod = next.pod}});
-    } else if (harm && rules_.Lift(*next.pod, {key_}, true)) {
+      Push({.candidate = {.cost = *cost, .pod = next.pod}});
+    } else if (cost && rules_.Remove(*next.pod, {key_}, true)) {
       return true;
     }
   }

@@ -15,15 +15,15 @@ int64_t DevicesHeld(const Pod& pod);
 int64_t AcceleratorsHeld(const Pod& pod, const ResourceNames& names);
 
 // Of equals, the last by name goes first: a job's highest indexes are its elastic ones.
-bool LessHarm(const Candidate& a, const Candidate& b);
+bool Cheaper(const Candidate& a, const Candidate& b);
 
-// Both give the least harm first.
+// Both give the least cost first.
 std::vector<Candidate> CandidatesOn(const VictimRules& rules, const Node& node,
                                     const std::function<bool(const Pod&)>& useful);
 std::vector<Candidate> CandidatesAnywhere(const Ledger& ledger, const VictimRules& rules,
                                           const std::function<bool(const Pod&)>& useful);
 
-// Keeps the order right after one of the gang's pods was lifted, which may have been its last elastic member.
+// Keeps the order right after one of the gang's pods was removed, which may have been its last elastic member.
 void Rerank(const VictimRules& rules, const Gang& gang, std::vector<Candidate>& candidates);
 
 // The pods whose going would lower a queue's use of one key, wherever they run.
@@ -31,8 +31,8 @@ class Relief {
  public:
   Relief(VictimRules& rules, const Queue& queue, ResourceId key);
 
-  // Lifts the one that does the least harm. False if none may go.
-  bool LiftNext();
+  // Removes the one that does the least cost. False if none may go.
+  bool RemoveNext();
 
  private:
   struct Head {
@@ -41,7 +41,7 @@ class Relief {
     std::span<const Candidate> rest;
   };
 
-  static bool Worse(const Head& a, const Head& b) { return LessHarm(b.candidate, a.candidate); }
+  static bool Worse(const Head& a, const Head& b) { return Cheaper(b.candidate, a.candidate); }
   void Push(const Head& head);
   void PushFirst(std::span<const Candidate> run, int32_t distance);
 

@@ -14,7 +14,7 @@ constexpr Duration kRestartCost = std::chrono::minutes(10);
 // For weighing lost work.
 constexpr int64_t kCpusPerAccelerator = 32;
 
-bool IsLive(const Pod& pod) { return pod.seat && pod.seat->tenure != Tenure::kTerminating; }
+bool IsLive(const Pod& pod) { return pod.assignment && pod.assignment->state != State::kTerminating; }
 
 // The pod's subgroup, if that would no longer be whole without it, or else the pod.
 Unit WithItsSubgroup(Pod& pod) {
@@ -46,7 +46,7 @@ std::vector<Quantity> GuaranteedUse(const Queue& from, const Queue& ancestor, si
   return use;
 }
 
-Harm HarmAlone(const Pod& pod, Instant now) {
+Cost CostAlone(const Pod& pod, Instant now) {
   const Quantity cpu =
       std::min(workload::AmountOf(pod.shape->key.requests, workload::kCpu), Quantity::Units(1'000'000));
   const int64_t size = 1 + pod.accelerators() + (static_cast<int64_t>(cpu.nanos()) / 1'000'000 / kCpusPerAccelerator);
@@ -91,13 +91,13 @@ Keys DeviceKeysThatCount(const Queue& queue, const Shape& shape, const ResourceN
   return stated.empty() ? asked : stated;
 }
 
-Harm HarmOfEvicting(const Pod& pod, Instant now) {
-  Harm harm = HarmAlone(pod, now);
+Cost CostOfEvicting(const Pod& pod, Instant now) {
+  Cost cost = CostAlone(pod, now);
   if (!WholeWithout(*pod.gang, std::array{&pod})) {
-    harm.breaks_a_gang = true;
-    harm.lost_work *= pod.gang->live;
+    cost.breaks_a_gang = true;
+    cost.lost_work *= pod.gang->live;
   }
-  return harm;
+  return cost;
 }
 
 void ForEachBorrower(const QueueTree& tree, const Queue& claimant, ResourceId key,
@@ -111,7 +111,7 @@ void ForEachBorrower(const QueueTree& tree, const Queue& claimant, ResourceId ke
 }
 
 bool EvictionRules::Evictable(const Pod& pod) const {
-  if (!pod.Has(Tenure::kBound) || pod.traits.pinned() || !pod.seat->node->in_pool) return false;
+  if (!pod.Has(State::kBound) || pod.traits.pinned() || !pod.assignment->node->in_pool) return false;
   const Instant from =
       std::max(pod.rest_until, pod.traits.cooldown > Duration() ? pod.started + pod.traits.cooldown : Instant());
   if (from > options_.now) retry_at_ = std::min(retry_at_.value_or(from), from);
@@ -137,22 +137,22 @@ int32_t EvictionRules::DistanceOf(const Queue& queue) const {
   return options_.queue->depth - CommonAncestor(queue, *options_.queue).depth;
 }
 
-std::optional<Harm> EvictionRules::HarmOf(const Pod& pod) const {
+std::optional<Cost> EvictionRules::CostOf(const Pod& pod) const {
   const Gang* gang = pod.gang;
-  if (gang == nullptr || gang == options_.gang || !gang->held.empty()) return std::nullopt;
+  if (gang == nullptr || gang == options_.gang || !gang->nominated.empty()) return std::nullopt;
   const bool candidate = gang->queue == options_.queue ? options_.preempt && gang->priority < options_.gang->priority
                                                        : options_.reclaim && Lends(*gang->queue);
   if (!candidate || !Evictable(pod)) return std::nullopt;
-  Harm harm = HarmOfEvicting(pod, options_.now);
-  harm.distance = DistanceOf(*gang->queue);
-  return harm;
+  Cost cost = CostOfEvicting(pod, options_.now);
+  cost.distance = DistanceOf(*gang->queue);
+  return cost;
 }
 
-Harm EvictionRules::HarmDone(const Vacancy::Entry& entry) const {
-  Harm harm = HarmAlone(*entry.pod, options_.now);
-  harm.distance = DistanceOf(*entry.pod->gang->queue);
-  harm.breaks_a_gang = !entry.pod->gang->whole();
-  return harm;
+Cost EvictionRules::CostOfRemoved(const Vacancy::Entry& entry) const {
+  Cost cost = CostAlone(*entry.pod, options_.now);
+  cost.distance = DistanceOf(*entry.pod->gang->queue);
+  cost.breaks_a_gang = !entry.pod->gang->whole();
+  return cost;
 }
 
 bool EvictionRules::IsOwed(ResourceId key) const { return std::ranges::find(unowed_, key) == unowed_.end(); }
@@ -162,7 +162,7 @@ bool EvictionRules::IsOwedAccelerators(const Pod& pod) const {
   const ResourceNames& names = ledger_.names();
   const Shape::Key& shape = pod.shape->key;
   const auto owed = [&](ResourceId key) { return IsOwed(key); };
-  const bool devices = !pod.solo && shape.siting->least_stock > 0;
+  const bool devices = !pod.solo && shape.feasible->least_stock > 0;
   if (devices && std::ranges::all_of(DeviceKeysThatCount(*options_.queue, *pod.shape, names), owed)) return true;
   return std::ranges::any_of(shape.requests,
                              [&](const Amount& ask) { return names.IsAccelerator(ask.key) && IsOwed(ask.key); });
@@ -189,8 +189,8 @@ void EvictionRules::AddBorrowers(const Pod& pod, LeadFinder& finder) {
   for (size_t id = borrowers.Next(0); id != Bitset::kEnd; id = borrowers.Next(id + 1)) {
     const Queue& queue = ledger_.queues().queues()[id];
     const int32_t distance = DistanceOf(queue);
-    const ResourceId held = of_others.Test(id) && finder.any_roomy() ? workload::kPods : ResourceId();
-    for (const Candidate& each : holdings_.Of(queue, held)) finder.Add(each, distance, roomy_only);
+    const ResourceId nominated = of_others.Test(id) && finder.any_roomy() ? workload::kPods : ResourceId();
+    for (const Candidate& each : victims_.Of(queue, nominated)) finder.Add(each, distance, roomy_only);
   }
 }
 
@@ -199,8 +199,8 @@ std::vector<Lead> EvictionRules::LeadsFor(const Pod& pod) {
   if (options_.reclaim) AddBorrowers(pod, finder);
   if (options_.preempt) {
     const Queue& own = *options_.queue;
-    for (const Candidate& each : holdings_.Of(own, finder.any_roomy() ? workload::kPods : ResourceId())) {
-      if (each.harm.priority < options_.gang->priority) finder.Add(each, DistanceOf(own), false);
+    for (const Candidate& each : victims_.Of(own, finder.any_roomy() ? workload::kPods : ResourceId())) {
+      if (each.cost.priority < options_.gang->priority) finder.Add(each, DistanceOf(own), false);
     }
   }
   return finder.Leads();
@@ -209,7 +209,7 @@ std::vector<Lead> EvictionRules::LeadsFor(const Pod& pod) {
 std::vector<CandidateRun> EvictionRules::HoldersUnder(const Queue& queue, ResourceId key) {
   std::vector<CandidateRun> runs;
   const auto add = [&](const Queue& each) {
-    if (each.IsUnder(queue)) runs.push_back({.pods = holdings_.InOrder(each, key), .distance = DistanceOf(each)});
+    if (each.IsUnder(queue)) runs.push_back({.pods = victims_.InOrder(each, key), .distance = DistanceOf(each)});
     return true;
   };
   if (options_.preempt) add(*options_.queue);
@@ -221,9 +221,9 @@ bool EvictionRules::MayReclaim(const Shortage& shortage) const {
   return options_.reclaim && std::ranges::find_first_of(shortage.sure, unowed_) == shortage.sure.end();
 }
 
-bool EvictionRules::MayLiftAny(const Shortage& shortage) const { return options_.preempt || MayReclaim(shortage); }
+bool EvictionRules::MayRemoveAny(const Shortage& shortage) const { return options_.preempt || MayReclaim(shortage); }
 
-bool EvictionRules::MayLift(const Pod& pod, const Shortage& shortage) const {
+bool EvictionRules::MayRemove(const Pod& pod, const Shortage& shortage) const {
   if (pod.gang == nullptr || pod.gang->queue == options_.queue) return pod.gang != nullptr;
   if (!MayReclaim(shortage)) return false;
   const Queue& ancestor = CommonAncestor(*pod.gang->queue, *options_.queue);
@@ -258,12 +258,12 @@ bool EvictionRules::WithinBudgets(const Unit& pods) {
   }
   return std::ranges::all_of(more, [](const auto& entry) {
     const auto& [spending, count] = entry;
-    return std::ranges::count_if(spending->pods, [](const Pod* pod) { return !pod->seat; }) + count <=
+    return std::ranges::count_if(spending->pods, [](const Pod* pod) { return !pod->assignment; }) + count <=
            spending->allowance;
   });
 }
 
-bool EvictionRules::Lift(Pod& pod, const Keys& short_of, bool counted) {
+bool EvictionRules::Remove(Pod& pod, const Keys& short_of, bool counted) {
   const Queue& queue = *pod.gang->queue;
   const Queue& ancestor = CommonAncestor(queue, *options_.queue);
   Keys borrowed;
@@ -278,7 +278,7 @@ bool EvictionRules::Lift(Pod& pod, const Keys& short_of, bool counted) {
   if (casualties.empty() || (!WithinBudgets(casualties) && counted)) return false;
   Vacancy::Attempt attempt(vacancy_);
   const std::vector<Quantity> before = GuaranteedUse(queue, ancestor, ledger_.names().size());
-  for (Pod* casualty : casualties) vacancy_.Lift(*casualty, borrowed);
+  for (Pod* casualty : casualties) vacancy_.Remove(*casualty, borrowed);
   if (counted && GuaranteedUse(queue, ancestor, ledger_.names().size()) != before) return false;
   attempt.Keep();
   return true;

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "core/eviction/budgets.h"
-#include "core/eviction/holdings.h"
 #include "core/eviction/leads.h"
+#include "core/eviction/victim_index.h"
 #include "core/eviction/victim_rules.h"
 
 namespace berth::core {
@@ -22,7 +22,7 @@ bool WithinDeserved(const Queue& queue, ResourceId key, Quantity more);
 Keys DeviceKeysThatCount(const Queue& queue, const Shape& shape, const ResourceNames& names);
 
 // With those that must go with it, to a claimant at no distance.
-Harm HarmOfEvicting(const Pod& pod, Instant now);
+Cost CostOfEvicting(const Pod& pod, Instant now);
 // Calls `visit` with each queue that has pods of its own and borrows the key from `claimant`, until it returns false.
 void ForEachBorrower(const QueueTree& tree, const Queue& claimant, ResourceId key,
                      const std::function<bool(const Queue&)>& visit);
@@ -40,16 +40,16 @@ class EvictionRules final : public VictimRules {
     Instant now;
   };
 
-  EvictionRules(Ledger& ledger, const Budgets& budgets, Holdings& holdings, Vacancy& vacancy, Options options)
-      : ledger_(ledger), budgets_(budgets), holdings_(holdings), vacancy_(vacancy), options_(options) {}
+  EvictionRules(Ledger& ledger, const Budgets& budgets, VictimIndex& victims, Vacancy& vacancy, Options options)
+      : ledger_(ledger), budgets_(budgets), victims_(victims), vacancy_(vacancy), options_(options) {}
 
-  [[nodiscard]] std::optional<Harm> HarmOf(const Pod& pod) const override;
-  [[nodiscard]] Harm HarmDone(const Vacancy::Entry& entry) const override;
+  [[nodiscard]] std::optional<Cost> CostOf(const Pod& pod) const override;
+  [[nodiscard]] Cost CostOfRemoved(const Vacancy::Entry& entry) const override;
   [[nodiscard]] std::vector<Lead> LeadsFor(const Pod& pod) override;
   [[nodiscard]] std::vector<CandidateRun> HoldersUnder(const Queue& queue, ResourceId key) override;
-  [[nodiscard]] bool MayLiftAny(const Shortage& shortage) const override;
-  [[nodiscard]] bool MayLift(const Pod& pod, const Shortage& shortage) const override;
-  bool Lift(Pod& pod, const Keys& short_of, bool counted) override;
+  [[nodiscard]] bool MayRemoveAny(const Shortage& shortage) const override;
+  [[nodiscard]] bool MayRemove(const Pod& pod, const Shortage& shortage) const override;
+  bool Remove(Pod& pod, const Keys& short_of, bool counted) override;
   [[nodiscard]] bool whole_gangs() const override { return true; }
 
   // The keys on which the claimant is not owed more. A shortage of one gives no right to reclaim.
@@ -70,13 +70,13 @@ class EvictionRules final : public VictimRules {
 
   Ledger& ledger_;
   const Budgets& budgets_;
-  Holdings& holdings_;
+  VictimIndex& victims_;
   Vacancy& vacancy_;
   Options options_;
   Keys unowed_;
   // Whether each queue borrowed anything when the plan began, by id: 0 if not yet known, else 1 or -1.
   mutable std::vector<int8_t> lends_;
-  // For each budget met so far, its allowance when the plan began and the pods lifted under it.
+  // For each budget met so far, its allowance when the plan began and the pods removed under it.
   struct Spending {
     int64_t allowance = 0;
     std::vector<const Pod*> pods;

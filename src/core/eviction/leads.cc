@@ -10,7 +10,7 @@ namespace {
 // What is leaving is often held for others already.
 bool HasRoomOnceVacated(const Pod& pod, const Node& node, const ResourceNames& names) {
   const Shape::Key& shape = pod.shape->key;
-  if (!pod.solo && shape.siting->least_stock > std::max<int64_t>(0, node.devices - node.kept_devices)) return false;
+  if (!pod.solo && shape.feasible->least_stock > std::max<int64_t>(0, node.devices - node.kept_devices)) return false;
   return std::ranges::all_of(shape.requests, [&](const Amount& ask) {
     return !names.IsAccelerator(ask.key) || !node.Supplies(*pod.shape, ask.key) ||
            ask.value <= node.Free(ask.key) + Quantity::Millis(node.leaving_accelerators);
@@ -21,7 +21,7 @@ bool HasRoomOnceVacated(const Pod& pod, const Node& node, const ResourceNames& n
 
 LeadFinder::LeadFinder(Ledger& ledger, const Pod& pod)
     : index_(ledger.index()),
-      allowed_(pod.shape->key.siting->nodes),
+      allowed_(pod.shape->key.feasible->nodes),
       needed_(LeastAccelerators(pod, ledger.names())),
       roomy_(index_.WithAccelerators(needed_)),
       places_(ledger.nodes().size()) {
@@ -31,13 +31,13 @@ LeadFinder::LeadFinder(Ledger& ledger, const Pod& pod)
     const Node& node = *ledger.FindNode(NodeId(id));
     if (!node.exists || !allowed_.Test(node.rank) || !HasRoomOnceVacated(pod, node, ledger.names())) continue;
     roomy_.Set(node.rank);
-    SumOn(node.rank, Harm());
+    SumOn(node.rank, Cost());
   }
 }
 
-LeadFinder::Sum& LeadFinder::SumOn(size_t rank, const Harm& harm) {
+LeadFinder::Sum& LeadFinder::SumOn(size_t rank, const Cost& cost) {
   if (places_[rank] == 0) {
-    sums_.push_back({.lead = {.harm = harm, .rank = rank}});
+    sums_.push_back({.lead = {.cost = cost, .rank = rank}});
     places_[rank] = sums_.size();
   }
   return sums_[places_[rank] - 1];
@@ -45,10 +45,10 @@ LeadFinder::Sum& LeadFinder::SumOn(size_t rank, const Harm& harm) {
 
 void LeadFinder::Add(const Candidate& candidate, int32_t distance, bool roomy_only) {
   if (!(roomy_only || candidate.accelerators == 0 ? roomy_ : allowed_).Test(candidate.rank)) return;
-  Harm harm = candidate.harm;
-  harm.distance = distance;
-  Sum& sum = SumOn(candidate.rank, harm);
-  sum.lead.harm = std::min(sum.lead.harm, harm);
+  Cost cost = candidate.cost;
+  cost.distance = distance;
+  Sum& sum = SumOn(candidate.rank, cost);
+  sum.lead.cost = std::min(sum.lead.cost, cost);
   sum.accelerators += candidate.accelerators;
 }
 

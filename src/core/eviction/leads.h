@@ -26,7 +26,7 @@ class LeadFinder {
     int64_t accelerators = 0;
   };
 
-  Sum& SumOn(size_t rank, const Harm& harm);
+  Sum& SumOn(size_t rank, const Cost& cost);
 
   const NodeIndex& index_;
   const Bitset& allowed_;

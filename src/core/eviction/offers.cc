@@ -16,10 +16,10 @@ using workload::AmountOf;
 size_t EnoughOffers(size_t nodes) { return nodes <= 256 ? 128 : 32; }
 
 bool WorseOffer(const Offer& a, const Offer& b) {
-  return std::tie(a.harm, a.node->rank) > std::tie(b.harm, b.node->rank);
+  return std::tie(a.cost, a.node->rank) > std::tie(b.cost, b.node->rank);
 }
 
-bool WorseLead(const Lead& a, const Lead& b) { return std::tie(a.harm, a.rank) > std::tie(b.harm, b.rank); }
+bool WorseLead(const Lead& a, const Lead& b) { return std::tie(a.cost, a.rank) > std::tie(b.cost, b.rank); }
 
 // What a node lacks for a pod, as others are taken off it.
 class Gap {
@@ -31,7 +31,7 @@ class Gap {
     if (pod.claims.empty()) return;
     const int64_t free = ledger.inventory().Stock(node.id).free;
     likely_devices_ = pod.accelerators() - free;
-    if (!pod.solo) sure_devices_ = pod.shape->key.siting->least_stock - free;
+    if (!pod.solo) sure_devices_ = pod.shape->key.feasible->least_stock - free;
   }
 
   [[nodiscard]] bool IsNarrowedBy(const Pod& other) const {
@@ -90,10 +90,10 @@ Keys LackingOn(const Pod& pod, const Node& node) {
 }
 
 bool HoldsDevices(const Pod& pod) {
-  return std::ranges::any_of(pod.claims, [](const Claim* claim) { return claim->grant.has_value(); });
+  return std::ranges::any_of(pod.claims, [](const Claim* claim) { return claim->allocation.has_value(); });
 }
 
-std::optional<Harm> Estimator::HarmOn(const Node& node) const {
+std::optional<Cost> Estimator::CostOn(const Node& node) const {
   Gap gap(ledger, pod, node);
   bool anything = false;
   if (node.leavers > 0) {
@@ -108,17 +108,17 @@ std::optional<Harm> Estimator::HarmOn(const Node& node) const {
   const Shortage shortage = ShortageOf(ledger, pod, gap);
   // Where the sums agree, it is a neighbour or a particular device that is in the way.
   const bool by_sums = gap.open();
-  if (by_sums && !rules.MayLiftAny(shortage)) return std::nullopt;
+  if (by_sums && !rules.MayRemoveAny(shortage)) return std::nullopt;
   const auto useful = [&](const Pod& other) {
-    return (!by_sums || gap.IsNarrowedBy(other)) && rules.MayLift(other, shortage);
+    return (!by_sums || gap.IsNarrowedBy(other)) && rules.MayRemove(other, shortage);
   };
-  Harm harm;
+  Cost cost;
   for (const Candidate& candidate : CandidatesOn(rules, node, useful)) {
-    if (gap.IsNarrowedBy(*candidate.pod)) harm += candidate.harm;
+    if (gap.IsNarrowedBy(*candidate.pod)) cost += candidate.cost;
     gap.Take(*candidate.pod);
     anything = true;
   }
-  return anything && !gap.open() ? std::optional(harm) : std::nullopt;
+  return anything && !gap.open() ? std::optional(cost) : std::nullopt;
 }
 
 OfferHeap::OfferHeap(std::vector<Lead> leads) : leads_(std::move(leads)) { std::ranges::make_heap(leads_, WorseLead); }
@@ -126,8 +126,8 @@ OfferHeap::OfferHeap(std::vector<Lead> leads) : leads_(std::move(leads)) { std::
 bool OfferHeap::IsWorthALook(const Lead& lead, size_t nodes) const {
   if (offers_.empty()) return true;
   const Offer& best = offers_.front();
-  if (offers_.size() >= EnoughOffers(nodes)) return lead.harm.distance < best.harm.distance;
-  return WorseLead({.harm = best.harm, .rank = best.node->rank}, lead);
+  if (offers_.size() >= EnoughOffers(nodes)) return lead.cost.distance < best.cost.distance;
+  return WorseLead({.cost = best.cost, .rank = best.node->rank}, lead);
 }
 
 const Offer* OfferHeap::Best(const Estimator& estimator) {
@@ -138,7 +138,7 @@ const Offer* OfferHeap::Best(const Estimator& estimator) {
     leads_.pop_back();
     // Whatever is freed there is the reservation's.
     if (terms.ReservedOn(*node) != nullptr || (terms.excluded != nullptr && terms.excluded->Test(node->rank))) continue;
-    if (const std::optional<Harm> harm = estimator.HarmOn(*node)) Push({.harm = *harm, .node = node});
+    if (const std::optional<Cost> cost = estimator.CostOn(*node)) Push({.cost = *cost, .node = node});
   }
   return offers_.empty() ? nullptr : &offers_.front();
 }

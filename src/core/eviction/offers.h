@@ -19,13 +19,13 @@ struct Estimator {
   Instant now;
 
   // By sums alone, with devices merely counted. Nothing if taking every candidate away would not do.
-  [[nodiscard]] std::optional<Harm> HarmOn(const Node& node) const;
+  [[nodiscard]] std::optional<Cost> CostOn(const Node& node) const;
 };
 
 struct Offer {
-  Harm harm;
+  Cost cost;
   Node* node = nullptr;
-  // The harm was found by making the room, not estimated.
+  // The cost was found by making the room, not estimated.
   bool exact = false;
 };
 
@@ -36,7 +36,7 @@ class OfferHeap {
  public:
   explicit OfferHeap(std::vector<Lead> leads);
 
-  // The one with the least harm, or null. Valid until the next call.
+  // The one with the least cost, or null. Valid until the next call.
   const Offer* Best(const Estimator& estimator);
   // Removes the best.
   void Pop();

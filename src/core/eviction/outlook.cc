@@ -6,7 +6,7 @@
 #include <ranges>
 #include <utility>
 
-#include "core/eviction/room_maker.h"
+#include "core/eviction/preemptor.h"
 #include "core/placement/eligibility.h"
 #include "core/placement/gang_placer.h"
 #include "core/placement/pod_placer.h"
@@ -18,7 +18,7 @@ namespace {
 constexpr Instant kUnknownEnd = Instant::max();
 
 bool WillEnd(const Pod& pod, const Gang& waiter) {
-  return pod.Has(Tenure::kTerminating) || (!pod.traits.daemon && pod.gang != &waiter);
+  return pod.Has(State::kTerminating) || (!pod.traits.daemon && pod.gang != &waiter);
 }
 
 // Any pod but a daemon ends some day, whoever owns it.
@@ -27,17 +27,17 @@ class WaitRules final : public VictimRules {
   WaitRules(Ledger& ledger, Vacancy& vacancy, const Gang& waiter, Instant now, bool ends_known)
       : ledger_(ledger), vacancy_(vacancy), waiter_(waiter), now_(now), ends_known_(ends_known) {}
 
-  [[nodiscard]] std::optional<Harm> HarmOf(const Pod& pod) const override {
-    if (!WillEnd(pod, waiter_) || pod.Has(Tenure::kTerminating)) return std::nullopt;
+  [[nodiscard]] std::optional<Cost> CostOf(const Pod& pod) const override {
+    if (!WillEnd(pod, waiter_) || pod.Has(State::kTerminating)) return std::nullopt;
     return WaitFor(pod);
   }
-  [[nodiscard]] Harm HarmDone(const Vacancy::Entry& entry) const override { return WaitFor(*entry.pod); }
+  [[nodiscard]] Cost CostOfRemoved(const Vacancy::Entry& entry) const override { return WaitFor(*entry.pod); }
   [[nodiscard]] std::vector<Lead> LeadsFor(const Pod& pod) override {
     const int64_t needed = LeastAccelerators(pod, ledger_.names());
-    const Bitset& allowed = pod.shape->key.siting->nodes;
+    const Bitset& allowed = pod.shape->key.feasible->nodes;
     std::vector<Lead> leads;
     for (size_t rank = allowed.Next(0); rank != Bitset::kEnd; rank = allowed.Next(rank + 1)) {
-      leads.push_back({.harm = LeastWaitOn(*ledger_.nodes()[rank], needed), .rank = rank});
+      leads.push_back({.cost = LeastWaitOn(*ledger_.nodes()[rank], needed), .rank = rank});
     }
     return leads;
   }
@@ -47,27 +47,27 @@ class WaitRules final : public VictimRules {
     };
     return {{.pods = std::make_shared<const std::vector<Candidate>>(CandidatesAnywhere(ledger_, *this, useful))}};
   }
-  [[nodiscard]] bool MayLiftAny(const Shortage& /*shortage*/) const override { return true; }
-  [[nodiscard]] bool MayLift(const Pod& /*pod*/, const Shortage& /*shortage*/) const override { return true; }
-  bool Lift(Pod& pod, const Keys& /*short_of*/, bool /*counted*/) override {
-    vacancy_.Lift(pod);
+  [[nodiscard]] bool MayRemoveAny(const Shortage& /*shortage*/) const override { return true; }
+  [[nodiscard]] bool MayRemove(const Pod& /*pod*/, const Shortage& /*shortage*/) const override { return true; }
+  bool Remove(Pod& pod, const Keys& /*short_of*/, bool /*counted*/) override {
+    vacancy_.Remove(pod);
     return true;
   }
   [[nodiscard]] bool whole_gangs() const override { return false; }
 
  private:
-  [[nodiscard]] Harm WaitFor(const Pod& pod) const {
+  [[nodiscard]] Cost WaitFor(const Pod& pod) const {
     // With ends unknown, the fewest pods are gone soonest; their size only breaks ties.
     return {.until = pod.KnownEnd(now_).value_or(kUnknownEnd), .lost_work = 100'000 + pod.accelerators()};
   }
 
   // Less than any real wait. It orders nodes by the first end that is known, and then by the pods that likely must end.
-  [[nodiscard]] Harm LeastWaitOn(const Node& node, int64_t accelerators) const {
+  [[nodiscard]] Cost LeastWaitOn(const Node& node, int64_t accelerators) const {
     const int64_t free = ledger_.index().StateOf(node).free_accelerators + node.leaving_accelerators;
     const int64_t lacking = std::max<int64_t>(0, accelerators - free);
     if (lacking == 0 && node.leavers > 0) return {};
     const int64_t taken = std::max<int64_t>(1, (int64_t{node.accelerators} * 1000) - free);
-    Harm least{.until = kUnknownEnd, .lost_work = Int128{lacking} * node.accelerated_pods * 100 / taken};
+    Cost least{.until = kUnknownEnd, .lost_work = Int128{lacking} * node.accelerated_pods * 100 / taken};
     if (!ends_known_) return least;
     for (const Pod* pod : node.pods) {
       if (lacking > 0 && AcceleratorsHeld(*pod, ledger_.names()) == 0) continue;
@@ -84,7 +84,7 @@ class WaitRules final : public VictimRules {
 };
 
 Terms TermsForOutlook(Terms terms, Terms::Quota quota, const Gang& gang) {
-  terms.tenure = Tenure::kHeld;
+  terms.state = State::kNominated;
   terms.quota = quota;
   terms.relieved = gang.queue;
   terms.reserved = nullptr;
@@ -97,19 +97,19 @@ struct Wait {
   Instant until;
 };
 
-// Leaves the gang seated and the pods that it waits for lifted, for an enclosing trial to undo.
-std::optional<Wait> SeatAfterWaiting(Ledger& ledger, Gang& gang, Terms terms, Instant now, bool ends_known) {
+// Leaves the gang assigned and the pods that it waits for removed, for an enclosing trial to undo.
+std::optional<Wait> AssumeAfterWaiting(Ledger& ledger, Gang& gang, Terms terms, Instant now, bool ends_known) {
   Trial trial(ledger);
   Vacancy vacancy(ledger, &gang);
   WaitRules rules(ledger, vacancy, gang, now, ends_known);
   Offers offers;
-  RoomMaker maker({.ledger = ledger, .vacancy = vacancy, .rules = rules, .offers = offers, .terms = terms, .now = now},
-                  gang);
-  Result<Unit, Refusal> seated = SeatMinimum(maker.seater(), gang);
-  if (!seated || !maker.Relieve() || !maker.SpareAll()) return std::nullopt;
-  Wait wait{.pods = *std::move(seated), .until = now};
+  Preemptor preemptor(
+      {.ledger = ledger, .vacancy = vacancy, .rules = rules, .offers = offers, .terms = terms, .now = now}, gang);
+  Result<Unit, Refusal> assigned = AssumeMinimum(preemptor.placer(), gang);
+  if (!assigned || !preemptor.Relieve() || !preemptor.ReprieveAll()) return std::nullopt;
+  Wait wait{.pods = *std::move(assigned), .until = now};
   for (const Vacancy::Entry& entry : vacancy.entries()) {
-    if (entry.victim()) wait.until = std::max(wait.until, rules.HarmDone(entry).until);
+    if (entry.victim()) wait.until = std::max(wait.until, rules.CostOfRemoved(entry).until);
   }
   trial.Keep();
   return wait;
@@ -126,14 +126,14 @@ bool MayNeedOthers(const Pod* pod) {
 void Empty(Vacancy& vacancy, Node& node, const Gang& waiter, bool devices_only) {
   for (size_t i = node.pods.size(); i-- > 0;) {
     Pod& pod = *node.pods[i];
-    if (!(devices_only && pod.claims.empty()) && WillEnd(pod, waiter)) vacancy.Lift(pod);
+    if (!(devices_only && pod.claims.empty()) && WillEnd(pod, waiter)) vacancy.Remove(pod);
   }
   for (Claim* claim : std::vector(node.claims)) {
     // A pod on a node that is gone may name a claim that has since been made anew and allocated here.
     for (Pod* user : claim->named_by) {
-      if (user->seat && WillEnd(*user, waiter)) vacancy.Lift(*user);
+      if (user->assignment && WillEnd(*user, waiter)) vacancy.Remove(*user);
     }
-    vacancy.Lift(*claim);
+    vacancy.Remove(*claim);
   }
 }
 
@@ -142,20 +142,20 @@ std::vector<const Shape*> SurveyedShapes(Ledger& ledger, const Gang& gang, const
   for (const auto& [key, batch] : gang.waiting) {
     const Shape* shape = (*batch.pods.begin())->shape.get();
     if (shapes.empty() || shapes.back() != shape) shapes.push_back(shape);
-    Survey(ledger, *shape->key.siting, terms.exclusive_accelerators);
+    Survey(ledger, *shape->key.feasible, terms.exclusive_accelerators);
   }
   return shapes;
 }
 
 bool FitsWhenEmpty(const Shape& shape, const Node& node) {
-  return shape.key.siting->nodes.Test(node.rank) && std::ranges::all_of(shape.key.requests, [&](const Amount& ask) {
+  return shape.key.feasible->nodes.Test(node.rank) && std::ranges::all_of(shape.key.requests, [&](const Amount& ask) {
            return ask.value <= node.allocatable[ask.key] || !node.Supplies(shape, ask.key);
          });
 }
 
 // Empties twice as many nodes each time, so that the cost follows the gang's size unless the answer is no. Leaves the
-// gang seated, for an enclosing trial to undo.
-Result<Unit, Refusal> SeatOnEmptyNodes(Ledger& ledger, Gang& gang, Terms terms) {
+// gang assigned, for an enclosing trial to undo.
+Result<Unit, Refusal> AssumeOnEmptyNodes(Ledger& ledger, Gang& gang, Terms terms) {
   Vacancy vacancy(ledger, &gang);
   const bool reaches_far =
       ledger.inventory().HasSharedPools() ||
@@ -168,7 +168,7 @@ Result<Unit, Refusal> SeatOnEmptyNodes(Ledger& ledger, Gang& gang, Terms terms) 
   auto next = of_use.begin();
   for (size_t step = 1; next != of_use.end(); step *= 2) {
     for (size_t i = 0; i < step && next != of_use.end(); ++i) Empty(vacancy, **next++, gang, false);
-    if (auto seated = SeatMinimum(PlacingSeater(ledger, terms), gang)) return seated;
+    if (auto assigned = AssumeMinimum(PlainPlacer(ledger, terms), gang)) return assigned;
   }
   terms.explain = true;
   return PlaceMinimum(ledger, gang, terms);
@@ -184,7 +184,7 @@ std::optional<Limit> DeviceLimitOf(Ledger& ledger, Pod& pod, const Terms& terms)
     return limit_on(ledger.names().Intern(entry.first))->kind == Limit::Kind::kClusterWithheld;
   });
   if (quota.empty()) return std::nullopt;
-  const Bitset& allowed = pod.shape->key.siting->nodes;
+  const Bitset& allowed = pod.shape->key.feasible->nodes;
   ResourceId key;
   std::map<uint32_t, int> tried;
   for (size_t rank = allowed.Next(0); rank != Bitset::kEnd; rank = allowed.Next(rank + 1)) {
@@ -206,12 +206,13 @@ std::optional<Limit> DeviceLimitOf(Ledger& ledger, Pod& pod, const Terms& terms)
 
 std::optional<Refusal> WhyNeverFits(Ledger& ledger, Gang& gang, const Terms& terms) {
   const Trial trial(ledger);
-  Result<Unit, Refusal> seated = SeatOnEmptyNodes(ledger, gang, TermsForOutlook(terms, Terms::Quota::kIgnored, gang));
-  if (seated || seated.error().kind != Refusal::Kind::kNoRoom) return std::nullopt;
-  if (seated.error().personal && std::ranges::any_of(gang.members, MayNeedOthers)) return std::nullopt;
+  Result<Unit, Refusal> assigned =
+      AssumeOnEmptyNodes(ledger, gang, TermsForOutlook(terms, Terms::Quota::kIgnored, gang));
+  if (assigned || assigned.error().kind != Refusal::Kind::kNoRoom) return std::nullopt;
+  if (assigned.error().personal && std::ranges::any_of(gang.members, MayNeedOthers)) return std::nullopt;
   return Refusal{.kind = Refusal::Kind::kNeverFits,
                  .message = std::string("it could not fit even the empty cluster") +
-                            (gang.live == 0 ? ", so it holds nothing: " : ": ") + seated.error().message};
+                            (gang.live == 0 ? ", so it holds nothing: " : ": ") + assigned.error().message};
 }
 
 std::optional<Limit> DeviceLimitAhead(Ledger& ledger, const Unit& pods, const Terms& terms) {
@@ -232,21 +233,21 @@ std::optional<Limit> DeviceLimitAhead(Ledger& ledger, const Unit& pods, const Te
 std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& terms, Instant now, bool ends_known) {
   const Trial trial(ledger);
   const Terms unbounded = TermsForOutlook(terms, Terms::Quota::kIgnored, gang);
-  std::optional<Wait> wait = SeatAfterWaiting(ledger, gang, unbounded, now, ends_known);
+  std::optional<Wait> wait = AssumeAfterWaiting(ledger, gang, unbounded, now, ends_known);
   if (!wait) {
-    Result<Unit, Refusal> seated = SeatOnEmptyNodes(ledger, gang, unbounded);
-    if (!seated) return std::nullopt;
-    wait = {.pods = *std::move(seated), .until = kUnknownEnd};
+    Result<Unit, Refusal> assigned = AssumeOnEmptyNodes(ledger, gang, unbounded);
+    if (!assigned) return std::nullopt;
+    wait = {.pods = *std::move(assigned), .until = kUnknownEnd};
   }
   Prospect prospect{.room = {.gang = gang.name()}};
   if (wait->until != kUnknownEnd) prospect.start = wait->until;
   for (const Pod* pod : wait->pods) {
-    ReservedRoom::OnNode& reserved = prospect.room.nodes[pod->seat->node->id];
+    ReservedRoom::OnNode& reserved = prospect.room.nodes[pod->assignment->node->id];
     reserved.requests.Add(pod->shape->key.requests);
     for (const Claim* claim : pod->claims) {
-      if (claim->grant && claim->grant->unwritten &&
-          std::ranges::count(reserved.allocations, claim->grant->allocation) == 0) {
-        reserved.allocations.push_back(claim->grant->allocation);
+      if (claim->allocation && claim->allocation->unwritten &&
+          std::ranges::count(reserved.allocations, claim->allocation->result) == 0) {
+        reserved.allocations.push_back(claim->allocation->result);
       }
     }
   }
@@ -258,7 +259,7 @@ std::vector<Instant> Forecast(Ledger& ledger, const std::vector<Gang*>& line, co
   std::vector<Instant> starts;
   for (Gang* gang : line) {
     const std::optional<Wait> wait =
-        SeatAfterWaiting(ledger, *gang, TermsForOutlook(terms, Terms::Quota::kDeferred, *gang), now, true);
+        AssumeAfterWaiting(ledger, *gang, TermsForOutlook(terms, Terms::Quota::kDeferred, *gang), now, true);
     if (!wait || wait->until == kUnknownEnd) break;
     starts.push_back(std::max(wait->until, starts.empty() ? now : starts.back()));
     // A waiting pod's start means nothing until it is placed.

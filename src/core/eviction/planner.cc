@@ -34,7 +34,7 @@ void AddVictims(const Vacancy& vacancy, RoomPlan& plan) {
 }
 
 // Adds the nodes from which the anchor would tie the rest of its gang to the same domain.
-void ExcludeDomain(const Ledger& ledger, RoomMaker::Anchor anchor, Bitset& excluded) {
+void ExcludeDomain(const Ledger& ledger, Preemptor::Anchor anchor, Bitset& excluded) {
   excluded.Set(anchor.node->rank);
   std::vector<std::string> keys;
   for (const api::PodAffinityTerm& term : anchor.pod->object.spec.neighbour_rules.affinity) {
@@ -53,7 +53,7 @@ void ExcludeDomain(const Ledger& ledger, RoomMaker::Anchor anchor, Bitset& exclu
 
 Terms TermsForPlan(Terms terms, const Queue* relieved, const Bitset* excluded) {
   terms.excluded = excluded;
-  terms.tenure = Tenure::kHeld;
+  terms.state = State::kNominated;
   terms.quota = Terms::Quota::kDeferred;
   terms.relieved = relieved;
   terms.explain = false;
@@ -75,22 +75,22 @@ class Planner::Draft {
         offers_(offers),
         vacancy_(ledger_, &gang),
         rules_(
-            ledger_, planner.budgets_, planner.holdings_, vacancy_,
+            ledger_, planner.budgets_, planner.victims_, vacancy_,
             {.queue = &queue_, .gang = &gang, .reclaim = mode.reclaim, .preempt = mode.preempt, .now = planner.now_}),
-        maker_({.ledger = ledger_,
-                .vacancy = vacancy_,
-                .rules = rules_,
-                .offers = offers,
-                .terms = terms_,
-                .now = planner.now_},
-               gang) {}
+        preemptor_({.ledger = ledger_,
+                    .vacancy = vacancy_,
+                    .rules = rules_,
+                    .offers = offers,
+                    .terms = terms_,
+                    .now = planner.now_},
+                   gang) {}
 
   bool AddMinimum() {
     const Unit likely = SelectMinimum(gang_, WaitingUnits(gang_, UnitOrder::kByName, INT64_MAX)).pods;
     if (!MayAskFor(likely)) return false;
-    Result<Unit, Refusal> seated = SeatMinimum(maker_.seater(), gang_);
-    if (!seated || !maker_.Relieve()) return false;
-    plan_.units.push_back(*std::move(seated));
+    Result<Unit, Refusal> assigned = AssumeMinimum(preemptor_.placer(), gang_);
+    if (!assigned || !preemptor_.Relieve()) return false;
+    plan_.units.push_back(*std::move(assigned));
     return true;
   }
 
@@ -105,7 +105,7 @@ class Planner::Draft {
         continue;
       }
       Vacancy::Attempt attempt(vacancy_);
-      if (!MayAskFor(unit) || !SeatElastic(maker_.seater(), unit) || !maker_.Relieve()) {
+      if (!MayAskFor(unit) || !AssumeElastic(preemptor_.placer(), unit) || !preemptor_.Relieve()) {
         if (SubgroupTopology(first) == nullptr || unit.size() > 1) refused_shapes.insert(first.shape->serial);
         continue;
       }
@@ -119,14 +119,14 @@ class Planner::Draft {
   }
 
   std::optional<RoomPlan> Finish() {
-    if (!maker_.SpareAll() || maker_.Overrun() || !ReclaimIsJust()) return std::nullopt;
+    if (!preemptor_.ReprieveAll() || preemptor_.Overrun() || !ReclaimIsJust()) return std::nullopt;
     vacancy_.ReturnAll();
     AddVictims(vacancy_, plan_);
     trial_.Keep();
     return std::move(plan_);
   }
 
-  [[nodiscard]] RoomMaker::Anchor anchor() const { return maker_.anchor(); }
+  [[nodiscard]] Preemptor::Anchor anchor() const { return preemptor_.anchor(); }
   [[nodiscard]] size_t units() const { return plan_.units.size(); }
   [[nodiscard]] std::optional<Instant> retry_at() const { return rules_.retry_at(); }
 
@@ -146,11 +146,11 @@ class Planner::Draft {
     }
     if (unowed != offers_.unowed) offers_ = {.unowed = unowed};
     rules_.SetUnowed(std::move(unowed));
-    if (mode_.preempt) maker_.HoldToDeserved(std::move(stated));
+    if (mode_.preempt) preemptor_.HoldToDeserved(std::move(stated));
     return true;
   }
 
-  // The keys that the gang would be short of if the reclaimed pods stayed. They must be seated as terminating.
+  // The keys that the gang would be short of if the reclaimed pods stayed. They must be assigned as terminating.
   Keys ShortKeys() {
     Keys keys;
     const auto add = [&](ResourceId key) {
@@ -158,20 +158,20 @@ class Planner::Draft {
     };
     for (const Unit& unit : plan_.units) {
       for (const Pod* pod : unit) {
-        const Node& node = *pod->seat->node;
+        const Node& node = *pod->assignment->node;
         for (const auto& [key, value] : pod->shape->key.requests) {
           if (node.Free(key) < Quantity() && node.Supplies(*pod->shape, key)) add(key);
         }
         std::ranges::for_each(ledger_.numa().Overbooked(*pod, nullptr, terms_.horizon()), add);
         for (const Claim* claim : pod->claims) {
-          if (!claim->grant || !ledger_.inventory().Overbooked(*claim->grant->allocation)) continue;
+          if (!claim->allocation || !ledger_.inventory().Overbooked(*claim->allocation->result)) continue;
           for (const ResourceId key : DeviceKeysThatCount(queue_, *pod->shape, ledger_.names())) {
-            if (Contains(maker_.grown(), key)) add(key);
+            if (Contains(preemptor_.grown(), key)) add(key);
           }
         }
       }
     }
-    std::ranges::for_each(maker_.Relieved(), add);
+    std::ranges::for_each(preemptor_.Relieved(), add);
     return keys;
   }
 
@@ -180,7 +180,7 @@ class Planner::Draft {
     if (std::ranges::none_of(entries, IsReclaimed)) return true;
     vacancy_.Return(IsReclaimed);
     const Keys short_of = ShortKeys();
-    for (const ResourceId key : maker_.grown()) {
+    for (const ResourceId key : preemptor_.grown()) {
       const bool counts = Contains(short_of, key) || workload::FindAmount(queue_.stated, key) != nullptr;
       if (counts && !WithinDeserved(queue_, key, Quantity())) return false;
     }
@@ -198,7 +198,7 @@ class Planner::Draft {
   Offers& offers_;
   Vacancy vacancy_;
   EvictionRules rules_;
-  RoomMaker maker_;
+  Preemptor preemptor_;
   RoomPlan plan_;
 };
 
@@ -261,19 +261,19 @@ std::optional<RoomPlan> Planner::MakeRoom(Gang& gang, const Request& request) {
 std::optional<RoomPlan> Planner::PullBack(const Queue& queue, ResourceId key, std::optional<int64_t> allowance) {
   Trial trial(ledger_);
   Vacancy vacancy(ledger_, nullptr);
-  EvictionRules rules(ledger_, budgets_, holdings_, vacancy, {.queue = queue.parent, .reclaim = true, .now = now_});
+  EvictionRules rules(ledger_, budgets_, victims_, vacancy, {.queue = queue.parent, .reclaim = true, .now = now_});
   Relief relief(rules, queue, key);
   for (int64_t spent = 0; !WithinDeserved(queue, key, Quantity());) {
     Vacancy::Attempt attempt(vacancy);
-    if (!relief.LiftNext()) break;
+    if (!relief.RemoveNext()) break;
     spent += AcceleratorsSince(vacancy, attempt.mark());
     if (attempt.mark() > 0 && spent > allowance.value_or(spent)) break;
     attempt.Keep();
   }
   NoteRetry(rules.retry_at());
   const Quantity reached = std::max(queue.usage.used[key], queue.deserved[key]);
-  vacancy.Spare(0, {.blocks = [](const Vacancy::Entry&) { return false; },
-                    .harmless = [&](const Vacancy::Entry&) { return queue.usage.used[key] <= reached; }});
+  vacancy.Reprieve(0, {.blocks = [](const Vacancy::Entry&) { return false; },
+                       .harmless = [&](const Vacancy::Entry&) { return queue.usage.used[key] <= reached; }});
   RoomPlan plan;
   AddVictims(vacancy, plan);
   if (plan.victims.empty()) return std::nullopt;

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/eviction/budgets.h"
-#include "core/eviction/holdings.h"
-#include "core/eviction/room_maker.h"
+#include "core/eviction/preemptor.h"
+#include "core/eviction/victim_index.h"
 
 namespace berth::core {
 
@@ -74,7 +74,7 @@ class Planner {
   const Budgets& budgets_;
   Terms terms_;
   Instant now_;
-  Holdings holdings_{ledger_, now_};
+  VictimIndex victims_{ledger_, now_};
   // Gangs of one queue and priority have the same candidates.
   std::map<std::tuple<QueueId, int32_t, Mode, bool>, Offers> offers_;
   std::optional<Instant> retry_at_;

@@ -17,11 +17,11 @@ constexpr Duration kOverdue = std::chrono::minutes(5);
 }  // namespace
 
 bool IsLeaving(const Pod& pod, Instant now) {
-  return pod.Has(Tenure::kTerminating) && now < pod.object.meta.deleted.value_or(now) + kOverdue;
+  return pod.Has(State::kTerminating) && now < pod.object.meta.deleted.value_or(now) + kOverdue;
 }
 
 bool IsLeaving(const Claim& claim, Instant now) {
-  return claim.grant && claim.users == 0 && claim.abandoned && now < *claim.abandoned + kOverdue;
+  return claim.allocation && claim.users == 0 && claim.abandoned && now < *claim.abandoned + kOverdue;
 }
 
 Vacancy::Attempt::~Attempt() {
@@ -35,51 +35,51 @@ void Vacancy::Attempt::Keep() {
 
 // Kubernetes deallocates a claim when the last pod in reservedFor has gone.
 bool Vacancy::WouldBeFreed(const Claim& claim) const {
-  if (!claim.grant || claim.users > 0) return false;
+  if (!claim.allocation || claim.users > 0) return false;
   if (claim.object && !std::ranges::all_of(claim.object->reserved_for, &api::Consumer::is_pod)) return false;
   return std::ranges::none_of(claim.named_by, [&](const Pod* pod) { return pod->gang == claimant_ && pod->pending(); });
 }
 
-void Vacancy::Lift(Pod& pod, Keys borrowed) {
-  if (pod.gang != nullptr && pod.gang->admitted && !pod.Has(Tenure::kTerminating)) {
+void Vacancy::Remove(Pod& pod, Keys borrowed) {
+  if (pod.gang != nullptr && pod.gang->admitted && !pod.Has(State::kTerminating)) {
     ledger_.SetAdmitted(*pod.gang, false);
     waived_.push_back(pod.gang);
   }
-  entries_.push_back({.pod = &pod, .seat = ledger_.UnseatPod(pod), .borrowed = std::move(borrowed)});
+  entries_.push_back({.pod = &pod, .assignment = ledger_.RemovePod(pod), .borrowed = std::move(borrowed)});
   for (Claim* claim : pod.claims) {
     if (!WouldBeFreed(*claim)) continue;
     entries_.back().devices +=
-        std::ranges::count(claim->grant->allocation->results, false, &api::DeviceResult::admin_access);
-    Lift(*claim);
+        std::ranges::count(claim->allocation->result->results, false, &api::DeviceResult::admin_access);
+    Remove(*claim);
   }
 }
 
-void Vacancy::Lift(Claim& claim) {
+void Vacancy::Remove(Claim& claim) {
   if (!WouldBeFreed(claim)) return;
-  if (grants_.insert_or_assign(&claim, ledger_.RevokeClaim(claim)).second) lifted_claims_.push_back(&claim);
+  if (allocations_.insert_or_assign(&claim, ledger_.DeallocateClaim(claim)).second) removed_claims_.push_back(&claim);
 }
 
-void Vacancy::LiftLeaving(Node& node, Instant now) {
-  // Lifting moves the last of each list into the gap, so they are walked from the end.
+void Vacancy::RemoveLeaving(Node& node, Instant now) {
+  // Removing moves the last of each list into the gap, so they are walked from the end.
   for (size_t i = node.pods.size(); i-- > 0;) {
-    if (IsLeaving(*node.pods[i], now)) Lift(*node.pods[i]);
+    if (IsLeaving(*node.pods[i], now)) Remove(*node.pods[i]);
   }
   for (size_t i = node.claims.size(); i-- > 0;) {
-    if (IsLeaving(*node.claims[i], now)) Lift(*node.claims[i]);
+    if (IsLeaving(*node.claims[i], now)) Remove(*node.claims[i]);
   }
 }
 
-void Vacancy::PutBack(const Entry& entry, Tenure tenure) {
-  Seat seat = entry.seat;
-  seat.tenure = tenure;
-  ledger_.SeatPod(*entry.pod, std::move(seat));
+void Vacancy::PutBack(const Entry& entry, State state) {
+  Assignment assignment = entry.assignment;
+  assignment.state = state;
+  ledger_.AssumePod(*entry.pod, std::move(assignment));
   for (Claim* claim : entry.pod->claims) {
-    const Grant* grant = claim->grant ? nullptr : Find(grants_, claim);
-    if (grant != nullptr) ledger_.GrantClaim(*claim, *grant);
+    const Allocation* allocation = claim->allocation ? nullptr : Find(allocations_, claim);
+    if (allocation != nullptr) ledger_.AllocateClaim(*claim, *allocation);
   }
 }
 
-void Vacancy::Spare(size_t from, const Judge& judge) {
+void Vacancy::Reprieve(size_t from, const Judge& judge) {
   const auto stays_out = [&](const Entry& entry) { return !entry.victim() || judge.blocks(entry); };
   if (std::ranges::all_of(std::span(entries_).subspan(from), stays_out)) return;
   std::vector<std::vector<Entry*>> groups;
@@ -94,10 +94,10 @@ void Vacancy::Spare(size_t from, const Judge& judge) {
     const auto [group, added] = group_of.try_emplace(gang, groups.size());
     (added ? groups.emplace_back() : groups[group->second]).push_back(&entry);
   }
-  for (const std::vector<Entry*>& group : groups) SpareOfGang(group, judge);
+  for (const std::vector<Entry*>& group : groups) ReprieveOfGang(group, judge);
 }
 
-void Vacancy::SpareOfGang(const std::vector<Entry*>& entries, const Judge& judge) {
+void Vacancy::ReprieveOfGang(const std::vector<Entry*>& entries, const Judge& judge) {
   const Gang* gang = entries.front()->pod->gang;
   const auto hopeful = std::ranges::count_if(entries, [&](const Entry* entry) { return !judge.blocks(*entry); });
   const bool may_all_return = std::cmp_equal(hopeful, entries.size());
@@ -108,7 +108,7 @@ void Vacancy::SpareOfGang(const std::vector<Entry*>& entries, const Judge& judge
   for (Entry* entry : entries) {
     if (judge.blocks(*entry)) continue;
     Trial one(ledger_);
-    PutBack(*entry, entry->seat.tenure);
+    PutBack(*entry, entry->assignment.state);
     if (!judge.harmless(*entry)) continue;
     one.Keep();
     back.push_back(entry);
@@ -117,8 +117,8 @@ void Vacancy::SpareOfGang(const std::vector<Entry*>& entries, const Judge& judge
     if (back.empty()) return;
     std::erase_if(back, [&](const Entry* entry) {
       if (gang->tally.Missing(entry->pod->position, gang->spec) == 0) return false;
-      ledger_.UnseatPod(*entry->pod);
-      for (Claim* claim : entry->pod->claims) Lift(*claim);
+      ledger_.RemovePod(*entry->pod);
+      for (Claim* claim : entry->pod->claims) Remove(*claim);
       return true;
     });
     if (!gang->whole()) return;
@@ -129,14 +129,14 @@ void Vacancy::SpareOfGang(const std::vector<Entry*>& entries, const Judge& judge
 
 void Vacancy::Return(const std::function<bool(const Entry&)>& chosen) {
   for (const Entry& entry : entries_) {
-    if (entry.out && !entry.pod->seat && chosen(entry)) PutBack(entry, Tenure::kTerminating);
+    if (entry.out && !entry.pod->assignment && chosen(entry)) PutBack(entry, State::kTerminating);
   }
 }
 
 void Vacancy::ReturnAll() {
   Return([](const Entry&) { return true; });
-  for (Claim* claim : lifted_claims_) {
-    if (!claim->grant) ledger_.GrantClaim(*claim, grants_.at(claim));
+  for (Claim* claim : removed_claims_) {
+    if (!claim->allocation) ledger_.AllocateClaim(*claim, allocations_.at(claim));
   }
   if (waived_.empty()) return;
   std::set<const Gang*> hurt;

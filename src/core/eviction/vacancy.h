@@ -16,12 +16,12 @@ bool IsLeaving(const Pod& pod, Instant now);
 // The same for a claim that no pod uses any more.
 bool IsLeaving(const Claim& claim, Instant now);
 
-// The pods and claims that a plan has lifted out of the ledger, within a trial, to see what would fit without them.
+// The pods and claims that a plan has removed out of the ledger, within a trial, to see what would fit without them.
 class Vacancy {
  public:
   struct Entry {
     Pod* pod = nullptr;
-    Seat seat;
+    Assignment assignment;
     // False once it has been put back.
     bool out = true;
     // The keys on which its queue was above deserved, if it is reclaimed.
@@ -29,10 +29,10 @@ class Vacancy {
     // How many devices were freed with it.
     int64_t devices = 0;
 
-    [[nodiscard]] bool victim() const { return out && seat.tenure != Tenure::kTerminating; }
+    [[nodiscard]] bool victim() const { return out && assignment.state != State::kTerminating; }
   };
 
-  // A trial that also forgets what was lifted during it.
+  // A trial that also forgets what was removed during it.
   class Attempt {
    public:
     explicit Attempt(Vacancy& vacancy) : vacancy_(vacancy), trial_(vacancy.ledger_), mark_(vacancy.entries_.size()) {}
@@ -51,26 +51,26 @@ class Vacancy {
     bool kept_ = false;
   };
 
-  // Claims that `claimant`'s pods name are never lifted. It may be null.
+  // Claims that `claimant`'s pods name are never removed. It may be null.
   Vacancy(Ledger& ledger, const Gang* claimant) : ledger_(ledger), claimant_(claimant) {}
 
-  // Also lifts the claims that would then be deallocated, and ends the promise to a victim's gang.
-  void Lift(Pod& pod, Keys borrowed = {});
-  void Lift(Claim& claim);
+  // Also removes the claims that would then be deallocated, and ends the promise to a victim's gang.
+  void Remove(Pod& pod, Keys borrowed = {});
+  void Remove(Claim& claim);
   // Whatever on the node is leaving.
-  void LiftLeaving(Node& node, Instant now);
+  void RemoveLeaving(Node& node, Instant now);
 
-  // Puts back the victims from index `from` on that can be spared, the last lifted first. `blocks` may tell at a glance
-  // that one cannot; `harmless` judges it once it is back. With `whole_gangs`, a gang stays out altogether unless what
-  // can come back makes its minimum, and a subgroup likewise.
+  // Puts back the victims from index `from` on that can be reprieved, the last removed first. `blocks` may tell at a
+  // glance that one cannot; `harmless` judges it once it is back. With `whole_gangs`, a gang stays out altogether
+  // unless what can come back makes its minimum, and a subgroup likewise.
   struct Judge {
     std::function<bool(const Entry&)> blocks;
     std::function<bool(const Entry&)> harmless;
     bool whole_gangs = true;
   };
-  void Spare(size_t from, const Judge& judge);
+  void Reprieve(size_t from, const Judge& judge);
 
-  // Seats the chosen entries that are out, as terminating.
+  // Assumes the chosen entries that are out, as terminating.
   void Return(const std::function<bool(const Entry&)>& chosen);
   // Returns everything else, and renews the promises to gangs that lost no pod.
   void ReturnAll();
@@ -79,15 +79,15 @@ class Vacancy {
 
  private:
   [[nodiscard]] bool WouldBeFreed(const Claim& claim) const;
-  void PutBack(const Entry& entry, Tenure tenure);
-  void SpareOfGang(const std::vector<Entry*>& entries, const Judge& judge);
+  void PutBack(const Entry& entry, State state);
+  void ReprieveOfGang(const std::vector<Entry*>& entries, const Judge& judge);
 
   Ledger& ledger_;
   const Gang* claimant_;
   std::vector<Entry> entries_;
   // These are not rolled back; what is stale in them is told by the ledger.
-  std::map<Claim*, Grant> grants_;
-  std::vector<Claim*> lifted_claims_;
+  std::map<Claim*, Allocation> allocations_;
+  std::vector<Claim*> removed_claims_;
   std::vector<Gang*> waived_;
 };
 

@@ -12,8 +12,8 @@
 
 namespace berth::core {
 
-// The harm in taking pods away. Less is better, field by field.
-struct Harm {
+// The cost in taking pods away. Less is better, field by field.
+struct Cost {
   // How far up the tree the farthest of their queues meets the claimant's.
   int32_t distance = 0;
   bool breaks_a_gang = false;
@@ -22,7 +22,7 @@ struct Harm {
   Instant until;
   Int128 lost_work = 0;
 
-  Harm& operator+=(const Harm& other) {
+  Cost& operator+=(const Cost& other) {
     distance = std::max(distance, other.distance);
     breaks_a_gang = breaks_a_gang || other.breaks_a_gang;
     priority = std::max(priority, other.priority);
@@ -30,26 +30,26 @@ struct Harm {
     lost_work += other.lost_work;
     return *this;
   }
-  auto operator<=>(const Harm&) const = default;
+  auto operator<=>(const Cost&) const = default;
 };
 
 struct Candidate {
-  Harm harm;
+  Cost cost;
   Pod* pod = nullptr;
-  // Set in Holdings: its node, and how many thousandths of accelerators and devices it holds.
+  // Set in VictimIndex: its node, and how many thousandths of accelerators and devices it holds.
   size_t rank = 0;
   int64_t accelerators = 0;
 };
 
-// Candidates of one queue, the least harm first. `distance` is yet to be added to that.
+// Candidates of one queue, the least cost first. `distance` is yet to be added to that.
 struct CandidateRun {
   std::shared_ptr<const std::vector<Candidate>> pods;
   int32_t distance = 0;
 };
 
-// A node on which room might be made, with no less harm than this.
+// A node on which room might be made, with no less cost than this.
 struct Lead {
-  Harm harm;
+  Cost cost;
   size_t rank = 0;
 };
 
@@ -67,20 +67,20 @@ class VictimRules {
   VictimRules& operator=(const VictimRules&) = delete;
   virtual ~VictimRules() = default;
 
-  // Of taking a seated pod away, with those that must go with it. Nothing if it is no candidate.
-  [[nodiscard]] virtual std::optional<Harm> HarmOf(const Pod& pod) const = 0;
-  // The same for a pod that has been lifted, alone.
-  [[nodiscard]] virtual Harm HarmDone(const Vacancy::Entry& entry) const = 0;
-  // Among the nodes that the pod's siting allows, which must be surveyed, all on which room could be made.
+  // Of taking a assigned pod away, with those that must go with it. Nothing if it is no candidate.
+  [[nodiscard]] virtual std::optional<Cost> CostOf(const Pod& pod) const = 0;
+  // The same for a pod that has been removed, alone.
+  [[nodiscard]] virtual Cost CostOfRemoved(const Vacancy::Entry& entry) const = 0;
+  // Among the nodes that the pod's feasible nodes allows, which must be surveyed, all on which room could be made.
   [[nodiscard]] virtual std::vector<Lead> LeadsFor(const Pod& pod) = 0;
-  // Every candidate under the queue that holds the key and could be lifted for want of it, and perhaps other pods.
+  // Every candidate under the queue that holds the key and could be removed for want of it, and perhaps other pods.
   [[nodiscard]] virtual std::vector<CandidateRun> HoldersUnder(const Queue& queue, ResourceId key) = 0;
-  // False if Lift would surely refuse every pod, or this one.
-  [[nodiscard]] virtual bool MayLiftAny(const Shortage& shortage) const = 0;
-  [[nodiscard]] virtual bool MayLift(const Pod& pod, const Shortage& shortage) const = 0;
-  // Lifts a candidate and those that must go with it, for a claimant that is short of these keys, or changes nothing.
+  // False if Remove would surely refuse every pod, or this one.
+  [[nodiscard]] virtual bool MayRemoveAny(const Shortage& shortage) const = 0;
+  [[nodiscard]] virtual bool MayRemove(const Pod& pod, const Shortage& shortage) const = 0;
+  // Removes a candidate and those that must go with it, for a claimant that is short of these keys, or changes nothing.
   // Unless `counted`, it overlooks how much has been taken from their queue and budgets already.
-  virtual bool Lift(Pod& pod, const Keys& short_of, bool counted) = 0;
+  virtual bool Remove(Pod& pod, const Keys& short_of, bool counted) = 0;
   // Whether a gang below its minimum goes whole.
   [[nodiscard]] virtual bool whole_gangs() const = 0;
 };

@@ -21,32 +21,33 @@ struct Recount {
     for (; queue != nullptr; queue = queue->parent) (usage[queue].*account).Add(amounts);
   }
 
-  void PostUse(const Queue* queue, const Amounts& amounts, Tenure tenure, bool pinned) {
-    Post(queue, tenure == Tenure::kTerminating ? &Usage::leaving : &Usage::used, amounts);
-    if (tenure == Tenure::kHeld) Post(queue, &Usage::held, amounts);
-    if (pinned && tenure != Tenure::kTerminating) Post(queue, &Usage::pinned, amounts);
+  void PostUse(const Queue* queue, const Amounts& amounts, State state, bool pinned) {
+    Post(queue, state == State::kTerminating ? &Usage::leaving : &Usage::used, amounts);
+    if (state == State::kNominated) Post(queue, &Usage::nominated, amounts);
+    if (pinned && state != State::kTerminating) Post(queue, &Usage::pinned, amounts);
   }
 
   void AddPod(const Pod& pod) {
     const Gang* gang = pod.gang;
-    const bool live = pod.seat && pod.seat->tenure != Tenure::kTerminating;
+    const bool live = pod.assignment && pod.assignment->state != State::kTerminating;
     if (gang != nullptr && (live || pod.object.phase == api::Pod::Phase::kSucceeded)) {
       tallies[gang].Add(pod.position, gang->spec, 1);
     }
-    if (!pod.seat) return;
-    node_used[pod.seat->node].Add(pod.shape->key.requests);
-    ++node_entries[pod.seat->node];
+    if (!pod.assignment) return;
+    node_used[pod.assignment->node].Add(pod.shape->key.requests);
+    ++node_entries[pod.assignment->node];
     for (const Claim* claim : pod.claims) live_users[claim] += live ? 1 : 0;
     if (gang == nullptr) return;
-    PostUse(gang->queue, pod.shape->key.requests, pod.seat->tenure, pod.shape->key.pinned);
+    PostUse(gang->queue, pod.shape->key.requests, pod.assignment->state, pod.shape->key.pinned);
     if (live) gang_used[gang].Add(pod.shape->key.nominal);
   }
 
   void AddClaim(const Claim& claim) {
-    if (!claim.grant) return;
-    const Grant& grant = *claim.grant;
-    ++node_entries[grant.node];
-    PostUse(grant.payer, grant.charges, live_users[&claim] > 0 ? grant.tenure : Tenure::kTerminating, grant.pinned);
+    if (!claim.allocation) return;
+    const Allocation& allocation = *claim.allocation;
+    ++node_entries[allocation.node];
+    PostUse(allocation.payer, allocation.charges, live_users[&claim] > 0 ? allocation.state : State::kTerminating,
+            allocation.pinned);
   }
 
   void AddGang(const Gang& gang) {
@@ -82,12 +83,12 @@ std::vector<std::string> Ledger::Audit(const std::vector<const Pod*>& pods, cons
     expect(node.used == fresh.node_used[&node], "use", name);
     expect(node.pods.size() + node.claims.size() == fresh.node_entries[&node], "pods and claims", name);
     const auto leavers =
-        std::ranges::count_if(node.pods, [](const Pod* pod) { return pod->Has(Tenure::kTerminating); }) +
+        std::ranges::count_if(node.pods, [](const Pod* pod) { return pod->Has(State::kTerminating); }) +
         std::ranges::count(node.claims, 0, &Claim::live_users);
     expect(node.leavers == leavers && vacating_.Test(node.id.index()) == (leavers > 0), "leavers", name);
   }
   for (const Pod* pod : pods) {
-    if (pod->gang == nullptr || !(pod->Has(Tenure::kAssumed) || pod->Has(Tenure::kBound))) continue;
+    if (pod->gang == nullptr || !(pod->Has(State::kAssumed) || pod->Has(State::kBound))) continue;
     const std::span<Pod* const> running = RunningIn(*pod->gang->queue);
     expect(pod->running_at < running.size() && running[pod->running_at] == pod, "listing", pod->name());
   }

@@ -42,9 +42,9 @@ Amounts Ledger::WithServedResources(api::ResourceList devices) {
 Amounts Ledger::WithdrawnUse(const Node& node) {
   api::ResourceList devices;
   for (const Claim* claim : node.claims) {
-    const Grant& grant = *claim->grant;
-    if (grant.tenure == Tenure::kHeld) continue;
-    for (const auto& [key, amount] : inventory_.ChargesBeyondTotals(*grant.demand, *grant.allocation)) {
+    const Allocation& allocation = *claim->allocation;
+    if (allocation.state == State::kNominated) continue;
+    for (const auto& [key, amount] : inventory_.ChargesBeyondTotals(*allocation.demand, *allocation.result)) {
       devices[key] += amount;
     }
   }
@@ -54,7 +54,7 @@ Amounts Ledger::WithdrawnUse(const Node& node) {
     if (!node.listed.Test(key.index()) && inventory_.ClassServing(names_.Name(key)) != nullptr) continue;
     Quantity beyond = used - node.allocatable[key];
     for (const Pod* pod : node.pods) {
-      if (pod->Has(Tenure::kHeld)) beyond -= workload::AmountOf(pod->shape->key.requests, key);
+      if (pod->Has(State::kNominated)) beyond -= workload::AmountOf(pod->shape->key.requests, key);
     }
     if (beyond.positive()) workload::AddTo(use, {{.key = key, .value = beyond}});
   }

@@ -52,12 +52,12 @@ struct Gang {
   Instant created;
 
   std::set<Pod*, PodsByName> members;
-  // The members that wait and that nothing keeps from being placed. Seating one in a trial leaves it here.
+  // The members that wait and that nothing keeps from being placed. Assuming one in a trial leaves it here.
   std::map<Batch::Key, Batch> waiting;
 
-  // Succeeded pods, and seated ones that are not terminating.
+  // Succeeded pods, and assigned ones that are not terminating.
   Tally tally;
-  // How many are seated and not terminating, and their nominal use.
+  // How many are assigned and not terminating, and their nominal use.
   int32_t live = 0;
   Totals used;
 
@@ -71,7 +71,7 @@ struct Gang {
   Amounts expected;
 
   // The units for which room is held.
-  std::vector<Unit> held;
+  std::vector<Unit> nominated;
 
   // "namespace/name".
   [[nodiscard]] std::string name() const { return api::KeyOf(key.ns, key.name); }

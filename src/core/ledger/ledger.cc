@@ -19,37 +19,37 @@ void EraseUnordered(std::vector<T*>& items, const T* item) {
 
 }  // namespace
 
-void Ledger::SeatPod(Pod& pod, Seat seat) {
-  Check(!pod.seat, "a pod is seated once");
-  if (trials_ > 0) undo_.emplace_back(OldSeat{.pod = &pod});
-  seat.node->pods.push_back(&pod);
-  neighbours_.Add(pod.object, seat.node->id);
-  volumes_.Add(pod.object, seat.node->id, seat.volumes);
-  PostPod(pod, seat, +1);
-  pod.seat = std::move(seat);
+void Ledger::AssumePod(Pod& pod, Assignment assignment) {
+  Check(!pod.assignment, "a pod is seated once");
+  if (trials_ > 0) undo_.emplace_back(OldAssignment{.pod = &pod});
+  assignment.node->pods.push_back(&pod);
+  neighbours_.Add(pod.object, assignment.node->id);
+  volumes_.Add(pod.object, assignment.node->id, assignment.volumes);
+  PostPod(pod, assignment, +1);
+  pod.assignment = std::move(assignment);
 }
 
-Seat Ledger::UnseatPod(Pod& pod) {
-  Check(pod.seat.has_value(), "only a seated pod is unseated");
-  Seat seat = *std::exchange(pod.seat, std::nullopt);
-  if (trials_ > 0) undo_.emplace_back(OldSeat{.pod = &pod, .seat = seat});
-  EraseUnordered(seat.node->pods, &pod);
-  neighbours_.Remove(pod.object, seat.node->id);
-  volumes_.Remove(pod.object, seat.node->id, seat.volumes);
-  PostPod(pod, seat, -1);
-  return seat;
+Assignment Ledger::RemovePod(Pod& pod) {
+  Check(pod.assignment.has_value(), "only a seated pod is unseated");
+  Assignment assignment = *std::exchange(pod.assignment, std::nullopt);
+  if (trials_ > 0) undo_.emplace_back(OldAssignment{.pod = &pod, .assignment = assignment});
+  EraseUnordered(assignment.node->pods, &pod);
+  neighbours_.Remove(pod.object, assignment.node->id);
+  volumes_.Remove(pod.object, assignment.node->id, assignment.volumes);
+  PostPod(pod, assignment, -1);
+  return assignment;
 }
 
-void Ledger::PostPod(Pod& pod, const Seat& seat, int sign) {
+void Ledger::PostPod(Pod& pod, const Assignment& assignment, int sign) {
   const Shape::Key& shape = pod.shape->key;
-  Node& node = *seat.node;
+  Node& node = *assignment.node;
   sign > 0 ? node.used.Add(shape.requests) : node.used.Subtract(shape.requests);
   index_.Touch(node);
   // The queues have what open nodes offer and what is in use on the others, less what other schedulers' pods take.
   if (!node.open) queues_.PostCapacity(shape.requests, sign);
   if (pod.gang == nullptr) queues_.PostCapacity(shape.requests, -sign);
 
-  const bool live = seat.tenure != Tenure::kTerminating;
+  const bool live = assignment.state != State::kTerminating;
   if (shape.accelerators > 0) node.accelerated_pods += sign;
   if (!live) CountLeaver(node, shape.accelerators, sign);
   for (Claim* claim : pod.claims) CountUser(*claim, live, sign);
@@ -58,7 +58,8 @@ void Ledger::PostPod(Pod& pod, const Seat& seat, int sign) {
   Gang& gang = *pod.gang;
   queues_.Post(*gang.queue, live ? &Usage::used : &Usage::leaving, shape.requests, sign);
   if (!live) return;
-  seat.tenure == Tenure::kHeld ? queues_.Post(*gang.queue, &Usage::held, shape.requests, sign) : ListRunning(pod, sign);
+  assignment.state == State::kNominated ? queues_.Post(*gang.queue, &Usage::nominated, shape.requests, sign)
+                                        : ListRunning(pod, sign);
   if (shape.pinned) queues_.Post(*gang.queue, &Usage::pinned, shape.requests, sign);
   gang.tally.Add(pod.position, gang.spec, sign);
   gang.live += sign;
@@ -115,45 +116,48 @@ void Ledger::CountUser(Claim& claim, bool live, int sign) {
 }
 
 void Ledger::PostClaim(const Claim& claim, int sign) {
-  if (!claim.grant) return;
-  const Grant& grant = *claim.grant;
-  if (grant.node != nullptr) {
-    if (!grant.node->open) queues_.PostCapacity(grant.charges, sign);
+  if (!claim.allocation) return;
+  const Allocation& allocation = *claim.allocation;
+  if (allocation.node != nullptr) {
+    if (!allocation.node->open) queues_.PostCapacity(allocation.charges, sign);
     const int64_t devices =
-        1000 * std::ranges::count(grant.allocation->results, false, &api::DeviceResult::admin_access);
-    claim.live_users == 0 ? CountLeaver(*grant.node, devices, sign) : void(grant.node->kept_devices += sign * devices);
+        1000 * std::ranges::count(allocation.result->results, false, &api::DeviceResult::admin_access);
+    claim.live_users == 0 ? CountLeaver(*allocation.node, devices, sign)
+                          : void(allocation.node->kept_devices += sign * devices);
   }
-  if (grant.payer == nullptr) {
-    queues_.PostCapacity(grant.charges, -sign);
+  if (allocation.payer == nullptr) {
+    queues_.PostCapacity(allocation.charges, -sign);
     return;
   }
   const bool live = claim.live_users > 0;
-  queues_.Post(*grant.payer, live ? &Usage::used : &Usage::leaving, grant.charges, sign);
-  if (live && grant.tenure == Tenure::kHeld) queues_.Post(*grant.payer, &Usage::held, grant.charges, sign);
-  if (live && grant.pinned) queues_.Post(*grant.payer, &Usage::pinned, grant.charges, sign);
+  queues_.Post(*allocation.payer, live ? &Usage::used : &Usage::leaving, allocation.charges, sign);
+  if (live && allocation.state == State::kNominated)
+    queues_.Post(*allocation.payer, &Usage::nominated, allocation.charges, sign);
+  if (live && allocation.pinned) queues_.Post(*allocation.payer, &Usage::pinned, allocation.charges, sign);
 }
 
-void Ledger::GrantClaim(Claim& claim, Grant grant) {
-  Check(!claim.grant, "a claim is granted once");
-  if (trials_ > 0) undo_.emplace_back(OldGrant{.claim = &claim});
-  inventory_.Take(*grant.allocation);
-  if (grant.node != nullptr) grant.node->claims.push_back(&claim);
-  claim.grant = std::move(grant);
+void Ledger::AllocateClaim(Claim& claim, Allocation allocation) {
+  Check(!claim.allocation, "a claim is granted once");
+  if (trials_ > 0) undo_.emplace_back(OldAllocation{.claim = &claim});
+  inventory_.Take(*allocation.result);
+  if (allocation.node != nullptr) allocation.node->claims.push_back(&claim);
+  claim.allocation = std::move(allocation);
   PostClaim(claim, +1);
 }
 
-Grant Ledger::RevokeClaim(Claim& claim) {
-  Check(claim.grant.has_value(), "only a granted claim is revoked");
+Allocation Ledger::DeallocateClaim(Claim& claim) {
+  Check(claim.allocation.has_value(), "only a granted claim is revoked");
   PostClaim(claim, -1);
-  Grant grant = *std::exchange(claim.grant, std::nullopt);
-  if (trials_ > 0) undo_.emplace_back(OldGrant{.claim = &claim, .grant = std::make_unique<Grant>(grant)});
-  inventory_.Release(*grant.allocation);
-  if (grant.node != nullptr) {
-    EraseUnordered(grant.node->claims, &claim);
-    ++grant.node->release_stamp;
+  Allocation allocation = *std::exchange(claim.allocation, std::nullopt);
+  if (trials_ > 0)
+    undo_.emplace_back(OldAllocation{.claim = &claim, .allocation = std::make_unique<Allocation>(allocation)});
+  inventory_.Release(*allocation.result);
+  if (allocation.node != nullptr) {
+    EraseUnordered(allocation.node->claims, &claim);
+    ++allocation.node->release_stamp;
   }
-  if (grant.node == nullptr || inventory_.HasSharedPools()) ++release_stamp_;
-  return grant;
+  if (allocation.node == nullptr || inventory_.HasSharedPools()) ++release_stamp_;
+  return allocation;
 }
 
 void Ledger::SetAdmitted(Gang& gang, bool admitted) {
@@ -182,27 +186,29 @@ void Ledger::RenewPromise(Gang& gang) {
   if (!gang.promised.empty()) queues_.Post(*gang.queue, &Usage::promised, gang.promised, +1);
 }
 
-void Ledger::ChangeTenure(Pod& pod, Tenure tenure) {
-  Seat seat = UnseatPod(pod);
-  seat.tenure = tenure;
-  SeatPod(pod, std::move(seat));
+void Ledger::ChangeState(Pod& pod, State state) {
+  Assignment assignment = RemovePod(pod);
+  assignment.state = state;
+  AssumePod(pod, std::move(assignment));
 }
 
 void Ledger::Adopt(Claim& claim, const Pod& pod) {
-  Grant grant = RevokeClaim(claim);
-  grant.payer = pod.gang->queue;
-  grant.pinned = pod.shape->key.pinned;
-  if (grant.node == nullptr && pod.seat) grant.node = pod.seat->node;
-  GrantClaim(claim, std::move(grant));
+  Allocation allocation = DeallocateClaim(claim);
+  allocation.payer = pod.gang->queue;
+  allocation.pinned = pod.shape->key.pinned;
+  if (allocation.node == nullptr && pod.assignment) allocation.node = pod.assignment->node;
+  AllocateClaim(claim, std::move(allocation));
 }
 
 void Ledger::Rewind(size_t mark) {
   const int trials = std::exchange(trials_, 0);
   for (; undo_.size() > mark; undo_.pop_back()) {
-    if (auto* seat = std::get_if<OldSeat>(&undo_.back())) {
-      seat->seat ? SeatPod(*seat->pod, *std::move(seat->seat)) : void(UnseatPod(*seat->pod));
-    } else if (auto* grant = std::get_if<OldGrant>(&undo_.back())) {
-      grant->grant ? GrantClaim(*grant->claim, std::move(*grant->grant)) : void(RevokeClaim(*grant->claim));
+    if (auto* assignment = std::get_if<OldAssignment>(&undo_.back())) {
+      assignment->assignment ? AssumePod(*assignment->pod, *std::move(assignment->assignment))
+                             : void(RemovePod(*assignment->pod));
+    } else if (auto* allocation = std::get_if<OldAllocation>(&undo_.back())) {
+      allocation->allocation ? AllocateClaim(*allocation->claim, std::move(*allocation->allocation))
+                             : void(DeallocateClaim(*allocation->claim));
     } else {
       const auto& admission = std::get<OldAdmission>(undo_.back());
       SetAdmitted(*admission.gang, admission.admitted);

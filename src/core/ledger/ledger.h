@@ -30,15 +30,15 @@ namespace berth::core {
 // shapes and demands before the ledger goes.
 class Ledger {
  public:
-  // A pod's shape, gang, position and claims must not change while it is seated.
-  void SeatPod(Pod& pod, Seat seat);
-  Seat UnseatPod(Pod& pod);
-  void GrantClaim(Claim& claim, Grant grant);
-  Grant RevokeClaim(Claim& claim);
+  // A pod's shape, gang, position and claims must not change while it is assigned.
+  void AssumePod(Pod& pod, Assignment assignment);
+  Assignment RemovePod(Pod& pod);
+  void AllocateClaim(Claim& claim, Allocation allocation);
+  Allocation DeallocateClaim(Claim& claim);
   void SetAdmitted(Gang& gang, bool admitted);
 
   // Each is two of the above.
-  void ChangeTenure(Pod& pod, Tenure tenure);
+  void ChangeState(Pod& pod, State state);
   // Makes the pod's queue pay for the claim.
   void Adopt(Claim& claim, const Pod& pod);
 
@@ -69,7 +69,7 @@ class Ledger {
   // Makes what open nodes no longer offer count for as long as it is in use, or it would take the place of what is
   // free elsewhere. CountDevices finds those nodes.
   void CountWithdrawnUse();
-  // Call it once every pod is seated that is to be.
+  // Call it once every pod is assigned that is to be.
   NumaNodes::Relief SettleNuma(Instant now) { return numa_.Settle(nodes_, now); }
   // Begins a new epoch at the next Settle.
   void Unsettle() { settled_ = false; }
@@ -107,29 +107,29 @@ class Ledger {
   NumaNodes& numa() { return numa_; }
   Volumes& volumes() { return volumes_; }
   [[nodiscard]] const Volumes& volumes() const { return volumes_; }
-  std::shared_ptr<Siting> Intern(const Siting::Key& key) { return sitings_.Get(key); }
+  std::shared_ptr<FeasibleNodes> Intern(const FeasibleNodes::Key& key) { return feasible_nodes_.Get(key); }
   std::shared_ptr<const Shape> Intern(const Shape::Key& key) { return shapes_.Get(key, ++shape_serial_); }
 
  private:
   friend class Trial;
 
   // What was there before each change.
-  struct OldSeat {
+  struct OldAssignment {
     Pod* pod;
-    std::optional<Seat> seat;
+    std::optional<Assignment> assignment;
   };
-  struct OldGrant {
+  struct OldAllocation {
     Claim* claim;
-    std::unique_ptr<Grant> grant;
+    std::unique_ptr<Allocation> allocation;
   };
   struct OldAdmission {
     Gang* gang;
     bool admitted;
   };
-  using Undo = std::variant<OldSeat, OldGrant, OldAdmission>;
+  using Undo = std::variant<OldAssignment, OldAllocation, OldAdmission>;
 
   void Rewind(size_t mark);
-  void PostPod(Pod& pod, const Seat& seat, int sign);
+  void PostPod(Pod& pod, const Assignment& assignment, int sign);
   void PostClaim(const Claim& claim, int sign);
   void CountLeaver(Node& node, int64_t accelerators, int sign);
   void ListRunning(Pod& pod, int sign);
@@ -156,7 +156,7 @@ class Ledger {
   std::vector<std::vector<Pod*>> running_;
   // How many live pods of each are on each node.
   StringMap<std::map<NodeId, int32_t>> compute_domains_;
-  Interner<Siting::Key, Siting> sitings_;
+  Interner<FeasibleNodes::Key, FeasibleNodes> feasible_nodes_;
   Interner<Shape::Key, Shape> shapes_;
   uint64_t shape_serial_ = 0;
 

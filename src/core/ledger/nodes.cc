@@ -27,7 +27,7 @@ bool IsOpen(const api::Node& node) {
 Amounts OfferOf(const Node& node) {
   if (node.open) return node.allocatable.Entries();
   Totals in_use = node.used;
-  for (const Claim* claim : node.claims) in_use.Add(claim->grant->charges);
+  for (const Claim* claim : node.claims) in_use.Add(claim->allocation->charges);
   return in_use.Entries();
 }
 

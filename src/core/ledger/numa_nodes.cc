@@ -17,18 +17,18 @@ bool BelongsTo(const NumaUse* use, const NumaAccount& account) {
   return use != nullptr && use->account == account.serial();
 }
 
-NumaAccount::Uses SeatedUses(const Node& node, const NumaAccount& account) {
+NumaAccount::Uses AssignedUses(const Node& node, const NumaAccount& account) {
   NumaAccount::Uses uses;
   for (const Pod* pod : node.pods) {
-    if (BelongsTo(pod->seat->numa.get(), account)) uses.push_back(pod->seat->numa.get());
+    if (BelongsTo(pod->assignment->numa.get(), account)) uses.push_back(pod->assignment->numa.get());
   }
   return uses;
 }
 
 NumaAccount::Tenant::Stage StageOf(const Pod& pod, Instant now) {
   using enum NumaAccount::Tenant::Stage;
-  if (pod.Has(Tenure::kHeld)) return kHeld;
-  if (pod.Has(Tenure::kTerminating)) return kEnding;
+  if (pod.Has(State::kNominated)) return kHeld;
+  if (pod.Has(State::kTerminating)) return kEnding;
   if (!pod.object.started && pod.object.phase == api::Pod::Phase::kPending) return kBound;
   return pod.started + kReportLag <= now ? kSettled : kAdmitted;
 }
@@ -68,15 +68,15 @@ bool NumaNodes::Reconcile(Node& node, NumaAccount& account, const NumaAccount* n
   std::vector<NumaAccount::Tenant> tenants;
   tenants.reserve(pods.size());
   for (const Pod* pod : pods) {
-    const NumaUsePtr& use = pod->seat->numa;
+    const NumaUsePtr& use = pod->assignment->numa;
     tenants.push_back({.ask = &pod->shape->key.numa,
                        .stage = StageOf(*pod, now),
                        .use = BelongsTo(use.get(), account) ? use : nullptr});
   }
-  const ByZone before = account.Room(SeatedUses(node, account), NumaHorizon::kNow).free;
+  const ByZone before = account.Room(AssignedUses(node, account), NumaHorizon::kNow).free;
   account.Reconcile(tenants, newer);
-  for (size_t i = 0; i < pods.size(); ++i) pods[i]->seat->numa = std::move(tenants[i].use);
-  return newer != nullptr || account.Room(SeatedUses(node, account), NumaHorizon::kNow).free != before;
+  for (size_t i = 0; i < pods.size(); ++i) pods[i]->assignment->numa = std::move(tenants[i].use);
+  return newer != nullptr || account.Room(AssignedUses(node, account), NumaHorizon::kNow).free != before;
 }
 
 NumaNodes::Relief NumaNodes::Settle(StringMap<Node>& nodes, Instant now) {
@@ -119,7 +119,7 @@ Result<NumaUsePtr, std::string> NumaNodes::Fit(const Node& node, const Shape::Ke
   const NumaAccount* account = shape.numa.empty() ? nullptr : Find(accounts_, node.name());
   if (account == nullptr) return NumaUsePtr();
   Result<ZoneUse, NumaRejection> zones =
-      Admit(account->layout(), account->Room(SeatedUses(node, *account), horizon), shape.numa);
+      Admit(account->layout(), account->Room(AssignedUses(node, *account), horizon), shape.numa);
   if (!zones) return std::unexpected(Describe(zones.error(), account->layout(), names_));
   return std::make_shared<const NumaUse>(*std::move(zones), account->serial(), false);
 }
@@ -127,7 +127,7 @@ Result<NumaUsePtr, std::string> NumaNodes::Fit(const Node& node, const Shape::Ke
 std::vector<ResourceId> NumaNodes::Lacking(const Node& node, const Shape::Key& shape, NumaHorizon horizon) const {
   const NumaAccount* account = shape.numa.empty() ? nullptr : Find(accounts_, node.name());
   if (account == nullptr) return {};
-  const NumaRoom room = account->Room(SeatedUses(node, *account), horizon);
+  const NumaRoom room = account->Room(AssignedUses(node, *account), horizon);
   if (Admit(account->layout(), room, shape.numa)) return {};
   std::vector<ResourceId> lacking;
   std::vector<ResourceId> all;
@@ -143,12 +143,12 @@ std::vector<ResourceId> NumaNodes::Lacking(const Node& node, const Shape::Key& s
 }
 
 std::vector<ResourceId> NumaNodes::Overbooked(const Pod& pod, const NumaUse* also, NumaHorizon horizon) const {
-  const NumaAccount* account = pod.seat->numa ? Find(accounts_, pod.seat->node->name()) : nullptr;
-  if (account == nullptr || !BelongsTo(pod.seat->numa.get(), *account)) return {};
-  NumaAccount::Uses uses = SeatedUses(*pod.seat->node, *account);
+  const NumaAccount* account = pod.assignment->numa ? Find(accounts_, pod.assignment->node->name()) : nullptr;
+  if (account == nullptr || !BelongsTo(pod.assignment->numa.get(), *account)) return {};
+  NumaAccount::Uses uses = AssignedUses(*pod.assignment->node, *account);
   if (BelongsTo(also, *account)) uses.push_back(also);
   const NumaRoom room = account->Room(uses, horizon);
-  const ZoneUse& own = pod.seat->numa->zones;
+  const ZoneUse& own = pod.assignment->numa->zones;
   const bool memory_clashes =
       std::ranges::any_of(own.memory_sets, [&](ZoneMask set) { return room.BarsMemoryFrom(set); });
   std::vector<ResourceId> keys;
@@ -160,7 +160,7 @@ std::vector<ResourceId> NumaNodes::Overbooked(const Pod& pod, const NumaUse* als
 
 bool NumaNodes::Lags(const Node& node) const {
   const NumaAccount* account = Find(accounts_, node.name());
-  return account != nullptr && std::ranges::any_of(account->Lingering(SeatedUses(node, *account)),
+  return account != nullptr && std::ranges::any_of(account->Lingering(AssignedUses(node, *account)),
                                                    [](const Totals& zone) { return !zone.Entries().empty(); });
 }
 

@@ -14,8 +14,8 @@
 
 namespace berth::core {
 
-// The nodes whose kubelets reject pods that they cannot align. Each pod's zones are part of its Seat, and room is added
-// up from the seats when it is asked for, so the ledger's undo log covers it.
+// The nodes whose kubelets reject pods that they cannot align. Each pod's zones are part of its Assignment, and room is
+// added up from the assignments when it is asked for, so the ledger's undo log covers it.
 class NumaNodes {
  public:
   // What may now start that could not before.
@@ -30,12 +30,12 @@ class NumaNodes {
   // Both take effect at the next Settle.
   void Put(api::NodeResourceTopology object);
   void Erase(const std::string& node);
-  // For a pod that was seated other than through Fit.
+  // For a pod that was assigned other than through Fit.
   void NoteArrival(const Node& node);
   // For any finished pod.
   void NoteEnd(const Pod& pod, Instant now);
 
-  // Gives zones to the seated pods that have none, and squares them with the reports. Not during a trial.
+  // Gives zones to the assigned pods that have none, and squares them with the reports. Not during a trial.
   Relief Settle(StringMap<Node>& nodes, Instant now);
   [[nodiscard]] std::optional<Instant> next_expiry() const { return back_off_.next_expiry(); }
 
@@ -48,7 +48,8 @@ class NumaNodes {
                                                     NumaHorizon horizon) const;
   // The resources of which the pod would need more to be aligned there. Empty if it can be.
   [[nodiscard]] std::vector<ResourceId> Lacking(const Node& node, const Shape::Key& shape, NumaHorizon horizon) const;
-  // The resources that are overbooked in one of the seated pod's zones, once `also` is seated too. That may be null.
+  // The resources that are overbooked in one of the assigned pod's zones, once `also` is assigned too. That may be
+  // null.
   [[nodiscard]] std::vector<ResourceId> Overbooked(const Pod& pod, const NumaUse* also, NumaHorizon horizon) const;
   // Whether the node's report still counts a pod that has gone.
   [[nodiscard]] bool Lags(const Node& node) const;

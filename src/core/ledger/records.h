@@ -26,9 +26,9 @@ struct Gang;
 struct Pod;
 
 // How firmly a pod has its room, or a claim its devices.
-enum class Tenure : uint8_t {
+enum class State : uint8_t {
   // Kept for it until the pods that have it now are gone.
-  kHeld,
+  kNominated,
   // Decided, and being written.
   kAssumed,
   kBound,
@@ -79,10 +79,10 @@ struct Node {
 };
 
 // A claim's hold on its devices.
-struct Grant {
-  std::shared_ptr<const api::Allocation> allocation;
+struct Allocation {
+  std::shared_ptr<const api::Allocation> result;
   devices::DemandPtr demand;
-  Tenure tenure = Tenure::kBound;
+  State state = State::kBound;
   Amounts charges;
   // The queue of its first user. Null if berth has placed none.
   Queue* payer = nullptr;
@@ -102,9 +102,9 @@ struct Claim {
   // Null if the claim is named but does not exist.
   std::unique_ptr<api::ResourceClaim> object;
   devices::DemandPtr demand;
-  std::optional<Grant> grant;
+  std::optional<Allocation> allocation;
   std::vector<Pod*> named_by;
-  // Seated pods that name it, and those of them that are not terminating.
+  // Assigned pods that name it, and those of them that are not terminating.
   int32_t users = 0;
   int32_t live_users = 0;
   // When a release was last asked for, if the object has not changed since.
@@ -114,9 +114,9 @@ struct Claim {
   bool stale = false;
 };
 
-struct Seat {
+struct Assignment {
   Node* node = nullptr;
-  Tenure tenure = Tenure::kBound;
+  State state = State::kBound;
   VolumePlan volumes;
   // Null unless the node's kubelet aligns it.
   NumaUsePtr numa;
@@ -141,10 +141,10 @@ struct Pod {
   bool solo = false;
 
   // Set by the ledger, which counts assumed and bound alike.
-  std::optional<Seat> seat;
+  std::optional<Assignment> assignment;
   // Its place in Ledger::RunningIn.
   size_t running_at = 0;
-  // Its seat's zones, from a change until it is next counted.
+  // Its assignment's zones, from a change until it is next counted.
   NumaUsePtr last_numa;
 
   // What the engine has decided and the object does not show yet.
@@ -176,7 +176,7 @@ struct Pod {
 
   [[nodiscard]] const std::string& name() const { return object.meta.name; }
   [[nodiscard]] int64_t accelerators() const { return shape->key.accelerators; }
-  [[nodiscard]] bool Has(Tenure tenure) const { return seat && seat->tenure == tenure; }
+  [[nodiscard]] bool Has(State state) const { return assignment && assignment->state == state; }
   // It has no node, and wants one.
   [[nodiscard]] bool pending() const {
     return object.spec.node_name.empty() && !assumed && !object.finished() && !object.meta.deleted;

@@ -17,7 +17,7 @@
 namespace berth::core {
 
 // Where a pod could run, whatever else runs there. Shared by all the pods that ask the same.
-struct Siting {
+struct FeasibleNodes {
   struct Key {
     api::NodeRules rules;
     api::NodeGroupRules node_groups;
@@ -74,7 +74,7 @@ struct Shape {
     // A device plugin's and DRA devices alike, in thousandths.
     int64_t accelerators = 0;
     // Null unless the pod waited when it was last read.
-    std::shared_ptr<Siting> siting;
+    std::shared_ptr<FeasibleNodes> feasible;
     bool pinned = false;
     bool never_preempts = false;
     bool has_cooldown = false;

@@ -49,7 +49,7 @@ class Arranger {
 
  private:
   [[nodiscard]] const Bitset& NodesOf(const Unit& kind) const {
-    return Survey(ledger_, *kind.front()->shape->key.siting, terms_.exclusive_accelerators).nodes;
+    return Survey(ledger_, *kind.front()->shape->key.feasible, terms_.exclusive_accelerators).nodes;
   }
 
   [[nodiscard]] bool TotalsSuffice() const {
@@ -82,7 +82,7 @@ class Arranger {
         kinds_, [&](const Unit& kind) { return !kind.front()->solo && kind.front()->claims.empty(); });
     // Two pods of a kind can swap nodes, so it is enough to try them in one order.
     const bool follows_twin = at > 0 && !plain && !order_[at]->solo && SameKind(*order_[at - 1], *order_[at]);
-    const size_t least_rank = follows_twin ? order_[at - 1]->seat->node->rank : 0;
+    const size_t least_rank = follows_twin ? order_[at - 1]->assignment->node->rank : 0;
     PodPlacer placer(ledger_, *order_[at], terms_);
     std::vector<Node*> nodes;
     if (placer.Veto()) return nodes;

@@ -12,8 +12,8 @@ bool Anchors(const Pod& pod);
 
 enum class Arrangement : uint8_t { kFound, kNone, kOutOfBudget };
 
-// Searches for nodes for all of the pods, where putting each on its best node has failed. Seats them if it finds some,
-// and otherwise changes nothing.
+// Searches for nodes for all of the pods, where putting each on its best node has failed. Assumes them if it finds
+// some, and otherwise changes nothing.
 //
 // Pods of one kind need no search, since one takes the same room wherever it goes, unless affinity ties them to the
 // first one's domain. So it backtracks over the rarer kinds and over that first pod, and fills in the commonest kind

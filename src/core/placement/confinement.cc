@@ -33,12 +33,12 @@ class Override {
 // The search for one scope's domain.
 class DomainSearch {
  public:
-  DomainSearch(const Seater& seater, const Scope& scope, const Seating& seating)
-      : seater_(seater),
-        terms_(seater.terms),
+  DomainSearch(const Placer& placer, const Scope& scope, const Placing& placing)
+      : placer_(placer),
+        terms_(placer.terms),
         scope_(scope),
-        seating_(seating),
-        gauge_(seater.ledger, seater.terms, scope),
+        placing_(placing),
+        gauge_(placer.ledger, placer.terms, scope),
         readings_(gauge_.Rank()),
         placements_left_(terms_.search_budget) {}
 
@@ -47,7 +47,7 @@ class DomainSearch {
       const Override quiet(terms_.explain, false);
       const std::vector<const Domain*> domains = WorthTrying();
       const auto in_domain = [&](size_t i) { return TryDomain(*domains[i]); };
-      if (seater_.Choose(domains.size(), in_domain)) return {};
+      if (placer_.Choose(domains.size(), in_domain)) return {};
       if (!scope_.hard && !Hopeless() && TryCompactly(kAnyTier, Everywhere())) return {};
     }
     return scope_.hard ? Explain() : Attempt(Everywhere());
@@ -59,8 +59,8 @@ class DomainSearch {
 
   std::vector<const Domain*> WorthTrying() {
     std::vector<DomainGauge::Reading> readings = readings_;
-    if (seater_.least_harmful) {
-      const Bitset& within_reach = seater_.within_reach(*scope_.yardstick);
+    if (placer_.cheapest) {
+      const Bitset& within_reach = placer_.within_reach(*scope_.yardstick);
       std::erase_if(readings, [&](const DomainGauge::Reading& each) {
         return gauge_.Capacity(*each.domain, within_reach) < scope_.least ||
                scope_.fabric->IsInner(*each.domain, scope_.highest_tier);
@@ -77,7 +77,7 @@ class DomainSearch {
 
   [[nodiscard]] Bitset Everywhere() const {
     Bitset nodes;
-    for (size_t rank = seater_.ledger.nodes().size(); rank-- > 0;) nodes.Set(rank);
+    for (size_t rank = placer_.ledger.nodes().size(); rank-- > 0;) nodes.Set(rank);
     return nodes;
   }
 
@@ -86,22 +86,22 @@ class DomainSearch {
       StringMap<Bitset> cliques = terms_.cliques != nullptr ? *terms_.cliques : StringMap<Bitset>();
       cliques[scope_.yardstick->shape->key.compute_domain] = std::move(nodes);
       const Override<const StringMap<Bitset>*> fence(terms_.cliques, &cliques);
-      return seating_();
+      return placing_();
     }
     if (terms_.within != nullptr) nodes &= *terms_.within;
     const Override<const Bitset*> fence(terms_.within, &nodes);
-    return seating_();
+    return placing_();
   }
 
   // Changes nothing if it fails.
   Result<void, Refusal> Attempt(const Bitset& nodes) {
-    return seater_.Atomically([&] { return Fenced(nodes); });
+    return placer_.Atomically([&] { return Fenced(nodes); });
   }
 
   // Where no one rack has room, few racks are better than many. Subgroups choose their own.
   bool TryCompactly(int32_t tier, const Bitset& nodes) {
     const auto chooses = [](const Pod* pod) { return SubgroupTopology(*pod) != nullptr; };
-    if (seater_.least_harmful || (scope_.kind == Scope::Kind::kGang && std::ranges::any_of(scope_.pods, chooses))) {
+    if (placer_.cheapest || (scope_.kind == Scope::Kind::kGang && std::ranges::any_of(scope_.pods, chooses))) {
       return false;
     }
     Bitset fewest = gauge_.Narrow(tier, nodes);
@@ -119,7 +119,7 @@ class DomainSearch {
   // What was met holds in every domain.
   [[nodiscard]] bool Hopeless() const {
     return gravest_.kind == Refusal::Kind::kClaim ||
-           (gravest_.limit && !seater_.ledger.names().IsDevice(gravest_.limit->key));
+           (gravest_.limit && !placer_.ledger.names().IsDevice(gravest_.limit->key));
   }
 
   bool TryDomain(const Domain& domain) {
@@ -150,7 +150,7 @@ class DomainSearch {
                                        : "the one where the others run has no node that suits the rest";
     }
     std::string message = fmt::format("{}, and {}", scope_.Rule(), cause);
-    const StringMap<size_t>& refusals = scope_.yardstick->shape->key.siting->refusals;
+    const StringMap<size_t>& refusals = scope_.yardstick->shape->key.feasible->refusals;
     if (!refusals.empty() && !scope_.Choices().empty()) message += fmt::format(" ({})", ListCauses(refusals));
     return {.message = std::move(message)};
   }
@@ -182,10 +182,10 @@ class DomainSearch {
     return result;
   }
 
-  const Seater& seater_;
+  const Placer& placer_;
   Terms& terms_;
   const Scope& scope_;
-  const Seating& seating_;
+  const Placing& placing_;
   DomainGauge gauge_;
   std::vector<DomainGauge::Reading> readings_;
 
@@ -201,23 +201,23 @@ class DomainSearch {
   bool reserved_ = false;
 };
 
-Result<void, Refusal> SeatWithin(const Seater& seater, const std::optional<Scope>& scope, const Seating& seating) {
+Result<void, Refusal> AssumeWithin(const Placer& placer, const std::optional<Scope>& scope, const Placing& placing) {
   // Nobody is evicted for a preference.
-  if (!scope || (!scope->hard && (seater.least_harmful || scope->fabric->all().empty()))) return seating();
-  return DomainSearch(seater, *scope, seating).Run();
+  if (!scope || (!scope->hard && (placer.cheapest || scope->fabric->all().empty()))) return placing();
+  return DomainSearch(placer, *scope, placing).Run();
 }
 
 // To search each ComputeDomain's cliques within the last one's would take exponential time. So each in turn takes the
 // best that is left, in a rehearsal that is undone.
-Result<void, Refusal> ChooseCliques(const Seater& seater, const std::vector<Scope>& scopes, StringMap<Bitset>& chosen) {
+Result<void, Refusal> ChooseCliques(const Placer& placer, const std::vector<Scope>& scopes, StringMap<Bitset>& chosen) {
   Result<void, Refusal> result;
-  std::ignore = seater.Choose(1, [&](size_t) {
+  std::ignore = placer.Choose(1, [&](size_t) {
     for (auto scope = scopes.begin(); result && scope != scopes.end(); ++scope) {
-      result = SeatWithin(seater, *scope, [&]() -> Result<void, Refusal> {
+      result = AssumeWithin(placer, *scope, [&]() -> Result<void, Refusal> {
         const std::string& uid = scope->yardstick->shape->key.compute_domain;
-        chosen[uid] = seater.terms.cliques->at(uid);
+        chosen[uid] = placer.terms.cliques->at(uid);
         for (Pod* pod : scope->pods) {
-          if (Result<void, Refusal> seated = seater.seat(*pod); !seated) return seated;
+          if (Result<void, Refusal> assigned = placer.place(*pod); !assigned) return assigned;
         }
         return {};
       });
@@ -227,30 +227,30 @@ Result<void, Refusal> ChooseCliques(const Seater& seater, const std::vector<Scop
   return result;
 }
 
-Result<void, Refusal> SeatInCliques(const Seater& seater, const Unit& pods, bool certain, const Seating& seating) {
+Result<void, Refusal> AssumeInCliques(const Placer& placer, const Unit& pods, bool certain, const Placing& placing) {
   // A spare pod of some other ComputeDomain has had no clique chosen for it, and must wait for its own turn.
   StringMap<Bitset> cliques;
   for (const auto& [key, batch] : pods.front()->gang->waiting) {
     if (const std::string& uid = (*batch.pods.begin())->shape->key.compute_domain; !uid.empty()) cliques[uid];
   }
-  if (cliques.empty()) return seating();
+  if (cliques.empty()) return placing();
   for (const Pod* pod : pods) cliques.erase(pod->shape->key.compute_domain);
-  const Override<const StringMap<Bitset>*> fence(seater.terms.cliques, &cliques);
-  const std::vector<Scope> scopes = CliqueScopes(seater.ledger, pods, certain, seater.terms.exclusive_accelerators);
-  if (scopes.size() == 1) return SeatWithin(seater, scopes.front(), seating);
-  if (Result<void, Refusal> chosen = ChooseCliques(seater, scopes, cliques); !chosen) return chosen;
-  return seating();
+  const Override<const StringMap<Bitset>*> fence(placer.terms.cliques, &cliques);
+  const std::vector<Scope> scopes = CliqueScopes(placer.ledger, pods, certain, placer.terms.exclusive_accelerators);
+  if (scopes.size() == 1) return AssumeWithin(placer, scopes.front(), placing);
+  if (Result<void, Refusal> chosen = ChooseCliques(placer, scopes, cliques); !chosen) return chosen;
+  return placing();
 }
 
-Result<void, Refusal> Confine(const Seater& seater, const Unit& pods, bool certain, const Seating& seating) {
-  return SeatWithin(seater, GangScope(seater.ledger, pods, certain),
-                    [&] { return SeatInCliques(seater, pods, certain, seating); });
+Result<void, Refusal> Confine(const Placer& placer, const Unit& pods, bool certain, const Placing& placing) {
+  return AssumeWithin(placer, GangScope(placer.ledger, pods, certain),
+                      [&] { return AssumeInCliques(placer, pods, certain, placing); });
 }
 
 }  // namespace
 
-bool Seater::Choose(size_t count, const SeatingWay& way) const {
-  if (least_harmful) return least_harmful(count, way);
+bool Placer::Choose(size_t count, const PlacingWay& way) const {
+  if (cheapest) return cheapest(count, way);
   for (size_t i = 0; i < count; ++i) {
     Trial trial(ledger);
     if (!way(i)) continue;
@@ -260,43 +260,43 @@ bool Seater::Choose(size_t count, const SeatingWay& way) const {
   return false;
 }
 
-Result<void, Refusal> Seater::Atomically(const Seating& seating) const {
+Result<void, Refusal> Placer::Atomically(const Placing& placing) const {
   Result<void, Refusal> result;
-  std::ignore = Choose(1, [&](size_t) { return (result = seating()).has_value(); });
+  std::ignore = Choose(1, [&](size_t) { return (result = placing()).has_value(); });
   return result;
 }
 
-Result<Unit, Refusal> ConfineMinimum(const Seater& seater, const Gang& gang,
-                                     const std::function<Result<Unit, Refusal>()>& seating) {
-  if (!IsConfined(gang)) return seating();
+Result<Unit, Refusal> ConfineMinimum(const Placer& placer, const Gang& gang,
+                                     const std::function<Result<Unit, Refusal>()>& placing) {
+  if (!IsConfined(gang)) return placing();
   const Unit likely = SelectMinimum(gang, WaitingUnits(gang, UnitOrder::kByName, INT64_MAX)).pods;
-  if (likely.empty()) return seating();
+  if (likely.empty()) return placing();
   size_t waiting = 0;
   bool alike = true;
   for (const auto& [key, batch] : gang.waiting) {
     waiting += batch.pods.size();
     alike = alike && key.shape == likely.front()->shape->serial;
   }
-  Unit seated;
+  Unit assigned;
   Result<void, Refusal> result =
-      Confine(seater, likely, alike || waiting == likely.size(), [&]() -> Result<void, Refusal> {
-        Result<Unit, Refusal> placed = seating();
+      Confine(placer, likely, alike || waiting == likely.size(), [&]() -> Result<void, Refusal> {
+        Result<Unit, Refusal> placed = placing();
         if (!placed) return std::unexpected(std::move(placed.error()));
-        seated = *std::move(placed);
+        assigned = *std::move(placed);
         return {};
       });
   if (!result) return std::unexpected(std::move(result.error()));
-  return seated;
+  return assigned;
 }
 
-Result<void, Refusal> ConfineElastic(const Seater& seater, const Unit& unit, const Seating& seating) {
+Result<void, Refusal> ConfineElastic(const Placer& placer, const Unit& unit, const Placing& placing) {
   const auto in_a_compute_domain = [](const Pod* pod) { return !pod->shape->key.compute_domain.empty(); };
-  if (!unit.front()->gang->spec.topology && std::ranges::none_of(unit, in_a_compute_domain)) return seating();
-  return Confine(seater, unit, true, seating);
+  if (!unit.front()->gang->spec.topology && std::ranges::none_of(unit, in_a_compute_domain)) return placing();
+  return Confine(placer, unit, true, placing);
 }
 
-Result<void, Refusal> ConfineSubgroup(const Seater& seater, const Unit& unit, const Seating& seating) {
-  return SeatWithin(seater, SubgroupScope(seater.ledger, unit), seating);
+Result<void, Refusal> ConfineSubgroup(const Placer& placer, const Unit& unit, const Placing& placing) {
+  return AssumeWithin(placer, SubgroupScope(placer.ledger, unit), placing);
 }
 
 }  // namespace berth::core

@@ -16,14 +16,14 @@ auto RoomIn(const DomainGauge::Reading& reading) { return std::pair(reading.pods
 
 DomainGauge::DomainGauge(Ledger& ledger, const Terms& terms, const Scope& scope)
     : ledger_(ledger), scope_(scope), shape_(*scope.yardstick->shape), measured_(ledger.nodes().size(), -1) {
-  const Siting& siting = Survey(ledger, *shape_.key.siting, terms.exclusive_accelerators);
-  allowed_ = siting.nodes;
+  const FeasibleNodes& feasible = Survey(ledger, *shape_.key.feasible, terms.exclusive_accelerators);
+  allowed_ = feasible.nodes;
   if (terms.within != nullptr) allowed_ &= *terms.within;
   roomy_ = ledger.index().WithAccelerators(LeastAccelerators(*scope.yardstick, ledger.names()));
   roomy_ &= allowed_;
   // Pods that share a claim need its devices only once.
-  const auto own = [](const Claim* claim) { return claim->named_by.size() == 1 && !claim->grant; };
-  if (std::ranges::all_of(scope.yardstick->claims, own)) least_stock_ = siting.least_stock;
+  const auto own = [](const Claim* claim) { return claim->named_by.size() == 1 && !claim->allocation; };
+  if (std::ranges::all_of(scope.yardstick->claims, own)) least_stock_ = feasible.least_stock;
 }
 
 int64_t DomainGauge::PodsOn(const Node& node, bool empty) const {

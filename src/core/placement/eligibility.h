@@ -4,8 +4,8 @@
 
 namespace berth::core {
 
-// Fills in which nodes the siting allows and how it ranks them, unless that was done in this epoch. If
+// Fills in which nodes the feasible nodes allows and how it ranks them, unless that was done in this epoch. If
 // `exclusive`, nodes with accelerators are closed to pods that ask for none.
-Siting& Survey(Ledger& ledger, Siting& siting, bool exclusive);
+FeasibleNodes& Survey(Ledger& ledger, FeasibleNodes& feasible, bool exclusive);
 
 }  // namespace berth::core

@@ -36,15 +36,15 @@ bool HasAffinity(const Pod* pod) {
   return !rules.affinity.empty() || !rules.spread.empty();
 }
 
-Result<void, Refusal> SeatInSubgroup(const Seater& seater, const Unit& unit) {
-  if (unit.front()->position.policy < 0) return seater.seat(*unit.front());
-  return ConfineSubgroup(seater, unit,
-                         [&] { return seater.Atomically([&] { return SeatUnit(seater.ledger, unit, seater.seat); }); });
+Result<void, Refusal> AssumeInSubgroup(const Placer& placer, const Unit& unit) {
+  if (unit.front()->position.policy < 0) return placer.place(*unit.front());
+  return ConfineSubgroup(
+      placer, unit, [&] { return placer.Atomically([&] { return AssumeUnit(placer.ledger, unit, placer.place); }); });
 }
 
-Result<Unit, Refusal> SeatInOrder(const Seater& seater, Gang& gang, const std::vector<Unit>& units) {
-  Trial trial(seater.ledger);
-  Unit seated;
+Result<Unit, Refusal> AssumeInOrder(const Placer& placer, Gang& gang, const std::vector<Unit>& units) {
+  Trial trial(placer.ledger);
+  Unit assigned;
   std::optional<Refusal> first_refusal;
   std::set<uint64_t> refused_shapes;
   // One pod's affinity may be met by a later one.
@@ -54,9 +54,9 @@ Result<Unit, Refusal> SeatInOrder(const Seater& seater, Gang& gang, const std::v
     const Pod& first = *unit.front();
     const bool alike = unit.size() == 1 && !first.solo && SubgroupTopology(first) == nullptr;
     if ((to_spare < 0 && !repeat) || (alike && refused_shapes.contains(first.shape->serial))) return false;
-    Result<void, Refusal> result = SeatInSubgroup(seater, unit);
+    Result<void, Refusal> result = AssumeInSubgroup(placer, unit);
     if (result) {
-      seated.insert(seated.end(), unit.begin(), unit.end());
+      assigned.insert(assigned.end(), unit.begin(), unit.end());
       return true;
     }
     const bool personal = result.error().personal;
@@ -70,7 +70,7 @@ Result<Unit, Refusal> SeatInOrder(const Seater& seater, Gang& gang, const std::v
   OfferUnits(units, gang.tally, gang.spec, take, repeat);
   if (gang.whole()) {
     trial.Keep();
-    return seated;
+    return assigned;
   }
   Refusal refusal = first_refusal.value_or(Refusal{.kind = Refusal::Kind::kIncomplete, .message = "too few pods wait"});
   if (refusal.kind == Refusal::Kind::kNoRoom && !refusal.limit && !refusal.message.empty()) {
@@ -85,22 +85,22 @@ Result<Unit, Refusal> SeatInOrder(const Seater& seater, Gang& gang, const std::v
 // Within the fences of the terms.
 Result<Unit, Refusal> PlaceMinimumHere(Ledger& ledger, Gang& gang, const Terms& terms) {
   Terms current = terms;
-  const Seater seater{.ledger = ledger, .terms = current, .seat = [&](Pod& pod) {
+  const Placer placer{.ledger = ledger, .terms = current, .place = [&](Pod& pod) {
                         Result<void, Refusal> result = PlacePod(ledger, pod, current);
                         // Only the first refusal is shown.
                         if (!result) current.explain = false;
                         return result;
                       }};
-  Result<Unit, Refusal> placed = SeatInOrder(seater, gang, UnitsForMinimum(gang));
+  Result<Unit, Refusal> placed = AssumeInOrder(placer, gang, UnitsForMinimum(gang));
   if (!placed && placed.error().limit && ledger.names().IsDevice(placed.error().limit->key)) {
     // The first members may have taken dear devices, or large alternatives, and left the others no quota.
-    const SeatOne evenly = [&](Pod& pod) {
+    const PlaceOne evenly = [&](Pod& pod) {
       Terms thrifty = current;
       thrifty.quota_parts = std::max(1, gang.spec.min_member - gang.tally.total());
       return PlacePod(ledger, pod, thrifty);
     };
-    const Seater sparing{.ledger = ledger, .terms = current, .seat = evenly};
-    if (Result<Unit, Refusal> again = SeatInOrder(sparing, gang, UnitsForMinimum(gang))) return again;
+    const Placer sparing{.ledger = ledger, .terms = current, .place = evenly};
+    if (Result<Unit, Refusal> again = AssumeInOrder(sparing, gang, UnitsForMinimum(gang))) return again;
   }
   const bool could_differ =
       !placed && (gang.waiting.size() > 1 || placed.error().personal) &&
@@ -108,7 +108,7 @@ Result<Unit, Refusal> PlaceMinimumHere(Ledger& ledger, Gang& gang, const Terms& 
   if (!could_differ) return placed;
 
   const std::vector<Unit> smallest = WaitingUnits(gang, UnitOrder::kSmallestFirst, INT64_MAX);
-  if (Result<Unit, Refusal> again = SeatInOrder(seater, gang, smallest)) return again;
+  if (Result<Unit, Refusal> again = AssumeInOrder(placer, gang, smallest)) return again;
   Selection selection = SelectMinimum(gang, smallest);
   if (placed.error().limit || selection.pods.size() < 2 || !selection.tally.Met(gang.spec)) return placed;
   // The search knows nothing of subgroups.
@@ -130,32 +130,32 @@ Result<Unit, Refusal> PlaceMinimumHere(Ledger& ledger, Gang& gang, const Terms& 
 
 }  // namespace
 
-Result<void, Refusal> SeatUnit(Ledger& ledger, const Unit& unit, const SeatOne& seat) {
-  if (unit.size() == 1) return seat(*unit.front());
+Result<void, Refusal> AssumeUnit(Ledger& ledger, const Unit& unit, const PlaceOne& place) {
+  if (unit.size() == 1) return place(*unit.front());
   Trial trial(ledger);
   for (Pod* pod : unit) {
-    if (Result<void, Refusal> result = seat(*pod); !result) return result;
+    if (Result<void, Refusal> result = place(*pod); !result) return result;
   }
   trial.Keep();
   return {};
 }
 
-Seater PlacingSeater(Ledger& ledger, Terms& terms) {
-  return {.ledger = ledger, .terms = terms, .seat = [&](Pod& pod) { return PlacePod(ledger, pod, terms); }};
+Placer PlainPlacer(Ledger& ledger, Terms& terms) {
+  return {.ledger = ledger, .terms = terms, .place = [&](Pod& pod) { return PlacePod(ledger, pod, terms); }};
 }
 
-Result<void, Refusal> SeatElastic(const Seater& seater, const Unit& unit) {
-  return ConfineElastic(seater, unit, [&] { return SeatInSubgroup(seater, unit); });
+Result<void, Refusal> AssumeElastic(const Placer& placer, const Unit& unit) {
+  return ConfineElastic(placer, unit, [&] { return AssumeInSubgroup(placer, unit); });
 }
 
-Result<Unit, Refusal> SeatMinimum(const Seater& seater, Gang& gang) {
-  return ConfineMinimum(seater, gang, [&] { return SeatInOrder(seater, gang, UnitsForMinimum(gang)); });
+Result<Unit, Refusal> AssumeMinimum(const Placer& placer, Gang& gang) {
+  return ConfineMinimum(placer, gang, [&] { return AssumeInOrder(placer, gang, UnitsForMinimum(gang)); });
 }
 
 Result<Unit, Refusal> PlaceMinimum(Ledger& ledger, Gang& gang, const Terms& terms) {
   if (!IsConfined(gang)) return PlaceMinimumHere(ledger, gang, terms);
   Terms fenced = terms;
-  return ConfineMinimum(PlacingSeater(ledger, fenced), gang, [&] { return PlaceMinimumHere(ledger, gang, fenced); });
+  return ConfineMinimum(PlainPlacer(ledger, fenced), gang, [&] { return PlaceMinimumHere(ledger, gang, fenced); });
 }
 
 }  // namespace berth::core

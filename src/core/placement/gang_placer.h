@@ -7,19 +7,19 @@
 namespace berth::core {
 
 // Puts each pod on its best node.
-Seater PlacingSeater(Ledger& ledger, Terms& terms);
+Placer PlainPlacer(Ledger& ledger, Terms& terms);
 
-// Seats all of the pods without regard to topology, or changes nothing.
-Result<void, Refusal> SeatUnit(Ledger& ledger, const Unit& unit, const SeatOne& seat);
+// Assumes all of the pods without regard to topology, or changes nothing.
+Result<void, Refusal> AssumeUnit(Ledger& ledger, const Unit& unit, const PlaceOne& place);
 
 // The functions below keep pods within their domains.
 
-// Seats members beyond the minimum, or changes nothing.
-Result<void, Refusal> SeatElastic(const Seater& seater, const Unit& unit);
+// Assumes members beyond the minimum, or changes nothing.
+Result<void, Refusal> AssumeElastic(const Placer& placer, const Unit& unit);
 
-// Seats what the gang's minimum lacks, one pod after another and without a second thought about any, or changes
+// Assumes what the gang's minimum lacks, one pod after another and without a second thought about any, or changes
 // nothing. A pod that finds no seat is passed over if others can make up the minimum.
-Result<Unit, Refusal> SeatMinimum(const Seater& seater, Gang& gang);
+Result<Unit, Refusal> AssumeMinimum(const Placer& placer, Gang& gang);
 
 // As above with each pod on its best node, and if that fails though another arrangement might not, searches for one
 // within the budget.

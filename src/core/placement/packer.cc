@@ -87,7 +87,7 @@ packing::Ask Packer::Meet(Ledger& ledger, Pod& pod) {
   packing::Ask ask{.cpu = AsNumber(workload::AmountOf(shape.requests, workload::kCpu)),
                    .memory = AsNumber(workload::AmountOf(shape.requests, workload::kMemory))};
   const int64_t requested = DevicesRequested(shape, ledger.names());
-  const auto& portions = shape.siting->portions;
+  const auto& portions = shape.feasible->portions;
   for (size_t model = 0; model < portions.size(); ++model) {
     const std::optional<devices::Portion>& portion = portions[model];
     const int64_t count = portion ? portion->count + requested : 0;

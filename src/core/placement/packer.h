@@ -24,7 +24,7 @@ Grade GradeForSpreading(const Pod& pod, const NodeState& state);
 // it has learnt, and a restart forgets it.
 class Packer {
  public:
-  // What the pod asks, whose siting must be surveyed. Learns from each pod once.
+  // What the pod asks, whose feasible nodes must be surveyed. Learns from each pod once.
   packing::Ask Meet(Ledger& ledger, Pod& pod);
   [[nodiscard]] Grade GradeOf(const packing::Ask& ask, const NodeState& state) const;
 

@@ -22,19 +22,20 @@ bool AllFirstChoices(const devices::Solution& solution) {
 
 // Whether the pod's queue takes over the cost of a claim that is already allocated.
 bool TakesOver(const Pod& pod, const Claim& claim) {
-  return claim.grant && claim.grant->payer != pod.gang->queue && (claim.grant->payer == nullptr || claim.users == 0);
+  return claim.allocation && claim.allocation->payer != pod.gang->queue &&
+         (claim.allocation->payer == nullptr || claim.users == 0);
 }
 
 // A new user would keep such a claim allocated, and its last users would have been evicted in vain.
 bool IsMakingWay(const Claim& claim, Ledger& ledger) {
-  if (!claim.grant || claim.grant->tenure == Tenure::kHeld || claim.live_users > 0) return false;
-  return std::ranges::any_of(claim.named_by, [](const Pod* user) { return user->seat && user->evicted; }) ||
-         ledger.inventory().Overbooked(*claim.grant->allocation);
+  if (!claim.allocation || claim.allocation->state == State::kNominated || claim.live_users > 0) return false;
+  return std::ranges::any_of(claim.named_by, [](const Pod* user) { return user->assignment && user->evicted; }) ||
+         ledger.inventory().Overbooked(*claim.allocation->result);
 }
 
 // Empty if nothing keeps one more pod from using the claim.
-std::string_view WhyUnusable(const Claim& claim, Ledger& ledger, Tenure tenure) {
-  if (claim.grant && claim.grant->tenure == Tenure::kHeld && tenure != Tenure::kHeld) {
+std::string_view WhyUnusable(const Claim& claim, Ledger& ledger, State state) {
+  if (claim.allocation && claim.allocation->state == State::kNominated && state != State::kNominated) {
     return "waits for devices that are being freed";
   }
   if (IsMakingWay(claim, ledger)) return "is giving up its devices";
@@ -62,13 +63,13 @@ PodPlacer::PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms)
       pod_(pod),
       shape_(pod.shape->key),
       terms_(terms),
-      siting_(Survey(ledger, *shape_.siting, terms.exclusive_accelerators)),
+      feasible_(Survey(ledger, *shape_.feasible, terms.exclusive_accelerators)),
       neighbours_(ledger.neighbours().Prepare(pod.object)) {
   if (const std::optional<Bitset> fence = terms.FenceFor(*pod.shape)) Fence(*fence);
   for (Claim* claim : pod.claims) {
     if (claim == pod.extended) continue;
-    if (TakesOver(pod, *claim)) workload::AddTo(adopted_, claim->grant->charges);
-    if (claim->grant) continue;
+    if (TakesOver(pod, *claim)) workload::AddTo(adopted_, claim->allocation->charges);
+    if (claim->allocation) continue;
     unallocated_.push_back(claim);
     wanted_.push_back({.demand = claim->demand.get(), .uid = claim->object->meta.uid});
   }
@@ -77,9 +78,9 @@ PodPlacer::PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms)
 }
 
 void PodPlacer::Fence(const Bitset& fence) {
-  fenced_ = Fenced{.nodes = siting_.nodes, .tiers = siting_.tiers};
+  fenced_ = Fenced{.nodes = feasible_.nodes, .tiers = feasible_.tiers};
   fenced_->nodes &= fence;
-  for (Siting::Tier& tier : fenced_->tiers) tier.nodes &= fence;
+  for (FeasibleNodes::Tier& tier : fenced_->tiers) tier.nodes &= fence;
   if (const size_t unfit = terms_.explain ? fence.Count() - fenced_->nodes.Count() : 0) {
     fenced_->refusals["ruled out by the pod's node rules or claims"] = unfit;
   }
@@ -118,7 +119,7 @@ api::ResourceList PodPlacer::DeviceQuota() const {
 
 std::optional<Refusal> PodPlacer::Veto() const {
   for (const Claim* claim : pod_.claims) {
-    if (const std::string_view cause = WhyUnusable(*claim, ledger_, terms_.tenure); !cause.empty()) {
+    if (const std::string_view cause = WhyUnusable(*claim, ledger_, terms_.state); !cause.empty()) {
       return Refusal{
           .kind = Refusal::Kind::kClaim, .message = fmt::format("claim {} {}", claim->key, cause), .personal = true};
     }
@@ -180,8 +181,8 @@ std::optional<Obstacle> PodPlacer::CheckNode(const Node& node) const {
     if (value > node.Free(key) && node.Supplies(*pod_.shape, key)) return Obstacle{.key = key};
   }
   for (const Claim* claim : pod_.claims) {
-    if (!claim->grant) continue;
-    const std::optional<api::NodeSelector>& selector = claim->grant->allocation->node_selector;
+    if (!claim->allocation) continue;
+    const std::optional<api::NodeSelector>& selector = claim->allocation->result->node_selector;
     if (selector && !api::Matches(*selector, node.name(), node.object->meta.labels)) {
       return Obstacle{.kind = Obstacle::Kind::kClaimElsewhere,
                       .text = "cannot reach the devices of an allocated claim"};
@@ -247,16 +248,16 @@ std::optional<Obstacle> PodPlacer::FindDevices(Slot& slot) {
   if (wanted_.empty() && !slot.extended) return std::nullopt;
   const Node& node = *slot.node;
   const bool memorable =
-      !slot.extended && !ignoring_misses_ && wanted_.size() == siting_.key.demands.size() && !pod_.solo;
-  if (memorable && !siting_.misses.empty() && siting_.misses[node.rank].stamp == ledger_.ReleaseStamp(node)) {
-    return Obstacle{.kind = Obstacle::Kind::kDevices, .text = siting_.miss_causes[siting_.misses[node.rank].cause]};
+      !slot.extended && !ignoring_misses_ && wanted_.size() == feasible_.key.demands.size() && !pod_.solo;
+  if (memorable && !feasible_.misses.empty() && feasible_.misses[node.rank].stamp == ledger_.ReleaseStamp(node)) {
+    return Obstacle{.kind = Obstacle::Kind::kDevices, .text = feasible_.miss_causes[feasible_.misses[node.rank].cause]};
   }
   if (slot.extended) wanted_.push_back({.demand = slot.extended_demand.get(), .uid = pod_.object.meta.uid});
   Result<devices::Solution, devices::Shortfall> solution =
       ledger_.inventory().Allocate(node.id, wanted_,
                                    {.quota = device_quota_.empty() ? nullptr : &device_quota_,
                                     .budget = terms_.search_budget,
-                                    .withheld = siting_.withheld,
+                                    .withheld = feasible_.withheld,
                                     .aim = aim_});
   if (slot.extended) wanted_.pop_back();
   if (!solution) return Describe(std::move(solution.error()), node, memorable);
@@ -286,11 +287,11 @@ Obstacle PodPlacer::Describe(devices::Shortfall shortfall, const Node& node, boo
     return {.kind = Obstacle::Kind::kBudget, .text = obstacle_text_};
   }
   if (memorable && shortfall.kind == Kind::kUnavailable) {
-    std::vector<std::string>& causes = siting_.miss_causes;
+    std::vector<std::string>& causes = feasible_.miss_causes;
     const auto cause = static_cast<uint32_t>(std::ranges::find(causes, obstacle_text_) - causes.begin());
     if (cause == causes.size()) causes.push_back(obstacle_text_);
-    siting_.misses.resize(index_.by_rank().size());
-    siting_.misses[node.rank] = {.stamp = ledger_.ReleaseStamp(node), .cause = cause};
+    feasible_.misses.resize(index_.by_rank().size());
+    feasible_.misses[node.rank] = {.stamp = ledger_.ReleaseStamp(node), .cause = cause};
   }
   return {.kind = Obstacle::Kind::kDevices, .text = obstacle_text_};
 }
@@ -351,7 +352,7 @@ Result<Slot, Refusal> PodPlacer::Best() {
   });
   aim_.reset();
   if (best && refusal_.kind != Refusal::Kind::kClaim) return *std::move(best);
-  if (refusal_.message.empty() && (terms_.explain || (!wanted_.empty() && (pod_.solo || siting_.least_stock == 0)))) {
+  if (refusal_.message.empty() && (terms_.explain || (!wanted_.empty() && (pod_.solo || feasible_.least_stock == 0)))) {
     return LookEverywhere();
   }
   return std::unexpected(std::move(refusal_));
@@ -391,7 +392,7 @@ void PodPlacer::CountSkipped(size_t nodes, StringMap<size_t>& causes) {
 // Counts the nodes by what is wrong with each. A node with no free device can still turn out to fit, since admin
 // access takes none and a share need not draw on the capacity that has run out.
 Result<Slot, Refusal> PodPlacer::LookEverywhere() {
-  StringMap<size_t> causes = fenced_ ? fenced_->refusals : siting_.refusals;
+  StringMap<size_t> causes = fenced_ ? fenced_->refusals : feasible_.refusals;
   // Among many classes, those that plainly lack room are counted in bulk.
   constexpr size_t kMostClassesCounted = 64;
   const bool skips = index_.classes().size() > kMostClassesCounted && accelerators_ <= NodeIndex::kMostLevels * 1000;
@@ -433,42 +434,42 @@ void PodPlacer::Take(Slot slot) {
   for (Claim* claim : pod_.claims) {
     if (TakesOver(pod_, *claim)) ledger_.Adopt(*claim, pod_);
   }
-  ledger_.SeatPod(
+  ledger_.AssumePod(
       pod_,
-      {.node = slot.node, .tenure = terms_.tenure, .volumes = std::move(slot.volumes), .numa = std::move(slot.numa)});
+      {.node = slot.node, .state = terms_.state, .volumes = std::move(slot.volumes), .numa = std::move(slot.numa)});
   for (size_t i = 0; i < slot.devices.allocations.size(); ++i) {
     const bool extended = i == unallocated_.size();
     Claim& claim = extended ? *pod_.extended : *unallocated_[i];
-    Grant grant{.allocation = std::make_shared<const api::Allocation>(std::move(slot.devices.allocations[i])),
-                .demand = extended ? slot.extended_demand : claim.demand,
-                .tenure = terms_.tenure,
-                .payer = pod_.gang->queue,
-                .pinned = shape_.pinned,
-                .node = slot.node,
-                .to_create = extended ? slot.extended : nullptr,
-                .moment = terms_.moment,
-                .unwritten = true};
-    grant.charges = ledger_.ChargesOf(*grant.demand, *grant.allocation);
-    ledger_.GrantClaim(claim, std::move(grant));
+    Allocation allocation{.result = std::make_shared<const api::Allocation>(std::move(slot.devices.allocations[i])),
+                          .demand = extended ? slot.extended_demand : claim.demand,
+                          .state = terms_.state,
+                          .payer = pod_.gang->queue,
+                          .pinned = shape_.pinned,
+                          .node = slot.node,
+                          .to_create = extended ? slot.extended : nullptr,
+                          .moment = terms_.moment,
+                          .unwritten = true};
+    allocation.charges = ledger_.ChargesOf(*allocation.demand, *allocation.result);
+    ledger_.AllocateClaim(claim, std::move(allocation));
   }
 }
 
 Result<void, Refusal> PlacePod(Ledger& ledger, Pod& pod, const Terms& terms) {
   PodPlacer placer(ledger, pod, terms);
   Result<Slot, Refusal> slot = placer.Best();
-  if (!slot && SeatByRegrouping(ledger, pod, terms, slot.error())) return {};
+  if (!slot && AssumeByRegrouping(ledger, pod, terms, slot.error())) return {};
   if (!slot) return std::unexpected(std::move(slot.error()));
   placer.Take(*std::move(slot));
   return {};
 }
 
 void Withdraw(Ledger& ledger, Pod& pod) {
-  ledger.UnseatPod(pod);
+  ledger.RemovePod(pod);
   // A pod that was placed before the claim lost its last devices is no reason to keep these.
-  const auto counts_on_it = [](const Pod* user) { return user->seat && user->pending(); };
+  const auto counts_on_it = [](const Pod* user) { return user->assignment && user->pending(); };
   for (Claim* claim : pod.claims) {
-    if (!claim->grant || !claim->grant->unwritten) continue;
-    if (claim->users == 0 || std::ranges::none_of(claim->named_by, counts_on_it)) ledger.RevokeClaim(*claim);
+    if (!claim->allocation || !claim->allocation->unwritten) continue;
+    if (claim->users == 0 || std::ranges::none_of(claim->named_by, counts_on_it)) ledger.DeallocateClaim(*claim);
   }
 }
 

@@ -63,16 +63,16 @@ class PodPlacer {
 
   // What keeps the pod off every node: its queue's limits, or a claim that it cannot use.
   [[nodiscard]] std::optional<Refusal> Veto() const;
-  // For a node that the pod's siting allows.
+  // For a node that the pod's feasible nodes allows.
   Result<Slot, Obstacle> Fit(Node& node);
   // Why the node cannot give the pod's devices, whatever else it lacks. Nothing if it can.
   std::optional<Obstacle> DeviceObstacle(Node& node);
   // Includes the veto.
   Result<Slot, Refusal> Best();
-  // Seats the pod and grants its claims.
+  // Assumes the pod and grants its claims.
   void Take(Slot slot);
 
-  [[nodiscard]] const Siting& siting() const { return siting_; }
+  [[nodiscard]] const FeasibleNodes& feasible() const { return feasible_; }
   // Whether equal free resources make two allowed nodes equally good for the pod.
   [[nodiscard]] bool plain() const;
 
@@ -80,7 +80,7 @@ class PodPlacer {
   // until it returns false.
   template <typename Visit>
   void ForEachCandidate(const Visit& visit) {
-    for (const Siting::Tier& tier : tiers()) {
+    for (const FeasibleNodes::Tier& tier : tiers()) {
       for (auto entry = FirstClass(); entry != index_.classes().end(); entry = NextClass(entry)) {
         const Bitset& members = entry->second.members;
         for (size_t rank = members.NextShared(tier.nodes, 0); rank != Bitset::kEnd;
@@ -99,9 +99,11 @@ class PodPlacer {
   // As ForEachCandidate, in the order of the strategy.
   void ForEachByStrategy(const Visitor& visit);
   void Fence(const Bitset& fence);
-  // The siting's, within the fence.
-  [[nodiscard]] const Bitset& allowed() const { return fenced_ ? fenced_->nodes : siting_.nodes; }
-  [[nodiscard]] const std::vector<Siting::Tier>& tiers() const { return fenced_ ? fenced_->tiers : siting_.tiers; }
+  // The feasible nodes's, within the fence.
+  [[nodiscard]] const Bitset& allowed() const { return fenced_ ? fenced_->nodes : feasible_.nodes; }
+  [[nodiscard]] const std::vector<FeasibleNodes::Tier>& tiers() const {
+    return fenced_ ? fenced_->tiers : feasible_.tiers;
+  }
   [[nodiscard]] ClassIterator FirstClass() const;
   [[nodiscard]] ClassIterator NextClass(ClassIterator entry) const;
   [[nodiscard]] ClassIterator SkipShortRuns(ClassIterator entry, int64_t accelerators) const;
@@ -128,10 +130,10 @@ class PodPlacer {
   Pod& pod_;
   const Shape::Key& shape_;
   const Terms& terms_;
-  Siting& siting_;
+  FeasibleNodes& feasible_;
   struct Fenced {
     Bitset nodes;
-    std::vector<Siting::Tier> tiers;
+    std::vector<FeasibleNodes::Tier> tiers;
     StringMap<size_t> refusals;
   };
   std::optional<Fenced> fenced_;

@@ -34,7 +34,7 @@ void PodPlacer::ForEachByStrategy(const Visitor& visit) {
   const bool packs = terms_.strategy == Strategy::kPack;
   const packing::Ask ask = packs ? terms_.packer->Meet(ledger_, pod_) : packing::Ask();
   std::vector<GradedClass> heap;
-  for (const Siting::Tier& tier : tiers()) {
+  for (const FeasibleNodes::Tier& tier : tiers()) {
     for (auto entry = FirstClass(); entry != index_.classes().end() || !heap.empty();) {
       for (bool enough = !heap.empty(); !enough && entry != index_.classes().end(); entry = NextClass(entry)) {
         const auto& [state, node_class] = *entry;

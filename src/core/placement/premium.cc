@@ -10,7 +10,7 @@ namespace berth::core {
 namespace {
 
 // The labels and values that draw the pod to a node. Those that keep it away ask for nothing.
-std::string WordsAskedFor(const Siting::Key& key) {
+std::string WordsAskedFor(const FeasibleNodes::Key& key) {
   std::string words;
   const auto add = [&](const std::string& text) { words += devices::AsWords(text); };
   const auto add_term = [&](const api::NodeSelectorTerm& term) {
@@ -34,7 +34,7 @@ std::string WordsAskedFor(const Siting::Key& key) {
 
 }  // namespace
 
-std::vector<std::string> PremiumNotAskedFor(const Ledger& ledger, const Siting::Key& key) {
+std::vector<std::string> PremiumNotAskedFor(const Ledger& ledger, const FeasibleNodes::Key& key) {
   if (ledger.premium_models().empty() || key.daemon) return {};
   const std::string asked = WordsAskedFor(key);
   std::vector<std::string> withheld;

@@ -15,11 +15,11 @@ constexpr size_t kMostNodesRegrouped = 32;
 
 // Members that all ask for the same fixed devices gain nothing by swapping them.
 bool CouldGain(const Pod& pod, const Refusal& refusal) {
-  const std::vector<devices::DemandPtr>& demands = pod.shape->key.siting->key.demands;
+  const std::vector<devices::DemandPtr>& demands = pod.shape->key.feasible->key.demands;
   if (demands.empty() || pod.gang->live == 0 || pod.gang->whole()) return false;
   if (refusal.kind == Refusal::Kind::kQuota) return true;
   const auto unlike = [&](const auto& entry) {
-    return (*entry.second.pods.begin())->shape->key.siting->key.demands != demands;
+    return (*entry.second.pods.begin())->shape->key.feasible->key.demands != demands;
   };
   return refusal.kind == Refusal::Kind::kNoRoom &&
          (std::ranges::any_of(demands, [](const devices::DemandPtr& demand) { return HasAlternatives(*demand); }) ||
@@ -30,10 +30,13 @@ bool CouldGain(const Pod& pod, const Refusal& refusal) {
 std::map<size_t, std::vector<Claim*>> TentativeClaims(const Pod& pod) {
   std::map<size_t, std::vector<Claim*>> claims;
   for (const Pod* member : pod.gang->members) {
-    if (!member->seat || !member->pending() || !pod.shape->key.siting->nodes.Test(member->seat->node->rank)) continue;
+    if (!member->assignment || !member->pending() ||
+        !pod.shape->key.feasible->nodes.Test(member->assignment->node->rank))
+      continue;
     for (Claim* claim : member->claims) {
-      if (claim->grant && claim->grant->unwritten && claim->named_by.size() == 1 && claim != member->extended) {
-        claims[member->seat->node->rank].push_back(claim);
+      if (claim->allocation && claim->allocation->unwritten && claim->named_by.size() == 1 &&
+          claim != member->extended) {
+        claims[member->assignment->node->rank].push_back(claim);
       }
     }
   }
@@ -42,7 +45,7 @@ std::map<size_t, std::vector<Claim*>> TentativeClaims(const Pod& pod) {
 
 }  // namespace
 
-bool SeatByRegrouping(Ledger& ledger, Pod& pod, const Terms& terms, const Refusal& refusal) {
+bool AssumeByRegrouping(Ledger& ledger, Pod& pod, const Terms& terms, const Refusal& refusal) {
   if (!CouldGain(pod, refusal)) return false;
   const std::map<size_t, std::vector<Claim*>> by_rank = TentativeClaims(pod);
   std::vector<std::pair<size_t, std::vector<Claim*>>> nodes(by_rank.begin(), by_rank.end());
@@ -50,7 +53,7 @@ bool SeatByRegrouping(Ledger& ledger, Pod& pod, const Terms& terms, const Refusa
   nodes.resize(std::min(nodes.size(), kMostNodesRegrouped));
   for (const auto& [rank, claims] : nodes) {
     Trial trial(ledger);
-    for (Claim* claim : claims) ledger.RevokeClaim(*claim);
+    for (Claim* claim : claims) ledger.DeallocateClaim(*claim);
     PodPlacer placer(ledger, pod, terms);
     placer.AlsoAllocate(claims);
     if (placer.Veto()) return false;

@@ -34,9 +34,9 @@ Scope NetworkScope(const Ledger& ledger, Scope::Kind kind, const std::optional<a
   if (scope.hard) scope.highest_tier = ledger.network().HighestTier(*topology).value_or(-1);
   for (const Pod* pod : member.gang->members) {
     // A pod that is ending, or whose node is gone, holds its gang nowhere.
-    if (!pod->seat || pod->Has(Tenure::kTerminating) || !pod->seat->node->exists) continue;
+    if (!pod->assignment || pod->Has(State::kTerminating) || !pod->assignment->node->exists) continue;
     if (kind == Scope::Kind::kGang || pod->position.subgroup == member.position.subgroup) {
-      scope.anchors.push_back(pod->seat->node->rank);
+      scope.anchors.push_back(pod->assignment->node->rank);
     }
   }
   return scope;
@@ -103,7 +103,7 @@ std::vector<Scope> CliqueScopes(Ledger& ledger, const Unit& pods, bool certain, 
     SetPods(scope, std::move(members), certain);
     // One pod has no use for a ComputeDomain, and there is no telling how many more will follow it.
     if (scope.wanted == 1 && scope.pods.size() == 1) scope.wanted = INT64_MAX;
-    const Bitset& allowed = Survey(ledger, *scope.yardstick->shape->key.siting, exclusive_accelerators).nodes;
+    const Bitset& allowed = Survey(ledger, *scope.yardstick->shape->key.feasible, exclusive_accelerators).nodes;
     if (cliques.Below(kAnyTier, allowed).empty()) continue;
     for (const Node* node : ledger.NodesIn(uid)) {
       if (node->exists && !cliques.Holding({node->rank}).empty()) scope.anchors.push_back(node->rank);
@@ -122,7 +122,7 @@ bool StayTogether(Ledger& ledger, const Unit& pods, bool exclusive_accelerators)
   }
   for (const auto& [name, members] : subgroups) scopes.push_back(SubgroupScope(ledger, members).value());
   return std::ranges::all_of(scopes, [](Scope& scope) {
-    for (const Pod* pod : scope.pods) scope.anchors.push_back(pod->seat->node->rank);
+    for (const Pod* pod : scope.pods) scope.anchors.push_back(pod->assignment->node->rank);
     return !scope.hard || !scope.Choices().empty();
   });
 }

@@ -20,7 +20,7 @@ struct Scope {
   // The ranks of the nodes on which some of its pods already are.
   std::vector<size_t> anchors;
 
-  // Those that are to be seated now, and the largest of them, by which room is measured.
+  // Those that are to be assigned now, and the largest of them, by which room is measured.
   Unit pods;
   const Pod* yardstick = nullptr;
   // For how many pods like that a domain must have room, as far as is certain, and for how many it had better.
@@ -38,14 +38,14 @@ bool IsConfined(const Gang& gang);
 // The topology of the pod's subgroup. Null if it has none.
 const std::optional<api::NetworkTopology>* SubgroupTopology(const Pod& pod);
 
-// `pods` are of one gang, and not empty. Unless `certain`, others of its waiting pods could be seated in their stead.
+// `pods` are of one gang, and not empty. Unless `certain`, others of its waiting pods could be assigned in their stead.
 std::optional<Scope> GangScope(const Ledger& ledger, const Unit& pods, bool certain);
 // For pods of one subgroup.
 std::optional<Scope> SubgroupScope(const Ledger& ledger, const Unit& pods);
 // One for each ComputeDomain among them, unless its pods can use no node that is in a clique.
 std::vector<Scope> CliqueScopes(Ledger& ledger, const Unit& pods, bool certain, bool exclusive_accelerators);
 
-// Whether these seated pods break no hard scope.
+// Whether these assigned pods break no hard scope.
 bool StayTogether(Ledger& ledger, const Unit& pods, bool exclusive_accelerators);
 
 }  // namespace berth::core

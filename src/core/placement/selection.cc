@@ -38,7 +38,7 @@ int64_t LeastAccelerators(const Pod& pod, const ResourceNames& names) {
   // It only rules nodes out, so a lower bound serves, and keeps sums in range.
   plugin = std::min(plugin, Quantity::Units(1'000'000));
   // A shared claim may have been allocated since its pods were sited.
-  return plugin.MilliValue() + (pod.solo ? 0 : shape.siting->least_stock);
+  return plugin.MilliValue() + (pod.solo ? 0 : shape.feasible->least_stock);
 }
 
 std::vector<Unit> WaitingUnits(const Gang& gang, UnitOrder order, int64_t most_of_a_batch) {
@@ -48,7 +48,7 @@ std::vector<Unit> WaitingUnits(const Gang& gang, UnitOrder order, int64_t most_o
     const bool in_open_subgroup = gang.tally.Missing(key.position, gang.spec) > 0;
     int64_t taken = 0;
     for (Pod* pod : batch.pods) {
-      if (pod->seat) continue;
+      if (pod->assignment) continue;
       if (in_open_subgroup) {
         subgroups[key.position.subgroup].push_back(pod);
       } else if (taken++ < most_of_a_batch) {
@@ -116,14 +116,15 @@ Amounts AskOf(Ledger& ledger, const Unit& pods, bool certain) {
   for (const Pod* pod : pods) {
     const Shape::Key& shape = pod->shape->key;
     const auto varies = [](const devices::DemandPtr& demand) { return HasAlternatives(*demand); };
-    if (!pod->solo && !(certain && (!shape.served.empty() || std::ranges::any_of(shape.siting->key.demands, varies)))) {
+    if (!pod->solo &&
+        !(certain && (!shape.served.empty() || std::ranges::any_of(shape.feasible->key.demands, varies)))) {
       workload::AddTo(ask, shape.nominal);
       continue;
     }
     workload::AddTo(ask, shape.requests);
     for (const Claim* claim : pod->claims) {
-      if (!claim->demand || (claim->grant && claim->grant->payer != nullptr) || (certain && varies(claim->demand)) ||
-          !counted.insert(claim).second) {
+      if (!claim->demand || (claim->allocation && claim->allocation->payer != nullptr) ||
+          (certain && varies(claim->demand)) || !counted.insert(claim).second) {
         continue;
       }
       workload::AddTo(ask, ledger.names().Intern(ledger.inventory().NominalCharges(*claim->demand)));

@@ -13,12 +13,12 @@ namespace berth::core {
 // Its accelerators, CPU and memory.
 std::tuple<int64_t, Quantity, Quantity> SizeOf(const Pod& pod);
 
-// How many free accelerators, in thousandths, a node must surely have for a pod whose siting is surveyed.
+// How many free accelerators, in thousandths, a node must surely have for a pod whose feasible nodes is surveyed.
 int64_t LeastAccelerators(const Pod& pod, const ResourceNames& names);
 
 enum class UnitOrder : uint8_t { kByName, kLargestFirst, kSmallestFirst };
 
-// The waiting pods that are not seated, as single pods and as the pods that make a subgroup whole. Higher task
+// The waiting pods that are not assigned, as single pods and as the pods that make a subgroup whole. Higher task
 // priority comes first. Of each batch it takes at most `most_of_a_batch` single pods.
 std::vector<Unit> WaitingUnits(const Gang& gang, UnitOrder order, int64_t most_of_a_batch);
 

@@ -35,7 +35,7 @@ struct Terms {
     kIgnored,
   };
 
-  Tenure tenure = Tenure::kAssumed;
+  State state = State::kAssumed;
   Quota quota = Quota::kEnforced;
   const Queue* relieved = nullptr;
   // A pod's devices may use this fraction of the quota that is left: one part in so many.

@@ -51,6 +51,14 @@ const api::NodeGroupRules& NodeGroupsOf(const Queue& queue) {
   return each->spec().node_groups;
 }
 
+const Queue* CeilingBelow(const Queue& queue, const Amount& amount) {
+  for (const Queue* each = &queue; each != nullptr; each = each->parent) {
+    const Quantity* capability = workload::FindAmount(each->capability, amount.key);
+    if (capability != nullptr && *capability < amount.value) return each;
+  }
+  return nullptr;
+}
+
 const Queue& CommonAncestor(const Queue& a, const Queue& b) {
   const Queue* left = &a;
   const Queue* right = &b;

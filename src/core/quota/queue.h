@@ -38,8 +38,8 @@ QueueLimits LimitsOf(const api::Meta& queue);
 struct Usage {
   // By pods that run or have room held for them, and by their claims.
   Totals used;
-  // The part of `used` that is only held.
-  Totals held;
+  // The part of `used` that is only nominated.
+  Totals nominated;
   // The part of `used` that may not be evicted.
   Totals pinned;
   // By terminating pods, and by claims that wait to be deallocated. Not part of `used`.
@@ -118,6 +118,9 @@ struct Queue {
 std::optional<Duration> MaxRunTime(const Queue& queue);
 // Its own, or else those of the nearest ancestor that has any.
 const api::NodeGroupRules& NodeGroupsOf(const Queue& queue);
+
+// The nearest queue, itself included, whose capability is less than the amount. Null if there is none.
+const Queue* CeilingBelow(const Queue& queue, const Amount& amount);
 
 const Queue& CommonAncestor(const Queue& a, const Queue& b);
 

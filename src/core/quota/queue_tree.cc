@@ -13,8 +13,8 @@ namespace berth::core {
 namespace {
 
 constexpr std::string_view kRoot = "root";
-constexpr std::array kAccounts = {&Usage::used,    &Usage::held,   &Usage::pinned,
-                                  &Usage::leaving, &Usage::wanted, &Usage::promised};
+constexpr std::array kAccounts = {&Usage::used,    &Usage::nominated, &Usage::pinned,
+                                  &Usage::leaving, &Usage::wanted,    &Usage::promised};
 
 bool IsBuiltIn(std::string_view name) { return name == kRoot || name == "default"; }
 bool IsClosed(const api::Queue& queue) { return queue.status.state == "Closed" || queue.status.state == "Closing"; }

@@ -1,0 +1,154 @@
+#include "core/engine/actions/admit.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <optional>
+#include <utility>
+
+#include "core/engine/actions/verdict.h"
+#include "core/engine/cache/dry_run.h"
+#include "core/engine/gang/readiness.h"
+#include "core/eviction/outlook.h"
+#include "core/placement/selection.h"
+
+namespace berth::core {
+namespace {
+
+// Most gangs start sooner than this, and so cost no write for the time of their admission.
+constexpr Duration kWorthRecording = std::chrono::seconds(15);
+constexpr int32_t kMostDoublings = 3;
+
+size_t NominatedPlaceholders(const GangInfo& gang) {
+  return gang.nominates_placeholders() ? gang.nominated.front().size() : 0;
+}
+
+bool RunsPods(const GangInfo& gang) { return std::cmp_greater(gang.live, NominatedPlaceholders(gang)); }
+
+bool PodsHaveCome(const GangInfo& gang) {
+  size_t waiting = 0;
+  for (const auto& [key, batch] : gang.waiting) waiting += batch.pods.size();
+  return RunsPods(gang) || waiting >= NominatedPlaceholders(gang);
+}
+
+void EndBackoff(GangInfo& gang) {
+  gang.backoff.since.reset();
+  gang.persisted.admitted_at.reset();
+}
+
+Refusal OverQuotaOfGang(const Limit& limit, Quantity needed, const ResourceNames& names) {
+  Refusal refusal = OverLimit(limit, needed, names);
+  refusal.message += fmt::format("; its pods need {}", needed.ToString());
+  return refusal;
+}
+
+bool StillScarce(Ledger& ledger, const EquivalenceClass& equals) {
+  if (!equals.sleep || !equals.sleep->threshold || equals.feasible_in != ledger.epoch()) return false;
+  const auto& [gauge, needed] = *equals.sleep->threshold;
+  if (gauge.queue != nullptr) return false;
+  return needed > (gauge.key.valid() ? ledger.index().free()[gauge.key] : ledger.index().free_accelerators());
+}
+
+// A gang that its quota refuses has not been tried on the empty cluster.
+bool MayEverFit(Context& context, GangInfo& gang) {
+  EquivalenceClass& equals = *gang.equals;
+  const uint64_t epoch = context.ledger.epoch();
+  if (equals.key->podless || context.policy.cluster_autoscaler || equals.feasible_in == epoch) return true;
+  if (equals.prospectless_in == epoch) return false;
+  std::optional<DryRun> dry_run;
+  if (equals.has_pod_sets()) dry_run.emplace(context.cache, gang);
+  // Unlike its refusal, this counts the devices that serve its extended resources.
+  const auto too_much = [&](const Amount& each) { return CeilingBelow(*gang.queue, each) != nullptr; };
+  const bool fits = std::ranges::none_of(AskOf(context.ledger, NextPods(gang), false), too_much) &&
+                    !WhyNeverFits(context.ledger, gang, context.StartTerms());
+  (fits ? equals.feasible_in : equals.prospectless_in) = epoch;
+  return fits;
+}
+
+}  // namespace
+
+void TendAdmission(Context& context, GangInfo& gang) {
+  Backoff& backoff = gang.backoff;
+  if (gang.nominates_placeholders() && PodsHaveCome(gang)) {
+    context.cache.DropNomination(gang);
+    backoff.first_call = true;
+  }
+  if (RunsPods(gang)) backoff.lapses = 0;
+  if (!gang.admitted || RunsPods(gang) || !(gang.pod_sets || context.policy.cluster_autoscaler)) {
+    return EndBackoff(gang);
+  }
+  const Instant since = backoff.since.value_or(
+      gang.persisted.admitted_at.value_or(std::chrono::floor<std::chrono::seconds>(context.now)));
+  const Duration timeout = context.policy.admission_timeout;
+  backoff.since = since;
+  if (context.now >= since + timeout) {
+    context.cache.Unadmit(gang);
+    backoff.rest_until = context.now + timeout * (1 << std::min(backoff.lapses++, kMostDoublings));
+    return EndBackoff(gang);
+  }
+  if (context.now >= since + kWorthRecording) gang.persisted.admitted_at = since;
+  context.RemindAt(gang, since + (gang.persisted.admitted_at ? timeout : std::min(timeout, kWorthRecording)));
+}
+
+std::optional<Refusal> AdmissionBar(Context& context, GangInfo& gang) {
+  if (gang.pod_sets && gang.pod_sets->problem) return gang.pod_sets->problem;
+  if (gang.backoff.lapses == 0) return std::nullopt;
+  // Its pods are there, and it is admitted again when they can start.
+  if (gang.obstacle && std::cmp_greater_equal(gang.blocked, gang.spec.min_member)) return gang.obstacle;
+  if (context.now >= gang.backoff.rest_until) return std::nullopt;
+  context.RemindAt(gang, gang.backoff.rest_until);
+  return Refusal{
+      .kind = Refusal::Kind::kIncomplete,
+      .message = fmt::format("it was admitted and did not start within {}, so it holds nothing until {}{}",
+                             FormatDuration(context.policy.admission_timeout), FormatTime(gang.backoff.rest_until),
+                             gang.obstacle ? "; " + gang.obstacle->message : "")};
+}
+
+std::optional<EquivalenceClass::Sleep> RefusalByAmounts(Context& context, const EquivalenceClass& equals,
+                                                        bool might_evict) {
+  Ledger& ledger = context.ledger;
+  const GangInfo& gang = equals.head();
+  for (const Amount& least : gang.min_resources) {
+    if (const Queue* queue = CeilingBelow(*gang.queue, least)) {
+      return EquivalenceClass::Sleep{
+          .verdict = OverQuotaOfGang({.queue = queue, .key = least.key}, least.value, ledger.names()),
+          .hopeless = true};
+    }
+  }
+  if (might_evict) return std::nullopt;
+  for (const auto& [key, least] : gang.min_resources) {
+    const std::optional<Limit> limit = ledger.queues().Room({.queue = gang.queue}, key);
+    if (limit && least > limit->room && limit->kind != Limit::Kind::kClusterWithheld) {
+      return SleepUnder(gang, OverQuotaOfGang(*limit, least, ledger.names()));
+    }
+  }
+  return StillScarce(ledger, equals) ? equals.sleep : std::nullopt;
+}
+
+bool IsOverOwnCeiling(const GangInfo& gang, const Refusal& refusal) {
+  const std::optional<Limit>& limit = refusal.limit;
+  return limit && limit->queue == gang.queue &&
+         (limit->kind == Limit::Kind::kCapability || limit->kind == Limit::Kind::kWithheld);
+}
+
+std::optional<Refusal> BehindAStarvedGang(Context& context, const GangInfo& gang) {
+  const SchedulingQueue::Gangs& line = context.line.Of(*gang.queue);
+  GangInfo& first = **std::ranges::find_if(line, [&](const GangInfo* each) {
+    return each == &gang || (!each->rank.elastic && !each->equals->stands_aside());
+  });
+  if (&first == &gang || !first.equals->sleep) return std::nullopt;
+  const Refusal& verdict = first.equals->sleep->verdict;
+  if (!verdict.limit || !IsOverOwnCeiling(first, verdict)) return std::nullopt;
+  const Limit& limit = *verdict.limit;
+  // The quota comes back as the queue's own work ends.
+  const bool attainable = CeilingBelow(*gang.queue, {.key = limit.key, .value = verdict.needed}) == nullptr;
+  const bool due = first.priority > gang.priority || first.created + context.policy.reserve_after <= context.now;
+  if (!attainable || !due || !workload::AmountOf(gang.min_resources, limit.key).positive()) return std::nullopt;
+  if (!MayEverFit(context, first)) return std::nullopt;
+  return Refusal{.kind = Refusal::Kind::kBehind,
+                 .message = fmt::format("what queue \"{}\" has left of its {} is reserved for {}", gang.queue->name,
+                                        context.ledger.names().Name(limit.key), first.title())};
+}
+
+}  // namespace berth::core

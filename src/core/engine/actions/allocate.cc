@@ -1,0 +1,322 @@
+#include "core/engine/actions/allocate.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "core/engine/actions/admit.h"
+#include "core/engine/actions/upkeep.h"
+#include "core/engine/actions/verdict.h"
+#include "core/engine/gang/readiness.h"
+#include "core/eviction/eviction_rules.h"
+#include "core/placement/gang_placer.h"
+#include "core/placement/pod_placer.h"
+#include "core/placement/scope.h"
+#include "core/placement/selection.h"
+
+namespace berth::core {
+namespace {
+
+bool StillTaken(Ledger& ledger, const Pod& pod) {
+  const Node& node = *pod.assignment->node;
+  const auto overrun = [&](const Amount& ask) {
+    return node.Free(ask.key) < Quantity() && node.Supplies(*pod.shape, ask.key);
+  };
+  const auto overbooked = [&](const Claim* claim) {
+    return claim->allocation && ledger.inventory().Overbooked(*claim->allocation->result);
+  };
+  return std::ranges::any_of(pod.shape->key.requests, overrun) || std::ranges::any_of(pod.claims, overbooked);
+}
+
+bool AnythingLeaves(Ledger& ledger, const Node& node, Instant now) {
+  return ledger.numa().Lags(node) ||
+         std::ranges::any_of(node.pods, [&](const Pod* pod) { return IsLeaving(*pod, now); }) ||
+         std::ranges::any_of(node.claims, [&](const Claim* claim) { return IsLeaving(*claim, now); });
+}
+
+Binding BindingOf(const Pod& pod) {
+  Binding binding{
+      .pod = pod.object.meta.ref(), .node = pod.assignment->node->name(), .volumes = pod.assignment->volumes};
+  for (const Claim* claim : pod.claims) {
+    if (!claim->allocation) continue;
+    const Allocation& allocation = *claim->allocation;
+    binding.claims.push_back(
+        {.claim = claim->object ? claim->object->meta.ref()
+                                : api::Ref{.ns = pod.object.meta.ns, .name = workload::ExtendedClaimName(pod.object)},
+         .allocation = allocation.result,
+         .fresh = allocation.unwritten,
+         .create = allocation.to_create});
+  }
+  return binding;
+}
+
+}  // namespace
+
+std::optional<Refusal> Allocator::BehindTheHead(const GangInfo& gang) {
+  if (!gang.queue->spec().fifo) return std::nullopt;
+  for (const GangInfo* ahead : context_.line.Of(*gang.queue)) {
+    if (ahead == &gang) break;
+    if (ahead->rank.elastic || ahead->equals->stands_aside()) continue;
+    return Refusal{.kind = Refusal::Kind::kBehind,
+                   .message = fmt::format("queue \"{}\" is first in, first out, and a gang ahead of this one waits",
+                                          gang.queue->name)};
+  }
+  return std::nullopt;
+}
+
+// Within a trial.
+std::optional<Refusal> Allocator::Admit(GangInfo& gang) {
+  context_.ledger.SetAdmitted(gang, true);
+  for (const auto& [key, least] : gang.min_resources) {
+    if (const std::optional<Limit> limit = context_.ledger.queues().Excess({.queue = gang.queue}, key, true)) {
+      Refusal refusal = OverLimit(*limit, least, context_.ledger.names());
+      refusal.message = "its minResources cannot be admitted: " + refusal.message;
+      return refusal;
+    }
+  }
+  return std::nullopt;
+}
+
+Result<Unit, Refusal> Allocator::PlaceElastic(GangInfo& gang, const Terms& terms) {
+  GangInfo::Errand& errand = gang.errand;
+  const bool alike = gang.waiting.size() == 1 && gang.spec.sub_groups.empty();
+  if (alike || errand.pass != pass_) {
+    errand = {.pass = alike ? 0 : pass_, .units = WaitingUnits(gang, UnitOrder::kByName, alike ? 1 : INT64_MAX)};
+    std::ranges::reverse(errand.units);
+  }
+  // A unit that is placed stays on the list, since the trial may be undone.
+  for (; !errand.units.empty(); errand.units.pop_back()) {
+    const Unit& unit = errand.units.back();
+    if (unit.front()->assignment || std::cmp_less(unit.size(), gang.tally.Missing(unit.front()->position, gang.spec))) {
+      continue;
+    }
+    if (!alike && gang.waiting.at(Cache::BatchKeyOf(*unit.front())).refused_in == pass_) continue;
+    Terms fenced = terms;
+    Result<void, Refusal> placed = AssumeElastic(PlainPlacer(context_.ledger, fenced), unit);
+    if (placed) return unit;
+    Refusal& refusal = placed.error();
+    if (refusal.kind == Refusal::Kind::kNoRoom && !refusal.limit) {
+      refusal.message = fmt::format("no node fits ({})", refusal.message);
+    }
+    for (const Pod* pod : unit) {
+      Batch& batch = gang.waiting.at(Cache::BatchKeyOf(*pod));
+      batch.refusal = refusal;
+      batch.refused_in = alike ? 0 : pass_;
+    }
+    Refusal& first = errand.first_refusal ? *errand.first_refusal : errand.first_refusal.emplace(refusal);
+    first.personal = first.personal || refusal.personal;
+    first.reserved = first.reserved || refusal.reserved;
+  }
+  return std::unexpected(errand.first_refusal.value_or(
+      Refusal{.kind = Refusal::Kind::kIncomplete, .message = std::string(kSubgroupIncomplete)}));
+}
+
+// Within a trial.
+Result<Unit, Refusal> Allocator::Place(GangInfo& gang, const Terms& terms) {
+  if (gang.in_dry_run()) {
+    // The nodes say more about why it does not fit than the cluster's totals do.
+    Result<Unit, Refusal> placed = PlaceMinimum(context_.ledger, gang, terms);
+    if (std::optional<Refusal> refusal = placed ? Admit(gang) : std::nullopt)
+      return std::unexpected(*std::move(refusal));
+    return placed;
+  }
+  if (gang.needs_admission()) {
+    if (std::optional<Refusal> refusal = Admit(gang)) return std::unexpected(*std::move(refusal));
+  }
+  return gang.whole() ? PlaceElastic(gang, terms) : PlaceMinimum(context_.ledger, gang, terms);
+}
+
+void Allocator::Commit(GangInfo& gang, const Unit& pods) {
+  reservation_.Started(pods);
+  if (gang.in_dry_run()) return gang.nominated.push_back(pods);
+  Start start;
+  start.bindings.reserve(pods.size());
+  for (Pod* pod : pods) {
+    start.bindings.push_back(BindingOf(*pod));
+    context_.cache.Assume(*pod, context_.moment);
+  }
+  for (const Pod* pod : pods) {
+    for (Claim* claim : pod->claims) {
+      if (claim->allocation) claim->allocation->unwritten = false;
+    }
+  }
+  context_.effects.starts.push_back(std::move(start));
+  gang.persisted.room_freed_for = std::max(0, gang.persisted.room_freed_for - static_cast<int32_t>(pods.size()));
+  gang.estimated_start.reset();
+  context_.cache.Touch(gang);
+}
+
+void Allocator::Refuse(EquivalenceClass& equals, EquivalenceClass::Sleep sleep) {
+  GangInfo& gang = equals.head();
+  if (sleep.verdict.personal && equals.key->alone == nullptr) {
+    // Others of its shape may fare better, so it is tried again as one of a kind.
+    Unit pods;
+    for (const auto& [key, batch] : gang.waiting) pods.insert(pods.end(), batch.pods.begin(), batch.pods.end());
+    for (Pod* pod : pods) context_.cache.MakeSolo(*pod);
+    gang.errand = {};
+    return;
+  }
+  // An autoscaler may yet add the nodes that it lacks.
+  const bool may_grow = context_.policy.cluster_autoscaler && sleep.verdict.kind == Refusal::Kind::kNeverFits;
+  if (sleep.hopeless && !may_grow && gang.admitted && gang.live == 0) {
+    for (GangInfo* each : equals.gangs) context_.cache.Unadmit(*each);
+  }
+  if (std::exchange(gang.persisted.room_freed_for, 0) > 0) context_.cache.Touch(gang);
+  if (equals.key->alone != nullptr) {
+    ReleaseStaleClaims(context_, gang, sleep.verdict.personal ? Stale::kAll : Stale::kOurs);
+  }
+  equals.refused_in = context_.moment;
+  context_.line.PutToSleep(equals, std::move(sleep));
+  reservation_.Refused(equals);
+}
+
+// A Job's controller makes no pods until its group is admitted. So a group that may take room from others is admitted
+// without it, or eviction would never see its pods.
+void Allocator::AdmitWithoutPods(EquivalenceClass& equals) {
+  GangInfo& gang = equals.head();
+  const Queue& queue = *gang.queue;
+  Ledger& ledger = context_.ledger;
+  const bool possible = std::ranges::all_of(gang.min_resources, [&](const Amount& least) {
+    return !CeilingBelow(queue, least) && least.value <= ledger.queues().Capacity(least.key).value_or(least.value);
+  });
+  const bool may_evict =
+      possible && evictor_.MightEvict(gang) && std::ranges::all_of(gang.min_resources, [&](const Amount& least) {
+        const Quantity promised = queue.usage.promised[least.key];
+        const bool preempts =
+            context_.policy.preemption && context_.line.RunsBelow(queue, gang.priority) && !promised.positive();
+        return preempts || WithinDeserved(queue, least.key, promised + least.value);
+      });
+  std::optional<Refusal> withheld = reservation_.Withholds(gang);
+  std::optional<Refusal> refusal;
+  {
+    Trial trial(ledger);
+    refusal = Admit(gang);
+    if (!withheld && (!refusal || may_evict)) {
+      trial.Keep();
+      return context_.cache.Touch(gang);
+    }
+  }
+  Refuse(equals, SleepUnder(gang, std::move(refusal ? *refusal : *withheld)));
+}
+
+void Allocator::Serve(EquivalenceClass& equals) {
+  GangInfo& gang = equals.head();
+  if (std::exchange(gang.backoff.first_call, false)) context_.cache.Touch(gang);
+  if (std::optional<Refusal> behind = BehindTheHead(gang)) return Refuse(equals, {.verdict = *std::move(behind)});
+  if (gang.pod_sets && (equals.key->podless || equals.has_pod_sets())) return AdmitPodSets(equals);
+  if (equals.key->podless) return AdmitWithoutPods(equals);
+  if (std::optional<EquivalenceClass::Sleep> sleep = TryToStart(equals)) Refuse(equals, *std::move(sleep));
+}
+
+std::optional<EquivalenceClass::Sleep> Allocator::TryToStart(EquivalenceClass& equals) {
+  GangInfo& gang = equals.head();
+  Terms terms = context_.StartTerms();
+  if (gang.in_dry_run()) terms.state = State::kNominated;
+  const auto attempt = [&](bool keep) {
+    Trial trial(context_.ledger);
+    Result<Unit, Refusal> placed = Place(gang, terms);
+    if (placed && keep) trial.Keep();
+    return placed;
+  };
+  // Finding the reserved room is dear, so it is not done for a gang that does not fit anyway.
+  const bool concerned = reservation_.Concerns(gang);
+  Result<Unit, Refusal> placed = attempt(!concerned);
+  const bool fits = placed.has_value();
+  if (fits && concerned) {
+    if (std::optional<Refusal> withheld = reservation_.Withholds(gang)) {
+      return EquivalenceClass::Sleep{.verdict = *std::move(withheld)};
+    }
+    terms.reserved = reservation_.RoomAgainst(gang);
+    placed = attempt(true);
+  }
+  if (placed) {
+    for (Pod* pod : *placed) context_.cache.Delist(*pod);
+    Commit(gang, *placed);
+    return std::nullopt;
+  }
+
+  EquivalenceClass::Sleep sleep = Diagnose(context_, gang, std::move(placed.error()));
+  const Refusal::Kind kind = sleep.verdict.kind;
+  // Nobody is evicted for a gang that only waits for the reservation's holder to go first.
+  const bool room_would_help =
+      !fits && !sleep.hopeless &&
+      (kind == Refusal::Kind::kNoRoom || kind == Refusal::Kind::kQuota || kind == Refusal::Kind::kSearchBudget);
+  const bool preempts = context_.policy.preemption && context_.line.RunsBelow(*gang.queue, gang.priority);
+  // A plan is made for the pods at hand, and would start them although the rest of minResources cannot be had.
+  const bool inadmissible = gang.needs_admission() && IsOverOwnCeiling(gang, sleep.verdict) && !preempts;
+  if (room_would_help && (gang.persisted.room_freed_for > 0 || (!inadmissible && evictor_.MightEvict(gang)))) {
+    const GangInfo* owed = preempts || gang.persisted.room_freed_for > 0 ? nullptr : reservation_.OwedTheShareOf(gang);
+    const Evictor::Outcome outcome =
+        owed != nullptr ? Evictor::Outcome{.note = "what its queue may reclaim is reserved for " + owed->name()}
+                        : evictor_.MakeRoomFor(gang, reservation_.RoomAgainst(gang));
+    if (outcome.nominated) {
+      context_.cache.Touch(gang);
+      return std::nullopt;
+    }
+    if (!outcome.note.empty()) sleep.verdict.message += "; " + outcome.note;
+  }
+  CheckEmptyCluster(context_, equals, sleep);
+  return sleep;
+}
+
+// Each pod goes back to the node that was held for it if it can, since that arrangement is known to work.
+Result<void, Refusal> Allocator::StartNominated(const Unit& unit) {
+  Ledger& ledger = context_.ledger;
+  Terms terms = context_.StartTerms();
+  terms.explain = false;
+  Trial trial(ledger);
+  std::map<const Pod*, Node*> nominated_on;
+  for (Pod* pod : unit) {
+    nominated_on[pod] = pod->assignment->node;
+    Withdraw(ledger, *pod);
+  }
+  Result<void, Refusal> placed = AssumeUnit(ledger, unit, [&](Pod& pod) -> Result<void, Refusal> {
+    if (Result<> ready = ledger.volumes().Ready(pod.object); !ready) {
+      return std::unexpected(Refusal{.kind = Refusal::Kind::kVolume});
+    }
+    PodPlacer placer(ledger, pod, terms);
+    if (Node& node = *nominated_on[&pod]; node.exists && placer.feasible().nodes.Test(node.rank) && !placer.Veto()) {
+      if (Result<Slot, Obstacle> slot = placer.Fit(node)) {
+        placer.Take(*std::move(slot));
+        return {};
+      }
+    }
+    return PlacePod(ledger, pod, terms);
+  });
+  if (placed && !StayTogether(ledger, unit, terms.exclusive_accelerators)) return std::unexpected(Refusal());
+  if (placed) trial.Keep();
+  return placed;
+}
+
+void Allocator::RetryNomination(GangInfo& gang, bool thorough) {
+  Ledger& ledger = context_.ledger;
+  const Instant now = context_.now;
+  bool in_vain = false;
+  std::erase_if(gang.nominated, [&](const Unit& unit) {
+    const bool taken = std::ranges::any_of(unit, [&](const Pod* pod) { return StillTaken(ledger, *pod); });
+    if (taken && !thorough) return false;
+    std::vector<const Node*> nodes;
+    for (const Pod* pod : unit) nodes.push_back(pod->assignment->node);
+    const Result<void, Refusal> placed = StartNominated(unit);
+    if (placed) {
+      // If it started elsewhere, what was held for it is anyone's.
+      for (size_t i = 0; i < unit.size(); ++i) {
+        if (unit[i]->assignment->node != nodes[i]) context_.cache.NoteFreed(nodes[i], 0);
+      }
+      Commit(gang, unit);
+      return true;
+    }
+    if (!thorough || in_vain) return false;
+    const auto leaves = [&](const Node* node) { return AnythingLeaves(ledger, *node, now); };
+    const bool depends_on_all = placed.error().limit || placed.error().personal || ledger.inventory().HasSharedPools();
+    in_vain =
+        !std::ranges::all_of(nodes, &Node::exists) ||
+        (std::ranges::none_of(nodes, leaves) && (!depends_on_all || std::ranges::none_of(ledger.nodes(), leaves)));
+    return false;
+  });
+  if (in_vain) context_.cache.DropNomination(gang);
+}
+
+}  // namespace berth::core

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/engine/actions/context.h"
+#include "core/engine/actions/evict.h"
+#include "core/engine/actions/reserve.h"
+
+namespace berth::core {
+
+// Gives a gang its turn: starts it, admits it, makes room for it, or says why it must wait. It touches every gang that
+// it changes.
+class Allocator {
+ public:
+  Allocator(Context& context, Evictor& evictor, Reservation& reservation)
+      : context_(context), evictor_(evictor), reservation_(reservation) {}
+
+  // Batches of elastic members that were refused are tried again from here on.
+  void BeginPass() { ++pass_; }
+  // Serves the equivalence class's first gang. Afterwards the equivalence class sleeps, or that gang has been touched.
+  void Serve(EquivalenceClass& equals);
+  // Starts the gang's held units whose room is free by now. If `thorough`, also tries them elsewhere, and gives the
+  // hold up if nothing that it waits for is leaving any more.
+  void RetryNomination(GangInfo& gang, bool thorough);
+
+ private:
+  [[nodiscard]] std::optional<Refusal> BehindTheHead(const GangInfo& gang);
+  Result<Unit, Refusal> Place(GangInfo& gang, const Terms& terms);
+  Result<Unit, Refusal> PlaceElastic(GangInfo& gang, const Terms& terms);
+  std::optional<Refusal> Admit(GangInfo& gang);
+  void AdmitWithoutPods(EquivalenceClass& equals);
+  // Nothing if the gang has started, or holds room. With placeholders for members, it only ever holds room.
+  std::optional<EquivalenceClass::Sleep> TryToStart(EquivalenceClass& equals);
+  // In starter_outlines.cc.
+  void AdmitPodSets(EquivalenceClass& equals);
+  std::optional<EquivalenceClass::Sleep> TryDryRun(EquivalenceClass& equals);
+  void Commit(GangInfo& gang, const Unit& pods);
+  void Refuse(EquivalenceClass& equals, EquivalenceClass::Sleep sleep);
+  Result<void, Refusal> StartNominated(const Unit& unit);
+
+  Context& context_;
+  Evictor& evictor_;
+  Reservation& reservation_;
+  uint64_t pass_ = 0;
+};
+
+}  // namespace berth::core

@@ -1,0 +1,53 @@
+// The turn of a gang whose pods are described and do not exist yet.
+
+#include <algorithm>
+#include <utility>
+
+#include "core/engine/actions/admit.h"
+#include "core/engine/actions/allocate.h"
+#include "core/engine/cache/dry_run.h"
+#include "core/engine/gang/readiness.h"
+
+namespace berth::core {
+
+void Allocator::AdmitPodSets(EquivalenceClass& equals) {
+  GangInfo& gang = equals.head();
+  std::optional<EquivalenceClass::Sleep> sleep =
+      RefusalByAmounts(context_, equals, gang.persisted.room_freed_for > 0 || evictor_.MightEvict(gang));
+  if (std::optional<Refusal> behind = sleep ? std::nullopt : BehindAStarvedGang(context_, gang)) {
+    sleep = {.verdict = *std::move(behind)};
+  }
+  if (!sleep && gang.pod_sets->by_amounts) return AdmitWithoutPods(equals);
+  if (!sleep) sleep = TryDryRun(equals);
+  // The sets do not make up the tasks or subgroups that the minimum calls for, though the real pods may.
+  if (sleep && sleep->verdict.kind == Refusal::Kind::kIncomplete) return AdmitWithoutPods(equals);
+  if (!sleep) {
+    context_.ledger.SetAdmitted(gang, true);
+  } else if (sleep->verdict.personal && equals.key->alone == nullptr) {
+    // Others of its shape may fare better, so it is tried again as one of a kind.
+    gang.pod_sets->singular = true;
+  } else {
+    return Refuse(equals, *std::move(sleep));
+  }
+  context_.cache.Touch(gang);
+}
+
+std::optional<EquivalenceClass::Sleep> Allocator::TryDryRun(EquivalenceClass& equals) {
+  GangInfo& gang = equals.head();
+  const DryRun dry_run(context_.cache, gang);
+  const auto blocked = std::ranges::find_if(gang.members, [](const Pod* pod) { return pod->blocker != nullptr; });
+  if (std::optional<Refusal> flaw = blocked != gang.members.end() ? *(*blocked)->blocker : Incompleteness(gang)) {
+    return EquivalenceClass::Sleep{.verdict = *std::move(flaw), .hopeless = true};
+  }
+  // Keeping the shapes also keeps what is known of the nodes that suit them.
+  equals.placeholder_shapes.clear();
+  for (const auto& [key, batch] : gang.waiting) {
+    const std::shared_ptr<const Shape>& shape = (*batch.pods.begin())->shape;
+    if (equals.placeholder_shapes.empty() || equals.placeholder_shapes.back() != shape) {
+      equals.placeholder_shapes.push_back(shape);
+    }
+  }
+  return TryToStart(equals);
+}
+
+}  // namespace berth::core

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "core/engine/cache/cache.h"
+#include "core/engine/effects.h"
+#include "core/engine/policy.h"
+#include "core/engine/queue/scheduling_queue.h"
+#include "core/eviction/budgets.h"
+#include "core/ledger/ledger.h"
+#include "core/placement/packer.h"
+#include "core/placement/terms.h"
+
+namespace berth::core {
+
+// The state that the parts of the engine share.
+struct Context {
+  Policy policy;
+  Ledger ledger;
+  Budgets budgets;
+  Cache cache{ledger, budgets, policy};
+  SchedulingQueue line{ledger.queues()};
+  std::unique_ptr<Packer> packer = std::make_unique<Packer>();
+
+  // Of the present call to Decide, or the last.
+  Instant now;
+  // Counts those calls, and each gang's turn within them, so that it tells which of two decisions came first.
+  uint64_t moment = 0;
+  Effects effects;
+
+  // Gangs that must be looked at when a time comes, whatever else happens.
+  std::set<std::pair<Instant, workload::GangKey>> timers;
+  // Gangs for which room is held.
+  std::set<GangInfo*, GangsByKey> nominees;
+  // Gangs whose status, or whose pods' conditions, may have changed since the last report.
+  std::set<GangInfo*, GangsByKey> unreported;
+
+  // For pods that are to start now.
+  [[nodiscard]] Terms StartTerms() const {
+    return {.explain = true,
+            .exclusive_accelerators = policy.accelerator_nodes == Policy::AcceleratorNodes::kExclusive,
+            .strategy = policy.placement,
+            .packer = packer.get(),
+            .search_budget = policy.search_budget,
+            .moment = moment};
+  }
+
+  // Keeps the earlier of this and the gang's present timer.
+  void RemindAt(GangInfo& gang, Instant when) {
+    if (gang.timer && *gang.timer <= when) return;
+    if (gang.timer) timers.erase({*gang.timer, gang.key});
+    gang.timer = when;
+    timers.emplace(when, gang.key);
+  }
+};
+
+}  // namespace berth::core

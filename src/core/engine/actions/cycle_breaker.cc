@@ -1,0 +1,75 @@
+#include "core/engine/actions/cycle_breaker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+namespace berth::core {
+namespace {
+
+constexpr int32_t kMostLosses = 2;
+constexpr Duration kQuietTime = std::chrono::minutes(10);
+
+// A pod without a group comes back under another name, so its controller stands for it.
+std::string WorkOf(const GangInfo& gang) {
+  const workload::GangKey& key = gang.key;
+  if (key.source == workload::GangKey::Source::kLonePod && !gang.members.empty()) {
+    if (const std::optional<api::Owner>& owner = (*gang.members.begin())->object.meta.controller) {
+      return fmt::format("{}/{}/{}", key.ns, owner->kind, owner->name);
+    }
+  }
+  return fmt::format("{}/{}/{}", key.ns, std::to_underlying(key.source), key.name);
+}
+
+std::string PullBacksOf(const Pod& pod) { return "pulled back " + WorkOf(GangInfo::Of(*pod.gang)); }
+
+}  // namespace
+
+void CycleBreaker::Won(const GangInfo& gang, Instant now) {
+  Record& record = records_[WorkOf(gang)];
+  record = {.holds_won_room = true, .losses = record.losses, .last = now, .demand = demand_};
+}
+
+void CycleBreaker::Evicted(const GangInfo& gang, Instant now) {
+  Record* record = records_.empty() ? nullptr : Find(records_, WorkOf(gang));
+  if (record != nullptr && record->holds_won_room) {
+    *record = {.losses = record->losses + 1, .last = now, .demand = demand_};
+  }
+}
+
+void CycleBreaker::PulledBack(const Pod& pod, Instant now) {
+  const auto [entry, first] = records_.try_emplace(PullBacksOf(pod));
+  Record& record = entry->second;
+  if (first || record.demand != demand_) {
+    record = {.demand = demand_};
+  } else if (record.last < now && pod.started >= std::chrono::floor<std::chrono::seconds>(record.last)) {
+    ++record.losses;
+  }
+  record.last = now;
+}
+
+std::optional<Instant> CycleBreaker::Expire(Instant now) {
+  std::erase_if(records_, [&](const auto& entry) {
+    return entry.second.demand != demand_ && entry.second.last + kQuietTime <= now;
+  });
+  std::optional<Instant> next;
+  for (const auto& [work, record] : records_) {
+    if (record.losses < kMostLosses || record.demand == demand_) continue;
+    next = std::min(next.value_or(Instant::max()), record.last + kQuietTime);
+  }
+  return next;
+}
+
+bool CycleBreaker::Bars(const GangInfo& gang) const {
+  const Record* record = records_.empty() ? nullptr : Find(records_, WorkOf(gang));
+  return record != nullptr && record->losses >= kMostLosses;
+}
+
+bool CycleBreaker::Spares(const Pod& pod) const {
+  const Record* record = records_.empty() ? nullptr : Find(records_, PullBacksOf(pod));
+  return record != nullptr && record->losses >= kMostLosses;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/engine/actions/context.h"
+#include "core/engine/actions/cycle_breaker.h"
+#include "core/eviction/planner.h"
+
+namespace berth::core {
+
+// Turns plans into evictions, as far as the operator's safeguards allow.
+class Evictor {
+ public:
+  struct Outcome {
+    bool nominated = false;
+    // If there is a plan that may not be carried out now, what the gang should say about it.
+    std::string note;
+  };
+
+  explicit Evictor(Context& context) : context_(context) {}
+
+  // Starts a round's planning afresh.
+  void BeginRound();
+  // Before gangs that might evict are woken.
+  void BeginSweep();
+  // Whether there is anyone whom the gang might evict.
+  bool MightEvict(const GangInfo& gang);
+  // Evicts what stands in the gang's way, and holds the room for it.
+  Outcome MakeRoomFor(GangInfo& gang, const ReservedRoom* reserved);
+  // With strict reclaim, evicts what queues have borrowed while a sibling has work.
+  void PullBack();
+  // Evicts pods of a gang for a cause of its own. False if that may not be done now.
+  bool Expel(GangInfo& gang, const Unit& pods, const std::string& reason, const std::string& message);
+  void Failed(Pod& pod, bool refused, Instant now);
+
+  // The root queue's annotation if that is stricter, else the policy's.
+  [[nodiscard]] Policy::Eviction mode() const;
+  // The earliest time at which something that was put off since BeginRound can go ahead.
+  [[nodiscard]] std::optional<Instant> retry_at() const;
+  // To be called when room is given up in the middle of a round.
+  void RoomFreed() { planner_->Forget(); }
+
+ private:
+  // In thousandths of a device.
+  [[nodiscard]] std::optional<int64_t> Allowance() const;
+  // Why evicting pods with these many accelerators may not go ahead now. Empty if it may.
+  std::string Hindrance(int64_t accelerators);
+  void ReportOnly(size_t& last_reported, EvictionPlan plan);
+  void RetryAt(Instant at) { retry_at_ = std::min(retry_at_.value_or(at), at); }
+  void Record(Pod& pod, const std::shared_ptr<const workload::GangKey>& for_gang);
+  [[nodiscard]] Planner::Request RequestOf(const GangInfo& gang);
+  [[nodiscard]] std::string CauseOf(const Victim& victim, const GangInfo* for_gang) const;
+  [[nodiscard]] EvictionPlan Describe(const RoomPlan& plan, const GangInfo* for_gang) const;
+
+  Context& context_;
+  std::optional<Planner> planner_;
+  CycleBreaker cycles_;
+  // The accelerators evicted in the last minute.
+  std::deque<std::pair<Instant, int64_t>> recent_;
+  // After a failure, so that a write that always fails is not tried in a tight loop.
+  Instant resume_at_;
+  std::optional<Instant> retry_at_;
+  std::map<std::pair<QueueId, ResourceId>, size_t> reported_pull_backs_;
+  // Whether anyone borrows what each queue could reclaim, in this round.
+  std::map<QueueId, bool> lent_;
+};
+
+}  // namespace berth::core

@@ -1,0 +1,161 @@
+// Keeps each claim's grant in step with its object.
+
+#include <algorithm>
+#include <iterator>
+#include <tuple>
+#include <utility>
+
+#include "core/engine/cache/cache.h"
+
+namespace berth::core {
+namespace {
+
+bool SameDevices(const api::Allocation& a, const api::Allocation& b) {
+  const auto identity = [](const api::DeviceResult& result) {
+    return std::tie(result.request, result.driver, result.pool, result.device, result.admin_access, result.consumed);
+  };
+  return std::ranges::equal(a.results, b.results, {}, identity, identity);
+}
+
+// No pod's end frees such a claim, so it may stand in the way of a gang that is thought never to fit.
+bool OutlastsPods(const api::ResourceClaim& claim) {
+  return !std::ranges::all_of(claim.reserved_for, &api::Consumer::is_pod);
+}
+
+}  // namespace
+
+Claim* Cache::FindClaim(std::string_view key) { return Find(claims_, key); }
+
+Claim& Cache::ClaimNamed(const std::string& key) {
+  const auto [entry, added] = claims_.try_emplace(key);
+  if (added) entry->second.key = key;
+  return entry->second;
+}
+
+void Cache::Refresh(Claim& claim) {
+  if (!std::exchange(claim.stale, true)) stale_claims_.push_back(&claim);
+}
+
+void Cache::RefreshUsers(const Claim& claim, bool assigned_too) {
+  for (Pod* pod : std::vector(claim.named_by)) {
+    if (assigned_too || pod->pending()) Refresh(*pod);
+  }
+}
+
+void Cache::Deallocate(Claim& claim) {
+  RefreshUsers(claim, false);
+  Refresh(claim);
+  // Dropping a nomination may have revoked it already.
+  if (!claim.allocation) return;
+  const Allocation allocation = ledger_.DeallocateClaim(claim);
+  NoteFreed(ledger_.inventory().HasSharedPools() ? nullptr : allocation.node, allocation.moment);
+  // It may have stood in the way of a gang that was thought never to fit.
+  if (allocation.node == nullptr) changes_.everything = true;
+}
+
+void Cache::PutOne(api::ResourceClaim object) {
+  const std::string key = object.meta.key();
+  Claim& claim = ClaimNamed(key);
+  if (claim.object && claim.object->meta.uid != object.meta.uid) EraseClaim(key);
+  if (claim.object && OutlastsPods(*claim.object) && !OutlastsPods(object)) changes_.everything = true;
+  if (!claim.object) {
+    claim.demand = ledger_.inventory().Compile(object.spec);
+    RefreshUsers(claim, !claim.allocation);
+  } else if (claim.object->meta.deleted != object.meta.deleted || claim.object->reserved_for != object.reserved_for ||
+             claim.object->allocation.has_value() != object.allocation.has_value()) {
+    RefreshUsers(claim, false);
+  }
+  if (claim.allocation && object.allocation && SameDevices(*claim.allocation->result, *object.allocation)) {
+    claim.allocation->state = State::kBound;
+    claim.allocation->to_create.reset();
+  } else if (claim.allocation && (object.allocation || claim.allocation->state == State::kBound)) {
+    Deallocate(claim);
+  }
+  claim.object = std::make_unique<api::ResourceClaim>(std::move(object));
+  claim.release_asked.reset();
+  TouchDependants(key);
+  Refresh(claim);
+}
+
+void Cache::EraseClaim(std::string_view key) {
+  Claim* claim = FindClaim(key);
+  if (claim == nullptr || !claim->object) return;
+  if (OutlastsPods(*claim->object)) changes_.everything = true;
+  Deallocate(*claim);
+  TouchDependants(key);
+  claim->object.reset();
+  claim->demand.reset();
+}
+
+bool Cache::IsAbandoned(const Claim& claim) {
+  if (!claim.allocation || !claim.object || claim.users > 0) return false;
+  const api::ResourceClaim& object = *claim.object;
+  if (object.reserved_for.empty()) return object.meta.deleted.has_value();
+  return std::ranges::all_of(object.reserved_for, [&](const api::Consumer& consumer) {
+    const Pod* pod = FindPod(api::Ref{.ns = object.meta.ns, .name = consumer.name, .uid = consumer.uid});
+    return consumer.is_pod() && (pod == nullptr || pod->object.finished());
+  });
+}
+
+void Cache::CountStoredAllocations() {
+  for (Claim* stale : stale_claims_) {
+    Claim& claim = *stale;
+    if (claim.allocation || !claim.object || !claim.object->allocation) continue;
+    Allocation allocation{.result = std::make_shared<const api::Allocation>(*claim.object->allocation),
+                          .demand = claim.demand,
+                          .moment = moment_};
+    allocation.charges = ledger_.ChargesOf(*allocation.demand, *allocation.result);
+    allocation.node = ledger_.NodeOf(*allocation.result);
+    ledger_.AllocateClaim(claim, std::move(allocation));
+    overbooking_ = overbooking_ || ledger_.inventory().Overbooked(*claim.allocation->result);
+    const auto user =
+        std::ranges::find_if(claim.named_by, [](const Pod* pod) { return pod->assignment && pod->gang != nullptr; });
+    if (user != claim.named_by.end()) ledger_.Adopt(claim, **user);
+    changes_.any = true;
+  }
+}
+
+std::vector<Claim*> Cache::AllocatedClaims() {
+  std::vector<Claim*> allocated;
+  for (auto& [key, claim] : claims_) {
+    if (claim.allocation) allocated.push_back(&claim);
+  }
+  return allocated;
+}
+
+void Cache::SetYielding(StringMap<std::string> causes) {
+  std::vector<std::pair<std::string, std::string>> changed;
+  std::ranges::set_symmetric_difference(causes, yielding_, std::back_inserter(changed));
+  yielding_ = std::move(causes);
+  for (const auto& [key, cause] : changed) {
+    if (const Claim* claim = FindClaim(key)) RefreshUsers(*claim, false);
+  }
+}
+
+void Cache::CloseClaims() {
+  for (Claim* claim : std::exchange(stale_claims_, {})) {
+    claim->stale = false;
+    claim->abandoned = IsAbandoned(*claim) ? claim->abandoned.value_or(now_) : std::optional<Instant>();
+    // Its last user has left, and only the gangs of waiting pods that have reserved it can release it.
+    if (claim->users == 0 && !claim->abandoned && claim->object && !claim->object->reserved_for.empty()) {
+      for (const Pod* pod : claim->named_by) {
+        if (pod->gang != nullptr && pod->pending()) Touch(GangInfo::Of(*pod->gang));
+      }
+    }
+    if (!claim->object && !claim->allocation && claim->named_by.empty()) claims_.erase(std::string(claim->key));
+  }
+}
+
+// What a device is charged as depends on its slice and on every class.
+void Cache::Recharge() {
+  for (auto& [key, claim] : claims_) {
+    if (!claim.allocation) continue;
+    Amounts charges = ledger_.ChargesOf(*claim.allocation->demand, *claim.allocation->result);
+    if (charges == claim.allocation->charges) continue;
+    Allocation allocation = ledger_.DeallocateClaim(claim);
+    allocation.charges = std::move(charges);
+    ledger_.AllocateClaim(claim, std::move(allocation));
+  }
+}
+
+}  // namespace berth::core

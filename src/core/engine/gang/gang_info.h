@@ -1,0 +1,160 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/engine/effects.h"
+#include "core/engine/gang/pod_sets.h"
+#include "core/ledger/gang.h"
+
+namespace berth::core {
+
+struct EquivalenceClass;
+
+// A gang's place among those of its queue. Less goes first.
+struct Rank {
+  // Who is served before the queues are, in this order.
+  enum class Call : uint8_t { kPartlyRunning, kRoomFreed, kOrdinary };
+
+  Call call = Call::kOrdinary;
+  int64_t minus_priority = 0;
+  bool elastic = false;
+  // Its dominant share of the cluster, if it asks for elastic members.
+  int64_t share = 0;
+  Instant created;
+
+  auto operator<=>(const Rank&) const = default;
+};
+
+// What the engine must remember of a gang across restarts.
+struct PersistedState {
+  // How many of its pods room was freed for, and have not started.
+  int32_t room_freed_for = 0;
+  std::optional<Instant> short_since;
+  // The last minimum that it met. A gang is not broken because its minimum was raised.
+  int32_t minimum_met = 0;
+  // One of its pods has succeeded, though that pod may be gone.
+  bool finishing = false;
+  // The queue that its running pods are charged to, if its objects no longer name that one.
+  std::string charged_to;
+  // When it was admitted, if it has gone some time since without a start.
+  std::optional<Instant> admitted_at;
+};
+
+// A gang, with what the engine knows of it beyond the ledger. Every Gang in the engine is one.
+struct GangInfo : Gang {
+  static GangInfo& Of(Gang& gang) { return static_cast<GangInfo&>(gang); }
+
+  int32_t finished = 0;
+  // How many members have a blocker.
+  size_t blocked = 0;
+  // All of its pods have finished, though some or all may since have been deleted, and no more are expected.
+  bool ran_its_course = false;
+  // How many unfinished members may not be evicted, and whether that keeps its whole minimum from being evicted.
+  int32_t pinned = 0;
+  bool shielded = false;
+  // Of each resource, the most that any placed member has asked for.
+  Totals largest_member;
+  // Its queue has been worked out since its PodGroup, if any, appeared.
+  bool queue_known = false;
+
+  // How many members have each priority.
+  std::map<int32_t, int32_t> priorities;
+  // What is wrong with the way that its pods give its minimum, and its topology.
+  std::string bad_minimum;
+  std::string bad_topology;
+
+  // Null unless its PodGroup describes its pods.
+  std::unique_ptr<PodSets> pod_sets;
+  Backoff backoff;
+
+  PersistedState persisted;
+  // The object that holds the memory, and the values of its annotations as last read or written.
+  std::optional<Anchor> anchor;
+  std::array<std::string, 6> annotations;
+
+  // For a gang with unlike elastic members: those yet to be tried in one pass over the line, the next one last.
+  struct Errand {
+    uint64_t pass = 0;
+    std::vector<Unit> units;
+    std::optional<Refusal> first_refusal;
+  };
+  Errand errand;
+
+  // Why it is not in line, if it has pods that wait.
+  std::optional<Refusal> obstacle;
+  // Set by the line. Null unless it is in line.
+  EquivalenceClass* equals = nullptr;
+  Rank rank;
+  // The queue and priority under which the line counts it as running.
+  std::optional<std::pair<QueueId, int32_t>> running_as;
+
+  std::optional<Instant> timer;
+  // Whom a report-only plan for it last named.
+  size_t reported_victims = 0;
+
+  // What reports say of its turn.
+  struct Turn {
+    // From 1, or 0 if it is far back or not in line.
+    size_t place = 0;
+    // Its pods past this many would be held up by a bound on `limiting` once those ahead of them had started.
+    size_t within_quota = SIZE_MAX;
+    const Queue* limiting = nullptr;
+
+    bool operator==(const Turn&) const = default;
+  };
+  Turn turn;
+  std::optional<Instant> estimated_start;
+  // The queue whose status counts it, and under which phase.
+  Queue* counted_in = nullptr;
+  std::string counted_as;
+
+  bool touched = false;
+
+  void NoteSize(const Pod& member) {
+    if (key.source == workload::GangKey::Source::kLonePod) return;
+    for (const auto& [resource, value] : member.shape->key.nominal) {
+      largest_member.at(resource) = std::max(largest_member[resource], value);
+    }
+  }
+  // For people, who know a job by its own name and not by that of the PodGroup that was made for it.
+  [[nodiscard]] std::string title() const {
+    return object && object->meta.controller ? api::KeyOf(key.ns, object->meta.controller->name) : name();
+  }
+  // Enough of its pods have finished to make up its minimum, now or when its status was written.
+  [[nodiscard]] bool minimum_finished() const {
+    return finished >= spec.min_member || counted_as == "Completed" || (object && object->status.phase == "Completed");
+  }
+  [[nodiscard]] bool in_dry_run() const { return pod_sets && pod_sets->in_dry_run; }
+  [[nodiscard]] bool nominates_placeholders() const {
+    return pod_sets && !pod_sets->placeholders.empty() && !nominated.empty();
+  }
+  [[nodiscard]] bool is_group() const {
+    return key.source == workload::GangKey::Source::kPodGroup || key.source == workload::GangKey::Source::kCoscheduling;
+  }
+  // Its PodGroup, or else its first pod. It must have one or the other.
+  [[nodiscard]] Anchor NaturalAnchor() const {
+    if (!object) return {.kind = Anchor::Kind::kPod, .ref = (*members.begin())->object.meta.ref()};
+    const bool volcano = key.source == workload::GangKey::Source::kPodGroup;
+    return {.kind = volcano ? Anchor::Kind::kPodGroup : Anchor::Kind::kCoschedulingGroup, .ref = object->meta.ref()};
+  }
+};
+
+struct GangsByKey {
+  bool operator()(const GangInfo* a, const GangInfo* b) const { return a->key < b->key; }
+};
+
+struct GangsByRank {
+  bool operator()(const GangInfo* a, const GangInfo* b) const {
+    const auto order = a->rank <=> b->rank;
+    return std::is_eq(order) ? a->key < b->key : std::is_lt(order);
+  }
+};
+
+}  // namespace berth::core

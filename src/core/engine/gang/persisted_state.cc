@@ -1,0 +1,85 @@
+#include "core/engine/gang/persisted_state.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "model/workload/annotations.h"
+
+namespace berth::core {
+namespace {
+
+constexpr std::array kStateKeys = {workload::kRoomFreedFor, workload::kShortSince, workload::kMinimumMet,
+                                   workload::kFinishing,    workload::kChargedTo,  workload::kAdmittedAt};
+using AnnotationValues = std::array<std::string, kStateKeys.size()>;
+
+AnnotationValues Spell(const GangInfo& gang) {
+  const PersistedState& persisted = gang.persisted;
+  AnnotationValues values;
+  // The count is not rewritten as each pod starts.
+  if (persisted.room_freed_for > 0) {
+    values[0] = gang.annotations[0].empty() ? std::to_string(persisted.room_freed_for) : gang.annotations[0];
+  }
+  if (persisted.short_since) values[1] = FormatTime(*persisted.short_since);
+  if (persisted.minimum_met > 0 && persisted.minimum_met < gang.spec.min_member) {
+    values[2] = std::to_string(persisted.minimum_met);
+  }
+  if (persisted.finishing && gang.live > 0 && !gang.whole()) values[3] = "true";
+  values[4] = persisted.charged_to;
+  if (persisted.admitted_at) values[5] = FormatTime(*persisted.admitted_at);
+  return values;
+}
+
+bool AnchorStands(const GangInfo& gang, const Anchor& anchor) {
+  if (gang.object) return anchor.ref == gang.object->meta.ref();
+  return std::ranges::any_of(gang.members, [&](const Pod* pod) {
+    return pod->name() == anchor.ref.name && pod->object.meta.uid == anchor.ref.uid;
+  });
+}
+
+}  // namespace
+
+bool IsStateKey(std::string_view annotation) { return std::ranges::find(kStateKeys, annotation) != kStateKeys.end(); }
+
+void ReadPersisted(GangInfo& gang, Anchor::Kind kind, const api::Meta& meta, bool trusted) {
+  if (gang.anchor || meta.annotations.empty()) return;
+  AnnotationValues values;
+  for (size_t i = 0; i < kStateKeys.size(); ++i) {
+    if (const std::string* value = Find(meta.annotations, kStateKeys[i])) values[i] = *value;
+  }
+  if (values == AnnotationValues()) return;
+  gang.anchor = {.kind = kind, .ref = meta.ref()};
+  gang.annotations = values;
+  if (!trusted) return;
+  gang.persisted.room_freed_for = workload::ReadInt(values[0]).value_or(0);
+  if (const Result<Instant> since = ParseTime(values[1])) gang.persisted.short_since = *since;
+  gang.persisted.minimum_met = workload::ReadInt(values[2]).value_or(0);
+  gang.persisted.finishing = gang.persisted.finishing || !values[3].empty();
+  gang.persisted.charged_to = values[4];
+  if (const Result<Instant> at = ParseTime(values[5])) gang.persisted.admitted_at = *at;
+}
+
+Annotation AnnotateRoomFreed(GangInfo& gang) {
+  if (!gang.anchor) gang.anchor = gang.NaturalAnchor();
+  gang.annotations[0] = std::to_string(gang.persisted.room_freed_for);
+  return {.on = *gang.anchor, .key = std::string(kStateKeys[0]), .value = gang.annotations[0]};
+}
+
+void WritePersisted(GangInfo& gang, std::vector<Annotation>& annotations) {
+  if (gang.anchor && !AnchorStands(gang, *gang.anchor)) {
+    gang.anchor.reset();
+    gang.annotations = {};
+  }
+  const AnnotationValues values = Spell(gang);
+  if (values == gang.annotations || (!gang.object && gang.members.empty())) return;
+  if (!gang.anchor) gang.anchor = gang.NaturalAnchor();
+  for (size_t i = 0; i < kStateKeys.size(); ++i) {
+    if (values[i] != gang.annotations[i]) {
+      annotations.push_back({.on = *gang.anchor, .key = std::string(kStateKeys[i]), .value = values[i]});
+    }
+  }
+  gang.annotations = values;
+  if (values == AnnotationValues()) gang.anchor.reset();
+}
+
+}  // namespace berth::core

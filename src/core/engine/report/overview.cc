@@ -1,0 +1,179 @@
+#include "core/engine/overview.h"
+
+#include <algorithm>
+
+#include "core/engine/gang/readiness.h"
+#include "core/engine/report/views.h"
+#include "core/placement/selection.h"
+
+namespace berth::core {
+namespace {
+
+api::ResourceList Named(const Amounts& amounts, const ResourceNames& names) {
+  api::ResourceList list;
+  for (const auto& [key, value] : amounts) list.emplace(names.Name(key), value);
+  return list;
+}
+
+void AddQueues(Ledger& ledger, const Queue& queue, std::vector<QueueView>& views) {
+  const ResourceNames& names = ledger.names();
+  QueueView view{.name = queue.name,
+                 .parent = queue.parent != nullptr ? queue.parent->name : "",
+                 .depth = queue.depth,
+                 .weight = queue.spec().weight,
+                 .closed = queue.closed != nullptr,
+                 .problem = queue.exists ? queue.problem : "it does not exist",
+                 .used = Named(queue.usage.used.Entries(), names),
+                 .waiting = Named(queue.usage.wanted.Entries(), names),
+                 .promised = Named(queue.usage.promised.Entries(), names),
+                 .guarantee = Named(queue.guarantee.Entries(), names),
+                 .capability = Named(queue.capability, names)};
+  for (size_t i = 0; i < names.size(); ++i) {
+    const ResourceId key(i);
+    if (ledger.queues().Capacity(key) || workload::FindAmount(queue.stated, key) != nullptr) {
+      view.deserved.emplace(names.Name(key), queue.deserved[key]);
+    }
+  }
+  views.push_back(std::move(view));
+  std::vector<const Queue*> children(queue.children.begin(), queue.children.end());
+  // Work can name a queue that does not exist.
+  std::erase_if(children, [](const Queue* each) {
+    return !each->exists && each->usage.used == Totals() && each->usage.wanted == Totals();
+  });
+  std::ranges::sort(children, {}, &Queue::name);
+  for (const Queue* child : children) AddQueues(ledger, *child, views);
+}
+
+Tenant TenantOf(const Pod& pod) {
+  Tenant tenant{
+      .pod = pod.object.meta.ref(), .accelerators = pod.accelerators(), .terminating = pod.Has(State::kTerminating)};
+  if (pod.gang != nullptr) {
+    tenant.gang = pod.gang->name();
+    tenant.queue = pod.gang->queue->name;
+  }
+  for (const Claim* claim : pod.claims) {
+    if (!claim->allocation) continue;
+    for (const api::DeviceResult& each : claim->allocation->result->results) {
+      if (!each.admin_access) tenant.devices.push_back(each.driver + "/" + each.pool + "/" + each.device);
+    }
+  }
+  return tenant;
+}
+
+std::string_view ClosureOf(const Node& node) {
+  if (node.open) return {};
+  if (!node.in_pool) return "outside the pool";
+  return node.object->unschedulable ? "cordoned" : "down";
+}
+
+// No real node comes near the bound, which keeps sums in range.
+int64_t Thousandths(Quantity count) {
+  return std::clamp(count, Quantity(), Quantity::Units(1'000'000'000)).MilliValue();
+}
+
+void AddNode(Ledger& ledger, const Node& node, Overview& overview) {
+  const devices::NodeStock stock = ledger.inventory().Stock(node.id);
+  NodeView view{.name = node.name(), .open = node.open, .accelerators = stock.total, .free_accelerators = stock.free};
+  for (const ResourceId key : ledger.names().accelerator_keys()) {
+    view.plugin_accelerators += Thousandths(node.allocatable[key]);
+    view.free_plugin_accelerators += Thousandths(node.Free(key));
+  }
+  view.accelerators += view.plugin_accelerators;
+  view.free_accelerators += view.free_plugin_accelerators;
+  view.closure = ClosureOf(node);
+  view.devices = ledger.inventory().Survey(node.id);
+  for (const Pod* pod : node.pods) {
+    if (pod->evicted) {
+      const Instant due = pod->object.meta.deleted.value_or(pod->evicted->at);
+      overview.oldest_victim_due = std::min(overview.oldest_victim_due.value_or(due), due);
+      ++overview.victims;
+    }
+    if (pod->accelerators() > 0 && !pod->Has(State::kNominated)) view.tenants.push_back(TenantOf(*pod));
+  }
+  std::ranges::sort(view.tenants, {}, &Tenant::pod);
+  overview.nodes.push_back(std::move(view));
+}
+
+bool IsWaiting(const GangInfo& gang) {
+  return std::ranges::any_of(gang.members, &Pod::pending) || (gang.needs_admission() && !gang.ran_its_course);
+}
+
+const Refusal* ObstacleOf(const GangInfo& gang) {
+  if (gang.equals != nullptr && gang.equals->sleep) return &gang.equals->sleep->verdict;
+  if (gang.obstacle) return &*gang.obstacle;
+  const auto blocked = std::ranges::find_if(gang.members, [](const Pod* pod) { return pod->blocker != nullptr; });
+  return blocked != gang.members.end() ? (*blocked)->blocker.get() : nullptr;
+}
+
+}  // namespace
+
+Quantity QueueView::Borrowed(std::string_view key) const {
+  const Quantity* use = Find(used, key);
+  const Quantity* due = Find(deserved, key);
+  return use != nullptr && due != nullptr && !parent.empty() ? std::max(*use - *due, Quantity()) : Quantity();
+}
+
+std::optional<WaitView> WaitOf(Context& context, const GangInfo& gang) {
+  const Refusal* refusal = ObstacleOf(gang);
+  if (refusal == nullptr || !IsWaiting(gang)) return std::nullopt;
+  return WaitView{
+      .gang = gang.key,
+      .queue = gang.queue->name,
+      .priority = gang.priority,
+      .created = gang.created,
+      .minimum = gang.spec.min_member,
+      .waiting_pods = static_cast<int32_t>(std::ranges::count_if(gang.members, &Pod::pending)),
+      .running_pods = static_cast<int32_t>(std::ranges::count_if(
+          gang.members, [](const Pod* pod) { return pod->Has(State::kBound) || pod->Has(State::kAssumed); })),
+      .ask = Named(gang.waiting.empty() ? gang.min_resources : AskOf(context.ledger, NextPods(gang), false),
+                   context.ledger.names()),
+      .reason = std::string(ReasonOf(refusal->kind)),
+      .message = refusal->message,
+      .estimated_start = gang.estimated_start};
+}
+
+std::vector<QueueView> QueueViewsOf(Context& context) {
+  context.ledger.queues().SettleShares();
+  std::vector<QueueView> views;
+  AddQueues(context.ledger, context.ledger.queues().root(), views);
+  return views;
+}
+
+Overview OverviewOf(Context& context) {
+  Ledger& ledger = context.ledger;
+  Overview overview{.queues = QueueViewsOf(context)};
+  for (size_t i = 0; i < ledger.names().size(); ++i) {
+    const std::optional<Quantity> capacity = ledger.queues().Capacity(ResourceId(i));
+    if (capacity) overview.capacity.emplace(ledger.names().Name(ResourceId(i)), *capacity);
+  }
+  for (const Node* node : ledger.nodes()) AddNode(ledger, *node, overview);
+
+  StringTable<QueueView*> queues;
+  for (QueueView& view : overview.queues) queues.emplace(view.name, &view);
+  const auto count = [&](const GangInfo& gang, size_t QueueView::* tally) {
+    for (const Queue* queue = gang.queue; queue != nullptr; queue = queue->parent) {
+      if (QueueView** view = Find(queues, queue->name)) ++((*view)->*tally);
+    }
+  };
+  const auto add_wait = [&](const GangInfo& gang, size_t* places) {
+    std::optional<WaitView> wait = WaitOf(context, gang);
+    if (!wait) return;
+    if (places != nullptr && !gang.equals->stands_aside()) wait->place = ++*places;
+    overview.waits.push_back(*std::move(wait));
+  };
+  for (const Queue& queue : ledger.queues().queues()) {
+    size_t places = 0;
+    for (const GangInfo* gang : context.line.Of(queue)) add_wait(*gang, &places);
+  }
+  for (const auto& [key, gang] : context.cache.gangs()) {
+    if (gang.live > 0) count(gang, &QueueView::running_gangs);
+    if (IsWaiting(gang)) count(gang, &QueueView::waiting_gangs);
+    if (gang.equals == nullptr) add_wait(gang, nullptr);
+    QueueView** counted = gang.counted_in != nullptr ? Find(queues, gang.counted_in->name) : nullptr;
+    if (counted != nullptr) ++(*counted)->groups[gang.counted_as];
+  }
+  std::ranges::stable_sort(overview.waits, {}, &WaitView::queue);
+  return overview;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,281 @@
+#include "core/engine/report/reporter.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "core/engine/actions/verdict.h"
+#include "core/engine/gang/readiness.h"
+#include "core/eviction/outlook.h"
+#include "core/placement/selection.h"
+
+namespace berth::core {
+namespace {
+
+// Further back, a place would change with every start, and each change is a write for each pod.
+constexpr size_t kPlacesShown = 20;
+constexpr size_t kGangsForecast = 10;
+
+const Refusal* VerdictOf(const GangInfo& gang) {
+  if (gang.equals != nullptr && gang.equals->sleep) return &gang.equals->sleep->verdict;
+  return gang.obstacle ? &*gang.obstacle : nullptr;
+}
+
+bool CountsInLine(const GangInfo& gang) { return !gang.rank.elastic && !gang.equals->stands_aside(); }
+
+std::string WithTurn(const GangInfo& gang, std::string message) {
+  if (gang.equals == nullptr || !CountsInLine(gang)) return message;
+  message += gang.turn.place > 0
+                 ? fmt::format("; number {} in line in queue \"{}\"", gang.turn.place, gang.queue->name)
+                 : fmt::format("; behind {} or more others in queue \"{}\"", kPlacesShown, gang.queue->name);
+  if (gang.estimated_start) message += "; estimated start " + FormatTime(*gang.estimated_start);
+  return message;
+}
+
+// The cause is left out for a gang that is far back and has no pods, or each change of it would be a write for
+// thousands.
+std::string GroupMessage(const GangInfo& gang, const Refusal& verdict) {
+  const bool far_back =
+      gang.pod_sets && gang.members.empty() && gang.equals != nullptr && CountsInLine(gang) && gang.turn.place == 0;
+  return WithTurn(gang, far_back ? "it waits for quota or room" : verdict.message);
+}
+
+// What a queue's bounds leave, as the gangs in its line use it up.
+class Purse {
+ public:
+  Purse(Ledger& ledger, const Queue& queue) {
+    for (size_t i = 0; i < ledger.names().size(); ++i) {
+      const std::optional<Limit> limit = ledger.queues().Room({.queue = &queue, .later = true}, ResourceId(i));
+      if (limit && limit->kind != Limit::Kind::kClusterWithheld) limits_.push_back(*limit);
+    }
+  }
+
+  [[nodiscard]] bool bounded() const { return !limits_.empty(); }
+
+  // Null if it could pay, else the queue whose bound it would pass.
+  const Queue* Pay(const Amounts& ask) {
+    for (const Limit& limit : limits_) {
+      if (workload::AmountOf(ask, limit.key) > limit.room) return limit.queue;
+    }
+    for (Limit& limit : limits_) limit.room -= workload::AmountOf(ask, limit.key);
+    return nullptr;
+  }
+
+ private:
+  std::vector<Limit> limits_;
+};
+
+// How many of the gang's pods more nodes would start.
+GangInfo::Turn ChargeTo(Purse& purse, Ledger& ledger, const GangInfo& gang) {
+  GangInfo::Turn turn;
+  const Refusal* verdict = VerdictOf(gang);
+  if (verdict == nullptr || ReasonOf(verdict->kind) != "Unschedulable" || !gang.promised.empty()) return turn;
+  const Unit minimum = gang.rank.elastic ? Unit() : NextPods(gang);
+  turn.limiting = purse.Pay(AskOf(ledger, minimum, true));
+  size_t paid = turn.limiting == nullptr ? minimum.size() : 0;
+  size_t skipped = 0;
+  for (const auto& [key, batch] : gang.waiting) {
+    for (auto pod = batch.pods.begin(); pod != batch.pods.end() && turn.limiting == nullptr; ++pod) {
+      if (skipped++ < minimum.size()) continue;
+      turn.limiting = purse.Pay(AskOf(ledger, {*pod}, true));
+      if (turn.limiting == nullptr) ++paid;
+    }
+  }
+  if (turn.limiting != nullptr) turn.within_quota = paid;
+  return turn;
+}
+
+std::string PhaseOf(const GangInfo& gang, int32_t bound) {
+  const int32_t minimum = gang.spec.min_member;
+  if (gang.ran_its_course && gang.minimum_finished()) return "Completed";
+  if (bound + gang.finished >= minimum || (bound > 0 && gang.whole())) return "Running";
+  if (bound > 0) return "Unknown";
+  const bool refused = gang.obstacle && (gang.obstacle->kind == Refusal::Kind::kQueue ||
+                                         gang.obstacle->kind == Refusal::Kind::kUnsupported);
+  return refused || gang.needs_admission() ? "Pending" : "Inqueue";
+}
+
+}  // namespace
+
+void Reporter::SetTurn(GangInfo& gang, GangInfo::Turn turn) {
+  if (std::exchange(gang.turn, turn) != turn) context_.unreported.insert(&gang);
+}
+
+void Reporter::WalkLine(const Queue& queue) {
+  std::set<GangInfo*, GangsByKey> before = std::exchange(with_turns_[queue.id], {});
+  Purse purse(context_.ledger, queue);
+  const bool was_bounded = std::exchange(bounded_[queue.id], purse.bounded());
+  size_t places = 0;
+  // These need nodes of another kind, which may never come, so they get what the others leave.
+  std::vector<GangInfo*> hopeless;
+  for (GangInfo* gang : context_.line.Of(queue)) {
+    if (places == kPlacesShown && !purse.bounded() && !was_bounded) break;
+    if (gang->equals->hopeless()) {
+      if (purse.bounded() || was_bounded) hopeless.push_back(gang);
+      continue;
+    }
+    GangInfo::Turn turn = purse.bounded() ? ChargeTo(purse, context_.ledger, *gang) : GangInfo::Turn();
+    if (CountsInLine(*gang) && places < kPlacesShown) turn.place = ++places;
+    SetTurn(*gang, turn);
+    if (turn.place == 0) continue;
+    before.erase(gang);
+    with_turns_[queue.id].insert(gang);
+  }
+  for (GangInfo* gang : hopeless) SetTurn(*gang, ChargeTo(purse, context_.ledger, *gang));
+  for (GangInfo* gang : before) {
+    GangInfo::Turn turn = gang->turn;
+    turn.place = 0;
+    if (gang->queue == &queue) SetTurn(*gang, turn);
+  }
+}
+
+void Reporter::Forecast() {
+  std::vector<Gang*> line;
+  std::vector<GangInfo*> heads;
+  for (const Queue& queue : context_.ledger.queues().queues()) {
+    size_t taken = 0;
+    for (GangInfo* gang : context_.line.Of(queue)) {
+      if (!CountsInLine(*gang) || gang->obstacle || gang->waiting.empty()) continue;
+      heads.push_back(gang);
+      if (++taken == kGangsForecast) break;
+    }
+  }
+  std::ranges::sort(heads, [&](const GangInfo* a, const GangInfo* b) { return context_.line.Precedes(*a, *b); });
+  line.assign(heads.begin(), heads.begin() + static_cast<std::ptrdiff_t>(std::min(heads.size(), kGangsForecast)));
+  const std::vector<Instant> starts = core::Forecast(context_.ledger, line, context_.StartTerms(), context_.now);
+  const auto estimate = [&](GangInfo& gang, std::optional<Instant> start) {
+    if (std::exchange(gang.estimated_start, start) != start) context_.unreported.insert(&gang);
+  };
+  std::set<GangInfo*, GangsByKey> before = std::exchange(forecast_, {});
+  for (size_t i = 0; i < starts.size(); ++i) {
+    // A gang that would fit now waits for something else, such as a reservation.
+    if (starts[i] <= context_.now) continue;
+    estimate(*heads[i], std::chrono::ceil<std::chrono::minutes>(starts[i]));
+    forecast_.insert(heads[i]);
+    before.erase(heads[i]);
+  }
+  for (GangInfo* gang : before) estimate(*gang, std::nullopt);
+}
+
+void Reporter::Forget(GangInfo& gang) {
+  CountGroup(gang, nullptr, "");
+  context_.unreported.erase(&gang);
+  forecast_.erase(&gang);
+  if (gang.turn.place == 0) return;
+  for (auto& [queue, gangs] : with_turns_) gangs.erase(&gang);
+}
+
+void Reporter::ReportWaits(const GangInfo& gang, Report& report) const {
+  const auto say = [&](const Pod& pod, Refusal::Kind kind, const std::string& message) {
+    report.waits.push_back({.pod = pod.object.meta.ref(), .reason = std::string(ReasonOf(kind)), .message = message});
+  };
+  for (const Pod* pod : gang.members) {
+    if (pod->blocker) say(*pod, pod->blocker->kind, pod->blocker->message);
+    if (pod->Has(State::kNominated) && gang.obstacle) say(*pod, gang.obstacle->kind, gang.obstacle->message);
+  }
+  const Refusal* verdict = VerdictOf(gang);
+  if (verdict == nullptr) return;
+  const Refusal unformed{.kind = Refusal::Kind::kIncomplete, .message = std::string(kSubgroupIncomplete)};
+  const bool by_batch =
+      gang.equals != nullptr && gang.rank.elastic && gang.waiting.size() > 1 && verdict->kind != Refusal::Kind::kBehind;
+  size_t counted = 0;
+  for (const auto& [key, batch] : gang.waiting) {
+    const Refusal* refusal = verdict;
+    if (by_batch) refusal = batch.refusal ? &*batch.refusal : &unformed;
+    const std::string message = WithTurn(gang, refusal->message);
+    for (const Pod* pod : batch.pods) {
+      if (counted++ < gang.turn.within_quota || ReasonOf(refusal->kind) != "Unschedulable" || gang.equals == nullptr) {
+        say(*pod, refusal->kind, message);
+      } else {
+        say(*pod, Refusal::Kind::kQuota,
+            WithTurn(gang, fmt::format("the pods ahead of it will use up what queue \"{}\" may have",
+                                       gang.turn.limiting->name)));
+      }
+    }
+  }
+}
+
+void Reporter::CountGroup(GangInfo& gang, Queue* queue, const std::string& phase) {
+  if (gang.counted_in == queue && gang.counted_as == phase) return;
+  for (const auto& [where, as, change] :
+       {std::tuple(gang.counted_in, gang.counted_as, -1), std::tuple(queue, phase, +1)}) {
+    if (where == nullptr) continue;
+    phases_[where->id][as] += change;
+    context_.ledger.queues().MarkUnreported(*where);
+  }
+  gang.counted_in = queue;
+  gang.counted_as = phase;
+}
+
+void Reporter::ReportGroup(GangInfo& gang, Report& report) {
+  if (!gang.object) return CountGroup(gang, nullptr, "");
+  api::PodGroupStatus status;
+  int32_t bound = 0;
+  bool pending = false;
+  for (const Pod* pod : gang.members) {
+    bound += pod->Has(State::kBound) ? 1 : 0;
+    pending = pending || pod->pending();
+    status.running += pod->object.phase == api::Pod::Phase::kRunning ? 1 : 0;
+    status.succeeded += pod->object.phase == api::Pod::Phase::kSucceeded ? 1 : 0;
+    status.failed += pod->object.phase == api::Pod::Phase::kFailed ? 1 : 0;
+  }
+  status.phase = PhaseOf(gang, bound);
+  const Refusal* verdict = VerdictOf(gang);
+  if (status.phase == "Running" || status.phase == "Completed") {
+    status.conditions.push_back({.type = "Scheduled", .status = "True", .reason = "MinimumPlaced"});
+  } else if (verdict != nullptr && (pending || status.phase != "Inqueue")) {
+    status.conditions.push_back(
+        {.type = "Unschedulable",
+         .status = "True",
+         .reason = verdict->kind == Refusal::Kind::kIncomplete ? "NotEnoughTasks" : "NotEnoughResources",
+         .message = GroupMessage(gang, *verdict)});
+  }
+  CountGroup(gang, gang.queue, status.phase);
+  report.groups.push_back({.group = gang.NaturalAnchor(), .status = std::move(status)});
+}
+
+QueueReport Reporter::ReportQueue(const Queue& queue) {
+  StringMap<int32_t>& phases = phases_[queue.id];
+  api::QueueStatus status{.state = "Open",
+                          .pending = phases["Pending"],
+                          .inqueue = phases["Inqueue"],
+                          .running = phases["Running"],
+                          .unknown = phases["Unknown"],
+                          .completed = phases["Completed"]};
+  Totals allocated = queue.usage.used;
+  allocated -= queue.usage.nominated;
+  allocated.Add(queue.usage.leaving.Entries());
+  for (const auto& [key, value] : allocated.Entries()) status.allocated[context_.ledger.names().Name(key)] = value;
+  if (queue.closed == &queue) status.state = status.allocated.empty() ? "Closed" : "Closing";
+  return {.queue = queue.object.meta.ref(), .status = std::move(status), .problem = queue.problem};
+}
+
+Report Reporter::Take() {
+  QueueTree& tree = context_.ledger.queues();
+  std::vector<Queue*> queues = tree.TakeUnreported();
+  std::set<QueueId> lanes = context_.line.TakeChangedLanes();
+  for (const Queue* queue : queues) lanes.insert(queue->id);
+  for (const QueueId lane : lanes) WalkLine(tree.queues()[lane.index()]);
+  for (GangInfo* gang : context_.line.TakeRejudged()) context_.unreported.insert(gang);
+
+  Report report;
+  for (GangInfo* gang : std::exchange(context_.unreported, {})) {
+    ReportWaits(*gang, report);
+    ReportGroup(*gang, report);
+  }
+  // Counting the groups may have changed further queues.
+  for (Queue* queue : queues) tree.MarkUnreported(*queue);
+  queues = tree.TakeUnreported();
+  std::ranges::sort(queues, {}, &Queue::name);
+  for (const Queue* queue : queues) {
+    if (!queue->object.meta.name.empty()) report.queues.push_back(ReportQueue(*queue));
+  }
+  for (auto& [ref, status] : context_.ledger.network().TakeStatuses()) {
+    report.hypernodes.push_back({.hypernode = std::move(ref), .status = std::move(status)});
+  }
+  return report;
+}
+
+}  // namespace berth::core

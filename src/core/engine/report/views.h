@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/engine/actions/context.h"
+#include "core/engine/overview.h"
+
+// Reads the views off settled state. Nothing that bears on a decision changes.
+namespace berth::core {
+
+Overview OverviewOf(Context& context);
+std::vector<QueueView> QueueViewsOf(Context& context);
+
+// Nothing unless the gang waits.
+std::optional<WaitView> WaitOf(Context& context, const GangInfo& gang);
+std::optional<Diagnosis> DiagnosisOf(Context& context, const GangInfo& gang);
+
+}  // namespace berth::core
