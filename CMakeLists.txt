@@ -36,6 +36,7 @@ berth_module(agent/rpc COLD USES k8s/client PRIVATE grpc++ grpc gpr absl_synchro
 berth_module(tools/cmdline COLD USES k8s/client PRIVATE CLI11::CLI11)
 berth_module(model/domains COLD USES k8s/api)
 berth_module(controllers/settings COLD USES k8s/api)
+berth_module(controllers/stored_pod COLD USES k8s/runtime)
 berth_module(controllers/admission COLD USES k8s/runtime model/workload)
 berth_module(controllers/cleanup COLD USES controllers/settings model/gpu_reports k8s/runtime model/workload)
 berth_module(controllers/domains COLD USES model/domains k8s/runtime)

@@ -10,6 +10,7 @@ target_link_libraries(fake_server PUBLIC berth_k8s_client nlohmann_json::nlohman
 target_precompile_headers(fake_server REUSE_FROM precompiled)
 target_link_libraries(scheduler_test PRIVATE fake_server)
 target_link_libraries(controllers_jobs_test PRIVATE fake_server)
+target_link_libraries(controllers_stored_pod_test PRIVATE fake_server)
 
 # Its own files only arrange things, so they are optimised lightly. Writing and parsing JSON is the library's work.
 file(GLOB sim_sources CONFIGURE_DEPENDS tests/sim/*.cc)

@@ -13,8 +13,9 @@ namespace {
 constexpr int kPodGraceSeconds = 30;
 
 bool IsClusterScoped(std::string_view collection) {
-  constexpr auto kCollections = std::to_array<std::string_view>(
-      {"nodes", "namespaces", "queues", "priorityclasses", "deviceclasses", "resourceslices", "persistentvolumes"});
+  constexpr auto kCollections =
+      std::to_array<std::string_view>({"nodes", "namespaces", "queues", "priorityclasses", "deviceclasses",
+                                       "resourceslices", "persistentvolumes", "runtimeclasses"});
   return std::ranges::find(kCollections, collection) != kCollections.end();
 }
 
