@@ -17,6 +17,7 @@
 #include "tools/cmdline/kube_flags.h"
 #include "tools/cmdline/log_flag.h"
 #include "tools/cmdline/report.h"
+#include "tools/cmdline/serving_flags.h"
 
 namespace berth::agent {
 namespace {
@@ -24,7 +25,7 @@ namespace {
 struct RunOptions {
   cmdline::KubeFlags kube;
   HostFlags host;
-  std::string listen = "127.0.0.1:9400";
+  live::ServingOptions serving{.listen = "127.0.0.1:9400"};
   cmdline::LogFlag log;
 };
 
@@ -119,10 +120,10 @@ Result<> ServeNode(const RunOptions& options) {
   kube::EventLoop loop;
   const auto transport = kube::MakeHttpTransport(loop, *cluster);
   if (!transport) return std::unexpected(transport.error());
-  Result<live::HealthServer> server = live::HealthServer::Listen(options.listen);
+  Result<live::HealthServer> server = live::HealthServer::Listen(options.serving, *cluster);
   if (!server) return std::unexpected(server.error());
   LogInfo(fmt::format("node {}, API server {}", config->host.node_name, cluster->server));
-  LogInfo("serving /healthz, /readyz and /metrics on http://" + server->address());
+  LogInfo("serving /healthz, /readyz and /metrics on " + server->url());
   return Agent(loop, **transport, *server, *config, *std::move(machine)).Run();
 }
 
@@ -141,9 +142,7 @@ void AddRun(cmdline::Command agent) {
   options.host.AddTo(command);
   options.host.AddNodeNameTo(command);
   options.log.AddTo(command);
-  command.Option("--listen", options.listen, "Where to serve /healthz, /readyz and /metrics; port 0 is any free port")
-      .Takes("HOST:PORT")
-      .ShowDefault();
+  cmdline::AddServingFlags(command, options.serving);
 }
 
 }  // namespace berth::agent

@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import shutil
 
 import pytest
@@ -20,7 +21,7 @@ EVERYTHING = NO_CRDS | {
     "imagePullSecrets": [{"name": "pull"}],
     "scheduler": {"dashboard": {"tlsSecret": "tls"}, "podLabels": {"a": "1"}, "env": [{"name": "A", "value": "b"}]},
     "agent": {"maxSurge": 3, "extraArgs": ["--a=b: c"], "driver": {"image": "example.com/driver", "args": ["init"]}},
-    "monitoring": {"grafanaDashboard": True, "labels": {"release": "prometheus"}},
+    "monitoring": {"grafanaDashboard": True, "tlsSecret": "metrics", "labels": {"release": "prometheus"}},
 }
 
 
@@ -81,13 +82,15 @@ def test_only_the_parts_that_are_on_get_permissions():
     scheduler, agent = grants("berth-scheduler"), grants("berth-agent")
     assert {"patch resourceclaims/binding", "get secrets"} <= scheduler
     assert "associated-node:patch resourceclaims/driver" in agent
-    assert not [each for each in scheduler | agent if "*" in each or each in ("list secrets", "create tokenreviews")]
+    assert not [each for each in scheduler | agent if "*" in each or each == "list secrets"]
     assert "get secrets" not in grants("berth-scheduler", scheduler={"config": {"controllers": {"jobs": False}}})
-    exposed = grants("berth-scheduler", scheduler={"dashboard": {"tlsSecret": "tls"}})
-    assert exposed - scheduler == {"create tokenreviews", "create subjectaccessreviews"}
+    reviews, opened = {"create tokenreviews", "create subjectaccessreviews"}, {"insecureMetrics": True}
+    assert scheduler - grants("berth-scheduler", monitoring=opened) == reviews
+    assert agent - grants("berth-agent", monitoring=opened) == reviews
+    assert grants("berth-scheduler", monitoring=opened, scheduler={"dashboard": {"tlsSecret": "tls"}}) == scheduler
     assert grants("berth-agent", agent={"config": {"evictOnFailure": True}}) - agent == {"create pods/eviction"}
     idle = grants("berth-agent", agent={"gpu": False, "config": {"parts": {"tuning": False, "topology": False}}})
-    assert {each for each in idle if not each.startswith(("list", "watch"))} == {"create events"}
+    assert {each for each in idle if not each.startswith(("list", "watch"))} == {"create events"} | reviews
 
 
 def test_the_agent_follows_its_selector_and_can_leave_the_gpus_to_others():
@@ -123,12 +126,33 @@ def test_monitoring_is_installed_as_the_files_have_it():
         assert selector.items() <= workload["spec"]["template"]["metadata"]["labels"].items()
 
 
+@pytest.mark.parametrize(
+    ("values", "scheme", "flags"),
+    [
+        ({}, "https", set()),
+        ({"tlsSecret": "tls"}, "https", {"--tls-cert", "--tls-key"}),
+        ({"insecureMetrics": True}, "http", {"--insecure-metrics"}),
+    ],
+)
+def test_the_probes_and_the_pod_monitor_speak_as_the_port_does(values, scheme, flags):
+    objects = rendered(monitoring={"podMonitor": True} | values)
+    (endpoint,) = objects["PodMonitor", "berth-monitoring"]["spec"]["podMetricsEndpoints"]
+    assert (endpoint.get("scheme", "http"), "authorization" in endpoint) == (scheme, scheme == "https")
+    assert ("ca" in endpoint.get("tlsConfig", {})) == ("tlsSecret" in values)
+    for spec in (pod_spec(objects, "Deployment", "berth-scheduler"), pod_spec(objects, "DaemonSet", "berth-agent")):
+        (container,) = spec["containers"]
+        probes = [container[f"{kind}Probe"]["httpGet"]["scheme"] for kind in ("startup", "liveness", "readiness")]
+        assert probes == [scheme.upper()] * 3
+        assert {each.partition("=")[0] for each in container["args"] if each.startswith(("--tls", "--ins"))} == flags
+
+
 def test_nothing_that_holds_users_objects_can_be_pruned():
     objects = rendered(crds={"enabled": True})
     assert not named(objects, "Namespace")
     assert len(named(objects, "CustomResourceDefinition")) == len(list(CRDS.iterdir()))
     for name in named(objects, "CustomResourceDefinition"):
         annotations = objects["CustomResourceDefinition", name]["metadata"]["annotations"]
+        assert "helm.sh/hook" not in annotations, "Argo CD deletes hooks"
         assert annotations["helm.sh/resource-policy"] == "keep", name
         assert annotations["argocd.argoproj.io/sync-options"] == "Prune=false,Delete=false", name
         assert annotations["kustomize.toolkit.fluxcd.io/prune"] == "disabled", name
@@ -193,6 +217,69 @@ def older_chart(folder):
     del crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["minResources"]
     (chart / "crds/podgroups.yaml").write_text(json.dumps(crd))
     return chart
+
+
+def with_crds_in_its_manifest(chart):
+    """As the first release had them."""
+    (chart / "templates/crd-policy.yaml").unlink()
+    template = '{{- range $text := .Files.Glob "files/crds/*.yaml" }}\n---\n{{ toString $text }}\n{{- end }}'
+    (chart / "templates/crds.yaml").write_text(template)
+    return chart
+
+
+def test_no_way_back_takes_a_field_from_users_objects(new_cluster, tmp_path):
+    cluster = new_cluster(install_crds=False, install_accounts=False)
+    target = [f"--kubeconfig={cluster.kubeconfig}", "--namespace=kube-system"]
+    first, older = with_crds_in_its_manifest(older_chart(tmp_path / "first")), older_chart(tmp_path / "older")
+    helm("install", "berth", first, *target)
+    helm("upgrade", "berth", older, *target)
+    # The CRDs are the same so far, so nothing stands in the way.
+    helm("rollback", "berth", 1, *target)
+    helm("upgrade", "berth", older, *target)
+    (early,) = cluster.create(o.pod_group("early", 1))
+    helm("upgrade", "berth", CHART, *target)
+    cluster.create(o.pod_group("group", 1))
+
+    def touched(**spec):
+        """A write is what makes a loss permanent."""
+        changes = {"metadata": {"labels": {"at": secrets.token_hex(4)}}, "spec": spec}
+        return cluster.patch("PodGroup", "group", changes)["spec"].get("minResources")
+
+    def assert_nothing_is_lost():
+        crd = cluster.get("CustomResourceDefinition", "podgroups.scheduling.volcano.sh")
+        assert (
+            "minResources"
+            in crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
+        )
+        assert touched() == {"cpu": "1"}
+        assert cluster.get("PodGroup", "early")["metadata"]["uid"] == early["metadata"]["uid"]
+        assert cluster.find("CustomResourceDefinition", "commands.bus.volcano.sh")
+
+    eventually(lambda: touched(minResources={"cpu": "1"}))
+    helm("rollback", "berth", *target)
+    assert_nothing_is_lost()
+    assert "podgroups.scheduling.volcano.sh has fields" in helm("upgrade", "berth", older, *target)
+    assert_nothing_is_lost()
+
+    # The policy sees the deepest field too, and lets a schema pass that keeps unknown fields.
+    crd = yaml.safe_load((CRDS / "jobs.yaml").read_text())
+    apply = ["apply", "--server-side", "--force-conflicts", "--dry-run=server", "-f", "-"]
+    task = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["tasks"]["items"]
+    topology = task["properties"]["partitionPolicy"]["properties"]["networkTopology"] = {"type": "object"}
+    topology["properties"] = {"mode": {"type": "string"}}
+    with pytest.raises(AssertionError, match="would drop fields from every stored Job"):
+        cluster.kubectl(*apply, stdin=json.dumps(crd))
+    topology["x-kubernetes-preserve-unknown-fields"] = True
+    cluster.kubectl(*apply, stdin=json.dumps(crd))
+
+    for _ in range(2):
+        with pytest.raises(AssertionError, match="would drop fields from every stored PodGroup"):
+            helm("rollback", "berth", 1, *target)
+        assert_nothing_is_lost()
+    helm("upgrade", "berth", CHART, *target)
+    assert_nothing_is_lost()
+    # Helm 3 could not apply one.
+    assert "CustomResourceDefinition" not in helm("get", "hooks", "berth", *target)
 
 
 def test_it_installs_upgrades_and_leaves_beside_other_projects_objects(new_cluster, tmp_path):

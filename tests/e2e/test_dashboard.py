@@ -228,17 +228,21 @@ class TestBeyondLoopback:
         curl = [*inside, "curl", "--noproxy", "*", "--silent", "--output", os.devnull, "--write-out", "%{http_code}"]
         return lambda *words: int(subprocess.run([*curl, *words], capture_output=True).stdout)
 
-    def test_probes_need_no_tls_and_the_dashboard_stays_on_loopback(self, start, status):
+    def test_only_probes_are_open_and_the_dashboard_stays_on_loopback(self, start, status):
         first = start("--listen=0.0.0.0:8470")
-        assert address(first, PROBES) == "http://0.0.0.0:8470"
+        assert address(first, PROBES) == "https://0.0.0.0:8470"
         paths = ("/healthz", "/readyz", "/metrics", "/", "/data/state")
-        eventually(lambda: [status(f"http://{self.OUTER}:8470{path}") for path in paths], [200, 200, 200, 404, 404])
+        url = f"https://{self.OUTER}:8470"
+        eventually(lambda: [status("--insecure", url + path) for path in paths], [200, 200, 401, 404, 404])
+        assert status("--insecure", "--oauth2-bearer", "any", f"{url}/metrics") == 503
+        assert status(f"http://{self.OUTER}:8470/metrics") == 0
         assert (status("http://127.0.0.1:8471"), status(f"http://{self.OUTER}:8471")) == (200, 0)
 
         # The chart puts a pod's address in brackets, whatever its family. The dashboard's port is now taken.
-        second = start(f"--listen=[{self.OUTER}]:8480")
+        second = start(f"--listen=[{self.OUTER}]:8480", "--insecure-metrics")
         address(second, PROBES)
-        assert (status(f"http://{self.OUTER}:8480/healthz"), status(address(second))) == (200, 200)
+        assert [status(f"http://{self.OUTER}:8480{path}") for path in ("/metrics", "/data/state")] == [200, 404]
+        assert status(address(second)) == 200
         assert not address(second).endswith(":8471")
 
     def test_a_token_that_cannot_be_checked_gets_nothing(self, start, status, tmp_path):
@@ -259,6 +263,9 @@ class TestBeyondLoopback:
             (["--dashboard=:8470", "--listen=:8470"], "beyond loopback"),
             (["--dashboard=8471"], "--dashboard 8471: not HOST:PORT"),
             ([f"--dashboard-tls-key={key}"], "go together"),
+            ([f"--tls-key={key}"], "--tls-cert and --tls-key go together"),
+            ([f"--tls-cert={key}", f"--tls-key={key}"], f"--tls-cert {key}: not a certificate"),
+            (["--insecure-metrics", f"--tls-cert={certificate}", f"--tls-key={key}"], "takes no certificate"),
             ([f"--dashboard-tls-cert={tmp_path}/absent", f"--dashboard-tls-key={key}"], "absent"),
             ([f"--dashboard-tls-cert={key}", f"--dashboard-tls-key={key}"], "not a certificate"),
             ([f"--dashboard-tls-cert={certificate}", f"--dashboard-tls-key={other_key}"], "not the certificate's key"),

@@ -80,7 +80,8 @@ agent:
     nodeSelector: {}
 
 crds:
-  # Installs and upgrades them, and never deletes one. One that the cluster has from elsewhere is left alone.
+  # Installs and upgrades them, and never deletes one or takes a field from it.
+  # One that the cluster has from elsewhere is left alone.
   enabled: true
 
 deviceClasses:
@@ -89,8 +90,14 @@ deviceClasses:
 
 # Lets the roles admin and edit of a namespace run Volcano Jobs, PodGroups and ComputeDomains, and view see them.
 userRoles: true
+# Admission policies that keep the role edit from closing queues and from forging berth's state.
+tenantPolicies: true
 
 monitoring:
+  # true serves /metrics in plain HTTP, without a token, to any pod. They name queues, namespaces and pods.
+  insecureMetrics: false
+  # A Secret with tls.crt, tls.key and ca.crt, for the DNS name berth-metrics. Empty for self-signed certificates.
+  tlsSecret: ""
   # These two need the Prometheus operator's CRDs.
   podMonitor: false
   alerts: false

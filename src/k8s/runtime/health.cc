@@ -2,7 +2,6 @@
 
 #include <mutex>
 
-#include "k8s/runtime/http_server.h"
 #include "k8s/runtime/probes.h"
 
 namespace berth::live {
@@ -10,19 +9,16 @@ namespace berth::live {
 struct HealthServer::State {
   std::mutex gauges_mutex;
   std::string gauges;
-  Probes probes;
-  HttpServer server;
+  ProbeServer probes;
 };
 
-Result<HealthServer> HealthServer::Listen(const std::string& address) {
-  const Result<ListenAddress> parsed = ListenAddress::Parse(address);
-  if (!parsed) return Fail("--listen " + parsed.error().message);
+Result<HealthServer> HealthServer::Listen(const ServingOptions& options, const kube::Config& cluster) {
   auto state = std::make_unique<State>();
-  state->probes.AddTo(state->server, [&serving = *state] {
+  const Result<> prepared = state->probes.Prepare(options, cluster, [&serving = *state] {
     const std::lock_guard lock(serving.gauges_mutex);
     return serving.gauges;
   });
-  if (const Result<> open = state->server.Listen(*parsed); !open) return Fail("--listen " + open.error().message);
+  if (const Result<> open = prepared ? state->probes.Listen() : prepared; !open) return std::unexpected(open.error());
   return HealthServer(std::move(state));
 }
 
@@ -32,7 +28,7 @@ HealthServer::HealthServer(HealthServer&&) noexcept = default;
 
 HealthServer::~HealthServer() = default;
 
-const std::string& HealthServer::address() const { return state_->server.address(); }
+std::string HealthServer::url() const { return state_->probes.url(); }
 
 void HealthServer::SetGauges(std::string text) {
   const std::lock_guard lock(state_->gauges_mutex);

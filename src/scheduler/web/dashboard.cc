@@ -29,12 +29,6 @@ constexpr const char* kDataType = "application/json; charset=utf-8";
 
 using Render = std::function<std::optional<std::string>(const Snapshot&, const httplib::Request&)>;
 
-void Deny(httplib::Response& response, const Denial& denial) {
-  response.status = denial.status;
-  if (denial.status == 401) response.set_header("WWW-Authenticate", "Bearer");
-  response.set_content(denial.message + "\n", "text/plain; charset=utf-8");
-}
-
 bool IsForLoopback(const httplib::Request& request) {
   const std::string host = request.get_header_value("Host");
   const Result<live::ListenAddress> with_port = live::ListenAddress::Parse(host);
@@ -43,8 +37,8 @@ bool IsForLoopback(const httplib::Request& request) {
 
 class Routes {
  public:
-  Routes(httplib::Server& server, Monitor& monitor, Doorkeeper* doorkeeper)
-      : server_(server), monitor_(monitor), doorkeeper_(doorkeeper) {}
+  Routes(httplib::Server& server, Monitor& monitor, live::Authorizer* authorizer)
+      : server_(server), monitor_(monitor), authorizer_(authorizer) {}
 
   void AddFile(const char* pattern, const char* type, std::span<const std::string_view> parts) {
     std::string text;
@@ -54,24 +48,24 @@ class Routes {
   }
 
   void AddData(const char* pattern, const Render& render) {
-    Add(pattern, [monitor = &monitor_, keeper = doorkeeper_, render](const httplib::Request& request,
-                                                                     httplib::Response& response) {
-      if (keeper != nullptr) {
-        const std::optional<Denial> denial = keeper->Check(request.get_header_value("Authorization"));
-        if (denial) return Deny(response, *denial);
+    Add(pattern, [monitor = &monitor_, authorizer = authorizer_, render](const httplib::Request& request,
+                                                                         httplib::Response& response) {
+      if (authorizer != nullptr) {
+        const std::optional<live::Denial> denial = authorizer->Check(request.get_header_value("Authorization"));
+        if (denial) return live::Deny(response, *denial);
       }
       const std::shared_ptr<const Snapshot> snapshot = monitor->Look();
-      if (!snapshot) return Deny(response, {.status = 503, .message = "The scheduler is busy."});
+      if (!snapshot) return live::Deny(response, {.status = 503, .message = "The scheduler is busy."});
       if (snapshot->role == Snapshot::Role::kStandby) response.set_header("Berth-Standby", "true");
       const std::optional<std::string> document = render(*snapshot, request);
-      if (!document) return Deny(response, {.status = 404, .message = "There is no such node."});
+      if (!document) return live::Deny(response, {.status = 404, .message = "There is no such node."});
       response.set_content(*document, kDataType);
     });
   }
 
  private:
   void Add(const char* pattern, const httplib::Server::Handler& handler) {
-    const bool local = doorkeeper_ == nullptr;
+    const bool local = authorizer_ == nullptr;
     server_.Get(pattern, [local, handler](const httplib::Request& request, httplib::Response& response) {
       response.set_header("Content-Security-Policy", kContentPolicy);
       response.set_header("X-Content-Type-Options", "nosniff");
@@ -79,7 +73,8 @@ class Routes {
       response.set_header("Referrer-Policy", "no-referrer");
       response.set_header("Cache-Control", "no-store");
       if (local && !IsForLoopback(request)) {
-        return Deny(response, {.status = 403, .message = "Without TLS, the dashboard answers only to localhost."});
+        return live::Deny(response,
+                          {.status = 403, .message = "Without TLS, the dashboard answers only to localhost."});
       }
       handler(request, response);
     });
@@ -87,13 +82,13 @@ class Routes {
 
   httplib::Server& server_;
   Monitor& monitor_;
-  Doorkeeper* doorkeeper_;
+  live::Authorizer* authorizer_;
 };
 
 }  // namespace
 
-void AddDashboard(live::HttpServer& server, Monitor& monitor, Doorkeeper* doorkeeper) {
-  Routes routes(server.routes(), monitor, doorkeeper);
+void AddDashboard(live::HttpServer& server, Monitor& monitor, live::Authorizer* authorizer) {
+  Routes routes(server.routes(), monitor, authorizer);
   routes.AddFile("/", "text/html; charset=utf-8", kPage);
   routes.AddFile(R"(/dashboard\.css)", "text/css; charset=utf-8", kStyles);
   routes.AddFile(R"(/dashboard\.js)", "text/javascript; charset=utf-8", kScripts);

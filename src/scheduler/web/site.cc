@@ -3,37 +3,38 @@
 #include <fmt/format.h>
 
 #include "base/log.h"
+#include "k8s/runtime/tls.h"
 #include "scheduler/web/dashboard.h"
 #include "scheduler/web/gauges.h"
-#include "scheduler/web/tls.h"
 
 namespace berth::web {
 namespace {
 
 constexpr std::string_view kDefaultDashboard = "127.0.0.1:8471";
+// What a viewer must be allowed to `get`, as one of an RBAC rule's nonResourceURLs.
+constexpr const char* kViewerUrl = "/berth/dashboard";
 
 }  // namespace
 
 Result<> Site::Open(const SiteOptions& options, const kube::Config& cluster) {
-  const Result<live::ListenAddress> address = live::ListenAddress::Parse(options.listen);
-  if (!address) return Fail("--listen " + address.error().message);
-  if (options.certificate.empty() != options.key.empty()) {
-    return Fail("--dashboard-tls-cert and --dashboard-tls-key go together");
-  }
-  const bool shared = (options.dashboard.empty() || options.dashboard == options.listen) &&
-                      options.certificate.empty() && live::IsLoopback(address->host);
-  if (shared) {
-    AddDashboard(server_, monitor_, nullptr);
-  } else if (options.dashboard != "off") {
-    if (Result<> opened = OpenDashboard(options, cluster); !opened) return opened;
-  }
-  probes_.AddTo(server_, [this] {
+  Result<> prepared = probes_.Prepare(options.serving, cluster, [this] {
     const std::shared_ptr<const Snapshot> snapshot = monitor_.Look();
     return snapshot ? GaugeText(*snapshot) : std::string();
   });
-  if (const Result<> open = server_.Listen(*address); !open) return Fail("--listen " + open.error().message);
-  LogInfo("serving /metrics, /healthz and /readyz on http://" + server_.address());
-  if (shared) LogInfo("serving the dashboard on http://" + server_.address());
+  if (!prepared) return prepared;
+  if (options.certificate.empty() != options.key.empty()) {
+    return Fail("--dashboard-tls-cert and --dashboard-tls-key go together");
+  }
+  const bool shared = (options.dashboard.empty() || options.dashboard == options.serving.listen) &&
+                      options.certificate.empty() && probes_.plain_on_loopback();
+  if (shared) {
+    AddDashboard(probes_.server(), monitor_, nullptr);
+  } else if (options.dashboard != "off") {
+    if (Result<> opened = OpenDashboard(options, cluster); !opened) return opened;
+  }
+  if (Result<> open = probes_.Listen(); !open) return open;
+  LogInfo("serving /metrics, /healthz and /readyz on " + probes_.url());
+  if (shared) LogInfo("serving the dashboard on " + probes_.url());
   return {};
 }
 
@@ -44,12 +45,14 @@ Result<> Site::OpenDashboard(const SiteOptions& options, const kube::Config& clu
   if (!address) return Fail("--dashboard " + address.error().message);
 
   if (!options.certificate.empty()) {
-    Result<std::unique_ptr<live::HttpServer>> secure = MakeTlsServer(options.certificate, options.key);
+    Result<std::unique_ptr<live::HttpServer>> secure =
+        live::MakeTlsServer({.flag = "--dashboard-tls", .certificate = options.certificate, .key = options.key});
     if (!secure) return std::unexpected(secure.error());
-    Result<kube::Client> client = kube::Client::Connect(cluster);
-    if (!client) return std::unexpected(client.error());
+    // Viewers are few, so each request is reviewed, and a grant that is taken back counts at once.
+    Result<std::unique_ptr<live::Authorizer>> viewers = live::ConnectAuthorizer(cluster, kViewerUrl, Duration::zero());
+    if (!viewers) return std::unexpected(viewers.error());
     dashboard_ = *std::move(secure);
-    doorkeeper_.emplace(*std::move(client));
+    viewers_ = *std::move(viewers);
   } else if (live::IsLoopback(address->host)) {
     dashboard_ = std::make_unique<live::HttpServer>();
   } else {
@@ -58,7 +61,7 @@ Result<> Site::OpenDashboard(const SiteOptions& options, const kube::Config& clu
         "--dashboard-tls-key",
         options.dashboard));
   }
-  AddDashboard(*dashboard_, monitor_, doorkeeper_ ? &*doorkeeper_ : nullptr);
+  AddDashboard(*dashboard_, monitor_, viewers_.get());
 
   Result<> open = dashboard_->Listen(*address);
   if (!open && by_default) {
@@ -66,7 +69,7 @@ Result<> Site::OpenDashboard(const SiteOptions& options, const kube::Config& clu
     open = dashboard_->Listen(*address);
   }
   if (!open) return Fail("--dashboard " + open.error().message);
-  LogInfo(fmt::format("serving the dashboard on {}://{}", doorkeeper_ ? "https" : "http", dashboard_->address()));
+  LogInfo(fmt::format("serving the dashboard on {}://{}", viewers_ ? "https" : "http", dashboard_->address()));
   return {};
 }
 

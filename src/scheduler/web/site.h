@@ -1,22 +1,21 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "base/result.h"
 #include "k8s/client/config.h"
 #include "k8s/runtime/http_server.h"
 #include "k8s/runtime/probes.h"
-#include "scheduler/web/doorkeeper.h"
 #include "scheduler/web/monitor.h"
 
 namespace berth::web {
 
 struct SiteOptions {
-  // For the probes and the metrics, in plain HTTP.
-  std::string listen = "127.0.0.1:8470";
-  // HOST:PORT or "off". If empty, the dashboard shares `listen` where that is loopback, and else has a loopback port.
+  // For the probes and the metrics.
+  live::ServingOptions serving{.listen = "127.0.0.1:8470"};
+  // HOST:PORT or "off". If empty, the dashboard shares that port if it is plain HTTP on loopback, and else has a
+  // loopback port.
   std::string dashboard;
   // Paths. They make the dashboard speak TLS and ask for tokens, without which it stays on loopback.
   std::string certificate;
@@ -34,7 +33,7 @@ class Site {
   // Starts serving, and logs where. Errors name the flag at fault.
   Result<> Open(const SiteOptions& options, const kube::Config& cluster);
 
-  // See live::Probes.
+  // See live::ProbeServer.
   void Beat(bool ready) { probes_.Beat(ready); }
   Monitor& monitor() { return monitor_; }
 
@@ -42,10 +41,9 @@ class Site {
   Result<> OpenDashboard(const SiteOptions& options, const kube::Config& cluster);
 
   Monitor monitor_;
-  live::Probes probes_;
-  std::optional<Doorkeeper> doorkeeper_;
-  live::HttpServer server_;
-  // Null if the dashboard is off, or shares the server above.
+  live::ProbeServer probes_;
+  std::unique_ptr<live::Authorizer> viewers_;
+  // Null if the dashboard is off, or shares the probes' server.
   std::unique_ptr<live::HttpServer> dashboard_;
 };
 

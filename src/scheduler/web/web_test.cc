@@ -113,18 +113,17 @@ TEST(EvictionLog, ALargeGangHidesNoOther) {
 
 TEST(Monitor, ServesSeveralThreadsWhileTheLoopGoesOn) {
   Monitor monitor;
-  live::Probes probes;
-  live::HttpServer server;
-  probes.AddTo(server, [&monitor] {
+  live::ProbeServer probes;
+  ASSERT_TRUE(probes.Prepare({.listen = "127.0.0.1:0"}, {}, [&monitor] {
     const std::shared_ptr<const Snapshot> snapshot = monitor.Look();
     return snapshot ? GaugeText(*snapshot) : "";
-  });
-  AddDashboard(server, monitor, nullptr);
-  ASSERT_TRUE(server.Listen({.host = "127.0.0.1"}));
+  }));
+  AddDashboard(probes.server(), monitor, nullptr);
+  ASSERT_TRUE(probes.Listen());
 
   std::atomic<size_t> finished = 0;
   const auto fetch = [&](const char* path, const char* expected) {
-    httplib::Client client("http://" + server.address());
+    httplib::Client client(probes.url());
     client.set_read_timeout(60);
     for (int i = 0; i < 5; ++i) {
       const httplib::Result answer = client.Get(path);

@@ -17,6 +17,7 @@
 #include "tools/cmdline/kube_flags.h"
 #include "tools/cmdline/log_flag.h"
 #include "tools/cmdline/report.h"
+#include "tools/cmdline/serving_flags.h"
 
 namespace berth::cli {
 namespace {
@@ -176,10 +177,7 @@ void AddScheduler(cmdline::Command berth) {
   command.Option("--leader-elect-namespace", options.lease_namespace, "The namespace of the Lease")
       .Takes("NAME")
       .ShowDefault();
-  command
-      .Option("--listen", options.site.listen, "Where to serve /healthz, /readyz and /metrics; port 0 is any free port")
-      .Takes("HOST:PORT")
-      .ShowDefault();
+  cmdline::AddServingFlags(command, options.site.serving);
   command
       .Option("--dashboard", options.site.dashboard,
               "Where to serve the dashboard, or off. By default at --listen if that is loopback, else 127.0.0.1:8471")

@@ -38,7 +38,7 @@ def render(*flags: str, values: Json | None = None) -> str:
 @cache
 def accounts() -> str:
     """The service accounts and their roles, with every part switched on."""
-    values = {"agent": {"config": {"evictOnFailure": True}}, "scheduler": {"dashboard": {"tlsSecret": "any"}}}
+    values = {"agent": {"config": {"evictOnFailure": True}}}
     return render(f"--namespace={ACCOUNTS_NAMESPACE}", "--show-only=templates/rbac.yaml", values=values)
 
 

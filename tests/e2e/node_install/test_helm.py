@@ -100,9 +100,9 @@ def make_tls_secret(cluster, name):
     return trust
 
 
-def dashboard_status(pod, trust, token):
-    connection = http.client.HTTPSConnection(pod["status"]["podIP"], 8471, context=trust, timeout=60)
-    connection.request("GET", "/data/state", headers={"Authorization": f"Bearer {token}"})
+def status_of(pod, port, path, trust, token):
+    connection = http.client.HTTPSConnection(pod["status"]["podIP"], port, context=trust, timeout=60)
+    connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
     with connection.getresponse() as answer:
         return answer.status
 
@@ -146,7 +146,12 @@ def test_install_upgrade_and_uninstall(node):
     messages = [json.loads(line)["message"] for line in log_of(cluster, leading).splitlines()]
     assert any("reclaim=strict" in message for message in messages)
     viewers = {cluster.token: 200, "nobody": 401}
-    assert {token: dashboard_status(own_pods(cluster)[leading], trust, token) for token in viewers} == viewers
+    leading_pod, (agent,) = own_pods(cluster)[leading], own_pods(cluster, "agent").values()
+    assert {token: status_of(leading_pod, 8471, "/data/state", trust, token) for token in viewers} == viewers
+    # The metrics' certificates are self-signed.
+    trust.verify_mode = ssl.CERT_NONE
+    for pod, port in ((leading_pod, 8470), (agent, 9400)):
+        assert {token: status_of(pod, port, "/metrics", trust, token) for token in viewers} == viewers
 
     helm("uninstall", "berth", *target)
     eventually(lambda: own_pods(cluster), {}, timeout=PATIENCE)

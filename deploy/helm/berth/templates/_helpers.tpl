@@ -87,9 +87,41 @@ env:
   {{- with $values.env }}{{ toYaml . | nindent 2 }}{{ end }}
 resources: {{- toYaml $values.resources | nindent 2 }}
 terminationMessagePolicy: FallbackToLogsOnError
-startupProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 120}
-livenessProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 20, timeoutSeconds: 5}
-readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 3, timeoutSeconds: 5}
+{{- $scheme := ternary "HTTP" "HTTPS" (default false (first .).Values.monitoring.insecureMetrics) }}
+startupProbe: {httpGet: {path: /healthz, port: metrics, scheme: {{ $scheme }}}, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 120}
+livenessProbe: {httpGet: {path: /healthz, port: metrics, scheme: {{ $scheme }}}, periodSeconds: 20, timeoutSeconds: 5}
+readinessProbe: {httpGet: {path: /readyz, port: metrics, scheme: {{ $scheme }}}, periodSeconds: 3, timeoutSeconds: 5}
+{{- end }}
+
+{{/* These three take $, and secure the port "metrics" or open it. */}}
+{{- define "berth.metricsArgs" -}}
+{{- if .Values.monitoring.insecureMetrics }}
+- --insecure-metrics
+{{- else if .Values.monitoring.tlsSecret }}
+- --tls-cert=/etc/berth-metrics/tls.crt
+- --tls-key=/etc/berth-metrics/tls.key
+{{- end }}
+{{- end }}
+
+{{- define "berth.metricsMount" -}}
+{{- if .Values.monitoring.tlsSecret }}
+- {name: metrics-tls, mountPath: /etc/berth-metrics, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{- define "berth.metricsVolume" -}}
+{{- with .Values.monitoring.tlsSecret }}
+- {name: metrics-tls, secret: {secretName: {{ quote . }}}}
+{{- end }}
+{{- end }}
+
+{{- define "berth.policyBinding" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{- include "berth.clusterMetadata" . | nindent 2 }}
+spec:
+  policyName: {{ include "berth.name" . }}
+  validationActions: [Deny]
 {{- end }}
 
 {{/* Takes (list $ OBJECT). Not empty if the cluster has that object from elsewhere than this release. */}}

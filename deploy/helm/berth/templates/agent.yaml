@@ -44,6 +44,7 @@ spec:
             - --config=/etc/berth/config.yaml
             - --host-root=/host
             - --listen=[$(POD_IP)]:9400
+            {{- include "berth.metricsArgs" . | indent 12 }}
             {{- if eq .Values.logFormat "json" }}
             - --log-format=json
             {{- end }}
@@ -53,10 +54,12 @@ spec:
           securityContext: {privileged: true, runAsUser: 0, runAsGroup: 0, readOnlyRootFilesystem: true}
           volumeMounts:
             - {name: config, mountPath: /etc/berth, readOnly: true}
+            {{- include "berth.metricsMount" . | indent 12 }}
             # A driver container mounts its files later.
             - {name: host, mountPath: /host, mountPropagation: HostToContainer}
       volumes:
         - {name: config, configMap: {name: {{ include "berth.name" $this }}}}
+        {{- include "berth.metricsVolume" . | indent 8 }}
         - {name: host, hostPath: {path: /, type: Directory}}
 
 {{- if and $driver.image $driver.resident }}

@@ -32,10 +32,5 @@ spec:
       messageExpression: "'the agent of ' + variables.node + ' may change only the objects of that node'"
       reason: Forbidden
 ---
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {{- include "berth.clusterMetadata" $this | nindent 2 }}
-spec:
-  policyName: {{ include "berth.name" $this }}
-  validationActions: [Deny]
+{{ include "berth.policyBinding" $this }}
 {{- end }}

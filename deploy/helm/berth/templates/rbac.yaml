@@ -39,9 +39,11 @@ subjects:
 {{- end }}
 {{- end }}
 
+{{- $reviews := .Files.Get "permissions/reviews.yaml" | fromYamlArray }}
+{{- $secured := not .Values.monitoring.insecureMetrics }}
 {{- $scheduler := dict "this" (list $ "scheduler") "switches" ((.Values.scheduler.config).controllers | default dict) }}
-{{- if and .Values.scheduler.dashboard.enabled .Values.scheduler.dashboard.tlsSecret }}
-  {{- $_ := set $scheduler "more" (.Files.Get "permissions/dashboard.yaml" | fromYamlArray) }}
+{{- if or $secured (and .Values.scheduler.dashboard.enabled .Values.scheduler.dashboard.tlsSecret) }}
+  {{- $_ := set $scheduler "more" $reviews }}
 {{- end }}
 {{- include "berth.account" $scheduler }}
 
@@ -49,5 +51,5 @@ subjects:
   {{- $config := include "berth.config" (list $ "agent") | fromYaml }}
   {{- $parts := $config.parts | default dict }}
   {{- $_ := set $parts "evictOnFailure" (and (dig "health" true $parts) (dig "evictOnFailure" false $config)) }}
-  {{- include "berth.account" (dict "this" (list $ "agent") "switches" $parts) }}
+  {{- include "berth.account" (dict "this" (list $ "agent") "switches" $parts "more" (ternary $reviews list $secured)) }}
 {{- end }}

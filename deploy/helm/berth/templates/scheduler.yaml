@@ -36,6 +36,7 @@ spec:
             - --config=/etc/berth/config.yaml
             - --leader-elect=true
             - --listen=[$(POD_IP)]:8470
+            {{- include "berth.metricsArgs" . | indent 12 }}
             {{- if eq .Values.logFormat "json" }}
             - --log-format=json
             {{- end }}
@@ -58,11 +59,13 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/berth, readOnly: true}
+            {{- include "berth.metricsMount" . | indent 12 }}
             {{- if $exposed }}
             - {name: tls, mountPath: /etc/berth-tls, readOnly: true}
             {{- end }}
       volumes:
         - {name: config, configMap: {name: {{ include "berth.name" $this }}}}
+        {{- include "berth.metricsVolume" . | indent 8 }}
         {{- if $exposed }}
         - {name: tls, secret: {secretName: {{ quote $dashboard.tlsSecret }}}}
         {{- end }}
