@@ -45,7 +45,7 @@ berth_module(scheduler/inputs COLD USES core/engine k8s/runtime controllers/sett
 berth_module(scheduler USES scheduler/inputs controllers/admission controllers/cleanup controllers/domains
              controllers/jobs PRIVATE nlohmann_json::nlohmann_json)
 berth_module(tools/sandbox COLD USES k8s/client PRIVATE OpenSSL::Crypto)
-berth_module(tools/doctor COLD USES k8s/client)
+berth_module(tools/doctor COLD USES k8s/client model/workload)
 berth_module(tools/why COLD USES scheduler/inputs)
 berth_module(tools/cli COLD USES tools/cmdline tools/doctor model/gpu_reports tools/why model/jobs
              scheduler tools/sandbox tools/simulate/report)

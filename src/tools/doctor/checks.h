@@ -22,6 +22,9 @@ class Examination {
   // Visits a collection. If that fails, it adds a finding that says so and returns false.
   bool List(std::string_view check, const kube::Resource& resource, const kube::Selection& selection,
             const std::function<void(api::Json)>& visit);
+  // The same, but a collection that is not served is empty.
+  bool ListIfServed(std::string_view check, const kube::Resource& resource,
+                    const std::function<void(api::Json)>& visit);
 
  private:
   kube::Client& client_;
@@ -30,7 +33,9 @@ class Examination {
 
 std::string KeyIn(api::Json object);
 // The first few, and how many more there are.
-std::string Few(const std::vector<std::string>& names);
+std::string Few(const std::vector<std::string>& names, size_t most = 4);
+// For what an administrator must go through one by one.
+inline constexpr size_t kMostAffected = 100;
 
 // Returns the version of resource.k8s.io that berth would use, or empty.
 std::string CheckDra(Examination& exam);
@@ -39,5 +44,8 @@ void CheckCrds(Examination& exam);
 void CheckVolcano(Examination& exam);
 void CheckPermissions(Examination& exam, const std::string& service_account);
 void CheckGpuPlugins(Examination& exam, const std::string& dra_version);
+// These two list what the defaults that CHANGELOG.md names as changed would affect.
+void CheckChangedDefaults(Examination& exam, const std::string& dra_version);
+void CheckScrapers(Examination& exam);
 
 }  // namespace berth::doctor

@@ -47,14 +47,18 @@ bool Examination::List(std::string_view check, const kube::Resource& resource, c
   return listed.has_value();
 }
 
+bool Examination::ListIfServed(std::string_view check, const kube::Resource& resource,
+                               const std::function<void(api::Json)>& visit) {
+  return client_.Call({.path = resource.Path() + "?limit=1"}).code == 404 || List(check, resource, {}, visit);
+}
+
 std::string KeyIn(api::Json object) {
   return api::KeyOf(object["metadata"]["namespace"].View(), object["metadata"]["name"].View());
 }
 
-std::string Few(const std::vector<std::string>& names) {
-  constexpr size_t kMostNames = 4;
-  if (names.size() <= kMostNames) return fmt::to_string(fmt::join(names, ", "));
-  return fmt::format("{} and {} more", fmt::join(std::span(names).first(kMostNames), ", "), names.size() - kMostNames);
+std::string Few(const std::vector<std::string>& names, size_t most) {
+  if (names.size() <= most) return fmt::to_string(fmt::join(names, ", "));
+  return fmt::format("{} and {} more", fmt::join(std::span(names).first(most), ", "), names.size() - most);
 }
 
 Result<Findings> Examine(kube::Client& client, const std::string& service_account) {
@@ -66,6 +70,8 @@ Result<Findings> Examine(kube::Client& client, const std::string& service_accoun
   CheckVolcano(exam);
   CheckPermissions(exam, service_account);
   CheckGpuPlugins(exam, dra_version);
+  CheckChangedDefaults(exam, dra_version);
+  CheckScrapers(exam);
   return std::move(exam.findings());
 }
 
