@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "controllers/cleanup/ray_dashboard.h"
+#include "controllers/cleanup/ray_objects.h"
 
 namespace berth::cleanup {
 namespace {
@@ -94,21 +94,6 @@ TEST(Rules, TheNearestLimitWinsAndAnyScopeCanOptOut) {
   EXPECT_THAT(with("berth.dev/cleanup", "no").error().message, HasSubstr("RayCluster c: annotation berth.dev/cleanup"));
   for (const char* bad : {"0", "soon", "-1h", "999999h"}) EXPECT_THAT(with(key, bad).error().message, HasSubstr(key));
   EXPECT_FALSE(RuleFor(Cause::kFinished, {queue}).value());
-}
-
-TEST(Dashboard, IsIdleOnlyIfEveryAnswerSaysSo) {
-  const std::string quiet = R"({"driver":{"is_active":"INACTIVE","last_activity_at":1800000000.5}})";
-  const std::string done = R"([{"status":"FAILED","start_time":1,"end_time":1800000007000}])";
-  const Reading idle = JudgeDashboard(quiet, done, R"({"applications":{}})");
-  EXPECT_EQ(idle.state, State::kIdle);
-  EXPECT_EQ(idle.last_active, kStart + 7s);
-  EXPECT_EQ(JudgeDashboard(R"({"driver":{"is_active":"ACTIVE"}})", done, "{}").state, State::kActive);
-  EXPECT_EQ(JudgeDashboard(quiet, R"([{"status":"PENDING"}])", "{}").state, State::kActive);
-  EXPECT_EQ(JudgeDashboard(quiet, done, R"({"applications":{"chat":{}}})").state, State::kActive);
-  for (const char* bad : {"", "{}", "null", "<html>", R"({"driver":{"is_active":"ERROR"}})", R"({"driver":3})"}) {
-    EXPECT_EQ(JudgeDashboard(bad, done, "{}").state, State::kUnknown) << bad;
-    EXPECT_EQ(JudgeDashboard(quiet, bad, "{}").state, State::kUnknown) << bad;
-  }
 }
 
 TEST(Dashboard, IsLookedForAtPlainAddressesOnly) {

@@ -7,9 +7,10 @@ namespace berth::cleanup {
 GpuCleaner::GpuCleaner(const Surroundings& around, std::unique_ptr<PodActivitySource> source)
     : around_(around),
       source_(std::move(source)),
-      passes_(around.services.loop, {.subject = "the workload with uid",
-                                     .ready = [] { return true; },
-                                     .pass = [this](std::string uid) { return Pass(std::move(uid)); }}) {}
+      passes_(around.services.loop, 4,
+              {.subject = "the workload with uid",
+               .ready = [] { return true; },
+               .pass = [this](const std::string& key) { return Pass(key.substr(key.find('/') + 1)); }}) {}
 
 void GpuCleaner::Sweep() {
   next_sweep_ = around_.services.loop.After(around_.settings.poll_every, [this] { Sweep(); });
@@ -23,7 +24,7 @@ void GpuCleaner::Sweep() {
       continue;
     }
     cases.emplace(uid, std::move(each));
-    passes_.Touch(uid);
+    passes_.Touch(api::KeyOf(workload.subject.ref.ns, uid));
   }
   for (const auto& [uid, each] : cases_) {
     if (!cases.contains(uid)) around_.reaper.Forget(uid);

@@ -54,8 +54,7 @@ GpuHolders::GpuHolders(live::Watches& watches, const std::function<void()>& list
         std::move(collection),
         {.put = std::move(put), .erase = std::move(erase), .listed = listed, .without = kWithoutCleanup}));
   };
-  subscribe(
-      live::Pods(), [this](api::Json json) { PutPod(json); }, [this](const api::Ref& ref) { pods_.erase(ref.uid); });
+  subscribe(live::Pods(), [this](api::Json json) { PutPod(json); }, [this](const api::Ref& ref) { Erase(ref.uid); });
   subscribe(
       live::Claims(), [this](api::Json json) { PutClaim(json); },
       [this](const api::Ref& ref) { claim_gpus_.erase(ref.key()); });
@@ -66,7 +65,7 @@ GpuHolders::GpuHolders(live::Watches& watches, const std::function<void()>& list
         live::RayClusters(), live::RayJobs()}) {
     subscribe(
         live::MetadataOf(owners), [this, kind = owners.kind](api::Json json) { PutOwner(kind, json); },
-        [this](const api::Ref& ref) { owners_.erase(ref.uid); });
+        [this](const api::Ref& ref) { Erase(ref.uid); });
   }
 }
 
@@ -75,7 +74,7 @@ bool GpuHolders::synced() const { return std::ranges::all_of(feeds_, &live::Feed
 void GpuHolders::PutPod(api::Json json) {
   const api::Json metadata = json["metadata"];
   const std::string_view phase = json["status"]["phase"].View();
-  pods_.erase(metadata["uid"].String());
+  Erase(metadata["uid"].String());
   if (phase == "Succeeded" || phase == "Failed" || metadata["deletionTimestamp"]) return;
   Pod pod{.plugin_gpus = PluginGpusOf(json["spec"]), .claims = ClaimKeysOf(json)};
   if (pod.plugin_gpus == 0 && pod.claims.empty()) return;
@@ -90,6 +89,7 @@ void GpuHolders::PutPod(api::Json json) {
   pod.meta.controller.reset();
   std::erase_if(pod.meta.annotations, [](const auto& entry) { return !entry.first.starts_with("berth.dev/"); });
   const std::string uid = pod.meta.uid;
+  if (pod.controller) dependents_.emplace(pod.controller->ref.uid, uid);
   pods_.emplace(uid, std::move(pod));
 }
 
@@ -104,10 +104,20 @@ void GpuHolders::PutClaim(api::Json json) {
 
 void GpuHolders::PutOwner(std::string_view kind, api::Json json) {
   const api::Meta meta = api::DecodeMeta(json["metadata"], "default");
-  owners_[meta.uid] = {.scope = ScopeOf(kind, meta),
-                       .queue = std::string(workload::QueueNamedBy(meta)),
-                       .has_clock = meta.annotations.contains(WordsOf(Cause::kGpusIdle).clock_key),
-                       .controller = ControllerIn(json["metadata"])};
+  Erase(meta.uid);
+  const Owner& owner = owners_[meta.uid] = {.scope = ScopeOf(kind, meta),
+                                            .queue = std::string(workload::QueueNamedBy(meta)),
+                                            .has_clock = meta.annotations.contains(WordsOf(Cause::kGpusIdle).clock_key),
+                                            .controller = ControllerIn(json["metadata"])};
+  if (owner.controller) dependents_.emplace(owner.controller->ref.uid, meta.uid);
+}
+
+void GpuHolders::Erase(const std::string& uid) {
+  const auto unlink = [&](const auto& entry) {
+    if (entry && entry.mapped().controller) dependents_.erase({entry.mapped().controller->ref.uid, uid});
+  };
+  unlink(pods_.extract(uid));
+  unlink(owners_.extract(uid));
 }
 
 bool GpuHolders::HoldsGpus(const Pod& pod) const {
@@ -130,6 +140,7 @@ std::vector<Subject> GpuHolders::LineOf(const Pod& pod) const {
 
 StringMap<GpuHolders::Workload> GpuHolders::Workloads() const {
   StringMap<Workload> workloads;
+  std::set<std::pair<const Workload*, api::Labels>> known_scopes;
   for (const auto& [uid, pod] : pods_) {
     if (pod.meta.ns == "kube-system" || !(pod.pending || HoldsGpus(pod))) continue;
     const std::vector<Subject> line = LineOf(pod);
@@ -140,8 +151,9 @@ StringMap<GpuHolders::Workload> GpuHolders::Workloads() const {
     const auto add = [&](const Scope& scope, const std::string& queue, bool has_clock) {
       if (workload.queue.empty()) workload.queue = queue;
       workload.has_clock = workload.has_clock || has_clock;
-      const auto same = [&](const Scope& each) { return each.annotations == scope.annotations; };
-      if (!scope.annotations.empty() && std::ranges::none_of(workload.scopes, same)) workload.scopes.push_back(scope);
+      if (!scope.annotations.empty() && known_scopes.emplace(&workload, scope.annotations).second) {
+        workload.scopes.push_back(scope);
+      }
     };
     for (size_t i = line.size() - 1; i > 0; --i) {
       if (const Owner* owner = Find(owners_, line[i].ref.uid)) add(owner->scope, owner->queue, owner->has_clock);
@@ -154,11 +166,18 @@ StringMap<GpuHolders::Workload> GpuHolders::Workloads() const {
 int64_t GpuHolders::GpusUnder(std::string_view uid) const {
   int64_t gpus = 0;
   std::set<std::string_view> counted;
-  for (const auto& [pod_uid, pod] : pods_) {
-    if (pod.node.empty()) continue;
-    if (std::ranges::none_of(LineOf(pod), [&](const Subject& each) { return each.ref.uid == uid; })) continue;
-    gpus += pod.plugin_gpus;
-    for (const std::string& key : pod.claims) {
+  // Owners may form a ring.
+  std::set<std::string_view> seen = {uid};
+  for (std::vector<std::string_view> unvisited = {uid}; !unvisited.empty();) {
+    const std::string next(unvisited.back());
+    unvisited.pop_back();
+    for (auto each = dependents_.lower_bound({next, ""}); each != dependents_.end() && each->first == next; ++each) {
+      if (seen.insert(each->second).second) unvisited.push_back(each->second);
+    }
+    const Pod* pod = Find(pods_, next);
+    if (pod == nullptr || pod->node.empty()) continue;
+    gpus += pod->plugin_gpus;
+    for (const std::string& key : pod->claims) {
       const int64_t* held = Find(claim_gpus_, key);
       if (held != nullptr && counted.insert(key).second) gpus += *held;
     }

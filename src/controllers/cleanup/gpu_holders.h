@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "controllers/cleanup/reaper.h"
@@ -59,6 +61,7 @@ class GpuHolders {
   void PutPod(api::Json json);
   void PutClaim(api::Json json);
   void PutOwner(std::string_view kind, api::Json json);
+  void Erase(const std::string& uid);
   [[nodiscard]] bool HoldsGpus(const Pod& pod) const;
   // From the pod itself upwards.
   [[nodiscard]] std::vector<Subject> LineOf(const Pod& pod) const;
@@ -67,6 +70,8 @@ class GpuHolders {
   StringTable<Pod> pods_;
   StringTable<Owner> owners_;
   StringTable<int64_t> claim_gpus_;
+  // The uids of each controller and of a pod or an owner that it controls.
+  std::set<std::pair<std::string, std::string>> dependents_;
   std::vector<const live::Feed*> feeds_;
 };
 

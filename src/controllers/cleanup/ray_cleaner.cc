@@ -15,6 +15,8 @@ std::optional<Duration> Sooner(std::optional<Duration> a, std::optional<Duration
   return a && b ? std::min(a, b) : std::max(a, b);
 }
 
+bool Borrows(const RayJob& job) { return !job.over && !job.borrowed_cluster.empty(); }
+
 }  // namespace
 
 RayCleaner::RayCleaner(const Surroundings& around)
@@ -23,25 +25,23 @@ RayCleaner::RayCleaner(const Surroundings& around)
           &around.services.watches.Subscribe(live::RayClusters(), {.put = [this](api::Json json) { PutCluster(json); },
                                                                    .erase =
                                                                        [this](const api::Ref& ref) {
-                                                                         clusters_.erase(ref.key());
+                                                                         EraseCluster(ref.key());
                                                                          failures_.erase(ref.key());
                                                                          around_.reaper.Forget(ref.uid);
                                                                        },
                                                                    .listed = [this] { passes_.Resume(); },
                                                                    .without = kWithoutCleanup})),
-      job_feed_(&around.services.watches.Subscribe(live::RayJobs(), {.put = [this](api::Json json) { PutJob(json); },
-                                                                     .erase =
-                                                                         [this](const api::Ref& ref) {
-                                                                           if (jobs_.erase(ref.key()) > 0) TouchAll();
-                                                                         },
-                                                                     .listed = [this] { passes_.Resume(); },
-                                                                     .without = kWithoutCleanup})),
-      passes_(around.services.loop,
+      job_feed_(&around.services.watches.Subscribe(live::RayJobs(),
+                                                   {.put = [this](api::Json json) { PutJob(json); },
+                                                    .erase = [this](const api::Ref& ref) { EraseJob(ref.key()); },
+                                                    .listed = [this] { passes_.Resume(); },
+                                                    .without = kWithoutCleanup})),
+      passes_(around.services.loop, 4,
               {.subject = "RayCluster",
                .ready = [this] { return cluster_feed_->synced() && job_feed_->synced() && around_.scopes.synced(); },
                .pass = [this](std::string key) { return Pass(std::move(key)); },
                // Each may wait for a dashboard that never answers.
-               .most_at_once = 64}) {}
+               .most_at_once = 128}) {}
 
 void RayCleaner::TouchAll() {
   for (const auto& [key, cluster] : clusters_) passes_.Touch(key);
@@ -50,21 +50,39 @@ void RayCleaner::TouchAll() {
 void RayCleaner::PutCluster(api::Json json) {
   // If it cannot be read, nothing may rest on what was known of it.
   const std::string key = api::KeyOf(json["metadata"]["namespace"].View(), json["metadata"]["name"].View());
-  clusters_.erase(key);
-  clusters_.emplace(key, ReadRayCluster(json));
+  EraseCluster(key);
+  const api::Meta& meta = clusters_.emplace(key, ReadRayCluster(json)).first->second.meta;
+  if (meta.controller) owned_.emplace(meta.controller->uid, key);
   passes_.Touch(key);
+}
+
+void RayCleaner::EraseCluster(const std::string& key) {
+  const auto entry = clusters_.extract(key);
+  if (entry && entry.mapped().meta.controller) owned_.erase({entry.mapped().meta.controller->uid, key});
 }
 
 void RayCleaner::PutJob(api::Json json) {
   const std::string key = api::KeyOf(json["metadata"]["namespace"].View(), json["metadata"]["name"].View());
-  jobs_.erase(key);
+  EraseJob(key);
   const RayJob& job = jobs_.emplace(key, ReadRayJob(json)).first->second;
-  const std::string ns = job.meta.ns + "/";
-  for (auto each = clusters_.lower_bound(ns); each != clusters_.end() && each->first.starts_with(ns); ++each) {
-    const api::Meta& cluster = each->second.meta;
-    if (cluster.name == job.borrowed_cluster || (cluster.controller && cluster.controller->uid == job.meta.uid)) {
-      passes_.Touch(each->first);
-    }
+  if (Borrows(job)) ++borrowers_[api::KeyOf(job.meta.ns, job.borrowed_cluster)];
+  TouchClustersOf(job);
+}
+
+void RayCleaner::EraseJob(const std::string& key) {
+  const auto entry = jobs_.extract(key);
+  if (!entry) return;
+  const RayJob& job = entry.mapped();
+  const std::string borrowed = api::KeyOf(job.meta.ns, job.borrowed_cluster);
+  if (Borrows(job) && --borrowers_[borrowed] == 0) borrowers_.erase(borrowed);
+  TouchClustersOf(job);
+}
+
+void RayCleaner::TouchClustersOf(const RayJob& job) {
+  if (!job.borrowed_cluster.empty()) passes_.Touch(api::KeyOf(job.meta.ns, job.borrowed_cluster));
+  for (auto each = owned_.lower_bound({job.meta.uid, ""}); each != owned_.end() && each->first == job.meta.uid;
+       ++each) {
+    passes_.Touch(each->second);
   }
 }
 
@@ -74,13 +92,7 @@ const RayJob* RayCleaner::CreatorOf(const RayCluster& cluster) const {
   return job != nullptr && job->meta.uid == owner->uid && job->borrowed_cluster.empty() ? job : nullptr;
 }
 
-bool RayCleaner::IsBorrowed(const RayCluster& cluster) const {
-  const std::string ns = cluster.meta.ns + "/";
-  for (auto each = jobs_.lower_bound(ns); each != jobs_.end() && each->first.starts_with(ns); ++each) {
-    if (!each->second.over && each->second.borrowed_cluster == cluster.meta.name) return true;
-  }
-  return false;
-}
+bool RayCleaner::IsBorrowed(const RayCluster& cluster) const { return borrowers_.contains(cluster.meta.key()); }
 
 Case RayCleaner::CaseOf(const RayCluster& cluster, Cause cause) const {
   const api::Meta& meta = cluster.meta;

@@ -39,6 +39,14 @@ int64_t DashboardPortOf(api::Json cluster) {
   return workload::ReadInt(cluster["status"]["endpoints"]["dashboard"].View()).value_or(kDefaultPort);
 }
 
+// KubeRay names the Secret after the last 50 characters of the cluster's name, and has it begin with a letter.
+std::string ShortenedName(std::string name) {
+  constexpr size_t kLongestName = 50;
+  if (name.size() > kLongestName) name.erase(0, name.size() - kLongestName);
+  if (!name.empty() && (name.front() < 'a' || name.front() > 'z')) name.front() = 'r';
+  return name;
+}
+
 }  // namespace
 
 RayCluster ReadRayCluster(api::Json json) {
@@ -49,7 +57,10 @@ RayCluster ReadRayCluster(api::Json json) {
   const api::Json head = json["status"]["head"];
   const std::string host = HostOf(api::DecodeString(head["podIP"], head["serviceIP"].View()));
   if (!host.empty()) cluster.dashboard = fmt::format("http://{}:{}", host, DashboardPortOf(json));
-  if (spec["authOptions"]["mode"].View() == "token") cluster.token_secret = cluster.meta.name;
+  if (const api::Json auth = spec["authOptions"]; auth["mode"].View() == "token") {
+    cluster.names_its_secret = !auth["secretName"].View().empty();
+    cluster.token_secret = cluster.names_its_secret ? auth["secretName"].String() : ShortenedName(cluster.meta.name);
+  }
   return cluster;
 }
 

@@ -17,6 +17,8 @@ struct RayCluster {
   std::string dashboard;
   // The Secret with the dashboard's token, or empty if it needs none.
   std::string token_secret;
+  // Its spec names that Secret. Otherwise KubeRay makes it, and the cluster owns it.
+  bool names_its_secret = false;
 };
 
 struct RayJob {
