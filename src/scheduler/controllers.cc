@@ -1,6 +1,7 @@
 #include "scheduler/controllers.h"
 
 #include "controllers/admission/controller.h"
+#include "controllers/admission/interruptions.h"
 #include "controllers/cleanup/controller.h"
 #include "controllers/domains/controller.h"
 #include "controllers/jobs/controller.h"
@@ -46,6 +47,7 @@ std::vector<std::unique_ptr<live::Controller>> MakeControllers(const live::Servi
     if (!config.controllers_off.contains(each.name))
       controllers.push_back(each.make({services, config, policy, unrivalled}));
   }
+  controllers.push_back(admission::MakeInterruptionController(services, policy.scheduler_names));
   return controllers;
 }
 

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "scheduler/meters.h"
 #include "scheduler/pod_steps.h"
+#include "scheduler/spare_retries.h"
 
 namespace berth::scheduler {
 
@@ -30,6 +31,8 @@ Task<> Evictor::Run(core::EvictionPlan plan) {
     for (const core::Eviction& eviction : plan.evictions) on_failed_(eviction.pod, true);
     co_return;
   }
+
+  co_await SpareRetries(context_, &plan);
 
   // Waves start at one pod and grow, so that an early refusal costs little and a large plan is still quick.
   size_t sent = 0;

@@ -1,11 +1,12 @@
 """Workloads that are created suspended and name a queue. No KubeRay runs: the tests write what it would."""
 
 import json
+import time
 
 from harness import ROOT, eventually, stays
 from harness import objects as o
-from harness.ray import RAY, install_ray_crds
-from observations import events, pod_names, status
+from harness.ray import RAY, install_ray_crds, ray_cluster_spec
+from observations import annotation, events, pod_names, status
 
 DRA_GPU = f"deviceclass/{o.DRIVER}"
 CONTROLLERS = ("job-controller", "resourceclaim-controller")
@@ -62,9 +63,10 @@ def test_jobs_take_turns_under_a_ceiling_on_their_claims(cluster, scheduler):
     eventually(lambda: running(cluster), {"second": 2})
     eventually(lambda: sorted(groups(cluster)), ["greedy", "lost", "second"])
 
-    # A suspension by the user stands, and gives the quota back.
+    # A suspension by the user stands, gives the quota back and keeps its place.
+    place = groups(cluster)["second"]["metadata"]["uid"]
     cluster.patch("Job", "second", {"spec": {"suspend": True}})
-    eventually(lambda: sorted(groups(cluster)), ["greedy", "lost"])
+    eventually(lambda: [name for name, _ in events(cluster, "LeftAlone")], ["second"])
     cluster.create(job("third", template="one"))
     eventually(lambda: running(cluster), {"third": 2})
     assert resumed(cluster) == ["first", "third"]
@@ -73,6 +75,7 @@ def test_jobs_take_turns_under_a_ceiling_on_their_claims(cluster, scheduler):
     for pod in pods_of(cluster, "third"):
         cluster.finish_pod(pod)
     eventually(lambda: running(cluster), {"second": 2})
+    assert groups(cluster)["second"]["metadata"]["uid"] == place
     eventually(lambda: [name for name, _ in events(cluster, "Admitted")], ["first", "second", "third"])
 
 
@@ -89,11 +92,21 @@ def test_a_job_reclaims_before_it_has_pods_and_others_objects_are_left_alone(clu
         job("queueless", queue=None),
         job("paused", spec={"suspend": False}),
         job("owner", gpus=1),
+        job("foreign", spec={"suspend": False}, schedulerName="default-scheduler"),
     )
     cluster.patch("Job", "paused", {"spec": {"suspend": True}})
     scheduler.start()
-    eventually(lambda: (resumed(cluster), pod_names(cluster)), (["owner"], []))
-    stays(lambda: (resumed(cluster), list(groups(cluster))), (["owner"], ["owner"]), seconds=0.5)
+    eventually(lambda: (resumed(cluster), pod_names(cluster)), (["foreign", "owner"], []))
+    causes = {
+        "foreign": '"default-scheduler"',
+        "kueue": "Kueue",
+        "managed": "example.com/other",
+        "owned": "JobSet s",
+        "paused": "on purpose",
+    }
+    eventually(lambda: [name for name, _ in events(cluster, "LeftAlone")], list(causes))
+    assert all(causes[name] in message for name, message in events(cluster, "LeftAlone"))
+    assert (resumed(cluster), list(groups(cluster))) == (["foreign", "owner"], ["owner"])
 
     cluster.delete("Job", "owner")
     cluster.patch("Job", "owner", {"metadata": {"finalizers": None}})
@@ -164,13 +177,9 @@ def test_ray_jobs_and_clusters_are_admitted_as_kuberay_counts_them(cluster, sche
     scaling = json.loads(json.dumps(spec)) | {"enableInTreeAutoscaling": True}
     scaling["workerGroupSpecs"][0] |= {"minReplicas": 1, "numOfHosts": 2, "replicas": 4}
     labels = {"labels": {"volcano.sh/queue-name": "team"}}
-    cluster.create(
-        o.manifest(RAY, "RayCluster", "dev", labels, spec=scaling),
-        o.manifest(RAY, "RayCluster", "broken", labels, spec=spec | {"workerGroupSpecs": [{"replicas": "two"}]}),
-    )
+    cluster.create(o.manifest(RAY, "RayCluster", "dev", labels, spec=scaling))
     eventually(lambda: "its pods need" in cause(cluster, "dev"))
     assert cluster.get("PodGroup", "ray-dev-pg")["spec"]["minMember"] == 3
-    eventually(lambda: [name for name, _ in events(cluster, "FailedAdmission")], ["broken"])
 
     admitted = cluster.get("RayJob", "tune")["spec"]["rayClusterSpec"]
     templates = [admitted["headGroupSpec"]["template"], *[admitted["workerGroupSpecs"][0]["template"]] * 2]
@@ -184,3 +193,71 @@ def test_ray_jobs_and_clusters_are_admitted_as_kuberay_counts_them(cluster, sche
     for name in pod_names(cluster):
         cluster.delete("Pod", name)
     eventually(lambda: resumed(cluster, "RayCluster"), ["dev"])
+
+
+def test_what_was_suspended_before_berth_stays_so_and_what_comes_later_is_admitted(cluster, scheduler):
+    install_ray_crds(cluster)
+    cluster.patch("Namespace", "default", {"metadata": {"annotations": {o.QUEUE_ANNOTATION: "q"}}})
+    spec = {"suspend": True, "shutdownAfterJobFinishes": True, "rayClusterSpec": ray_cluster_spec()}
+    cron = {"apiVersion": RAY, "kind": "RayCronJob", "name": "c", "uid": "c", "controller": True}
+    named = {"labels": {"volcano.sh/queue-name": "q"}}
+
+    def submit(age):
+        made = cluster.create(
+            job(f"{age}-job", queue=None),
+            o.manifest(RAY, "RayJob", f"{age}-cron", named | {"ownerReferences": [cron]}, spec=spec),
+            o.manifest(RAY, "RayJob", f"{age}-touched", named, spec=spec),
+        )
+        # As KubeRay's Go types write it back.
+        empty = {"rayClusterSpec": {"headGroupSpec": {"template": {"metadata": {}}}}}
+        touch = {"metadata": {"finalizers": ["ray.io/rayjob-finalizer"]}, "spec": empty}
+        assert cluster.patch("RayJob", f"{age}-touched", touch)["metadata"]["generation"] == 2
+        return made[-1]["metadata"]
+
+    cluster.create(o.node("n"), o.queue("q"))
+    old = submit("old")
+    owner = {"apiVersion": RAY, "kind": "RayJob", "name": old["name"], "uid": old["uid"], "controller": True}
+    left = o.pod_group("ray-old-touched-pg", 1, "q", minResources={"cpu": "64"})
+    left["metadata"]["ownerReferences"] = [owner]
+    cluster.create(left)
+    process = scheduler.start()
+    eventually(lambda: annotation(cluster, "root", "berth.dev/adopted-until"), old["creationTimestamp"])
+    eventually(lambda: [name for name, _ in events(cluster, "LeftAlone")], ["old-cron", "old-job", "old-touched"])
+    assert "minResources" not in cluster.get("PodGroup", "ray-old-touched-pg")["spec"]
+
+    process.kill()
+    eventually(lambda: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()) > old["creationTimestamp"])
+    submit("new")
+    scheduler.start()
+    admitted = ["new-job", "new-cron", "new-touched"]
+    eventually(lambda: resumed(cluster) + resumed(cluster, "RayJob"), admitted)
+    stays(lambda: resumed(cluster) + resumed(cluster, "RayJob"), admitted, seconds=0.5)
+    assert groups(cluster)["new-job"]["spec"]["queue"] == "q"
+
+
+def test_a_job_is_admitted_by_the_pods_that_would_be_stored(cluster, scheduler):
+    heavy = o.manifest("node.k8s.io/v1", "RuntimeClass", "vm", handler="vm", overhead={"podFixed": {"cpu": "4"}})
+    limits = {"limits": [{"type": "Container", "defaultRequest": {"cpu": "3"}}]}
+    cluster.request("POST", "/api/v1/namespaces/default/limitranges", o.manifest("v1", "LimitRange", "l", spec=limits))
+    cluster.create(
+        heavy,
+        o.node("n", resources={"cpu": "4"}),
+        o.queue("q"),
+        o.priority_class("urgent", 100),
+        o.pod("bystander", queue="q", requests={"cpu": "4"}, nodeName="n"),
+        job("heavy", 1, runtimeClassName="vm", priorityClassName="urgent"),
+        job("bare", containers=[{"name": "main", "image": "i"}], priorityClassName="urgent"),
+        job("refused", 1, runtimeClassName="missing", priorityClassName="urgent"),
+    )
+    scheduler.start()
+
+    def cpus():
+        return {name: group["spec"]["minResources"]["cpu"] for name, group in groups(cluster).items()}
+
+    eventually(cpus, {"heavy": "5", "bare": "6"})
+    eventually(lambda: cause(cluster, "heavy") and cause(cluster, "bare"))
+    assert '"missing" not found' in eventually(lambda: dict(events(cluster, "FailedAdmission")))["refused"]
+    assert (resumed(cluster), pod_names(cluster)) == ([], ["bystander"])
+
+    cluster.patch("RuntimeClass", "vm", {"overhead": {"podFixed": {"cpu": "3"}}})
+    eventually(lambda: (resumed(cluster), pod_names(cluster)), (["heavy"], []))

@@ -3,13 +3,14 @@
 import base64
 import json
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from harness import eventually, stays
 from harness import objects as o
-from harness.ray import install_ray_crds
+from harness.ray import install_ray_crds, ray_cluster_spec
 from observations import events, metric, wait_for_log
 
 FINISH = "berth.dev/cleanup-after-finish"
@@ -17,9 +18,27 @@ IDLE = "berth.dev/cleanup-after-idle"
 QUICK = {"cleanup": {"pollEvery": "200ms", "notice": "1s"}}
 
 
+def listed(*entries):
+    counts = dict.fromkeys(("total", "num_after_truncation", "num_filtered"), len(entries))
+    return {"result": True, "data": {"result": counts | {"result": entries}}}
+
+
+def using(gpus):
+    return {"result": True, "data": {"clusterStatus": {"loadMetricsReport": {"usage": {"GPU": [gpus, 8.0]}}}}}
+
+
 class Dashboard(ThreadingHTTPServer):
-    def __init__(self, activity="INACTIVE", jobs=(), code=200, token=None):
-        self.activity, self.jobs, self.code, self.token = activity, list(jobs), code, token
+    """Answers as an idle Ray 2.54 does, except for the paths in `answers`. `endless` is "silence" or "data"."""
+
+    def __init__(self, activity="INACTIVE", answers=None, code=200, token=None, endless=None):
+        self.code, self.token, self.endless = code, token, endless
+        self.answers = {
+            "/api/component_activities": {"driver": {"is_active": activity}},
+            "/api/jobs/": [],
+            "/api/cluster_status": using(0.0),
+            **{f"/api/v0/{each}": listed() for each in ("actors", "tasks", "placement_groups")},
+            **(answers or {}),
+        }
         super().__init__(("127.0.0.1", 0), DashboardHandler)
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -27,13 +46,24 @@ class Dashboard(ThreadingHTTPServer):
 class DashboardHandler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
-        answers = {"/api/component_activities": {"driver": {"is_active": server.activity}}, "/api/jobs/": server.jobs}
+        if server.endless:
+            self.go_on_until_cut_off()
+            return
+        answer = server.answers.get(self.path.split("?")[0])
         allowed = server.token is None or self.headers["Authorization"] == f"Bearer {server.token}"
-        body = json.dumps(answers.get(self.path)).encode()
-        self.send_response(401 if not allowed else server.code if self.path in answers else 404)
+        body = json.dumps(answer).encode()
+        self.send_response(401 if not allowed else 404 if answer is None else server.code)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+
+    def go_on_until_cut_off(self):
+        self.send_response(self.server.code)
+        self.end_headers()
+        with suppress(ConnectionError):
+            while self.server.endless == "data":
+                self.wfile.write(b" " * 65536)
+            self.rfile.read()
 
     def log_message(self, *_):
         pass
@@ -66,10 +96,10 @@ def owned_by(owner):
 
 
 def ray_cluster(cluster, name, metadata=None, board=None, **spec):
-    (made,) = cluster.create(o.manifest("ray.io/v1", "RayCluster", name, metadata, spec=spec))
+    (made,) = cluster.create(o.manifest("ray.io/v1", "RayCluster", name, metadata, spec=ray_cluster_spec() | spec))
     if board:
         status = {"head": {"podIP": "127.0.0.1"}, "endpoints": {"dashboard": str(board.server_port)}}
-        cluster.patch("RayCluster", f"{name}/status", {"status": status})
+        cluster.patch("RayCluster", f"{name}/status", {"status": status}, made["metadata"]["namespace"])
     return made
 
 
@@ -134,7 +164,11 @@ def test_only_a_cluster_that_says_it_is_idle_is_ended(cluster, scheduler, dashbo
     kept = {
         "active": dashboard(activity="ACTIVE"),
         "confused": dashboard(activity="ERROR"),
-        "queued": dashboard(jobs=[{"status": "PENDING"}]),
+        "queued": dashboard(answers={"/api/jobs/": [{"status": "PENDING"}]}),
+        "detached-actor": dashboard(answers={"/api/v0/actors": listed({"state": "ALIVE"})}),
+        "gpu-in-use": dashboard(answers={"/api/cluster_status": using(1.0)}),
+        "no-state-api": dashboard(answers={"/api/v0/tasks": None}),
+        "endless": dashboard(endless="data"),
         "failing": dashboard(code=500),
         "no-address": None,
     }
@@ -143,16 +177,34 @@ def test_only_a_cluster_that_says_it_is_idle_is_ended(cluster, scheduler, dashbo
     service = {"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "s", "uid": "1"}}
     ray_cluster(cluster, "served", owned_by(service), dashboard())
     token = {"auth_token": base64.b64encode(b"sesame").decode()}
-    for name in ("guarded", "anothers-token"):
-        made = ray_cluster(cluster, name, board=dashboard(token="sesame"), authOptions={"mode": "token"})
-        cluster.create(o.manifest("v1", "Secret", name, owned_by(made) if name == "guarded" else {}, data=token))
+    long_name = "ab-" + "7" * 50
+    for name, secret, auth, owned in [
+        ("guarded", "guarded", {}, True),
+        (long_name, "r" + "7" * 49, {}, True),
+        ("own-secret", "shared-token", {"secretName": "shared-token"}, False),
+        ("anothers-token", "anothers-token", {}, False),
+    ]:
+        made = ray_cluster(cluster, name, board=dashboard(token="sesame"), authOptions={"mode": "token"} | auth)
+        cluster.create(o.manifest("v1", "Secret", secret, owned_by(made) if owned else {}, data=token))
     process = scheduler.start(config=QUICK)
 
     left = {*kept, "served", "anothers-token"}
     eventually(lambda: clusters(cluster), left)
     stays(lambda: clusters(cluster), left)
-    assert {name for name, _ in events(cluster, "CleanupScheduled")} == {"idle", "guarded"}
+    assert {name for name, _ in events(cluster, "CleanupScheduled")} == {"idle", "guarded", long_name, "own-secret"}
     wait_for_log(process, "RayCluster default/failing is not known to be idle: the dashboard gave status 500")
+    wait_for_log(process, "RayCluster default/endless is not known to be idle: the dashboard gave more than 8 MiB")
+
+
+def test_one_namespaces_silent_dashboards_hold_up_no_other(cluster, scheduler, dashboard):
+    silent = dashboard(endless="silence")
+    cluster.create(o.namespace("careless", annotations={IDLE: "1s"}))
+    for index in range(70):
+        ray_cluster(cluster, f"silent-{index}", {"namespace": "careless"}, silent)
+    ray_cluster(cluster, "idle", {"annotations": {IDLE: "1s"}}, dashboard())
+    process = scheduler.start(config=QUICK)
+    eventually(lambda: cluster.find("RayCluster", "idle") is None)
+    assert process.log().count("gave no answer") < 16
 
 
 def test_the_clock_survives_a_restart_but_not_a_failed_reading(cluster, scheduler, dashboard):

@@ -12,23 +12,38 @@ namespace berth::admission {
 
 // On an applicant that berth has unsuspended. Its value is the object's uid, so that a copy is not taken for it.
 inline constexpr std::string_view kAdmitted = "berth.dev/admitted";
+// The same, on an admitted RayJob that berth has suspended to be admitted again.
+inline constexpr std::string_view kRequeued = "berth.dev/requeued";
 
 enum class Kind : uint8_t { kJob, kRayJob, kRayCluster };
 
-// A Job, RayJob or RayCluster that asks to be admitted, or that was.
+// A Job, RayJob or RayCluster that is suspended, was admitted, or names a queue.
 struct Applicant {
+  // How far it is known to have been suspended since it was created.
+  enum class History : uint8_t { kMayHaveRun, kEditedWhileSuspended, kUntouched };
+
   Kind kind = Kind::kJob;
   api::Meta meta;
+  // The queue that it names itself.
   std::string queue;
-  // As JSON text.
+  // The one that its first pod template names.
+  std::string scheduler_name;
+  // As JSON text. Empty unless berth may admit it.
   std::string spec;
+  // Why it is not berth's to admit, wherever it is queued. Empty if it may be.
+  std::string obstacle;
+  History history = History::kMayHaveRun;
   bool suspended = false;
-  // It has been suspended since it was created, as far as is known.
-  bool never_resumed = false;
   bool admitted = false;
+  bool requeued = false;
+  // Its operator has yet to remove its last cluster.
+  bool stopping = false;
   // Some of its work is over, so it may never again have as many pods as it started with.
   bool winding_down = false;
   bool finished = false;
+
+  [[nodiscard]] bool paused() const { return admitted && suspended && !requeued; }
+  [[nodiscard]] bool waits() const { return suspended && !paused(); }
 };
 
 api::Type TypeOf(Kind kind);
@@ -36,7 +51,7 @@ api::Type TypeOf(Kind kind);
 // What Volcano or KubeRay would call its PodGroup, so that they make no second one.
 std::string GroupNameOf(Kind kind, const api::Ref& object);
 
-// Nothing for an object that is not berth's to admit. Throws FieldError.
+// Nothing for an object of which berth has nothing to say. Throws FieldError.
 std::optional<Applicant> ReadApplicant(Kind kind, api::Json object);
 
 }  // namespace berth::admission

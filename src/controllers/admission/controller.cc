@@ -2,18 +2,22 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <utility>
 
+#include "controllers/admission/adoption.h"
 #include "controllers/admission/applicant.h"
 #include "controllers/admission/documents.h"
+#include "controllers/admission/stored_demand.h"
+#include "controllers/admission/verdict.h"
 #include "k8s/api/decode.h"
 #include "k8s/runtime/collections.h"
 #include "k8s/runtime/deletion.h"
-#include "k8s/runtime/reconciler.h"
+#include "k8s/runtime/fair_reconciler.h"
 #include "model/workload/annotations.h"
-#include "model/workload/pod_sets.h"
+#include "model/workload/membership.h"
 
 namespace berth::admission {
 namespace {
@@ -50,7 +54,31 @@ struct Move {
   std::string message;
 };
 
-Move DeletionOf(const api::Meta& group) { return {.object = group.ref(), .write = live::Delete(group.ref())}; }
+// KubeRay's own group goes on asking for resources while its owner is suspended. KubeRay restores them on resuming.
+std::optional<Move> ReleaseOf(const Group& group, const Applicant* owner) {
+  const api::Meta& meta = group.object.meta;
+  if (meta.deleted) return std::nullopt;
+  if (group.kept()) return Move{.object = meta.ref(), .write = live::Delete(meta.ref())};
+  if (owner == nullptr || owner->kind == Kind::kJob || !owner->suspended || group.object.spec.min_resources.empty()) {
+    return std::nullopt;
+  }
+  return Move{
+      .object = meta.ref(),
+      .write = {.body = fmt::format(R"({{"metadata":{{{}}},"spec":{{"minResources":null}}}})", live::Guard(meta))}};
+}
+
+// The spec is compared only while its owner is suspended, since KubeRay may keep that up once the cluster runs.
+bool SpecIsOutdated(const api::PodGroupSpec& spec, const Applicant& owner, const Demand& demand,
+                    std::string_view queue) {
+  if (owner.paused() && !owner.finished && !spec.min_resources.empty()) return true;
+  return owner.waits() && (spec.min_member != demand.min_member || (!owner.admitted && spec.queue != queue));
+}
+
+bool MayResume(const Applicant& applicant, std::string_view phase) {
+  if (!applicant.waits() || applicant.stopping || applicant.finished) return false;
+  // The group of a requeued job is Running until its last pods have gone.
+  return phase == "Inqueue" || (phase == "Running" && !applicant.requeued);
+}
 
 class AdmissionController final : public live::Controller {
  public:
@@ -61,7 +89,7 @@ class AdmissionController final : public live::Controller {
       feeds_.push_back(&services.watches.Subscribe(collections.at(std::to_underlying(kind)),
                                                    {.put = [this, kind](api::Json json) { PutObject(kind, json); },
                                                     .erase = [this, kind](const api::Ref& ref) { Forget(kind, ref); },
-                                                    .listed = [this] { TouchGroups(); },
+                                                    .listed = [this] { Listed(); },
                                                     .without = "admitting none of them"}));
     }
     group_feed_ =
@@ -69,11 +97,19 @@ class AdmissionController final : public live::Controller {
                                                         .erase = [this](const api::Ref& ref) { EraseGroup(ref); },
                                                         .listed = [this] { reconciler_.Resume(); },
                                                         .without = "admitting no suspended workloads"});
+    namespace_feed_ = &services.watches.Subscribe(
+        live::Namespaces(), {.put = [this](api::Json json) { PutNamespace(json); },
+                             .erase = [this](const api::Ref& ref) { namespace_queues_.erase(ref.name); },
+                             .listed = [this] { reconciler_.Resume(); },
+                             .without = "admitting no suspended workloads"});
   }
 
   void Reconfigure() override { TouchGroups(); }
-  void Stop() override { reconciler_.Stop(); }
-  [[nodiscard]] bool idle() const override { return reconciler_.idle(); }
+  void Stop() override {
+    reconciler_.Stop();
+    adoption_.Stop();
+  }
+  [[nodiscard]] bool idle() const override { return reconciler_.idle() && adoption_.idle(); }
 
  private:
   live::Feed& FeedOf(Kind kind) { return *feeds_.at(std::to_underlying(kind)); }
@@ -84,8 +120,12 @@ class AdmissionController final : public live::Controller {
     const api::Ref ref{.ns = meta["namespace"].String(), .name = meta["name"].String(), .uid = meta["uid"].String()};
     if (!applicant) return Forget(kind, ref);
     const std::string key = PairKey(kind, ref);
-    // An edit raises its generation, and so may its operator.
-    if (const Applicant* known = Find(applicants_, key)) applicant->never_resumed = known->never_resumed;
+    if (const Applicant* known = Find(applicants_, key); known != nullptr && known->meta.uid == ref.uid) {
+      // What was seen says more than the record of edits.
+      if (applicant->suspended) applicant->history = known->history;
+    } else {
+      notices_.erase(key);
+    }
     applicants_.insert_or_assign(key, *std::move(applicant));
     reconciler_.Touch(key);
   }
@@ -93,6 +133,7 @@ class AdmissionController final : public live::Controller {
   void Forget(Kind kind, const api::Ref& ref) {
     const std::string key = PairKey(kind, ref);
     complaints_.erase(key);
+    notices_.erase(key);
     if (applicants_.erase(key) > 0) reconciler_.Touch(key);
   }
 
@@ -122,44 +163,46 @@ class AdmissionController final : public live::Controller {
     reconciler_.Resume();
   }
 
-  // A RayJob's cluster may outlive it, and a pod of it that is replaced needs the group.
-  static bool NeedsAGroup(const Applicant& applicant, const Group* group) {
-    if (applicant.meta.deleted) return false;
-    if (applicant.finished) return applicant.kind == Kind::kRayJob && applicant.admitted && group != nullptr;
-    if (applicant.admitted) return !applicant.suspended;
-    return applicant.never_resumed || (group != nullptr && group->kept());
+  void TouchNamespace(std::string_view ns) {
+    const std::string prefix = ns.empty() ? "" : std::string(ns) + "/";
+    for (auto each = applicants_.lower_bound(prefix); each != applicants_.end() && each->first.starts_with(prefix);
+         ++each) {
+      reconciler_.Touch(each->first);
+    }
   }
 
-  Result<std::optional<Move>> NextMove(const Applicant* applicant, const Group* group) {
-    if (group != nullptr && (applicant == nullptr || !group->OwnedBy(*applicant) || !NeedsAGroup(*applicant, group))) {
-      const bool spent = group->kept() && !group->object.meta.deleted && FeedOf(group->owner_kind).synced();
-      return spent ? DeletionOf(group->object.meta) : std::optional<Move>();
+  void PutNamespace(api::Json json) {
+    const api::Meta meta = api::DecodeMeta(json["metadata"], "");
+    const std::string_view queue = workload::QueueNamedBy(meta);
+    if (std::exchange(namespace_queues_[meta.name], std::string(queue)) != queue) TouchNamespace(meta.name);
+  }
+
+  void Listed() {
+    const auto listed = [](const live::Feed* feed) { return feed->synced() || feed->forbidden(); };
+    if (!adoption_.settled() && adoption_.can_settle() && std::ranges::all_of(feeds_, listed)) {
+      std::vector<const api::Meta*> suspended;
+      for (const auto& [key, applicant] : applicants_) {
+        if (applicant.suspended && !applicant.admitted) suspended.push_back(&applicant.meta);
+      }
+      adoption_.Settle(suspended);
     }
-    if (applicant == nullptr || !NeedsAGroup(*applicant, group)) return std::nullopt;
-    Result<Documents> documents = DocumentsFor(
-        *applicant, group != nullptr ? group->object.spec.min_resources : api::ResourceList(), schedulers_);
-    if (!documents) return Fail("its pod templates cannot be read: " + documents.error().message);
-    const std::string name = GroupNameOf(applicant->kind, applicant->meta.ref());
-    if (group == nullptr) {
-      return Move{.object = {.ns = applicant->meta.ns, .name = name},
-                  .write = {.method = kube::Method::kPost, .body = std::move(documents->group)},
-                  .reason = "Queued",
-                  .message = fmt::format(R"(in line in queue "{}"; PodGroup {} says what it waits for)",
-                                         applicant->queue, name)};
-    }
-    const api::PodGroup& object = group->object;
-    // The spec is compared only while it waits, since KubeRay may keep that up once the cluster runs.
-    if (!group->kept() || workload::Setting(object.meta, workload::kPodSets) != documents->pod_sets ||
-        (!applicant->admitted && object.spec.queue != applicant->queue)) {
-      return Move{.object = object.meta.ref(), .write = {.body = std::move(documents->group_patch)}};
-    }
-    if (applicant->admitted || (object.status.phase != "Inqueue" && object.status.phase != "Running"))
-      return std::nullopt;
-    return Move{.on = Move::On::kApplicant,
-                .object = applicant->meta.ref(),
-                .write = {.content_type = kube::kJsonPatch, .body = std::move(documents->resume)},
-                .reason = "Admitted",
-                .message = fmt::format(R"(admitted by queue "{}")", applicant->queue)};
+    TouchGroups();
+  }
+
+  [[nodiscard]] bool ready() const {
+    return group_feed_->synced() && group_feed_->served() && namespace_feed_->synced() && adoption_.settled() &&
+           previewer_.synced();
+  }
+
+  // `group` is its own, or null.
+  [[nodiscard]] Verdict Judge(const Applicant& applicant, const Group* group) const {
+    const std::string* queue = Find(namespace_queues_, applicant.meta.ns);
+    return VerdictOn(applicant,
+                     {.namespace_queue = queue != nullptr ? std::string_view(*queue) : "",
+                      .has_group = group != nullptr,
+                      .in_line = group != nullptr && group->kept(),
+                      .predates_adoption = adoption_.Predates(applicant.meta)},
+                     schedulers_);
   }
 
   void Tell(const std::string& key, bool warning, std::string_view reason, const std::string& message) {
@@ -177,14 +220,82 @@ class AdmissionController final : public live::Controller {
     return Fail(message);
   }
 
+  // Waits for the event to be stored, so that one namespace's notices hold up no other's events.
+  live::Task<live::Revisit> Notify(std::string key, const Applicant* applicant, std::string notice) {
+    if (notice.empty()) notices_.erase(key);
+    if (notice.empty() || std::exchange(notices_[key], notice) == notice) co_return live::Revisit();
+    live::Event event{
+        .type = TypeOf(applicant->kind), .about = applicant->meta.ref(), .reason = "LeftAlone", .message = notice};
+    const kube::Reply reply = co_await services_.events.Send(std::move(event));
+    if (reply.ok() || reply.code == 409) co_return live::Revisit();
+    notices_.erase(key);
+    co_return Fail("recording why its owner is left alone: " + reply.Describe());
+  }
+
   live::Task<live::Revisit> Pass(std::string key) {
     const Applicant* applicant = Find(applicants_, key);
-    const Result<std::optional<Move>> next = NextMove(applicant, Find(groups_, key));
-    if (!next) co_return Complain(key, next.error().message);
-    if (!next->has_value()) co_return live::Revisit();
-    const Move& move = **next;
+    const Group* group = Find(groups_, key);
+    const bool owns = applicant != nullptr && group != nullptr && group->OwnedBy(*applicant);
+    const Verdict verdict = applicant != nullptr ? Judge(*applicant, owns ? group : nullptr) : Verdict();
+    if (group != nullptr && !(owns && verdict.needs_a_group) && FeedOf(group->owner_kind).synced()) {
+      if (std::optional<Move> release = ReleaseOf(*group, owns ? applicant : nullptr)) {
+        co_return co_await Make(key, group->owner_kind, *std::move(release));
+      }
+    }
+    if (applicant == nullptr) co_return live::Revisit();
+    if (!verdict.needs_a_group) co_return co_await Notify(key, applicant, verdict.notice);
+    if (group == nullptr || owns) co_return co_await Tend(key, applicant, group, verdict);
+    co_return Complain(key, fmt::format("PodGroup {} belongs to another object", group->object.meta.name));
+  }
+
+  // For an applicant that needs a group. The pointers last until the first wait.
+  live::Task<live::Revisit> Tend(std::string key, const Applicant* applicant, const Group* group, Verdict verdict) {
+    Result<Demand> demand = DemandOf(*applicant, schedulers_);
+    if (!demand) co_return Complain(key, demand.error().message);
+    if (group == nullptr || !group->kept() ||
+        !WasWrittenFor(group->object.meta, StoredDigest(previewer_, *applicant, *demand)) ||
+        SpecIsOutdated(group->object.spec, *applicant, *demand, verdict.queue)) {
+      std::optional<api::ResourceList> present;
+      if (group != nullptr) present = group->object.spec.min_resources;
+      // What was admitted stays in its queue.
+      if (group != nullptr && applicant->admitted) verdict.queue.clear();
+      co_return co_await WriteGroup(key, *applicant, *std::move(demand), verdict.queue, std::move(present));
+    }
+    Move move{.on = Move::On::kApplicant, .object = applicant->meta.ref()};
+    if (applicant->requeued && !applicant->suspended) {
+      move.write = live::Annotate(applicant->meta.uid, kRequeued, "");
+    } else if (MayResume(*applicant, group->object.status.phase)) {
+      Result<std::string> patch = ResumePatch(*applicant, schedulers_);
+      if (!patch) co_return Complain(key, patch.error().message);
+      move.write = {.content_type = kube::kJsonPatch, .body = *std::move(patch)};
+      move.reason = "Admitted";
+      move.message = fmt::format(R"(admitted by queue "{}")", group->object.spec.queue);
+    } else {
+      co_return co_await Notify(key, applicant, verdict.notice);
+    }
+    co_return co_await Make(key, applicant->kind, std::move(move));
+  }
+
+  live::Task<live::Revisit> WriteGroup(std::string key, Applicant applicant, Demand demand, std::string queue,
+                                       std::optional<api::ResourceList> present) {
+    const Result<Demand> stored = co_await AsStored(&previewer_, &applicant, std::move(demand));
+    if (!stored) co_return Complain(key, stored.error().message);
+    Result<std::string> document = GroupDocument(applicant, *stored, queue, present);
+    if (!document) co_return Complain(key, document.error().message);
+    Move move{.object = {.ns = applicant.meta.ns, .name = GroupNameOf(applicant.kind, applicant.meta.ref())},
+              .write = {.body = *std::move(document)}};
+    if (!present) {
+      move.write.method = kube::Method::kPost;
+      move.reason = "Queued";
+      move.message =
+          fmt::format(R"(in line in queue "{}"; PodGroup {} says what it waits for)", queue, move.object.name);
+    }
+    co_return co_await Make(key, applicant.kind, std::move(move));
+  }
+
+  live::Task<live::Revisit> Make(std::string key, Kind kind, Move move) {
     const bool resumes = move.on == Move::On::kApplicant;
-    live::Feed& feed = resumes ? FeedOf(applicant->kind) : *group_feed_;
+    live::Feed& feed = resumes ? FeedOf(kind) : *group_feed_;
     kube::Request request = move.write.To(feed.resource(), move.object);
     // Room is held for an applicant that is to be resumed, and kept from others by a group that is to go.
     const bool creates = move.write.method == kube::Method::kPost;
@@ -208,16 +319,23 @@ class AdmissionController final : public live::Controller {
   // In the order of Kind.
   std::vector<live::Feed*> feeds_;
   live::Feed* group_feed_ = nullptr;
+  live::Feed* namespace_feed_ = nullptr;
   // By PairKey.
   StringMap<Applicant> applicants_;
   StringMap<Group> groups_;
-  // The last warning that each applicant was given.
+  // The last warning and the last notice that each applicant was given.
   StringMap<std::string> complaints_;
-  live::Reconciler reconciler_{services_.loop,
-                               {.subject = "PodGroup",
-                                .ready = [this] { return group_feed_->synced() && group_feed_->served(); },
-                                .pass = [this](std::string key) { return Pass(std::move(key)); },
-                                .most_at_once = 64}};
+  StringMap<std::string> notices_;
+  StringMap<std::string> namespace_queues_;
+  Adoption adoption_{services_, [this] { Listed(); }};
+  stored_pod::Previewer previewer_{services_, [this](std::string_view ns) { TouchNamespace(ns); },
+                                   [this] { reconciler_.Resume(); }};
+  live::FairReconciler reconciler_{services_.loop,
+                                   16,
+                                   {.subject = "PodGroup",
+                                    .ready = [this] { return ready(); },
+                                    .pass = [this](std::string key) { return Pass(std::move(key)); },
+                                    .most_at_once = 128}};
 };
 
 }  // namespace

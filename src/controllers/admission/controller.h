@@ -8,8 +8,8 @@
 
 namespace berth::admission {
 
-// Puts Jobs, RayJobs and RayClusters that were created suspended and name a queue in line, each through a PodGroup that
-// describes its pods, and unsuspends each once when its group is admitted. It keeps a reference to `schedulers`, the
+// Puts Jobs, RayJobs and RayClusters that were created suspended and have a queue in line, each through a PodGroup that
+// describes its pods, and unsuspends each when its group is admitted. It keeps a reference to `schedulers`, the
 // names that berth answers to.
 std::unique_ptr<live::Controller> MakeController(const live::Services& services,
                                                  const std::vector<std::string>& schedulers);

@@ -8,15 +8,18 @@
 #include <optional>
 #include <utility>
 
+#include "base/hash.h"
 #include "k8s/api/encode.h"
 #include "model/workload/annotations.h"
-#include "model/workload/pod_sets.h"
 #include "model/workload/requests.h"
 
 namespace berth::admission {
 namespace {
 
 using nlohmann::json;
+
+// On a PodGroup, so that a restart need not ask the API server about its pods again.
+constexpr std::string_view kDemandDigest = "berth.dev/demand-digest";
 
 // One pod template of the applicant's spec.
 struct Part {
@@ -134,7 +137,6 @@ Result<json> SumOfRequests(const std::vector<workload::PodSetText>& sets) {
 // The fields and annotations of the group that the applicant's own labels and annotations set.
 void AddSettings(const Applicant& applicant, const json& pod, json& group) {
   json& spec = group["spec"];
-  if (!applicant.queue.empty()) spec["queue"] = applicant.queue;
   const std::string priority = SettingOf(applicant, pod, "ray.io/priority-class-name");
   if (!priority.empty()) spec["priorityClassName"] = priority;
   const std::string mode = SettingOf(applicant, pod, "volcano.sh/network-topology-mode");
@@ -171,58 +173,96 @@ std::string GroupPatch(json group, const api::ResourceList& present) {
   return group.dump();
 }
 
-std::string ResumePatch(const Applicant& applicant, json spec) {
-  spec["suspend"] = false;
+// Covers the pod sets as written too, so that an edit of them is undone.
+std::string SealOf(uint64_t digest, std::string_view pod_sets) {
+  return fmt::format("{:x}", (digest * 31) + Fingerprint(pod_sets));
+}
+
+std::string DraftResume(const Applicant& applicant, const std::vector<std::string>& schedulers) {
   json before = {{"metadata", {{"resourceVersion", ""}}}, {"spec", json::parse(applicant.spec)}};
   if (!applicant.meta.annotations.empty()) before["metadata"]["annotations"] = applicant.meta.annotations;
-  json after = {{"metadata", before["metadata"]}, {"spec", std::move(spec)}};
+  json after = before;
+  for (const Part& part : PartsOf(applicant, after["spec"])) JoinGroup(applicant, schedulers, *part.pod);
+  after["spec"]["suspend"] = false;
   after["metadata"]["resourceVersion"] = applicant.meta.resource_version;
-  after["metadata"]["annotations"][std::string(kAdmitted)] = applicant.meta.uid;
+  json& annotations = after["metadata"]["annotations"];
+  annotations[std::string(kAdmitted)] = applicant.meta.uid;
+  annotations.erase(std::string(kRequeued));
   return json::diff(before, after).dump();
 }
 
-Result<Documents> Draft(const Applicant& applicant, const api::ResourceList& present,
-                        const std::vector<std::string>& schedulers) {
+Result<Demand> DraftDemand(const Applicant& applicant, const std::vector<std::string>& schedulers) {
   json spec = json::parse(applicant.spec);
   const std::vector<Part> parts = PartsOf(applicant, spec);
-  json group = {{"spec", {{"minMember", 0}, {"minResources", json::object()}}}};
+  json group = {{"spec", json::object()}};
   json& annotations = group["metadata"]["annotations"];
   annotations[std::string(kKeptBy)] = kKeeper;
-  std::vector<workload::PodSetText> sets;
+  Demand demand;
+  const bool needs_a_minimum = !applicant.finished && !applicant.winding_down;
+  const bool needs_resources = needs_a_minimum && !applicant.paused();
   int64_t minimum = 0;
   for (const Part& part : parts) {
     annotations.emplace("berth.dev/scheduler-name", JoinGroup(applicant, schedulers, *part.pod));
-    sets.push_back(PodSetOf(part));
-    minimum += sets.back().count;
-  }
-  Documents documents;
-  if (!applicant.finished && !applicant.winding_down) {
-    Result<std::string> described = workload::EncodePodSets(sets);
-    if (!described) return std::unexpected(described.error());
-    if (std::optional<workload::PodSetText> submitter = SubmitterOf(applicant, spec))
-      sets.push_back(*std::move(submitter));
-    const Result<json> requests = SumOfRequests(sets);
-    if (!requests) return std::unexpected(requests.error());
-    documents.pod_sets = *std::move(described);
-    annotations[std::string(workload::kPodSets)] = documents.pod_sets;
-    group["spec"] = {{"minMember", std::min<int64_t>(minimum, INT32_MAX)}, {"minResources", *requests}};
+    if (needs_a_minimum) minimum = std::clamp<int64_t>(minimum + part.count, 0, INT32_MAX);
+    if (needs_resources && part.count > 0) demand.sets.push_back(PodSetOf(part));
   }
   AddSettings(applicant, *parts.front().pod, group);
-  documents.group = WholeGroup(applicant, group);
-  documents.group_patch = GroupPatch(std::move(group), present);
-  if (applicant.suspended) documents.resume = ResumePatch(applicant, std::move(spec));
-  return documents;
+  demand.min_member = static_cast<int32_t>(minimum);
+  if (needs_resources) demand.submitter = SubmitterOf(applicant, spec);
+  demand.settings = group.dump();
+  const Result<std::string> described = workload::EncodePodSets(demand.sets);
+  if (!described) return std::unexpected(described.error());
+  demand.digest = Fingerprint(*described) + minimum;
+  return demand;
+}
+
+Result<std::string> DraftGroup(const Applicant& applicant, const Demand& demand, std::string_view queue,
+                               const std::optional<api::ResourceList>& present) {
+  const Result<std::string> described = demand.sets.empty() ? std::string() : workload::EncodePodSets(demand.sets);
+  if (!described) return described;
+  std::vector<workload::PodSetText> sets = demand.sets;
+  if (demand.submitter) sets.push_back(*demand.submitter);
+  const Result<json> requests = SumOfRequests(sets);
+  if (!requests) return std::unexpected(requests.error());
+  json group = json::parse(demand.settings);
+  json& annotations = group["metadata"]["annotations"];
+  if (!described->empty()) annotations[std::string(workload::kPodSets)] = *described;
+  annotations[std::string(kDemandDigest)] = SealOf(demand.digest, *described);
+  group["spec"]["minMember"] = demand.min_member;
+  group["spec"]["minResources"] = *requests;
+  if (!queue.empty()) group["spec"]["queue"] = queue;
+  return present ? GroupPatch(std::move(group), *present) : WholeGroup(applicant, std::move(group));
+}
+
+template <typename T, typename Draft>
+Result<T> FromTemplates(const Draft& draft) {
+  Result<T> result;
+  try {
+    result = draft();
+  } catch (const json::exception& error) {
+    result = Fail(error.what());
+  }
+  if (!result) return Fail("its pod templates cannot be read: " + result.error().message);
+  return result;
 }
 
 }  // namespace
 
-Result<Documents> DocumentsFor(const Applicant& applicant, const api::ResourceList& present,
-                               const std::vector<std::string>& schedulers) {
-  try {
-    return Draft(applicant, present, schedulers);
-  } catch (const json::exception& error) {
-    return Fail(error.what());
-  }
+Result<Demand> DemandOf(const Applicant& applicant, const std::vector<std::string>& schedulers) {
+  return FromTemplates<Demand>([&] { return DraftDemand(applicant, schedulers); });
+}
+
+bool WasWrittenFor(const api::Meta& group, uint64_t digest) {
+  return workload::Setting(group, kDemandDigest) == SealOf(digest, workload::Setting(group, workload::kPodSets));
+}
+
+Result<std::string> GroupDocument(const Applicant& applicant, const Demand& demand, std::string_view queue,
+                                  const std::optional<api::ResourceList>& present) {
+  return FromTemplates<std::string>([&] { return DraftGroup(applicant, demand, queue, present); });
+}
+
+Result<std::string> ResumePatch(const Applicant& applicant, const std::vector<std::string>& schedulers) {
+  return FromTemplates<std::string>([&] { return DraftResume(applicant, schedulers); });
 }
 
 }  // namespace berth::admission

@@ -46,7 +46,11 @@ scheduling:
     namespace: volcano-system
 admission:
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
-  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list, watch, patch]}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [get, list, watch, patch]}
+  # A dry run shows the pod that would be stored.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, patch, delete]}
 cleanup:
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [get, list, watch, patch, delete]}
