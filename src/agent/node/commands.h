@@ -13,9 +13,6 @@ namespace berth::agent {
 
 using Words = std::vector<std::string>;
 
-// As execve takes them. They point into `words`.
-std::vector<char*> PointersTo(Words& words);
-
 // `name` is a path of the host's, or a name to look for.
 std::optional<std::string> FindHostProgram(const Host& host, const std::string& name);
 

@@ -5,16 +5,11 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <csignal>
-#include <cstdlib>
-#include <cstring>
-#include <string_view>
 #include <system_error>
 #include <utility>
 
-#include "agent/node/commands.h"
 #include "agent/runtime/files.h"
+#include "base/descriptor.h"
 
 namespace berth::agent {
 namespace {
@@ -34,54 +29,44 @@ std::vector<std::string> CgroupsOutsidePods(const Host& host) {
   return files;
 }
 
-void Require(bool done, std::string_view failure) {
-  if (done) return;
-  const char* cause = strerrordesc_np(errno);
-  for (const std::string_view part :
-       {failure, std::string_view(": "), std::string_view(cause != nullptr ? cause : "")}) {
-    if (write(STDERR_FILENO, part.data(), part.size()) < 0) break;
+// In the child.
+const char* EnterHost(const std::vector<Descriptor>& namespaces, const std::vector<std::string>& cgroups,
+                      const Program& program) {
+  for (const Descriptor& space : namespaces) {
+    if (setns(space.get(), 0) != 0) return "cannot enter the host";
   }
-  std::_Exit(EXIT_FAILURE);
+  // Where this fails, a daemon ends with the agent's pod, and the next agent starts it again.
+  for (const std::string& file : cgroups) {
+    const Descriptor members(open(file.c_str(), O_WRONLY | O_CLOEXEC));
+    [[maybe_unused]] const ssize_t joined = write(members.get(), "0", 1);
+  }
+  if (program.shared_memory.empty()) return nullptr;
+  const bool mounted = unshare(CLONE_NEWNS) == 0 && mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) == 0 &&
+                       mount(program.shared_memory.c_str(), "/dev/shm", nullptr, MS_BIND, nullptr) == 0;
+  return mounted ? nullptr : "cannot give it its own /dev/shm";
 }
 
 }  // namespace
 
-Result<Launch> Launch::Plan(const Host& host, const Program& program) {
-  Launch launch;
-  launch.program_ = program;
-  launch.argv_ = PointersTo(launch.program_.words);
-  launch.envp_ = PointersTo(launch.program_.env);
-  if (host.root == "/") return launch;
-  for (const char* name : {"cgroup", "ipc", "net", "mnt"}) {
-    // Not through Host::At, since these links lead to no path.
-    const std::filesystem::path link = host.root / "proc/1/ns" / name;
-    Descriptor space(open(link.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!space) return SystemFailure("cannot enter the host through " + link.string());
-    launch.host_namespaces_.push_back(std::move(space));
+Result<Process> StartProgram(const Host& host, const Program& program, Launch launch) {
+  std::vector<Descriptor> namespaces;
+  std::vector<std::string> cgroups;
+  if (host.root != "/") {
+    for (const char* name : {"cgroup", "ipc", "net", "mnt"}) {
+      // Not through Host::At, since these links lead to no path.
+      const std::filesystem::path link = host.root / "proc/1/ns" / name;
+      Descriptor space(open(link.c_str(), O_RDONLY | O_CLOEXEC));
+      if (!space) return SystemFailure("cannot enter the host through " + link.string());
+      namespaces.push_back(std::move(space));
+    }
+    cgroups = CgroupsOutsidePods(host);
   }
-  launch.host_cgroups_ = CgroupsOutsidePods(host);
-  return launch;
-}
-
-void Launch::Execute(int input, int output) const {
-  Require(dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0,
-          "cannot redirect its output");
-  for (const Descriptor& space : host_namespaces_) Require(setns(space.get(), 0) == 0, "cannot enter the host");
-  close_range(STDERR_FILENO + 1, ~0U, 0);
-  // Where this fails, a daemon ends with the agent's pod, and the next agent starts it again.
-  for (const std::string& file : host_cgroups_) {
-    const Descriptor members(open(file.c_str(), O_WRONLY | O_CLOEXEC));
-    [[maybe_unused]] const ssize_t joined = write(members.get(), "0", 1);
-  }
-  if (!program_.shared_memory.empty()) {
-    Require(unshare(CLONE_NEWNS) == 0 && mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) == 0 &&
-                mount(program_.shared_memory.c_str(), "/dev/shm", nullptr, MS_BIND, nullptr) == 0,
-            "cannot give it its own /dev/shm");
-  }
-  (void)std::signal(SIGPIPE, SIG_DFL);
-  execve(argv_.front(), argv_.data(), envp_.data());
-  Require(false, argv_.front());
-  std::unreachable();
+  launch.words = program.words;
+  launch.environment = program.env;
+  launch.prepare = [&] { return EnterHost(namespaces, cgroups, program); };
+  Result<Process> process = Process::Start(std::move(launch));
+  if (!process) return Fail("cannot start " + program.words.front() + ": " + process.error().message);
+  return process;
 }
 
 }  // namespace berth::agent

@@ -3,13 +3,10 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
-#include <cstdlib>
 #include <system_error>
 
 #include "agent/runtime/files.h"
@@ -55,24 +52,6 @@ std::string IdentityOf(const Host& host, int64_t pid) {
   return fmt::format("{} {} {}", pid, fields[kStartTime], host.BootId());
 }
 
-// The daemon goes on only once it is on record, so that no crash leaves one that nobody knows of.
-[[noreturn]] void BecomeDaemon(const Launch& launch, int agent, int input, int output) {
-  if (fork() != 0) std::_Exit(EXIT_SUCCESS);
-  const pid_t pid = setsid();
-  char go = 0;
-  if (write(agent, &pid, sizeof pid) != sizeof pid || read(agent, &go, 1) != 1) std::_Exit(EXIT_FAILURE);
-  launch.Execute(input, output);
-}
-
-// A child that is killed if nobody waits for its end.
-struct Errand {
-  ~Errand() {
-    if (pid > 0 && kill(pid, SIGKILL) == 0) waitpid(pid, nullptr, 0);
-  }
-
-  pid_t pid = 0;
-};
-
 }  // namespace
 
 Result<Program> DriverProgram(const Host& host, const DriverFiles& driver, std::string_view name) {
@@ -90,26 +69,20 @@ Result<Program> DriverProgram(const Host& host, const DriverFiles& driver, std::
 live::Task<Result<std::string>> RunProgram(kube::Loop& loop, const Host& host, const Program& program,
                                            std::string input) {
   const std::string& name = program.words.front();
-  const Result<Launch> launch = Launch::Plan(host, program);
-  if (!launch) co_return std::unexpected(launch.error());
   const Descriptor in(memfd_create("input", MFD_CLOEXEC));
   const Descriptor out(memfd_create("output", MFD_CLOEXEC));
   if (!in || !out || !in.Write(input) || lseek(in.get(), 0, SEEK_SET) < 0) co_return SystemFailure(name);
-  Errand child;
-  child.pid = fork();
-  if (child.pid < 0) co_return SystemFailure("cannot start " + name);
-  if (child.pid == 0) launch->Execute(in.get(), out.get());
+  Result<Process> child = StartProgram(host, program, {.input = in.get(), .output = out.get(), .errors = out.get()});
+  if (!child) co_return std::unexpected(child.error());
 
   const Duration deadline = loop.Elapsed() + kProgramPatience;
-  int status = 0;
-  while (waitpid(child.pid, &status, WNOHANG) == 0) {
+  while (!child->HasEnded()) {
     if (loop.Elapsed() > deadline) co_return Fail(name + " did not answer in time");
     co_await live::Sleep(&loop, kProcessPoll);
   }
-  child.pid = 0;
   lseek(out.get(), 0, SEEK_SET);
   const std::string output(Trimmed(out.ReadAll()));
-  if (status != 0) co_return Fail(fmt::format("{} failed{}{}", name, output.empty() ? "" : ": ", output));
+  if (!child->succeeded()) co_return Fail(fmt::format("{} failed{}{}", name, output.empty() ? "" : ": ", output));
   co_return output;
 }
 
@@ -124,29 +97,15 @@ std::string Daemon::LastWords() const {
 }
 
 Result<> Daemon::Start(const Program& program) const {
-  const std::string failure = "cannot start " + program.words.front();
-  const Result<Launch> launch = Launch::Plan(host_, program);
-  if (!launch) return std::unexpected(launch.error());
-  const Descriptor input(open("/dev/null", O_RDONLY | O_CLOEXEC));
   const Descriptor output(open(host_.At(output_).c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
-  std::array<int, 2> ends{};
-  if (!input || !output || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    return SystemFailure(failure);
-  }
-  Descriptor ours(ends[0]);
-  Descriptor theirs(ends[1]);
-  const pid_t child = fork();
-  if (child < 0) return SystemFailure(failure);
-  if (child == 0) {
-    ours.Close();
-    BecomeDaemon(*launch, theirs.get(), input.get(), output.get());
-  }
-  theirs.Close();
-  waitpid(child, nullptr, 0);
-  pid_t pid = 0;
-  if (read(ours.get(), &pid, sizeof pid) != sizeof pid) return Fail(failure);
-  if (Result<> recorded = host_.Replace(identity_, IdentityOf(host_, pid)); !recorded) return recorded;
-  return ours.Write("!");
+  if (!output) return SystemFailure("cannot start " + program.words.front());
+  // It goes on only once it is on record, so that no crash leaves one that nobody knows of.
+  const auto record = [this](pid_t pid) { return host_.Replace(identity_, IdentityOf(host_, pid)); };
+  const Result<Process> daemon = StartProgram(
+      host_, program,
+      {.output = output.get(), .errors = output.get(), .own_session = true, .detached = true, .record = record});
+  if (!daemon) return std::unexpected(daemon.error());
+  return {};
 }
 
 live::Task<> Daemon::Stop(kube::Loop& loop) const {

@@ -2,16 +2,14 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
-#include <csignal>
 #include <memory>
 #include <system_error>
 
+#include "base/process.h"
 #include "base/text.h"
 #include "k8s/api/json.h"
 
@@ -61,39 +59,16 @@ std::vector<std::string> PluginEnvironment(const ExecPlugin& plugin, bool intera
   return entries;
 }
 
-std::vector<char*> NullTerminated(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-Result<pid_t> SpawnPlugin(const ExecPlugin& plugin, bool interactive, int output) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  if (!interactive) posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-  sigset_t ignored_here;
-  sigemptyset(&ignored_here);
-  sigaddset(&ignored_here, SIGPIPE);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigdefault(&attributes, &ignored_here);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
-
+Result<Process> StartPlugin(const ExecPlugin& plugin, bool interactive, int output) {
   std::vector<std::string> words = plugin.args;
   words.insert(words.begin(), plugin.command);
-  std::vector<std::string> environment = PluginEnvironment(plugin, interactive);
-  pid_t pid = 0;
-  const int error = posix_spawnp(&pid, plugin.command.c_str(), &files, &attributes, NullTerminated(words).data(),
-                                 NullTerminated(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error == 0) return pid;
-  const bool hint = error == ENOENT && !plugin.install_hint.empty();
-  return Fail(std::generic_category().message(error) + (hint ? ". " + plugin.install_hint : ""));
+  Result<Process> process = Process::Start({.words = std::move(words),
+                                            .environment = PluginEnvironment(plugin, interactive),
+                                            .input = interactive ? STDIN_FILENO : -1,
+                                            .output = output,
+                                            .errors = STDERR_FILENO});
+  if (process || plugin.install_hint.empty()) return process;
+  return Fail(process.error().message + ". " + plugin.install_hint);
 }
 
 class PluginRun {
@@ -117,13 +92,13 @@ class PluginRun {
       return;
     }
     pipe_ = ends[0];
-    const Result<pid_t> pid = SpawnPlugin(plugin_, interactive, ends[1]);
+    Result<Process> process = StartPlugin(plugin_, interactive, ends[1]);
     close(ends[1]);
-    if (!pid) {
-      Finish(std::unexpected(pid.error()));
+    if (!process) {
+      Finish(std::unexpected(process.error()));
       return;
     }
-    pid_ = *pid;
+    process_.emplace(*std::move(process));
     fcntl(pipe_, F_SETFL, O_NONBLOCK);
     timeout_ = loop_.After(interactive ? kInteractivePluginTimeout : kUnattendedPluginTimeout,
                            [this] { Finish(Fail("it did not finish in time")); });
@@ -131,9 +106,7 @@ class PluginRun {
   }
 
   void Poll() {
-    int status = 0;
-    const bool exited = waitpid(pid_, &status, WNOHANG) != 0;
-    if (exited) pid_ = 0;
+    const bool exited = process_->HasEnded();
     std::array<char, 4096> buffer{};
     while (output_.size() <= kLongestPluginOutput) {
       const ssize_t count = read(pipe_, buffer.data(), buffer.size());
@@ -144,10 +117,8 @@ class PluginRun {
       Finish(Fail("its output is too long"));
     } else if (!exited) {
       poll_ = loop_.After(kExitPollPeriod, [this] { Poll(); });
-    } else if (WIFSIGNALED(status)) {
-      Finish(Fail(fmt::format("it was ended by signal {}", WTERMSIG(status))));
-    } else if (WEXITSTATUS(status) != 0) {
-      Finish(Fail(fmt::format("it exited with status {}", WEXITSTATUS(status))));
+    } else if (!process_->succeeded()) {
+      Finish(Fail("it " + process_->Ending()));
     } else {
       Finish(ParseCredential(output_, plugin_.api_version));
     }
@@ -164,16 +135,13 @@ class PluginRun {
     poll_.Cancel();
     timeout_.Cancel();
     if (pipe_ >= 0) close(std::exchange(pipe_, -1));
-    if (pid_ > 0) {
-      kill(pid_, SIGKILL);
-      waitpid(std::exchange(pid_, 0), nullptr, 0);
-    }
+    process_.reset();
   }
 
   EventLoop& loop_;
   ExecPlugin plugin_;
   std::function<void(Result<ExecCredential>)> done_;
-  pid_t pid_ = 0;
+  std::optional<Process> process_;
   int pipe_ = -1;
   std::string output_;
   Handle poll_;

@@ -4,13 +4,10 @@
 #include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <csignal>
-#include <cstdio>
 #include <cstdlib>
 #include <fstream>
 
@@ -18,8 +15,6 @@ namespace berth::sandbox {
 namespace {
 
 constexpr mode_t kOwnerOnly = S_IRUSR | S_IWUSR;
-// As a shell reports a program that it could not run.
-constexpr int kCannotExecute = 127;
 
 std::string LastLineOf(const std::filesystem::path& log) {
   std::ifstream file(log);
@@ -30,17 +25,8 @@ std::string LastLineOf(const std::filesystem::path& log) {
   return last;
 }
 
-[[noreturn]] void Execute(const Command& command, pid_t parent) {
-  // The parent may have died before the request was made.
-  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) std::_Exit(kCannotExecute);
-  std::vector<std::string> words = command.words;
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
-  if (RedirectOutput(command.log) && chdir(command.working_folder.c_str()) == 0) execv(argv[0], argv.data());
-  std::perror(argv[0]);
-  std::_Exit(kCannotExecute);
+Descriptor OpenLog(const std::filesystem::path& log) {
+  return Descriptor(open(log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, kOwnerOnly));
 }
 
 }  // namespace
@@ -67,7 +53,7 @@ std::filesystem::path UserFolder(const char* variable, std::string_view in_home)
 
 Result<> RedirectOutput(const std::filesystem::path& log) {
   const Descriptor input(open("/dev/null", O_RDONLY | O_CLOEXEC));
-  const Descriptor output(open(log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, kOwnerOnly));
+  const Descriptor output = OpenLog(log);
   if (!input || !output || dup2(input.get(), STDIN_FILENO) < 0 || dup2(output.get(), STDOUT_FILENO) < 0 ||
       dup2(output.get(), STDERR_FILENO) < 0) {
     return SystemFailure("cannot write " + log.string());
@@ -81,30 +67,23 @@ void CloseInheritedFilesExcept(int kept) {
 }
 
 Result<Child> Child::Start(const Command& command) {
-  const pid_t parent = getpid();
-  const pid_t pid = fork();
-  if (pid < 0) return SystemFailure("cannot start " + command.words.front());
-  if (pid == 0) Execute(command, parent);
-  return Child(pid, command.log);
-}
-
-Child::Child(Child&& other) noexcept
-    : pid_(std::exchange(other.pid_, 0)), status_(other.status_), log_(std::move(other.log_)) {}
-
-Child::~Child() {
-  if (pid_ == 0) return;
-  kill(pid_, SIGKILL);
-  while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
-  }
+  const Descriptor log = OpenLog(command.log);
+  if (!log) return SystemFailure("cannot write " + command.log.string());
+  const auto prepare = [&command, parent = getpid()]() -> const char* {
+    // The parent may have died before the request was made.
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) return "cannot tie it to its parent";
+    return chdir(command.working_folder.c_str()) == 0 ? nullptr : "cannot enter its folder";
+  };
+  Result<Process> process =
+      Process::Start({.words = command.words, .output = log.get(), .errors = log.get(), .prepare = prepare});
+  if (!process) return Fail(fmt::format("cannot start {}: {}", command.words.front(), process.error().message));
+  return Child(*std::move(process), command.log);
 }
 
 std::optional<std::string> Child::Ending() {
-  if (pid_ != 0 && waitpid(pid_, &status_, WNOHANG) == 0) return std::nullopt;
-  pid_ = 0;
-  const std::string how = WIFSIGNALED(status_) ? fmt::format("was ended by signal {}", WTERMSIG(status_))
-                                               : fmt::format("exited with status {}", WEXITSTATUS(status_));
+  if (!process_.HasEnded()) return std::nullopt;
   const std::string last = LastLineOf(log_);
-  return fmt::format("{} {}{}{}", log_.stem().string(), how, last.empty() ? "" : " after saying: ", last);
+  return fmt::format("{} {}{}{}", log_.stem().string(), process_.Ending(), last.empty() ? "" : " after saying: ", last);
 }
 
 }  // namespace berth::sandbox

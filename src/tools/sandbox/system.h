@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -10,6 +8,7 @@
 #include <vector>
 
 #include "base/descriptor.h"
+#include "base/process.h"
 #include "base/result.h"
 
 // Files and child processes.
@@ -44,19 +43,14 @@ struct Command {
 class Child {
  public:
   static Result<Child> Start(const Command& command);
-  Child(Child&& other) noexcept;
-  Child& operator=(Child&&) = delete;
-  ~Child();
 
   // Nothing while it runs. Afterwards, how it ended and the last line of its log.
   std::optional<std::string> Ending();
 
  private:
-  Child(pid_t pid, std::filesystem::path log) : pid_(pid), log_(std::move(log)) {}
+  Child(Process process, std::filesystem::path log) : process_(std::move(process)), log_(std::move(log)) {}
 
-  // Zero once it has been waited for.
-  pid_t pid_;
-  int status_ = 0;
+  Process process_;
   std::filesystem::path log_;
 };
 
