@@ -7,7 +7,7 @@ target_precompile_headers(fuzzer REUSE_FROM precompiled)
 
 # These parsers are taken out of their modules, which would bring the whole engine with them.
 add_library(fuzzed_parsers OBJECT EXCLUDE_FROM_ALL src/k8s/runtime/protobuf.cc src/tools/simulate/csv.cc src/tools/simulate/spelling.cc)
-target_link_libraries(fuzzed_parsers PUBLIC berth_model_cel berth_k8s_client fmt::fmt)
+target_link_libraries(fuzzed_parsers PUBLIC berth_model_cel berth_k8s_client fmt::fmt protobuf)
 target_precompile_headers(fuzzed_parsers REUSE_FROM precompiled)
 set_target_properties(fuzzed_parsers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-target_link_libraries(fuzzer PRIVATE fuzzed_parsers)
+target_link_libraries(fuzzer PRIVATE fuzzed_parsers fake_client)

@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <absl/strings/escaping.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
@@ -12,7 +14,6 @@ namespace berth {
 namespace {
 
 constexpr std::string_view kBlanks = " \t\r\n";
-constexpr std::string_view kBase64Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 constexpr size_t kLargestFile = size_t{64} << 20U;
 
 }  // namespace
@@ -52,30 +53,11 @@ bool HasControlCharacter(std::string_view text) {
   return std::ranges::any_of(text, [](unsigned char c) { return c < 0x20 || c == 0x7f; });
 }
 
-std::string ToBase64(std::string_view bytes) {
-  std::string text;
-  uint32_t held = 0;
-  unsigned bits = 0;
-  for (const char byte : bytes) {
-    held = held << 8U | static_cast<unsigned char>(byte);
-    for (bits += 8; bits >= 6; bits -= 6) text += kBase64Digits[(held >> (bits - 6)) % 64];
-  }
-  if (bits > 0) text += kBase64Digits[(held << (6 - bits)) % 64];
-  while (text.size() % 4 != 0) text += '=';
-  return text;
-}
+std::string ToBase64(std::string_view bytes) { return absl::Base64Escape({bytes.data(), bytes.size()}); }
 
 std::optional<std::string> FromBase64(std::string_view text) {
   std::string bytes;
-  uint32_t held = 0;
-  unsigned bits = 0;
-  for (const char c : text.substr(0, text.find_last_not_of("= \t\r\n") + 1)) {
-    if (kBlanks.contains(c)) continue;
-    const size_t digit = kBase64Digits.find(c);
-    if (digit == std::string_view::npos) return std::nullopt;
-    held = held << 6U | static_cast<uint32_t>(digit);
-    for (bits += 6; bits >= 8; bits -= 8) bytes += static_cast<char>(held >> (bits - 8));
-  }
+  if (!absl::Base64Unescape({text.data(), text.size()}, &bytes)) return std::nullopt;
   return bytes;
 }
 

@@ -1,135 +1,48 @@
 #include "base/time.h"
 
+#include <absl/strings/str_replace.h>
+#include <absl/time/time.h>
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <array>
 #include <optional>
-#include <utility>
 
 #include "base/precise_time.h"
-#include "base/quantity.h"
 
 namespace berth {
 namespace {
 
 namespace chrono = std::chrono;
 
-constexpr int64_t kNanosPerSecond = 1'000'000'000;
-
-bool IsDigit(char c) { return c >= '0' && c <= '9'; }
-
-// In `shape`, a 0 stands for any digit.
-bool HasShape(std::string_view text, std::string_view shape) {
-  return std::ranges::equal(text, shape, [](char c, char wanted) { return wanted == '0' ? IsDigit(c) : c == wanted; });
-}
-
-int NumberAt(std::string_view text, size_t start, size_t length) {
-  int number = 0;
-  for (const char digit : text.substr(start, length)) number = (number * 10) + (digit - '0');
-  return number;
-}
-
-// Takes the digits that follow a decimal point, and gives that share of `unit`, rounded down.
-int64_t TakeFraction(std::string_view& text, int64_t unit) {
-  size_t length = 0;
-  while (length < text.size() && IsDigit(text[length])) ++length;
-  int64_t share = 0;
-  for (size_t i = length; i-- > 0;) share = (share + ((text[i] - '0') * unit)) / 10;
-  text.remove_prefix(length);
-  return share;
-}
-
-std::optional<chrono::minutes> ParseOffset(std::string_view text) {
-  if (text == "Z") return chrono::minutes(0);
-  if (!HasShape(text, "+00:00") && !HasShape(text, "-00:00")) return std::nullopt;
-  const int hours = NumberAt(text, 1, 2);
-  const int minutes = NumberAt(text, 4, 2);
-  if (hours > 23 || minutes > 59) return std::nullopt;
-  return chrono::minutes(((hours * 60) + minutes) * (text[0] == '-' ? -1 : 1));
+// Abseil also takes what Kubernetes refuses: short fields, a leap second, other offsets, and words such as
+// "infinite-future".
+bool IsStrictlySpelt(std::string_view text) {
+  constexpr size_t kShortest = std::string_view("2025-01-31T09:30:00Z").size();
+  if (text.size() < kShortest || text[4] != '-' || text[10] != 'T' || text[16] != ':' || text[17] > '5') return false;
+  return text.ends_with('Z') || (text.size() >= kShortest + 5 && text[text.size() - 3] == ':');
 }
 
 std::optional<PreciseTime> ReadTime(std::string_view text) {
-  constexpr std::string_view kShape = "0000-00-00T00:00:00";
-  if (!HasShape(text.substr(0, kShape.size()), kShape)) return std::nullopt;
-  const chrono::year_month_day date = chrono::year(NumberAt(text, 0, 4)) / NumberAt(text, 5, 2) / NumberAt(text, 8, 2);
-  const chrono::hours hours(NumberAt(text, 11, 2));
-  const chrono::minutes minutes(NumberAt(text, 14, 2));
-  const chrono::seconds seconds(NumberAt(text, 17, 2));
-  if (!date.ok() || hours.count() > 23 || minutes.count() > 59 || seconds.count() > 59) return std::nullopt;
-
-  text.remove_prefix(kShape.size());
-  chrono::nanoseconds fraction{};
-  if (HasShape(text.substr(0, 2), ".0")) {
-    text.remove_prefix(1);
-    fraction = chrono::nanoseconds(TakeFraction(text, kNanosPerSecond));
+  absl::Time time;
+  if (!IsStrictlySpelt(text) || !absl::ParseTime(absl::RFC3339_full, {text.data(), text.size()}, &time, nullptr)) {
+    return std::nullopt;
   }
-  const std::optional<chrono::minutes> offset = ParseOffset(text);
-  if (!offset) return std::nullopt;
-  return PreciseTime{.seconds = chrono::sys_days(date) + hours + minutes + seconds - *offset, .fraction = fraction};
+  const int64_t seconds = absl::ToUnixSeconds(time);
+  return PreciseTime{.seconds = chrono::sys_seconds(chrono::seconds(seconds)),
+                     .fraction = absl::ToChronoNanoseconds(time - absl::FromUnixSeconds(seconds))};
 }
 
-std::string DateAndClock(chrono::sys_seconds time) {
-  const chrono::sys_days day = chrono::floor<chrono::days>(time);
-  const chrono::year_month_day date(day);
-  const int64_t seconds = (time - day).count();
-  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}", static_cast<int>(date.year()),
-                     static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()), seconds / 3600,
-                     seconds / 60 % 60, seconds % 60);
-}
+std::string InUtc(const char* format, absl::Time time) { return absl::FormatTime(format, time, absl::UTCTimeZone()); }
 
-// Such as ".25", or nothing for zero.
-std::string ShortestFraction(int64_t nanos) {
-  if (nanos == 0) return "";
-  std::string text = fmt::format(".{:09}", nanos);
-  text.erase(text.find_last_not_of('0') + 1);
-  return text;
-}
-
-// Takes one number and its unit, such as "1.5h", and gives the nanoseconds.
-std::optional<Int128> TakeDurationPart(std::string_view& text) {
-  static constexpr std::array<std::pair<std::string_view, int64_t>, 8> kUnits = {{
-      {"ns", 1},
-      {"us", 1000},
-      {"\u00b5s", 1000},
-      {"\u03bcs", 1000},
-      {"ms", 1'000'000},
-      {"s", kNanosPerSecond},
-      {"m", 60 * kNanosPerSecond},
-      {"h", 3600 * kNanosPerSecond},
-  }};
-  constexpr std::string_view kNumeric = "0123456789.";
-  std::string_view number = text.substr(0, text.find_first_not_of(kNumeric));
-  text.remove_prefix(number.size());
-  const std::string_view name = text.substr(0, text.find_first_of(kNumeric));
-  text.remove_prefix(name.size());
-  const auto* unit = std::ranges::find(kUnits, name, &std::pair<std::string_view, int64_t>::first);
-  if (unit == kUnits.end() || number.empty() || number == ".") return std::nullopt;
-
-  Int128 nanos = 0;
-  for (; !number.empty() && IsDigit(number[0]); number.remove_prefix(1)) {
-    nanos = (nanos * 10) + (Int128{number[0] - '0'} * unit->second);
-    if (nanos > UINT64_MAX) return std::nullopt;
-  }
-  if (!number.empty()) number.remove_prefix(1);
-  nanos += TakeFraction(number, unit->second);
-  if (!number.empty()) return std::nullopt;
-  return nanos;
-}
+absl::Time TimeOf(Instant time) { return absl::FromUnixMillis(time.time_since_epoch().count()); }
 
 std::optional<chrono::nanoseconds> ReadDuration(std::string_view text) {
-  const bool negative = text.starts_with('-');
-  if (negative || text.starts_with('+')) text.remove_prefix(1);
-  if (text == "0") return chrono::nanoseconds(0);
-  if (text.empty()) return std::nullopt;
-  Int128 total = 0;
-  while (!text.empty()) {
-    const std::optional<Int128> part = TakeDurationPart(text);
-    if (!part) return std::nullopt;
-    total += negative ? -*part : *part;
+  const std::string plain = absl::StrReplaceAll({text.data(), text.size()}, {{"\u00b5", "u"}, {"\u03bc", "u"}});
+  absl::Duration duration;
+  if (!absl::ParseDuration(plain, &duration) || duration > absl::Nanoseconds(INT64_MAX) ||
+      duration < absl::Nanoseconds(INT64_MIN)) {
+    return std::nullopt;
   }
-  if (total > INT64_MAX || total < INT64_MIN) return std::nullopt;
-  return chrono::nanoseconds(static_cast<int64_t>(total));
+  return absl::ToChronoNanoseconds(duration);
 }
 
 }  // namespace
@@ -140,7 +53,8 @@ Result<PreciseTime> ParsePreciseTime(std::string_view text) {
 }
 
 std::string FormatPreciseTime(PreciseTime time) {
-  return DateAndClock(time.seconds) + ShortestFraction(time.fraction.count()) + "Z";
+  return InUtc("%E4Y-%m-%dT%H:%M:%E*SZ",
+               absl::FromUnixSeconds(time.seconds.time_since_epoch().count()) + absl::FromChrono(time.fraction));
 }
 
 Result<chrono::nanoseconds> ParsePreciseDuration(std::string_view text) {
@@ -154,12 +68,9 @@ Result<Instant> ParseTime(std::string_view text) {
   return time->seconds + chrono::floor<Duration>(time->fraction);
 }
 
-std::string FormatTime(Instant time) { return DateAndClock(chrono::floor<chrono::seconds>(time)) + "Z"; }
+std::string FormatTime(Instant time) { return InUtc("%E4Y-%m-%dT%H:%M:%SZ", TimeOf(time)); }
 
-std::string FormatMicroTime(Instant time) {
-  const chrono::sys_seconds whole = chrono::floor<chrono::seconds>(time);
-  return fmt::format("{}.{:03}000Z", DateAndClock(whole), (time - whole).count());
-}
+std::string FormatMicroTime(Instant time) { return InUtc("%E4Y-%m-%dT%H:%M:%E6SZ", TimeOf(time)); }
 
 Result<Duration> ParseDuration(std::string_view text) {
   const Result<chrono::nanoseconds> duration = ParsePreciseDuration(text);
@@ -168,18 +79,13 @@ Result<Duration> ParseDuration(std::string_view text) {
   return chrono::floor<Duration>(*duration);
 }
 
+// Abseil leaves out the units that are zero, which Go writes.
 std::string FormatDuration(Duration duration) {
-  const std::string_view sign = duration.count() < 0 ? "-" : "";
-  const auto count = static_cast<uint64_t>(duration.count());
-  const uint64_t millis = sign.empty() ? count : -count;
-  if (millis == 0) return "0s";
-  if (millis < 1000) return fmt::format("{}{}ms", sign, millis);
-  const uint64_t minutes = millis / 60'000;
-  std::string text(sign);
-  if (minutes >= 60) text += fmt::format("{}h", minutes / 60);
-  if (minutes > 0) text += fmt::format("{}m", minutes % 60);
-  const auto nanos = static_cast<int64_t>(millis % 1000) * 1'000'000;
-  return fmt::format("{}{}{}s", text, millis / 1000 % 60, ShortestFraction(nanos));
+  std::string text = absl::FormatDuration(absl::FromChrono(duration));
+  if (const size_t hours = text.find('h'); hours != std::string::npos && !text.contains('m'))
+    text.insert(hours + 1, "0m");
+  if (text.ends_with('s')) return text;
+  return text == "0" ? "0s" : text + "0s";
 }
 
 }  // namespace berth

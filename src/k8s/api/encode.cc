@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "k8s/api/unicode.h"
+#include "base/utf8.h"
 
 namespace berth::api {
 namespace {
@@ -139,7 +139,7 @@ std::string Quote(std::string_view text) {
     if (byte < 0x20 || byte == 0x7f) {
       result += fmt::format("\\u{:04x}", byte);
     } else if (length == 0) {
-      AppendUtf8(result, kReplacementCharacter);
+      result += "\ufffd";
     } else {
       result += text.substr(0, length);
     }

@@ -9,10 +9,20 @@
 #include <cstdlib>
 #include <limits>
 
-#include "k8s/api/unicode.h"
+#include "base/utf8.h"
 
 namespace berth::api {
 namespace {
+
+constexpr size_t kEscapeLength = 6;
+
+std::optional<char16_t> EscapedUnit(std::string_view text) {
+  if (text.size() < kEscapeLength || !text.starts_with("\\u")) return std::nullopt;
+  uint16_t unit = 0;
+  const char* const end = text.data() + kEscapeLength;
+  if (std::from_chars(&text[2], end, unit, 16).ptr != end) return std::nullopt;
+  return unit;
+}
 
 std::string RepairNumber(const std::string& text) {
   const char* const end = text.data() + text.size();
@@ -29,8 +39,8 @@ std::string RepairNumber(const std::string& text) {
 // Moves one character or escape of a string from `text` to `result`.
 void RepairCharacter(std::string_view& text, std::string& result) {
   std::string_view rest = text;
-  if (const std::optional<char32_t> escaped = TakeUnicodeEscape(rest)) {
-    result += *escaped == kReplacementCharacter ? "\\ufffd" : text.substr(0, text.size() - rest.size());
+  if (const std::optional<std::string> escaped = TakeUnicodeEscape(rest)) {
+    result += *escaped == "\ufffd" ? "\\ufffd" : text.substr(0, text.size() - rest.size());
     text = rest;
     return;
   }
@@ -40,6 +50,22 @@ void RepairCharacter(std::string_view& text, std::string& result) {
 }
 
 }  // namespace
+
+std::optional<std::string> TakeUnicodeEscape(std::string_view& text) {
+  std::u16string units;
+  while (units.size() < 2) {
+    const std::optional<char16_t> unit = EscapedUnit(text.substr(units.size() * kEscapeLength));
+    if (!unit) break;
+    units += *unit;
+    if (std::optional<std::string> character = InUtf8(units)) {
+      text.remove_prefix(units.size() * kEscapeLength);
+      return character;
+    }
+  }
+  if (units.empty()) return std::nullopt;
+  text.remove_prefix(kEscapeLength);
+  return "\ufffd";
+}
 
 std::string RepairJson(std::string_view text) {
   std::string result;

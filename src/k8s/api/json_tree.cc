@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "k8s/api/document_tree.h"
-#include "k8s/api/unicode.h"
+#include "k8s/api/json_repair.h"
 
 namespace berth::api {
 namespace {
@@ -82,8 +82,8 @@ class JsonTreeReader {
       if (rest_.front() != '\\') {
         text += rest_.front();
         rest_.remove_prefix(1);
-      } else if (const std::optional<char32_t> character = TakeUnicodeEscape(rest_)) {
-        AppendUtf8(text, *character);
+      } else if (const std::optional<std::string> character = TakeUnicodeEscape(rest_)) {
+        text += *character;
       } else if (rest_.size() > 1 && kEscapes.contains(rest_[1])) {
         text += kEscaped[kEscapes.find(rest_[1])];
         rest_.remove_prefix(2);

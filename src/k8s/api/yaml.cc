@@ -7,8 +7,8 @@
 
 #include "base/input.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "k8s/api/document_tree.h"
-#include "k8s/api/unicode.h"
 
 namespace berth::api {
 namespace {
@@ -21,14 +21,6 @@ struct Section {
   int first_line = 1;
 };
 
-void CheckCharacters(std::string_view line, int number) {
-  while (!line.empty()) {
-    const size_t length = line.front() == '\0' ? 0 : Utf8Length(line);
-    if (length == 0) throw SyntaxError(number, "the file is not text in UTF-8, or in UTF-16 with a byte order mark");
-    line.remove_prefix(length);
-  }
-}
-
 std::vector<Section> SplitSections(std::string_view text, ValueStore& store) {
   std::vector<Section> sections;
   size_t start = 0;
@@ -37,7 +29,6 @@ std::vector<Section> SplitSections(std::string_view text, ValueStore& store) {
   for (size_t at = 0; at < text.size(); ++number) {
     const size_t end = std::min(text.find('\n', at), text.size() - 1) + 1;
     const std::string_view line = text.substr(at, end - at);
-    CheckCharacters(line, number);
     if (line.starts_with("---")) {
       const size_t more = line.find_first_not_of(" \t\r\n", 3);
       if (more != std::string_view::npos && line[more] != '#') {
@@ -96,8 +87,12 @@ int Document::LineOf(std::string_view path) const { return tree->LineOf(path); }
 
 Result<Documents> ParseDocuments(std::string_view text, std::string_view file) {
   if (text.size() > kMaxFileBytes) return Fail(fmt::format("{}: larger than {} MiB", file, kMaxFileBytes >> 20));
-  const std::optional<std::string> utf8 = ToUtf8(text);
+  const std::optional<std::string> utf8 = WithoutByteOrderMark(text);
   if (!utf8) return Fail(fmt::format("{}:1: the file has a UTF-16 byte order mark, but is not UTF-16", file));
+  if (const std::optional<int> line = FirstLineNotText(*utf8)) {
+    return Fail(fmt::format(
+        "{}:{}: the file is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8", file, *line));
+  }
   const auto store = std::make_shared<ValueStore>();
   Documents result;
   try {

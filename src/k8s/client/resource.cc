@@ -1,6 +1,10 @@
 #include "k8s/client/resource.h"
 
-#include <cctype>
+#include <curl/curl.h>
+
+#include <memory>
+
+#include "base/check.h"
 
 namespace berth::kube {
 
@@ -9,17 +13,12 @@ std::string RootOf(std::string_view api_version) {
 }
 
 std::string Escape(std::string_view text) {
-  static constexpr std::string_view kDigits = "0123456789ABCDEF";
-  std::string escaped;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (std::isalnum(byte) != 0 || c == '-' || c == '.' || c == '_' || c == '~') {
-      escaped += c;
-    } else {
-      escaped += {'%', kDigits[byte / 16], kDigits[byte % 16]};
-    }
-  }
-  return escaped;
+  // libcurl takes a length of zero for that of a C string.
+  if (text.empty()) return {};
+  const std::unique_ptr<char, decltype(&curl_free)> escaped(
+      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
+  Check(escaped != nullptr, "libcurl escapes text");
+  return escaped.get();
 }
 
 std::string Resource::Path(std::string_view ns, std::string_view name, std::string_view subresource) const {

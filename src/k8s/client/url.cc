@@ -1,12 +1,13 @@
 #include "k8s/client/url.h"
 
 #include <arpa/inet.h>
+#include <curl/curl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <charconv>
+#include <memory>
 #include <optional>
 
 #include "base/text.h"
@@ -18,13 +19,6 @@ std::string LowerCase(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return lower;
-}
-
-std::optional<unsigned> WholeNumber(std::string_view text) {
-  unsigned number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || end != text.end()) return std::nullopt;
-  return number;
 }
 
 struct HostAndPort {
@@ -58,8 +52,8 @@ bool InRange(const IpAddress& address, std::string_view range) {
   const size_t slash = range.find('/');
   const std::optional<IpAddress> base = ParseIp(range.substr(0, slash));
   if (!base || base->bits != address.bits) return false;
-  const std::optional<unsigned> bits =
-      slash == std::string_view::npos ? base->bits : WholeNumber(range.substr(slash + 1));
+  const std::optional<int64_t> bits =
+      slash == std::string_view::npos ? base->bits : ParseWholeNumber(range.substr(slash + 1));
   if (!bits || *bits > base->bits) return false;
   for (unsigned bit = 0; bit < *bits; ++bit) {
     if (((address.bytes.at(bit / 8) ^ base->bytes.at(bit / 8)) & (0x80U >> (bit % 8))) != 0) return false;
@@ -88,21 +82,25 @@ std::string EitherCase(const StringMap<std::string>& environment, std::string_vi
 }  // namespace
 
 Result<Url> Url::Parse(std::string_view text) {
-  const size_t mark = text.find("://");
-  Url url{.scheme = mark == std::string_view::npos ? "https" : LowerCase(text.substr(0, mark))};
-  std::string_view rest = mark == std::string_view::npos ? text : text.substr(mark + 3);
-  while (rest.ends_with('/')) rest.remove_suffix(1);
-  const size_t slash = std::min(rest.find('/'), rest.size());
-  const auto [host, port] = SplitAddress(rest.substr(0, slash));
-  url.host = LowerCase(host);
-  url.port = port;
-  url.path = rest.substr(slash);
-  if (url.port.empty()) url.port = url.scheme == "http" ? "80" : "443";
-  const unsigned number = WholeNumber(url.port).value_or(0);
-  if ((url.scheme != "http" && url.scheme != "https") || host.empty() || host.contains('@') || number == 0 ||
-      number > UINT16_MAX || rest.find_first_of("?# ") != std::string_view::npos || HasControlCharacter(rest)) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+  const CURLUcode code =
+      curl_url_set(parsed.get(), CURLUPART_URL, std::string(text).c_str(), CURLU_DEFAULT_SCHEME | CURLU_PATH_AS_IS);
+  const auto part = [&](CURLUPart which) {
+    char* value = nullptr;
+    curl_url_get(parsed.get(), which, &value, CURLU_DEFAULT_PORT);
+    const std::unique_ptr<char, decltype(&curl_free)> owner(value, curl_free);
+    return std::string(value != nullptr ? value : "");
+  };
+  Url url{.scheme = part(CURLUPART_SCHEME),
+          .host = LowerCase(SplitAddress(part(CURLUPART_HOST)).host),
+          .port = part(CURLUPART_PORT),
+          .path = part(CURLUPART_PATH)};
+  while (url.path.ends_with('/')) url.path.pop_back();
+  if (code != CURLUE_OK || (url.scheme != "http" && url.scheme != "https") || HasControlCharacter(text) ||
+      !(part(CURLUPART_USER) + part(CURLUPART_PASSWORD) + part(CURLUPART_QUERY) + part(CURLUPART_FRAGMENT)).empty()) {
     return Fail("must have the form https://host[:port][/path]");
   }
+  if (const std::string zone = part(CURLUPART_ZONEID); !zone.empty()) url.host += "%25" + zone;
   return url;
 }
 

@@ -131,7 +131,7 @@ class Lexer {
     if (type == Token::Class::kBytes) {
       content += static_cast<char>(*code);
     } else {
-      AppendCodePoint(content, static_cast<uint32_t>(*code));
+      content += InUtf8(static_cast<char32_t>(*code));
     }
     return true;
   }

@@ -2,16 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <charconv>
 #include <cmath>
 
 namespace berth::cel {
-namespace {
-
-bool IsContinuation(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80; }
-
-}  // namespace
 
 std::optional<uint64_t> ParseUnsigned(std::string_view digits, int base) {
   uint64_t number = 0;
@@ -55,49 +49,6 @@ std::vector<std::string_view> Split(std::string_view text, std::string_view sepa
   }
   pieces.push_back(text);
   return pieces;
-}
-
-bool IsUtf8(std::string_view text) {
-  static constexpr std::array<uint32_t, 5> kLeastOfLength = {0, 0, 0x80, 0x800, 0x10000};
-  for (size_t at = 0; at < text.size();) {
-    const auto lead = static_cast<unsigned char>(text[at++]);
-    const auto length = static_cast<size_t>(std::countl_one(lead));
-    if (length == 0) continue;
-    if (length == 1 || length > 4) return false;
-    uint32_t code_point = lead & (0x7fU >> length);
-    for (size_t i = 1; i < length; ++i, ++at) {
-      if (at == text.size() || !IsContinuation(text[at])) return false;
-      code_point = (code_point << 6U) | (static_cast<unsigned char>(text[at]) & 0x3fU);
-    }
-    if (code_point < kLeastOfLength[length] || code_point > 0x10ffff) return false;
-    if (code_point >= 0xd800 && code_point <= 0xdfff) return false;
-  }
-  return true;
-}
-
-void AppendCodePoint(std::string& text, uint32_t code_point) {
-  if (code_point < 0x80) {
-    text += static_cast<char>(code_point);
-    return;
-  }
-  unsigned trailing = 1;
-  if (code_point >= 0x800) ++trailing;
-  if (code_point >= 0x10000) ++trailing;
-  text += static_cast<char>((0xff80U >> trailing) | (code_point >> (6 * trailing)));
-  while (trailing-- > 0) text += static_cast<char>(0x80U | ((code_point >> (6 * trailing)) & 0x3fU));
-}
-
-size_t CountCodePoints(std::string_view text) {
-  return text.size() - static_cast<size_t>(std::ranges::count_if(text, IsContinuation));
-}
-
-size_t OffsetOfCodePoint(std::string_view text, size_t index) {
-  size_t offset = 0;
-  for (; index > 0 && offset < text.size(); --index) {
-    ++offset;
-    while (offset < text.size() && IsContinuation(text[offset])) ++offset;
-  }
-  return offset;
 }
 
 std::string Quote(std::string_view text) {

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/utf8.h"
+
 namespace berth::cel {
 
 constexpr bool IsDigit(char c) { return c >= '0' && c <= '9'; }
@@ -26,12 +28,6 @@ std::string SpellDouble(double number);
 std::string_view TakeUntil(std::string_view& text, char separator);
 // The first `most` - 1 pieces between separators, and the rest. `separator` is not empty.
 std::vector<std::string_view> Split(std::string_view text, std::string_view separator, size_t most = SIZE_MAX);
-
-bool IsUtf8(std::string_view text);
-void AppendCodePoint(std::string& text, uint32_t code_point);
-size_t CountCodePoints(std::string_view text);
-// Where the code point of that index starts, or the size of `text` if there are too few.
-size_t OffsetOfCodePoint(std::string_view text, size_t index);
 
 // As a CEL string literal.
 std::string Quote(std::string_view text);

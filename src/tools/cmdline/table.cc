@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/utf8.h"
 #include "tools/cmdline/report.h"
 
 namespace berth::cmdline {
@@ -21,9 +22,7 @@ bool WantsColour() {
 }
 
 // In code points.
-size_t WidthOf(std::string_view text) {
-  return std::ranges::count_if(Printable(text), [](unsigned char byte) { return (byte & 0xc0U) != 0x80; });
-}
+size_t WidthOf(std::string_view text) { return CountCodePoints(Printable(text)); }
 
 }  // namespace
 

@@ -58,7 +58,7 @@ class CsvRow {
 
 using CsvVisitor = std::function<void(const CsvRow&)>;
 
-// Visits the rows of a table in UTF-8, UTF-16 or Windows-1252, with any line ends, separated by commas, semicolons,
+// Visits the rows of a table in UTF-8 or UTF-16, with any line ends, separated by commas, semicolons,
 // tabs or bars. It passes over whatever stands above the header, empty rows, comments, repeats of the header, and a
 // last row of totals.
 Result<> ParseCsv(std::string_view bytes, std::string_view file, const CsvColumns& columns, const CsvVisitor& visit);

@@ -42,7 +42,7 @@ TEST(Csv, ReadsTablesAsPeopleSaveThem) {
       {"name,gpu_num\n# a,1\n#7,2\n# Say, \"why", "3:#7=2 "},
       {"name,gpu_num\ra,1\rb,2\r", "2:a=1 3:b=2 "},
       {InUtf16("name\tgpu_num\r\na\t1\r\n"), "2:a=1 "},
-      {"name,gpu_num\nZo\xeb\x80,1\n", "2:Zoë€=1 "},
+      {"name,gpu_num\nZoë€,1\n", "2:Zoë€=1 "},
       {"sep=;\n GPU Num ;other;NAME;\n8,0;x, y;a;\n", "3:a=8 "},
       {"A \"title\n\"Jobs, all\n\nname,gpu_num\n\n,\n# note\na,1\nname,gpu_num\nb,2\n", "8:a=1 10:b=2 "},
       {"name,gpu_num\n \"a,\"\"b\"\"\nc\" , \"1,024\"\nd,1e3\n", "2:a,\"b\"\nc=1024 4:d=1000 "},
@@ -54,7 +54,8 @@ TEST(Csv, SaysWhereAndWhyATableIsBad) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {" \n", "t.csv: the file is empty"},
       {"PK\x03\x04", "t.csv: the file is a workbook"},
-      {"n\0a\0"s, "t.csv: the file is not text"},
+      {"n\0a\0"s, "t.csv: line 1 is not text"},
+      {"name,gpu_num\rZo\xeb\x80,1\r", "t.csv: line 2 is not text in UTF-8"},
       {"a,1\n", "t.csv:1: no header row names the columns name, gpu_num"},
       {"Jobs\nname,gpus\n", "t.csv:2: the header lacks gpu_num"},
       {"name,gpu_num,Name\n", "t.csv:1: column name: the header has it twice"},

@@ -1,5 +1,7 @@
 #include "tools/simulate/spelling.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -7,30 +9,13 @@
 #include <optional>
 #include <utility>
 
-#include "k8s/api/unicode.h"
+#include "base/utf8.h"
 
 namespace berth::simulate {
 namespace {
 
 constexpr auto kSpaces =
     std::to_array<std::string_view>({" ", "\t", "\n", "\r", "\u00a0", "\u202f", "\u200b", "\ufeff"});
-
-bool IsUtf8(std::string_view text) {
-  while (!text.empty()) {
-    const size_t length = api::Utf8Length(text);
-    if (length == 0) return false;
-    text.remove_prefix(length);
-  }
-  return true;
-}
-
-std::string FromWindows1252(std::string_view bytes) {
-  // From 0x80 on. The rest is as in Unicode.
-  constexpr std::u16string_view kOwn = u"€\ufffd‚ƒ„…†‡ˆ‰Š‹Œ\ufffdŽ\ufffd\ufffd‘’“”•–—˜™š›œ\ufffdžŸ";
-  std::string text;
-  for (const unsigned char byte : bytes) api::AppendUtf8(text, byte >= 0x80 && byte < 0xa0 ? kOwn[byte - 0x80] : byte);
-  return text;
-}
 
 // Whether `mark` splits the digits as in 1,234,567.
 bool GroupsThousands(std::string_view digits, std::string_view mark) {
@@ -57,15 +42,21 @@ Result<std::string> DecodeText(std::string_view bytes) {
   if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xd0\xcf\x11\xe0") || bytes.starts_with("\x1f\x8b")) {
     return Fail("the file is a workbook or an archive; save or unpack it as CSV");
   }
-  std::optional<std::string> decoded = api::ToUtf8(bytes);
-  if (!decoded || decoded->contains('\0'))
-    return Fail("the file is not text in UTF-8, or in UTF-16 with a byte order mark");
-  std::string text = IsUtf8(*decoded) ? *std::move(decoded) : FromWindows1252(*decoded);
+  std::optional<std::string> decoded = WithoutByteOrderMark(bytes);
+  if (!decoded) return Fail("the file has a UTF-16 byte order mark, but is not UTF-16");
+  std::string text = *std::move(decoded);
   size_t kept = 0;
   for (size_t i = 0; i < text.size(); ++i) {
     if (text[i] != '\r' || text[i + 1] != '\n') text[kept++] = text[i] == '\r' ? '\n' : text[i];
   }
   text.resize(kept);
+  if (const std::optional<int> line = FirstLineNotText(text)) {
+    return Fail(
+        fmt::format("line {} is not text in UTF-8, or in UTF-16 with a byte order mark; save the file as \"CSV "
+                    "UTF-8\", or convert it "
+                    "with iconv -f ITS_ENCODING -t UTF-8",
+                    *line));
+  }
   if (text.ends_with('\x1a')) text.pop_back();  // DOS's end of file.
   return text;
 }

@@ -8,7 +8,7 @@
 // Text and numbers as spreadsheets and people write them.
 namespace berth::simulate {
 
-// `bytes` in UTF-8 with \n for line ends. What is neither UTF-8 nor UTF-16 with a byte order mark is Windows-1252.
+// `bytes`, which must be UTF-8 or UTF-16 with a byte order mark, in UTF-8 with \n for line ends.
 Result<std::string> DecodeText(std::string_view bytes);
 
 // Without the spaces around it, those that do not break or show included.
