@@ -3,7 +3,7 @@
 //
 //   send METHOD PATH TIMEOUT_MS [BODY]       reply applied|refused|unknown CODE BODY_OR_MESSAGE
 //   watch API_VERSION PLURAL [LABELS [meta]] put KEY FIELDS | erase KEY | synced COUNT | unavailable MESSAGE
-//   versions GROUP | resources API_VERSION   names NAME...
+//   resources API_VERSION                    names NAME...
 //   lead LEASE SECONDS                       leading | lost WHY; from now on, writes need the lease
 #include <fmt/format.h>
 #include <unistd.h>
@@ -74,7 +74,6 @@ class Probe {
       if (command == "send") Send(words);
       if (command == "watch") Watch(words);
       if (command == "lead") Lead(words);
-      if (command == "versions") DiscoverVersions(*transport_, NextWord(words), SayNames).Detach();
       if (command == "resources") DiscoverResources(*transport_, NextWord(words), SayNames).Detach();
     }
   }

@@ -290,8 +290,6 @@ def test_proxies(api, connect, own):
 
 def test_discovery(connect):
     probe = connect()
-    probe.tell("versions coordination.k8s.io")
-    assert probe.take("names") == "coordination.k8s.io/v1"
     probe.tell("resources v1")
     assert "pods/binding" in probe.take("names").split()
     probe.tell("resources absent.example.com/v1")

@@ -16,9 +16,6 @@ using OnNames = std::function<void(Result<std::vector<std::string>>)>;
 // added the custom resources.
 Handle AskIfDiscoveryIsComplete(Transport& transport, std::function<void(bool)> on_answer);
 
-// The served versions of a named group, such as "resource.k8s.io/v1", the server's favourite first.
-Handle DiscoverVersions(Transport& transport, const std::string& group, OnNames on_versions);
-
 // The plurals served under one API version, with subresources as in "pods/binding".
 Handle DiscoverResources(Transport& transport, const std::string& api_version, OnNames on_resources);
 

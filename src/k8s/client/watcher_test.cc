@@ -371,11 +371,10 @@ TEST(Discovery, TellsNotServedFromNotKnown) {
     told.push_back(names ? fmt::format("{}", fmt::join(*names, " ")) : names.error().message);
   };
   for (const int code : {200, 404, 503}) {
-    const Handle pending = DiscoverVersions(transport, "g", note);
-    transport.calls().back().Answer(
-        code, code == 200 ? R"({"versions":[{"groupVersion":"g/v2"},{"groupVersion":"g/v1"}]})" : "down");
+    const Handle pending = DiscoverResources(transport, "g/v1", note);
+    transport.calls().back().Answer(code, code == 200 ? R"({"resources":[{"name":"as"},{"name":"bs"}]})" : "down");
   }
-  EXPECT_THAT(told, ElementsAre("g/v2 g/v1", "", "cannot read /apis/g: 503: down"));
+  EXPECT_THAT(told, ElementsAre("as bs", "", "cannot read /apis/g/v1: 503: down"));
 }
 
 }  // namespace
