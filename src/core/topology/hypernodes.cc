@@ -1,8 +1,6 @@
 #include "core/topology/hypernodes.h"
 
 #include <fmt/core.h>
-#include <re2/re2.h>
-#include <re2/set.h>
 
 #include <algorithm>
 #include <numeric>
@@ -13,45 +11,11 @@ namespace {
 
 using MemberType = api::HyperNodeMember::Type;
 
-// Every pattern for one type of member, so that each name is read once.
-class PatternSet {
- public:
-  PatternSet() : set_(Options(), RE2::UNANCHORED) {}
-
-  // What is wrong with the pattern, or empty.
-  std::string Add(const std::string& pattern, size_t owner) {
-    std::string error;
-    if (set_.Add(pattern, &error) >= 0) owners_.push_back(owner);
-    return error;
-  }
-  // False if they are too large.
-  bool Compile() { return compiled_ = owners_.empty() || set_.Compile(); }
-  [[nodiscard]] const std::vector<size_t>& owners() const { return owners_; }
-
-  [[nodiscard]] std::vector<size_t> OwnersMatching(const std::string& name) const {
-    std::vector<int> matches;
-    if (compiled_ && !owners_.empty()) set_.Match(name, &matches);
-    std::vector<size_t> owners(matches.size());
-    std::ranges::transform(matches, owners.begin(), [&](int match) { return owners_[match]; });
-    return owners;
-  }
-
- private:
-  static RE2::Options Options() {
-    RE2::Options options(RE2::Quiet);
-    options.set_max_mem(int64_t{256} << 20);
-    return options;
-  }
-
-  RE2::Set set_;
-  std::vector<size_t> owners_;
-  bool compiled_ = false;
-};
-
 class HyperNodeResolver {
  public:
-  HyperNodeResolver(const StringMap<api::HyperNode>& hypernodes, const std::vector<const api::Node*>& nodes)
-      : nodes_(nodes), children_(hypernodes.size()) {
+  HyperNodeResolver(const StringMap<api::HyperNode>& hypernodes, const std::vector<const api::Node*>& nodes,
+                    MemberPatterns& patterns)
+      : nodes_(nodes), patterns_(patterns), children_(hypernodes.size()) {
     for (const auto& [name, hypernode] : hypernodes) {
       specs_.push_back(&hypernode.spec);
       resolved_.push_back({.domain = {.tier = hypernode.spec.tier, .name = name}, .problem = hypernode.spec.problem});
@@ -77,6 +41,16 @@ class HyperNodeResolver {
  private:
   static constexpr size_t kNone = SIZE_MAX;
 
+  struct Member {
+    size_t owner = 0;
+    size_t index = 0;
+  };
+
+  void PassOver(Member member, const std::string& problem) {
+    if (!problem.empty())
+      Complain(member.owner, fmt::format("spec.members[{}] is passed over: {}", member.index, problem));
+  }
+
   void Complain(size_t owner, std::string problem) {
     if (resolved_[owner].problem.empty()) resolved_[owner].problem = std::move(problem);
   }
@@ -87,7 +61,7 @@ class HyperNodeResolver {
     if (member.labels) {
       problem = AddLabelled(owner, *member.labels);
     } else if (!member.pattern.empty()) {
-      problem = (member.type == MemberType::kNode ? node_patterns_ : child_patterns_).Add(member.pattern, owner);
+      (member.type == MemberType::kNode ? node_patterns_ : child_patterns_).push_back({.owner = owner, .index = index});
     } else if (member.type == MemberType::kHyperNode) {
       problem = AddChild(owner, member.name);
     } else {
@@ -97,7 +71,7 @@ class HyperNodeResolver {
       if (node != nodes_.end() && name_of(*node) == member.name)
         resolved_[owner].domain.nodes.Set(node - nodes_.begin());
     }
-    if (!problem.empty()) Complain(owner, fmt::format("spec.members[{}] is passed over: {}", index, problem));
+    PassOver({.owner = owner, .index = index}, problem);
   }
 
   std::string AddChild(size_t owner, const std::string& name) {
@@ -140,20 +114,26 @@ class HyperNodeResolver {
     return entry->second;
   }
 
+  void UsePatterns(const std::vector<Member>& members, PatternSet& set) {
+    std::vector<std::string> patterns;
+    patterns.reserve(members.size());
+    for (const auto& [owner, index] : members) patterns.push_back(specs_[owner]->members[index].pattern);
+    set.Use(std::move(patterns));
+    for (size_t i = 0; i < members.size(); ++i) PassOver(members[i], set.problems()[i]);
+  }
+
   void MatchPatterns() {
-    for (PatternSet* patterns : {&node_patterns_, &child_patterns_}) {
-      if (patterns->Compile()) continue;
-      for (const size_t owner : patterns->owners())
-        Complain(owner, "the patterns of all HyperNodes together are too large");
-    }
+    UsePatterns(node_patterns_, patterns_.of_nodes);
+    UsePatterns(child_patterns_, patterns_.of_hypernodes);
     for (size_t rank = 0; rank < nodes_.size(); ++rank) {
-      for (const size_t owner : node_patterns_.OwnersMatching(nodes_[rank]->meta.name)) {
-        resolved_[owner].domain.nodes.Set(rank);
+      for (const int match : patterns_.of_nodes.Matching(nodes_[rank]->meta.name)) {
+        resolved_[node_patterns_[match].owner].domain.nodes.Set(rank);
       }
     }
     // A pattern may well match its own HyperNode's name, so it chooses among the lower tiers alone.
     for (size_t child = 0; child < specs_.size(); ++child) {
-      for (const size_t owner : child_patterns_.OwnersMatching(resolved_[child].domain.name)) {
+      for (const int match : patterns_.of_hypernodes.Matching(resolved_[child].domain.name)) {
+        const size_t owner = child_patterns_[match].owner;
         if (specs_[child]->tier < specs_[owner]->tier) children_[owner].push_back(child);
       }
     }
@@ -173,12 +153,13 @@ class HyperNodeResolver {
   }
 
   const std::vector<const api::Node*>& nodes_;
+  MemberPatterns& patterns_;
   // These three are by HyperNode.
   std::vector<const api::HyperNodeSpec*> specs_;
   std::vector<ResolvedHyperNode> resolved_;
   std::vector<std::vector<size_t>> children_;
-  PatternSet node_patterns_;
-  PatternSet child_patterns_;
+  std::vector<Member> node_patterns_;
+  std::vector<Member> child_patterns_;
   StringMap<StringMap<std::vector<size_t>>> by_label_;
   // By node.
   std::vector<size_t> last_over_;
@@ -187,9 +168,8 @@ class HyperNodeResolver {
 }  // namespace
 
 std::vector<ResolvedHyperNode> ResolveHyperNodes(const StringMap<api::HyperNode>& hypernodes,
-                                                 const std::vector<const api::Node*>& nodes) {
-  if (hypernodes.empty()) return {};
-  return HyperNodeResolver(hypernodes, nodes).Run();
+                                                 const std::vector<const api::Node*>& nodes, MemberPatterns& patterns) {
+  return HyperNodeResolver(hypernodes, nodes, patterns).Run();
 }
 
 }  // namespace berth::core

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <span>
 
-#include "core/topology/hypernodes.h"
-
 namespace berth::core {
 namespace {
 
@@ -50,7 +48,7 @@ void Network::Build(const std::vector<const api::Node*>& nodes) {
   named_tiers_.clear();
   statuses_.clear();
   std::vector<Domain> domains;
-  for (ResolvedHyperNode& resolved : ResolveHyperNodes(hypernodes_, nodes)) {
+  for (ResolvedHyperNode& resolved : ResolveHyperNodes(hypernodes_, nodes, patterns_)) {
     const api::HyperNode& object = hypernodes_.at(resolved.domain.name);
     if (!object.spec.members.empty()) DefineTier(object.spec.tier, object.spec.tier_name);
     const auto count = static_cast<int64_t>(resolved.domain.nodes.Count());

@@ -10,6 +10,7 @@
 
 #include "base/result.h"
 #include "core/topology/fabric.h"
+#include "core/topology/hypernodes.h"
 #include "k8s/api/cluster.h"
 #include "k8s/api/scheduling.h"
 #include "k8s/api/topology.h"
@@ -55,6 +56,7 @@ class Network {
 
   StringMap<api::HyperNode> hypernodes_;
   std::vector<LabelTier> label_tiers_;
+  MemberPatterns patterns_;
 
   Fabric domains_;
   Fabric cliques_;
