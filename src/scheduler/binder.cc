@@ -29,49 +29,53 @@ Attempt Blaming(std::string_view kind, api::Ref object, Attempt attempt) {
 }  // namespace
 
 Binder::Binder(Context context, OnFailed on_failed)
-    : context_(context), on_failed_(std::move(on_failed)), turns_(context.loop) {
-  context_.writes.SetSupplier([this] { return OpenNext(); });
-}
+    : context_(context), on_failed_(std::move(on_failed)), turns_(context.loop) {}
 
 void Binder::Add(core::Start start) {
+  if (start.bindings.empty()) return;
   backlog_ += start.bindings.size();
-  pending_.push_back(std::move(start));
-  context_.writes.Refill();
+  const std::string flow = WriteQueue::FlowOf(start.bindings.front().pod.ns, start.queue);
+  pending_[flow].push_back(std::move(start));
+  context_.writes.Begin(flow, [this, flow] { OpenNext(flow); });
 }
 
 void Binder::Release(core::ClaimRelease release) { running_.Start(Free(std::move(release))); }
 
 void Binder::Stop() {
   stopping_ = true;
-  for (const core::Start& start : pending_) backlog_ -= start.bindings.size();
+  for (const auto& [flow, starts] : pending_) {
+    for (const core::Start& start : starts) backlog_ -= start.bindings.size();
+  }
   pending_.clear();
 }
 
-bool Binder::OpenNext() {
-  if (pending_.empty()) return false;
-  core::Start start = std::move(pending_.front());
-  pending_.pop_front();
+void Binder::OpenNext(const std::string& flow) {
+  const auto starts = pending_.find(flow);
+  if (starts == pending_.end()) return;
+  core::Start start = std::move(starts->second.front());
+  starts->second.pop_front();
+  if (starts->second.empty()) pending_.erase(starts);
   if (const Result<> wanted = CheckPods(start)) {
-    running_.Start(Run(std::move(start)));
+    running_.Start(Run(std::move(start), flow));
   } else {
     backlog_ -= start.bindings.size();
     for (const core::Binding& binding : start.bindings) on_failed_(binding, wanted.error().message);
   }
-  return true;
 }
 
-Task<> Binder::Run(core::Start start) {
+Task<> Binder::Run(core::Start start, std::string flow) {
   Job job;
   job.start = std::move(start);
   job.claims = ClaimWorkOf(job.start);
   job.begun = context_.loop.Now();
+  job.flow = std::move(flow);
 
   const Result<> prepared = co_await Prepare(&job);
   std::vector<Result<>> outcomes(job.start.bindings.size(), prepared);
   if (prepared) {
     std::vector<Attempt> bindings;
     bindings.reserve(job.start.bindings.size());
-    for (const core::Binding& binding : job.start.bindings) bindings.push_back(Bind(&binding));
+    for (const core::Binding& binding : job.start.bindings) bindings.push_back(Bind(&binding, job.flow));
     outcomes = co_await All(&context_.loop, std::move(bindings));
   }
   if (!std::ranges::all_of(outcomes, &Result<>::has_value)) co_await Undo(&job, std::move(outcomes));
@@ -101,7 +105,7 @@ Result<> Binder::CheckPod(const core::Binding& binding) const {
 Attempt Binder::Prepare(Job* job) {
   std::vector<Attempt> claims;
   claims.reserve(job->claims.size());
-  for (ClaimWork& work : job->claims) claims.push_back(turns_.Take(work.use.claim.key(), Reserve(&work)));
+  for (ClaimWork& work : job->claims) claims.push_back(turns_.Take(work.use.claim.key(), Reserve(&work, job->flow)));
   Result<> result = co_await AllOrError(&context_.loop, std::move(claims));
   // Volumes come second because they cannot be undone.
   if (result) result = co_await AllOrError(&context_.loop, RequestVolumes(job->start));
@@ -117,7 +121,7 @@ Attempt Binder::Prepare(Job* job) {
   co_return co_await AllOrError(&context_.loop, std::move(checks));
 }
 
-Attempt Binder::Reserve(ClaimWork* work) {
+Attempt Binder::Reserve(ClaimWork* work, std::string_view flow) {
   Editor& editor = context_.editor;
   const auto* found = editor.Find<api::ResourceClaim>(work->use.claim);
   work->found_reserved = found != nullptr && !found->reserved_for.empty();
@@ -128,12 +132,12 @@ Attempt Binder::Reserve(ClaimWork* work) {
     }
     return ReserveClaim(claim, *work, context_.editor.claim_version(), context_.loop.Now());
   };
-  const Result<> reserved = co_await editor.Edit<api::ResourceClaim>(work->use.claim, reserve);
+  const Result<> reserved = co_await editor.Edit<api::ResourceClaim>(work->use.claim, reserve, flow);
   if (!reserved) co_return Blame("claim", work->use.claim, reserved.error());
   if (!work->use.create) co_return reserved;
 
   const auto name = [work](const api::Pod* pod) { return NameExtendedClaim(pod, work->use); };
-  const Result<> named = co_await editor.Edit<api::Pod>(work->pods.front(), name);
+  const Result<> named = co_await editor.Edit<api::Pod>(work->pods.front(), name, flow);
   if (!named) co_return Blame("pod", work->pods.front(), named.error());
   co_return named;
 }
@@ -229,9 +233,9 @@ Attempt Binder::CheckReach(const core::Binding* binding, const core::VolumeBindi
   co_return Fail(fmt::format("node {} cannot reach its volume {}", binding->node, api::MetaOf(*volume).name));
 }
 
-Attempt Binder::Bind(const core::Binding* binding) {
+Attempt Binder::Bind(const core::Binding* binding, std::string_view flow) {
   const auto bind = [binding](const api::Pod* pod) { return BindPod(pod, binding->node); };
-  const Result<> bound = co_await context_.editor.Edit<api::Pod>(binding->pod, bind);
+  const Result<> bound = co_await context_.editor.Edit<api::Pod>(binding->pod, bind, flow);
   if (!bound) co_return Fail(fmt::format("binding to node {} failed: {}", binding->node, bound.error().message));
   const auto* seen = context_.editor.Find<api::Pod>(binding->pod);
   MeterBound(seen != nullptr ? context_.loop.Now() - seen->meta.created : Duration::zero());

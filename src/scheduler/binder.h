@@ -12,7 +12,7 @@
 
 namespace berth::scheduler {
 
-// Carries out Starts, in order and as fast as the write queue takes them:
+// Carries out Starts, those of each namespace and queue in order, as fast as the write queue takes them:
 //   1. every claim is created if need be, protected, allocated and reserved;
 //   2. every volume is reserved, or its provisioning asked for;
 //   3. devices meet their binding conditions, and volumes are bound;
@@ -39,21 +39,22 @@ class Binder {
     core::Start start;
     std::vector<ClaimWork> claims;
     Instant begun;
+    std::string flow;
   };
 
-  bool OpenNext();
-  Task<> Run(core::Start start);
+  void OpenNext(const std::string& flow);
+  Task<> Run(core::Start start, std::string flow);
   [[nodiscard]] Result<> CheckPods(const core::Start& start) const;
   [[nodiscard]] Result<> CheckPod(const core::Binding& binding) const;
 
   Attempt Prepare(Job* job);
-  Attempt Reserve(ClaimWork* work);
+  Attempt Reserve(ClaimWork* work, std::string_view flow);
   std::vector<Attempt> RequestVolumes(const core::Start& start);
   Attempt AwaitReadiness(Job* job);
   Result<bool> ClaimsAreReady(Job& job) const;
   [[nodiscard]] Result<bool> VolumesAreBound(const Job& job) const;
   Attempt CheckReach(const core::Binding* binding, const core::VolumeBinding* plan);
-  Attempt Bind(const core::Binding* binding);
+  Attempt Bind(const core::Binding* binding, std::string_view flow);
 
   Task<> Undo(Job* job, std::vector<Result<>> outcomes);
   Attempt Unreserve(ClaimWork work);
@@ -65,7 +66,8 @@ class Binder {
   OnFailed on_failed_;
   bool stopping_ = false;
   size_t backlog_ = 0;
-  std::deque<core::Start> pending_;
+  // By flow.
+  StringMap<std::deque<core::Start>> pending_;
   // By claim, so that Starts that share one write it in the order in which they were decided.
   Turns turns_;
   TaskSet running_;

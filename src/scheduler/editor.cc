@@ -32,7 +32,7 @@ bool IsRefusedEviction(const Write& write, const kube::Reply& reply) {
 
 }  // namespace
 
-Attempt Editor::Run(Kind kind, api::Ref ref, std::function<Step(bool gone)> next) {
+Attempt Editor::Run(Kind kind, api::Ref ref, std::string_view flow, std::function<Step(bool gone)> next) {
   std::string sent;
   kube::Reply reply;
   bool gone = false;
@@ -53,7 +53,7 @@ Attempt Editor::Run(Kind kind, api::Ref ref, std::function<Step(bool gone)> next
       continue;
     }
     sent = write.body;
-    reply = co_await Send(kind, ref, &write, failures);
+    reply = co_await Send(kind, ref, &write, failures, flow);
     if (IsRefusedEviction(write, reply)) co_return Fail(reply.Describe());
     if (reply.ok()) {
       if (write.last) co_return Result<>();
@@ -73,12 +73,12 @@ Task<bool> Editor::ReadBack(Kind kind, api::Ref ref) {
   co_return read.code == 404;
 }
 
-Task<kube::Reply> Editor::Send(Kind kind, api::Ref ref, const Write* write, int failures) {
+Task<kube::Reply> Editor::Send(Kind kind, api::Ref ref, const Write* write, int failures, std::string_view flow) {
   const kube::Resource resource = sources_.ResourceOf(kind);
   kube::Request request = write->To(resource, ref);
-  kube::Reply reply = co_await writes_.Send(Lane::kUrgent, request, failures);
+  kube::Reply reply = co_await writes_.Send(Lane::kUrgent, request, failures, flow);
   for (int tries = 1; reply.code == 429 && !IsRefusedEviction(*write, reply); ++tries) {
-    reply = co_await writes_.Send(Lane::kUrgent, request, tries);
+    reply = co_await writes_.Send(Lane::kUrgent, request, tries, flow);
   }
   if (reply.code != 422 || write->fallback.empty()) co_return reply;
 

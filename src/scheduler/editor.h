@@ -25,10 +25,10 @@ class Editor {
     return object != nullptr && (ref.uid.empty() || object->meta.uid == ref.uid) ? object : nullptr;
   }
 
-  // `next` takes what Find gives and returns a Step.
+  // `next` takes what Find gives and returns a Step. `flow` is as for WriteQueue::Send, and must outlive the edit.
   template <typename T, typename Next>
-  Attempt Edit(const api::Ref& ref, Next next) {
-    return Run(KindOf(std::type_identity<T>()), ref,
+  Attempt Edit(const api::Ref& ref, Next next, std::string_view flow = {}) {
+    return Run(KindOf(std::type_identity<T>()), ref, flow,
                [this, ref, next = std::move(next)](bool gone) -> Step { return next(gone ? nullptr : Find<T>(ref)); });
   }
 
@@ -60,8 +60,8 @@ class Editor {
     return engine_.FindVolume(key);
   }
 
-  Attempt Run(Kind kind, api::Ref ref, std::function<Step(bool gone)> next);
-  Task<kube::Reply> Send(Kind kind, api::Ref ref, const Write* write, int failures);
+  Attempt Run(Kind kind, api::Ref ref, std::string_view flow, std::function<Step(bool gone)> next);
+  Task<kube::Reply> Send(Kind kind, api::Ref ref, const Write* write, int failures, std::string_view flow);
   Task<kube::Reply> Read(Kind kind, api::Ref ref);
   // Gives the engine the object as it now is. True if it is gone.
   Task<bool> ReadBack(Kind kind, api::Ref ref);

@@ -139,16 +139,20 @@ void Reporter::Review(const Key& key) {
   }
   const bool queued = std::exchange(entry->queued, true);
   if (IsAdmission(key, *entry)) {
-    due_admissions_.push_back(key);
+    due_admissions_.Push(live::NamespaceInKey(key.object), key);
   } else if (!queued) {
-    (key.topic == Topic::kPod ? due_pods_ : due_).push_back(key);
+    due_.Push(live::NamespaceInKey(key.object), key, key.topic == Topic::kPod);
   } else {
     return;
   }
-  // From the loop, by when the engine has the object too.
+  WriteDueSoon();
+}
+
+// From the loop, by when the engine has the object too.
+void Reporter::WriteDueSoon() {
   starting_ = context_.loop.Post([this] {
-    for (size_t i = admitters_.size(); i < WriteQueue::kBackgroundSlots; ++i) admitters_.Start(WriteDue(Lane::kUrgent));
-    for (size_t i = writers_.size(); i < WriteQueue::kBackgroundSlots; ++i) writers_.Start(WriteDue(Lane::kBackground));
+    WriteDue(Lane::kUrgent);
+    WriteDue(Lane::kBackground);
   });
 }
 
@@ -164,26 +168,38 @@ bool Reporter::IsVolcanos(const api::PodGroup& group) const {
   return !members_.contains(group.meta.key()) && (scheduler == nullptr || !context_.AnswersTo(*scheduler));
 }
 
-Task<> Reporter::WriteDue(Lane lane) {
+void Reporter::WriteDue(Lane lane) {
   while (!stopped_) {
-    std::deque<Key>& line = lane == Lane::kUrgent ? due_admissions_ : due_.empty() ? due_pods_ : due_;
-    if (line.empty()) break;
-    const Key key = std::move(line.front());
-    line.pop_front();
-    Entry* entry = Find(entries_, key);
-    if (entry == nullptr || !std::exchange(entry->queued, false)) continue;
-    std::optional<StatusChange> change = ChangeFor(key, *entry);
-    if (!change || MustPause(key, *entry, *change)) continue;
-
-    const Kind kind = KindOfTopic(key.topic);
-    if (kind != Kind::kPod && !context_.sources.HasStatusSubresource(kind)) change->write.subresource = {};
-    kube::Request request = change->write.To(context_.sources.ResourceOf(kind), entry->ref);
-    entry->writing = true;
-    const bool news = std::exchange(entry->news, false);
-    const kube::Reply reply = co_await context_.writes.Deliver(lane, std::move(request));
-    if (reply.ok() && change->event) context_.events.Add(*std::move(change->event));
-    Settle(key, reply, news);
+    auto turn = DueIn(lane).Pop(WriteQueue::kBackgroundSlots);
+    if (!turn) return;
+    if (std::optional<StatusChange> change = TakeChange(turn->item)) {
+      writers_.Start(WriteOne(lane, std::move(turn->item), *std::move(change)));
+    } else {
+      DueIn(lane).Done(turn->flow);
+    }
   }
+}
+
+std::optional<StatusChange> Reporter::TakeChange(const Key& key) {
+  Entry* entry = Find(entries_, key);
+  if (entry == nullptr || !std::exchange(entry->queued, false)) return std::nullopt;
+  std::optional<StatusChange> change = ChangeFor(key, *entry);
+  if (change && MustPause(key, *entry, *change)) return std::nullopt;
+  return change;
+}
+
+Task<> Reporter::WriteOne(Lane lane, Key key, StatusChange change) {
+  Entry& entry = entries_.at(key);
+  const Kind kind = KindOfTopic(key.topic);
+  if (kind != Kind::kPod && !context_.sources.HasStatusSubresource(kind)) change.write.subresource = {};
+  kube::Request request = change.write.To(context_.sources.ResourceOf(kind), entry.ref);
+  entry.writing = true;
+  const bool news = std::exchange(entry.news, false);
+  const kube::Reply reply = co_await context_.writes.Deliver(lane, std::move(request));
+  if (reply.ok() && change.event) context_.events.Add(*std::move(change.event));
+  Settle(key, reply, news);
+  DueIn(lane).Done(live::NamespaceInKey(key.object));
+  WriteDueSoon();
 }
 
 std::optional<StatusChange> Reporter::ChangeFor(const Key& key, const Entry& entry) const {

@@ -2,7 +2,6 @@
 
 #include <compare>
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -72,7 +71,12 @@ class Reporter {
   // Whether pods wait for this write to be made, which makes it urgent.
   [[nodiscard]] bool IsAdmission(const Key& key, const Entry& entry) const;
   [[nodiscard]] bool IsVolcanos(const api::PodGroup& group) const;
-  Task<> WriteDue(Lane lane);
+  void WriteDueSoon();
+  void WriteDue(Lane lane);
+  // Nothing if it is as wanted, or must pause.
+  std::optional<StatusChange> TakeChange(const Key& key);
+  Task<> WriteOne(Lane lane, Key key, StatusChange change);
+  live::FairQueue<Key>& DueIn(Lane lane) { return lane == Lane::kUrgent ? due_admissions_ : due_; }
   [[nodiscard]] std::optional<StatusChange> ChangeFor(const Key& key, const Entry& entry) const;
   bool MustPause(const Key& key, Entry& entry, const StatusChange& change);
   void Settle(const Key& key, const kube::Reply& reply, bool was_news);
@@ -90,12 +94,10 @@ class Reporter {
   StringTable<int> members_;
 
   std::map<Key, Entry> entries_;
-  // Groups and queues go before pods, since controllers wait for them.
-  std::deque<Key> due_admissions_;
-  std::deque<Key> due_;
-  std::deque<Key> due_pods_;
+  // By namespace. Groups go before pods, since controllers wait for them.
+  live::FairQueue<Key> due_admissions_;
+  live::FairQueue<Key> due_;
   kube::Handle starting_;
-  TaskSet admitters_;
   TaskSet writers_;
 };
 

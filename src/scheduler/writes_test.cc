@@ -451,6 +451,21 @@ TEST_F(Writes, ABacklogIsBoundedAndGoesBeforeEventsForAWhile) {
   EXPECT_EQ(EventReasons().size(), kPods);
 }
 
+TEST_F(Writes, OneQueuesBacklogDoesNotHoldUpAnother) {
+  core::Start gang{.queue = "big"};
+  for (int i = 0; i < 400; ++i) {
+    AddPod(fmt::format("x{}", i));
+    gang.bindings.push_back(On(fmt::format("x{}", i)));
+  }
+  server.Flush();
+  server.intercept = [](Call& call) { return call.request.path.contains("/pods/x"); };
+  binder.Add(gang);
+  loop.Drain();
+  binder.Add({.bindings = {On("q")}, .queue = "small"});
+  loop.Drain();
+  EXPECT_EQ(Count("POST pods/q/binding"), 1);
+}
+
 core::EvictionPlan PlanAgainst(const std::vector<std::string>& pods) {
   core::EvictionPlan plan{.annotation =
                               core::Annotation{.on = {.ref = RefTo("p")}, .key = "berth.dev/hold", .value = "n"}};

@@ -38,6 +38,7 @@ struct Binding {
 // Pods that start together. No pod is bound before the claims and volumes of all of them are ready.
 struct Start {
   std::vector<Binding> bindings;
+  std::string queue;
 };
 
 // The object that carries a gang's or a queue's annotations.

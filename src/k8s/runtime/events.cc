@@ -10,6 +10,8 @@ namespace {
 
 // Above the number of pods in the largest cluster that Kubernetes supports.
 constexpr size_t kMaxEventBacklog = 250'000;
+// A namespace keeps this many even when others have filled the backlog.
+constexpr size_t kEventsKept = 100;
 
 std::string EventName(std::string_view object, uint64_t serial) {
   object = object.substr(0, 200);
@@ -25,22 +27,28 @@ Events::Events(kube::Loop& loop, WriteQueue& writes, std::string_view component)
       serial_(static_cast<uint64_t>(std::chrono::nanoseconds(loop.Now().time_since_epoch()).count())) {}
 
 void Events::Add(Event event) {
-  if (backlog_.size() >= kMaxEventBacklog) return Complain("dropping events: the API server does not keep up");
-  backlog_.push_back({.event = std::move(event), .time = loop_.Now()});
-  if (senders_.size() < WriteQueue::kBackgroundSlots) senders_.Start(SendBacklog());
+  const std::string ns = event.about.ns;
+  if (backlog_.size() >= kMaxEventBacklog && backlog_.SizeOf(ns) >= kEventsKept) {
+    return Complain("dropping events: the API server does not keep up");
+  }
+  backlog_.Push(ns, {.event = std::move(event), .time = loop_.Now()});
+  SendBacklog();
 }
 
 Task<kube::Reply> Events::Send(Event event) {
   return writes_.Deliver(Lane::kBackground, RequestFor({.event = std::move(event), .time = loop_.Now()}));
 }
 
-Task<> Events::SendBacklog() {
-  while (!backlog_.empty()) {
-    kube::Request request = RequestFor(backlog_.front());
-    backlog_.pop_front();
-    const kube::Reply reply = co_await writes_.Deliver(Lane::kBackground, std::move(request));
-    if (!reply.ok() && reply.code != 409) Complain("could not record an event: " + reply.Describe());
-  }
+void Events::SendBacklog() {
+  while (auto turn = backlog_.Pop(WriteQueue::kBackgroundSlots)) senders_.Start(SendOne(*std::move(turn)));
+}
+
+Task<> Events::SendOne(FairQueue<Dated>::Turn turn) {
+  kube::Request request = RequestFor(turn.item);
+  const kube::Reply reply = co_await writes_.Deliver(Lane::kBackground, std::move(request));
+  if (!reply.ok() && reply.code != 409) Complain("could not record an event: " + reply.Describe());
+  backlog_.Done(turn.flow);
+  SendBacklog();
 }
 
 kube::Request Events::RequestFor(const Dated& dated) {

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <string>
 #include <string_view>
 
+#include "k8s/runtime/fair_queue.h"
 #include "k8s/runtime/write.h"
 #include "k8s/runtime/write_queue.h"
 
@@ -36,14 +36,15 @@ class Events {
     Instant time;
   };
 
-  Task<> SendBacklog();
+  void SendBacklog();
+  Task<> SendOne(FairQueue<Dated>::Turn turn);
   kube::Request RequestFor(const Dated& dated);
   void Complain(const std::string& text);
 
   kube::Loop& loop_;
   WriteQueue& writes_;
   std::string_view component_;
-  std::deque<Dated> backlog_;
+  FairQueue<Dated> backlog_;
   // Makes names unique, so that an event can be sent again after an unknown outcome.
   uint64_t serial_;
   Duration quiet_until_{};

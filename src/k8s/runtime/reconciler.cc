@@ -15,7 +15,7 @@ void Reconciler::Touch(std::string_view key) {
   if (entry.running) {
     entry.touched = true;
   } else if (!std::exchange(entry.queued, true)) {
-    queue_.emplace_back(key);
+    queue_.Push(NamespaceInKey(key), std::string(key));
     Resume();
   }
 }
@@ -26,12 +26,15 @@ void Reconciler::Resume() {
 
 void Reconciler::Dispatch() {
   dispatching_ = false;
-  // Only what is queued now, so that a pass which touches its own key cannot starve the loop.
-  for (size_t left = queue_.size(); left > 0; --left) {
-    if (stopped_ || passes_.size() >= options_.most_at_once || !options_.ready()) return;
-    std::string key = std::move(queue_.front());
-    queue_.pop_front();
-    passes_.Start(Run(std::move(key)));
+  // Passes that never wait would otherwise keep the loop from the watches and the Lease.
+  constexpr Duration kSlice = std::chrono::milliseconds(10);
+  const Duration until = loop_.Elapsed() + kSlice;
+  // Only as many as are queued now, since a pass may touch its own key.
+  for (size_t left = queue_.size(); left > 0 && !stopped_ && options_.ready(); --left) {
+    if (loop_.Elapsed() >= until) return Resume();
+    auto turn = queue_.Pop(options_.most_at_once);
+    if (!turn) return;
+    passes_.Start(Run(std::move(turn->item)));
   }
 }
 
@@ -42,6 +45,7 @@ Task<> Reconciler::Run(std::string key) {
   entry.alarm = {};
   const Revisit revisit = co_await options_.pass(key);
   entry.running = false;
+  queue_.Done(NamespaceInKey(key));
   if (revisit) {
     entry.failures = 0;
     entry.last_error.clear();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <deque>
 #include <functional>
 #include <optional>
 #include <string>
@@ -10,6 +9,7 @@
 #include "base/result.h"
 #include "base/string_map.h"
 #include "k8s/client/loop.h"
+#include "k8s/runtime/fair_queue.h"
 #include "k8s/runtime/task.h"
 
 namespace berth::live {
@@ -19,7 +19,7 @@ using Revisit = Result<std::optional<Duration>>;
 
 // Brings things to their wanted state, a key at a time. Passes over one key never overlap, and changes that come
 // during a pass are merged into one more. A failed pass is logged and repeated after a growing pause, which holds up no
-// other key.
+// other key. Keys that start with "namespace/" share the passes fairly by namespace.
 class Reconciler {
  public:
   struct Options {
@@ -28,6 +28,7 @@ class Reconciler {
     // No pass begins while this is false. Call Resume when it may have become true.
     std::function<bool()> ready;
     std::function<Task<Revisit>(std::string key)> pass;
+    // A namespace with no pass under way may go beyond it, by kSpareSlots in all.
     size_t most_at_once = 16;
   };
 
@@ -57,7 +58,7 @@ class Reconciler {
   kube::Loop& loop_;
   Options options_;
   StringMap<Entry> entries_;
-  std::deque<std::string> queue_;
+  FairQueue<std::string> queue_;
   bool stopped_ = false;
   bool dispatching_ = false;
   kube::Handle dispatch_;

@@ -30,19 +30,33 @@ bool LacksPermission(const kube::Reply& reply) {
   return reply.code == 403 && reply.message.contains("User \"") && reply.message.contains("\" cannot ");
 }
 
+std::string_view NamespaceInPath(std::string_view path) {
+  constexpr std::string_view kMark = "/namespaces/";
+  const size_t at = path.find(kMark);
+  return at == std::string_view::npos ? std::string_view() : NamespaceInKey(path.substr(at + kMark.size()));
+}
+
 }  // namespace
 
 bool IsHopeless(const kube::Reply& reply, int failures) {
   return reply.code == 500 && failures >= kInternalErrorTries && !IsStoreOutage(reply.message);
 }
 
-Task<kube::Reply> WriteQueue::Send(Lane lane, kube::Request request, int failures) {
-  Slots& slots = lane == Lane::kUrgent ? urgent_ : background_;
-  if (lane == Lane::kUrgent && slots.waiting.empty() && slots.taken < kUrgentSlots) {
-    ++slots.taken;
-  } else {
-    Signal admitted;
-    slots.waiting.push_back(&admitted);
+std::string WriteQueue::FlowOf(std::string_view ns, std::string_view part) {
+  return std::string(ns).append("/").append(part);
+}
+
+void WriteQueue::Begin(std::string_view flow, std::function<void()> begin) {
+  urgent_.Push(flow, {.begin = std::move(begin)}, true);
+  Refill();
+}
+
+Task<kube::Reply> WriteQueue::Send(Lane lane, kube::Request request, int failures, std::string_view flow) {
+  FairQueue<Waiter>& slots = lane == Lane::kUrgent ? urgent_ : background_;
+  const std::string name = flow.empty() ? FlowOf(NamespaceInPath(request.path)) : std::string(flow);
+  Signal admitted;
+  slots.Push(name, {.request = &admitted});
+  if (lane == Lane::kBackground || slots.size() > 1 || !slots.Pop(kUrgentSlots)) {
     Refill();
     co_await admitted.Wait();
   }
@@ -58,7 +72,7 @@ Task<kube::Reply> WriteQueue::Send(Lane lane, kube::Request request, int failure
   AllowForRestart(reply);
   if (reply.transient()) co_await Sleep(&loop_, PauseAfter(reply, failures));
 
-  --slots.taken;
+  slots.Done(name);
   Refill();
   co_return reply;
 }
@@ -81,25 +95,27 @@ void WriteQueue::Refill() {
   });
 }
 
-void WriteQueue::Slots::Admit(size_t limit) {
-  while (taken < limit && !waiting.empty()) {
-    Signal* next = waiting.front();
-    waiting.pop_front();
-    ++taken;
-    next->Fire();
-  }
-}
-
 void WriteQueue::HandOut() {
-  urgent_.Admit(kUrgentSlots);
-  while (urgent_.taken < kUrgentSlots && open_ && open_()) {
+  while (const auto turn = urgent_.Pop(kUrgentSlots)) {
+    if (turn->item.request != nullptr) {
+      turn->item.request->Fire();
+    } else {
+      urgent_.Done(turn->flow);
+      turn->item.begin();
+    }
   }
-  background_.Admit(BackgroundLimit());
-  if (!background_.waiting.empty()) patience_ = loop_.After(kPatience / 5, [this] { HandOut(); });
+  // What belongs to no namespace holds up no tenant.
+  const auto nothing_urgent = [this](const std::string& flow) {
+    const std::string_view ns = NamespaceInKey(flow);
+    return !ns.empty() && !urgent_.HasFlowUnder(FlowOf(ns));
+  };
+  const size_t limit = BackgroundLimit();
+  while (const auto turn = background_.Pop(limit, nothing_urgent)) turn->item.request->Fire();
+  if (!background_.empty()) patience_ = loop_.After(kPatience / 5, [this] { HandOut(); });
 }
 
 size_t WriteQueue::BackgroundLimit() {
-  if (urgent_.taken == 0) {
+  if (urgent_.held() == 0) {
     busy_since_.reset();
     return kBackgroundSlots;
   }

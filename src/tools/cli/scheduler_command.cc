@@ -82,10 +82,10 @@ class SchedulerProcess {
 
   Result<> Connect(const kube::Config& cluster) {
     using live::WriteQueue;
-    auto work =
-        kube::MakeHttpTransport(loop_, cluster,
-                                {.max_in_flight = WriteQueue::kUrgentSlots + WriteQueue::kBackgroundSlots + kReadSlots,
-                                 .may_write = [this] { return !shadow_ && (!elector_ || elector_->leading()); }});
+    auto work = kube::MakeHttpTransport(loop_, cluster,
+                                        {.max_in_flight = WriteQueue::kMostInFlight + kReadSlots, .may_write = [this] {
+                                           return !shadow_ && (!elector_ || elector_->leading());
+                                         }});
     if (!work) return std::unexpected(work.error());
     auto lease = kube::MakeHttpTransport(loop_, cluster);
     if (!lease) return std::unexpected(lease.error());

@@ -131,7 +131,7 @@ Result<Unit, Refusal> Allocator::Place(GangInfo& gang, const Terms& terms) {
 void Allocator::Commit(GangInfo& gang, const Unit& pods) {
   reservation_.Started(pods);
   if (gang.in_dry_run()) return gang.nominated.push_back(pods);
-  Start start;
+  Start start{.queue = gang.queue->name};
   start.bindings.reserve(pods.size());
   for (Pod* pod : pods) {
     start.bindings.push_back(BindingOf(*pod));
