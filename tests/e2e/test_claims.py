@@ -155,6 +155,18 @@ def test_a_class_serves_an_extended_resource(cluster, scheduler):
     assert claim["metadata"]["ownerReferences"][0]["uid"] == pod["metadata"]["uid"]
     assert len(o.allocated_devices(claim)) == 2
 
+    # No controller runs here, so berth itself must free the finished pod's devices for one whose init container shares.
+    checked = o.pod("checked", gpus=2)
+    checked["spec"]["initContainers"] = [{**checked["spec"]["containers"][0], "name": "check"}]
+    cluster.create(checked)
+    cluster.patch("Pod", "legacy/status", {"status": {"phase": "Succeeded"}})
+    eventually(lambda: cluster.bindings().get("checked"), "n")
+    mappings = cluster.get("Pod", "checked")["status"]["extendedResourceClaimStatus"]["requestMappings"]
+    assert {each["containerName"]: each["requestName"] for each in mappings} == dict.fromkeys(
+        ("check", "main"), mappings[0]["requestName"]
+    )
+    eventually(lambda: len(cluster.items("ResourceClaim")), 1)
+
 
 @pytest.fixture
 def attaching(cluster, scheduler):

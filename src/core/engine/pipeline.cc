@@ -189,6 +189,7 @@ void Pipeline::Refile(GangInfo& gang, bool changed_outside) {
   ReleaseIfBroken(context_, evictor_, gang);
   if (changed_outside) {
     EnforceRunTime(context_, evictor_, gang);
+    RemoveSpentClaims(context_, gang);
     // A gang in line keeps its claims until its turn shows that it cannot start.
     if (gang.nominated.empty() && gang.blocked + (in_line ? 0 : gang.waiting.size()) > 0) {
       ReleaseStaleClaims(context_, gang, in_line ? Stale::kOfBlockedPods : Stale::kOurs);

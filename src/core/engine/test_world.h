@@ -65,7 +65,8 @@ class World {
     api::Pod pod = pods.at(name);
     pod.phase = phase;
     Put(pod);
-    Unreserve(pod.meta.uid);
+    // As in Kubernetes 1.34, whose controller looks only at pods that name a claim in their spec.
+    if (!pod.spec.claims.empty()) Unreserve(pod.meta.uid);
   }
 
   // Deletes the pod and makes it again, as its controller would.

@@ -69,7 +69,8 @@ bool WithinDeserved(const Queue& queue, ResourceId key, Quantity more) {
 
 Keys DeviceKeysThatCount(const Queue& queue, const Shape& shape, const ResourceNames& names) {
   const auto is_device = [&](ResourceId key) {
-    return names.IsDevice(key) || std::ranges::count(shape.key.served, key) > 0;
+    const bool of_claims = workload::AmountOf(shape.key.nominal, key) > workload::AmountOf(shape.key.requests, key);
+    return names.IsDevice(key) || of_claims || std::ranges::count(shape.key.served, key) > 0;
   };
   Keys asked;
   for (const auto& [key, value] : shape.key.nominal) {

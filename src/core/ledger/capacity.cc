@@ -18,7 +18,14 @@ void Ledger::CountDevices() {
       overdrawn_.push_back(node);
     }
   }
-  queues_.SetDeviceCapacity(WithServedResources(inventory_.TotalsWithout(closed)));
+  for (const std::string& resource : inventory_.ServedResources()) names_.Intern(resource);
+  Amounts devices = WithServedResources(inventory_.TotalsWithout(closed));
+  std::vector<ResourceId> unbounded;
+  for (const std::string& resource : inventory_.ServedResources()) {
+    if (const ResourceId key = names_.Intern(resource); workload::FindAmount(devices, key) == nullptr)
+      unbounded.push_back(key);
+  }
+  queues_.SetDeviceCapacity(std::move(devices), std::move(unbounded));
 }
 
 void Ledger::CountWithdrawnUse() {

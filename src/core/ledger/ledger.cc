@@ -217,8 +217,14 @@ void Ledger::Rewind(size_t mark) {
   trials_ = trials;
 }
 
-Amounts Ledger::ChargesOf(const devices::Demand& demand, const api::Allocation& allocation) {
-  return names_.Intern(inventory_.Charges(demand, allocation));
+Amounts Ledger::ChargesOf(const Claim& claim, const Allocation& allocation) {
+  Amounts charges = names_.Intern(inventory_.Charges(*allocation.demand, *allocation.result));
+  for (const Pod* pod : claim.named_by) {
+    if (pod->extended != &claim || !pod->assignment) continue;
+    for (auto& [key, value] : charges) value -= workload::AmountOf(pod->shape->key.requests, key);
+    std::erase_if(charges, [](const Amount& each) { return !each.value.positive(); });
+  }
+  return charges;
 }
 
 }  // namespace berth::core

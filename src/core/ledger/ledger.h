@@ -90,7 +90,8 @@ class Ledger {
   // The nodes that have a pod of the ComputeDomain, other than a terminating one.
   [[nodiscard]] std::vector<const Node*> NodesIn(std::string_view compute_domain) const;
 
-  [[nodiscard]] Amounts ChargesOf(const devices::Demand& demand, const api::Allocation& allocation);
+  // A claim that serves an assigned pod's extended resources is not charged what that pod's requests are.
+  [[nodiscard]] Amounts ChargesOf(const Claim& claim, const Allocation& allocation);
 
   // What differs between the running sums and sums made afresh.
   [[nodiscard]] std::vector<std::string> Audit(const std::vector<const Pod*>& pods,

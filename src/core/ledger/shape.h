@@ -44,6 +44,8 @@ struct FeasibleNodes {
   };
 
   const Key& key;
+  // The same but for selectors that single out devices, such as by UUID. Null if there are none.
+  std::shared_ptr<FeasibleNodes> broader;
 
   // What follows is a cache for one epoch of the ledger, indexed by node rank.
   uint64_t epoch = 0;

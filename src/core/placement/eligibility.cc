@@ -1,6 +1,7 @@
 #include "core/placement/eligibility.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <map>
 #include <string>
@@ -44,6 +45,36 @@ int64_t FewestDevices(const FeasibleNodes::Key& key) {
   return devices;
 }
 
+// Claims that each avoid a few devices would each cost a pass over the cluster. They share the nodes of the claim that
+// avoids none, and the search for devices rules out the few that are too many.
+bool TakeBroaderNodes(Ledger& ledger, FeasibleNodes& feasible, bool exclusive) {
+  constexpr size_t kFewestNodes = 64;
+  constexpr size_t kSampled = 8;
+  const std::vector<Node*>& nodes = ledger.nodes();
+  if (nodes.size() < kFewestNodes || feasible.key.demands.empty()) return false;
+  std::array<NodeId, kSampled> sample;
+  for (size_t i = 0; i < kSampled; ++i) sample[i] = nodes[i * nodes.size() / kSampled]->id;
+  FeasibleNodes::Key key = feasible.key;
+  for (devices::DemandPtr& demand : key.demands) demand = ledger.inventory().Broaden(demand, sample, feasible.withheld);
+  if (key.demands == feasible.key.demands) return false;
+
+  feasible.broader = ledger.Intern(key);
+  const FeasibleNodes& broader = Survey(ledger, *feasible.broader, exclusive);
+  size_t fitting = 0;
+  size_t unfit = 0;
+  for (size_t rank = broader.nodes.Next(0); rank != Bitset::kEnd;
+       rank = broader.nodes.Next(rank + (nodes.size() / kSampled))) {
+    ++(WhyNever(ledger, feasible, *nodes[rank], exclusive).empty() ? fitting : unfit);
+  }
+  if (unfit > 1 || unfit >= fitting) return false;
+  feasible.nodes = broader.nodes;
+  feasible.tiers = broader.tiers;
+  feasible.least_stock = broader.least_stock;
+  feasible.portions = broader.portions;
+  feasible.refusals = broader.refusals;
+  return true;
+}
+
 }  // namespace
 
 FeasibleNodes& Survey(Ledger& ledger, FeasibleNodes& feasible, bool exclusive) {
@@ -56,6 +87,7 @@ FeasibleNodes& Survey(Ledger& ledger, FeasibleNodes& feasible, bool exclusive) {
   feasible.least_stock = FewestDevices(feasible.key) * 1000;
   feasible.withheld = PremiumNotAskedFor(ledger, feasible.key);
   feasible.portions.clear();
+  if (TakeBroaderNodes(ledger, feasible, exclusive)) return feasible;
   std::map<int64_t, Bitset, std::greater<>> tiers;
   for (const Node* node : ledger.nodes()) {
     if (const std::string cause = WhyNever(ledger, feasible, *node, exclusive); !cause.empty()) {

@@ -108,7 +108,9 @@ std::optional<Limit> PodPlacer::RoomFor(ResourceId key) const {
 
 api::ResourceList PodPlacer::DeviceQuota() const {
   api::ResourceList quota;
-  for (const ResourceId key : ledger_.names().device_keys()) {
+  std::vector<ResourceId> keys = ledger_.names().device_keys();
+  for (const std::string& name : ledger_.inventory().ServedResources()) keys.push_back(ledger_.names().Intern(name));
+  for (const ResourceId key : keys) {
     if (const std::optional<Limit> limit = RoomFor(key)) {
       quota.emplace(ledger_.names().Name(key),
                     Quantity::Nanos((limit->room - workload::AmountOf(adopted_, key)).nanos() / terms_.quota_parts));
@@ -124,11 +126,11 @@ std::optional<Refusal> PodPlacer::Veto() const {
           .kind = Refusal::Kind::kClaim, .message = fmt::format("claim {} {}", claim->key, cause), .personal = true};
     }
   }
-  for (const Amounts* amounts : {&shape_.requests, &adopted_}) {
-    for (const auto& [key, value] : *amounts) {
-      const std::optional<Limit> limit = RoomFor(key);
-      if (limit && value > limit->room) return OverLimit(*limit, value, ledger_.names());
-    }
+  Amounts with_adopted = adopted_;
+  if (!adopted_.empty()) workload::AddTo(with_adopted, shape_.requests);
+  for (const auto& [key, value] : adopted_.empty() ? shape_.requests : with_adopted) {
+    const std::optional<Limit> limit = RoomFor(key);
+    if (limit && value > limit->room) return OverLimit(*limit, value, ledger_.names());
   }
   return std::nullopt;
 }
@@ -253,9 +255,15 @@ std::optional<Obstacle> PodPlacer::FindDevices(Slot& slot) {
     return Obstacle{.kind = Obstacle::Kind::kDevices, .text = feasible_.miss_causes[feasible_.misses[node.rank].cause]};
   }
   if (slot.extended) wanted_.push_back({.demand = slot.extended_demand.get(), .uid = pod_.object.meta.uid});
+  // What a device plugin gives the pod comes out of the same quota as its claims.
+  api::ResourceList quota = device_quota_;
+  for (const ResourceId key : shape_.served) {
+    Quantity* room = node.listed.Test(key.index()) ? Find(quota, ledger_.names().Name(key)) : nullptr;
+    if (room != nullptr) *room -= workload::AmountOf(shape_.requests, key);
+  }
   Result<devices::Solution, devices::Shortfall> solution =
       ledger_.inventory().Allocate(node.id, wanted_,
-                                   {.quota = device_quota_.empty() ? nullptr : &device_quota_,
+                                   {.quota = quota.empty() ? nullptr : &quota,
                                     .budget = terms_.search_budget,
                                     .withheld = feasible_.withheld,
                                     .aim = aim_});
@@ -449,7 +457,7 @@ void PodPlacer::Take(Slot slot) {
                           .to_create = extended ? slot.extended : nullptr,
                           .moment = terms_.moment,
                           .unwritten = true};
-    allocation.charges = ledger_.ChargesOf(*allocation.demand, *allocation.result);
+    allocation.charges = ledger_.ChargesOf(claim, allocation);
     ledger_.AllocateClaim(claim, std::move(allocation));
   }
 }

@@ -141,11 +141,14 @@ void QueueTree::PostCapacity(const Amounts& amounts, int sign) {
   sign > 0 ? node_capacity_.Add(amounts) : node_capacity_.Subtract(amounts);
 }
 
-void QueueTree::SetDeviceCapacity(Amounts amounts) { device_capacity_ = std::move(amounts); }
+void QueueTree::SetDeviceCapacity(Amounts amounts, std::vector<ResourceId> unbounded) {
+  device_capacity_ = std::move(amounts);
+  unbounded_ = std::move(unbounded);
+}
 
 std::optional<Quantity> QueueTree::Capacity(ResourceId key) const {
   const Quantity* devices = workload::FindAmount(device_capacity_, key);
-  if (devices == nullptr && names_.IsDevice(key)) return std::nullopt;
+  if (devices == nullptr && (names_.IsDevice(key) || std::ranges::count(unbounded_, key) > 0)) return std::nullopt;
   return std::max(Quantity(), node_capacity_[key] + (devices != nullptr ? *devices : Quantity()));
 }
 

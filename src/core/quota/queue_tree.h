@@ -77,8 +77,9 @@ class QueueTree {
   void Post(Queue& queue, Account account, const Amounts& amounts, int sign);
   // Changes what the cluster has for the queues, by `amounts` × `sign`.
   void PostCapacity(const Amounts& amounts, int sign);
-  // Replaces the part of that which is DRA devices. A device key that is left out has no bound.
-  void SetDeviceCapacity(Amounts amounts);
+  // Replaces the part of that which is DRA devices. A device key that is left out has no bound, nor has any of
+  // `unbounded`.
+  void SetDeviceCapacity(Amounts amounts, std::vector<ResourceId> unbounded = {});
   [[nodiscard]] std::optional<Quantity> Capacity(ResourceId key) const;
 
   // Brings the tree's shape and guarantees up to date, and lets the shares be worked out anew. Not during a trial.
@@ -139,6 +140,7 @@ class QueueTree {
   uint64_t shape_serial_ = 0;
   Totals node_capacity_;
   Amounts device_capacity_;
+  std::vector<ResourceId> unbounded_;
   // For each guaranteed key, what the whole tree guarantees, and the capacity to which that was last fitted.
   Amounts guaranteed_;
   Totals fitted_to_;

@@ -35,8 +35,14 @@ class QuotaReader {
            fmt::format("{} conflicts with {} in {}", amount->ToString(), stated.ToString(), first_field));
       stated = std::min(stated, *amount);
     };
-    resources.ForEachField(
-        [&](std::string_view key, Json value) { merge(key, value, fmt::format("{}.{}", field, key)); });
+    resources.ForEachField([&](std::string_view key, Json value) {
+      // The extended resource that every class serves counts the same devices as the class.
+      constexpr std::string_view kImplicit = "deviceclass.resource.kubernetes.io/";
+      const std::string value_field = fmt::format("{}.{}", field, key);
+      merge(key, value, value_field);
+      if (key.starts_with(kImplicit))
+        merge(fmt::format("deviceclass/{}", key.substr(kImplicit.size())), value, value_field);
+    });
     dra.ForEachField([&](std::string_view device_class, Json entry) {
       const std::string key = fmt::format("deviceclass/{}", device_class);
       const std::string class_field = fmt::format("{}.{}", dra_field, device_class);

@@ -45,6 +45,8 @@ std::string DottedName(const Expr& node) {
 // After the first error every type is dyn, and no more work is done.
 class Checker {
  public:
+  explicit Checker(Meter& meter) : meter_(meter) {}
+
   Result<void, SourceError> Run(Expr& root) {
     scope_.push_back({.name = "device", .type = {Kind::kDevice}});
     Visit(root);
@@ -293,12 +295,12 @@ class Checker {
   // The elements of a literal must be of one type, except among the arguments of format().
   bool mixed_literals_allowed_ = false;
   // For the work done ahead of time, which has the same limit as an evaluation.
-  Meter meter_;
+  Meter& meter_;
   std::optional<SourceError> error_;
 };
 
 }  // namespace
 
-Result<void, SourceError> CheckTypes(Expr& root) { return Checker().Run(root); }
+Result<void, SourceError> CheckTypes(Expr& root, Meter& meter) { return Checker(meter).Run(root); }
 
 }  // namespace berth::cel

@@ -22,9 +22,12 @@ class Meter {
     return !exhausted();
   }
   [[nodiscard]] bool exhausted() const { return left_ == 0; }
+  [[nodiscard]] uint64_t cost() const { return (kTicks - left_) / kStep; }
 
  private:
-  uint64_t left_ = (kMaxCost * kStep) + 1;
+  static constexpr uint64_t kTicks = (kMaxCost * kStep) + 1;
+
+  uint64_t left_ = kTicks;
 };
 
 }  // namespace berth::cel

@@ -42,6 +42,18 @@ TEST(Reads, AreTightForTheUsualForms) {
   for (const auto& [expression, reads] : cases) EXPECT_EQ(SpellReads(expression), reads) << expression;
 }
 
+TEST(Reads, NoteTheStringsThatAValueIsOnlyComparedWith) {
+  using Strings = std::optional<std::vector<std::string>>;
+  const auto of = [](const std::string& body) {
+    return Selector::Compile("cel.bind(m, device.attributes['d'], " + body + ")")->reads().at(0).compared_with;
+  };
+  EXPECT_EQ(of("has(m.x) && m.x != 'c' && ('a' == m['x'] || m.x in ['d', 'b'])"), Strings({"a", "b", "c", "d"}));
+  for (const char* body : {"m.x != 'a' && m.x.startsWith('b')", "m.x < 'b' && m.x != 'a'", "m.x == 1", "m.x == m.y",
+                           "m.x == 'a' && m.size() > 1", "device.attributes[device.driver].x == 'a'"}) {
+    EXPECT_EQ(of(body), std::nullopt) << body;
+  }
+}
+
 // Expands a grammar in which a capital after # is a symbol: Bool, Root map, Map of one domain, Domain or Id.
 std::string RandomSelector(std::mt19937& random) {
   // The first of each ends the recursion.

@@ -25,6 +25,7 @@ std::unexpected<Error> FailAt(std::string_view source, const SourceError& error)
 struct Selector::Program {
   ExprPtr root;
   std::vector<Read> reads;
+  uint64_t compile_cost = 0;
 };
 
 Selector::Selector(std::shared_ptr<const Program> program) : program_(std::move(program)) {}
@@ -37,18 +38,24 @@ Result<Selector> Selector::Compile(std::string_view expression) {
   Result<ExprPtr, SourceError> parsed = Parse(expression);
   if (!parsed) return FailAt(expression, parsed.error());
   ExprPtr root = *std::move(parsed);
-  if (const Result<void, SourceError> checked = CheckTypes(*root); !checked) return FailAt(expression, checked.error());
+  Meter meter;
+  if (const Result<void, SourceError> checked = CheckTypes(*root, meter); !checked)
+    return FailAt(expression, checked.error());
   if (root->type.kind != Kind::kBool && root->type.kind != Kind::kAny) {
     return FailAt(expression,
                   {.offset = root->offset, .message = "the result must be bool, not " + root->type.ToString()});
   }
   std::vector<Read> reads = FindReads(*root);
-  return Selector(std::make_shared<const Program>(Program{.root = std::move(root), .reads = std::move(reads)}));
+  return Selector(std::make_shared<const Program>(
+      Program{.root = std::move(root), .reads = std::move(reads), .compile_cost = meter.cost()}));
 }
 
-Result<bool> Selector::Matches(const Device& device) const {
+uint64_t Selector::compile_cost() const { return program_->compile_cost; }
+
+Result<bool> Selector::Matches(const Device& device, uint64_t* cost) const {
   Meter meter;
   const Value result = Evaluate(*program_->root, device, meter);
+  if (cost != nullptr) *cost += meter.cost();
   if (result.failed()) return Fail(std::string(result.text()));
   if (!result.is(Kind::kBool)) return Fail("the result must be bool, not " + std::string(KindName(result.kind())));
   return result.truth();

@@ -42,6 +42,9 @@ struct Read {
   From from = From::kAttributes;
   std::optional<std::string> domain;
   std::optional<std::string> id;
+  // Set if the expression only tests the value for being one of these, which are sorted. All other strings are then
+  // alike to it.
+  std::optional<std::vector<std::string>> compared_with;
 };
 
 // A compiled and type-checked device selector. Immutable, and cheap to copy.
@@ -50,8 +53,11 @@ class Selector {
   // The error has the position and the cause, but not the expression.
   static Result<Selector> Compile(std::string_view expression);
 
-  // An error if evaluation fails, gives no bool, or passes the cost limit.
-  [[nodiscard]] Result<bool> Matches(const Device& device) const;
+  // What its constants and regular expressions cost to compile, on the scale of an evaluation.
+  [[nodiscard]] uint64_t compile_cost() const;
+
+  // An error if evaluation fails, gives no bool, or passes the cost limit. Adds its cost to `cost`, if given.
+  [[nodiscard]] Result<bool> Matches(const Device& device, uint64_t* cost = nullptr) const;
 
   // Two devices get the same result if they agree on these, on `driver` and on `allow_multiple_allocations`.
   [[nodiscard]] const std::vector<Read>& reads() const;

@@ -17,13 +17,17 @@ namespace berth::devices {
 // queue that lacks quota, and searches within the quota only if that solution passes it.
 class Allocator {
  public:
+  explicit Allocator(Work& work) : work_(work) {}
+
   Result<Solution, Shortfall> Allocate(const View& view, const std::string& node_name, std::span<const Wanted> claims,
                                        const SearchOptions& options, const Classes& classes);
 
  private:
+  Outcome Run(int64_t& budget);
   // The first limit that the puzzle's picks pass, as a kQuota.
   [[nodiscard]] std::optional<Shortfall> PassedLimit() const;
 
+  Work& work_;
   Puzzle puzzle_;
   Search search_;
   Connector connector_;

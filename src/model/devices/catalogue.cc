@@ -140,6 +140,11 @@ Catalogue::Changes Catalogue::Settle() {
     for (const Device& device : slice->devices) free_indexes_.push_back(device.index);
     DropIfUnused(slice->spec.driver, slice->spec.pool);
   }
+  for (const auto& [driver, name] : std::exchange(with_released_, {})) {
+    Pool* pool = FindPool(driver, name);
+    if (pool != nullptr && pool->ForgetReleased()) changes.any = true;
+    DropIfUnused(driver, name);
+  }
   return changes;
 }
 
@@ -287,10 +292,11 @@ void Catalogue::DropIfUnused(std::string_view driver, std::string_view name) {
 void Catalogue::Book(const api::DeviceResult& result, int sign) {
   Pool& pool = PoolOf(result.driver, result.pool);
   const Device* device = pool.Book(result, sign);
-  if (device == nullptr) {
-    DropIfUnused(result.driver, result.pool);
-  } else if (pool.has_counters() || device->usage->listings > 1) {
+  if (sign < 0 && pool.unlisted().contains(result.device)) with_released_.emplace(result.driver, result.pool);
+  if (pool.has_counters() || (device != nullptr && device->usage->listings > 1)) {
     for (const NodeId id : pool.viewers()) MarkRestocked(id);
+  } else if (device == nullptr) {
+    DropIfUnused(result.driver, result.pool);
   } else if (device->reached_by == 1) {
     MarkRestocked(NodeId(device->reached_by_xor));
   }

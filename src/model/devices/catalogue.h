@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -44,6 +45,7 @@ class Catalogue {
   [[nodiscard]] const StringTable<std::unique_ptr<Slice>>& slices() const { return slices_; }
   [[nodiscard]] bool HasDriver(std::string_view driver) const { return slices_by_driver_.contains(driver); }
   [[nodiscard]] bool HasSharedDevices() const { return shared_devices_ > 0; }
+  [[nodiscard]] size_t device_count() const { return next_index_ - free_indexes_.size(); }
   Pool* FindPool(std::string_view driver, std::string_view name);
 
   // Counts a result in (+1) or out (-1), and notes the nodes whose own devices that affects.
@@ -93,6 +95,8 @@ class Catalogue {
   StringMap<int64_t> slices_by_driver_;
   // By driver, then name.
   StringMap<StringTable<Pool>> pools_;
+  // Those in which an unlisted device has been released since the last Settle.
+  std::set<std::pair<std::string, std::string>> with_released_;
 
   uint32_t next_index_ = 0;
   std::vector<uint32_t> free_indexes_;

@@ -1,5 +1,7 @@
 #include "model/devices/charges.h"
 
+#include <algorithm>
+
 #include "model/devices/capacity.h"
 #include "model/devices/packing.h"
 
@@ -30,9 +32,14 @@ const Class* ClassNamedFor(const Demand& demand, const api::DeviceResult& result
   return nullptr;
 }
 
+void ChargeCount(api::ResourceList& charges, const Class& charged, int64_t count, const Classes& classes) {
+  charges[QuotaKey("", charged.name)] += Quantity::Units(count);
+  if (classes.Serves(charged)) charges[charged.spec->extended_resource_name] += Quantity::Units(count);
+}
+
 void ChargeClass(api::ResourceList& charges, const Class& charged, const api::DeviceResult& result,
-                 const Device* device) {
-  charges[QuotaKey("", charged.name)] += Quantity::Units(1);
+                 const Device* device, const Classes& classes) {
+  ChargeCount(charges, charged, 1, classes);
   const auto charge = [&](const std::string& key, Quantity amount) {
     charges[QuotaKey(DimensionOf(key, result.driver, charged.name), charged.name)] += amount;
   };
@@ -96,10 +103,10 @@ api::ResourceList ChargesOf(const Demand& demand, const api::Allocation& allocat
     if (result.admin_access) continue;
     const Device* device = DeviceOf(result, catalogue);
     const Class* named = ClassNamedFor(demand, result);
-    if (named != nullptr) ChargeClass(charges, *named, result, device);
+    if (named != nullptr) ChargeClass(charges, *named, result, device, classes);
     if (device == nullptr) continue;
     for (const auto& [name, other] : classes.defined()) {
-      if (other.get() != named && other->Selects(*device)) ChargeClass(charges, *other, result, device);
+      if (other.get() != named && other->Selects(*device)) ChargeClass(charges, *other, result, device, classes);
     }
   }
   return charges;
@@ -114,19 +121,25 @@ api::Allocation WithdrawnPart(const api::Allocation& allocation, Catalogue& cata
   return part;
 }
 
-api::ResourceList NominalChargesOf(const Demand& demand, const Catalogue& catalogue) {
+api::ResourceList NominalChargesOf(const Demand& demand, const Catalogue& catalogue, const Classes& classes,
+                                   const Supersets& supersets) {
   api::ResourceList charges;
+  const auto charge = [&](const Ask& ask, const Class& charged) {
+    ChargeCount(charges, charged, ask.least, classes);
+    for (const auto& [key, amount] : ask.spec->capacity) {
+      // No device is chosen yet, so any driver's domain is taken to be that of the device.
+      const QualifiedName name = Qualify(key, charged.name);
+      const bool own_domain = name.domain == charged.name || catalogue.HasDriver(name.domain);
+      if (amount.positive()) charges[QuotaKey(own_domain ? name.id : key, charged.name)] += amount.Times(ask.least);
+    }
+  };
   for (const Request& request : demand.requests) {
     if (request.asks.empty()) continue;
     const Ask& ask = request.asks.front();
     if (ask.spec->admin_access || ask.least < 1) continue;
-    const std::string& class_name = ask.device_class->name;
-    charges[QuotaKey("", class_name)] += Quantity::Units(ask.least);
-    for (const auto& [key, amount] : ask.spec->capacity) {
-      // No device is chosen yet, so any driver's domain is taken to be that of the device.
-      const QualifiedName name = Qualify(key, class_name);
-      const bool own_domain = name.domain == class_name || catalogue.HasDriver(name.domain);
-      if (amount.positive()) charges[QuotaKey(own_domain ? name.id : key, class_name)] += amount.Times(ask.least);
+    charge(ask, *ask.device_class);
+    if (const std::vector<std::string>* others = Find(supersets, ask.device_class->name)) {
+      for (const std::string& name : *others) charge(ask, *classes.defined().at(name));
     }
   }
   return charges;
@@ -135,6 +148,10 @@ api::ResourceList NominalChargesOf(const Demand& demand, const Catalogue& catalo
 void ParseLimits(const api::ResourceList& quota, const Classes& classes, std::vector<Limit>& limits) {
   for (const auto& [text, room] : quota) {
     const std::string_view key = text;
+    if (const Class* const* serving = Find(classes.serving(), key)) {
+      limits.push_back({.key = key, .device_class = *serving, .room = room});
+      continue;
+    }
     const size_t infix = key.rfind(kClassInfix);
     if (infix == std::string_view::npos || infix == 1 || (infix > 0 && key[infix - 1] != '.')) continue;
     const auto* named = Find(classes.defined(), key.substr(infix + kClassInfix.size()));
@@ -176,6 +193,7 @@ void ClusterTotals::Update(const Catalogue::Changes& changes, const Classes& cla
 void ClusterTotals::Invalidate() {
   sums_.reset();
   packed_.clear();
+  by_classes_.clear();
   list_is_current_ = false;
 }
 
@@ -190,6 +208,7 @@ const api::ResourceList& ClusterTotals::Get(Catalogue& catalogue, const Classes&
     }
   }
   Repack(catalogue, classes);
+  FindSupersets();
   list_.clear();
   for (const auto& [name, defined] : classes.defined()) list_.try_emplace(QuotaKey("", name));
   std::erase_if(*sums_, [](const auto& entry) { return entry.second.devices == 0; });
@@ -228,12 +247,30 @@ void ClusterTotals::Count(const Device& device, int sign, const Classes& classes
   const bool partition = !device.model->consumes.empty();
   if (partition) to_repack_.emplace(device.slice->spec.driver, device.slice->spec.pool);
   const bool adds = !partition && !IsTainted(device);
+  std::vector<std::string_view> selecting;
+  for (const auto& [name, defined] : classes.defined()) {
+    if (defined->Selects(device)) selecting.emplace_back(name);
+  }
+  by_classes_[std::move(selecting)] += sign;
   ForEachQuotaKey(device, classes, [&](const std::string& key, Quantity amount, bool is_count) {
     Sum& sum = (*sums_)[key];
     if (adds) sum.amount += sign > 0 ? amount : -amount;
     sum.devices += sign;
     if (is_count && device.model->shareable) sum.unbounded += sign;
   });
+}
+
+void ClusterTotals::FindSupersets() {
+  std::erase_if(by_classes_, [](const auto& entry) { return entry.second == 0; });
+  supersets_.clear();
+  for (const auto& entry : by_classes_) {
+    const std::vector<std::string_view>& names = entry.first;
+    for (const std::string_view name : names) {
+      std::erase_if(supersets_.try_emplace(std::string(name), names.begin(), names.end()).first->second,
+                    [&](const std::string& other) { return other == name || std::ranges::count(names, other) == 0; });
+    }
+  }
+  std::erase_if(supersets_, [](const auto& entry) { return entry.second.empty(); });
 }
 
 void ClusterTotals::Repack(Catalogue& catalogue, const Classes& classes) {

@@ -21,7 +21,10 @@ api::ResourceList ChargesOf(const Demand& demand, const api::Allocation& allocat
                             const Classes& classes);
 // The results whose devices are gone or tainted.
 api::Allocation WithdrawnPart(const api::Allocation& allocation, Catalogue& catalogue);
-api::ResourceList NominalChargesOf(const Demand& demand, const Catalogue& catalogue);
+// By class, the other classes that select every one of its devices.
+using Supersets = StringMap<std::vector<std::string>>;
+api::ResourceList NominalChargesOf(const Demand& demand, const Catalogue& catalogue, const Classes& classes,
+                                   const Supersets& supersets);
 
 // One key of a quota, taken apart. It borrows from the quota.
 struct Limit {
@@ -32,7 +35,7 @@ struct Limit {
   Quantity room;
 };
 
-// Appends the keys that are about a class that exists.
+// Appends the keys that are about a class that exists, or a resource that one serves.
 void ParseLimits(const api::ResourceList& quota, const Classes& classes, std::vector<Limit>& limits);
 
 // What ChargesOf will put under the limit's key once `ask` has been given `device`.
@@ -46,6 +49,8 @@ class ClusterTotals {
   // For when a class or a taint rule changes. The next Get counts every device again.
   void Invalidate();
   const api::ResourceList& Get(Catalogue& catalogue, const Classes& classes);
+  // As of the last Get.
+  [[nodiscard]] const Supersets& supersets() const { return supersets_; }
   // The part of the last Get that only the node with this view can use.
   [[nodiscard]] api::ResourceList OwnPart(const View& view, const Classes& classes) const;
 
@@ -61,11 +66,15 @@ class ClusterTotals {
 
   void Count(const Device& device, int sign, const Classes& classes);
   void Repack(Catalogue& catalogue, const Classes& classes);
+  void FindSupersets();
 
   std::optional<StringMap<Sum>> sums_;
   // What each pool's partitions add to the sums, and the pools for which that is out of date.
   std::map<PoolName, api::ResourceList> packed_;
   std::set<PoolName> to_repack_;
+  // How many devices are selected by just these classes, which are in order of name.
+  std::map<std::vector<std::string_view>, int64_t> by_classes_;
+  Supersets supersets_;
   api::ResourceList list_;
   bool list_is_current_ = false;
 };

@@ -14,6 +14,7 @@ bool Classes::Put(api::DeviceClass spec, SelectorCache& cache) {
   entry->selectors = SelectorList(spec.selectors, cache);
   entry->spec = std::move(spec);
   defined_[entry->name] = entry;
+  ChooseServing();
   return true;
 }
 
@@ -23,6 +24,7 @@ bool Classes::Remove(std::string_view name) {
   entry->second->spec.reset();
   entry->second->selectors = {};
   defined_.erase(entry);
+  ChooseServing();
   return true;
 }
 
@@ -32,12 +34,22 @@ const std::string* Classes::Serving(std::string_view resource) const {
     const auto* named = Find(defined_, resource.substr(kImplicit.size()));
     return named == nullptr ? nullptr : &(*named)->name;
   }
-  const Class* newest = nullptr;
+  const Class* const* serving = Find(serving_, resource);
+  return serving == nullptr ? nullptr : &(*serving)->name;
+}
+
+bool Classes::Serves(const Class& candidate) const {
+  const Class* const* serving = candidate.spec ? Find(serving_, candidate.spec->extended_resource_name) : nullptr;
+  return serving != nullptr && *serving == &candidate;
+}
+
+void Classes::ChooseServing() {
+  serving_.clear();
   for (const auto& [name, candidate] : defined_) {
-    if (resource.empty() || candidate->spec->extended_resource_name != resource) continue;
+    if (candidate->spec->extended_resource_name.empty()) continue;
+    const Class*& newest = serving_[candidate->spec->extended_resource_name];
     if (newest == nullptr || candidate->spec->meta.created > newest->spec->meta.created) newest = candidate.get();
   }
-  return newest == nullptr ? nullptr : &newest->name;
 }
 
 }  // namespace berth::devices

@@ -32,12 +32,18 @@ class Classes {
 
   std::shared_ptr<const Class> Named(std::string_view name) { return by_name_.Get(name); }
   [[nodiscard]] const StringMap<std::shared_ptr<Class>>& defined() const { return defined_; }
+  // By the extendedResourceName that each serves.
+  [[nodiscard]] const StringMap<const Class*>& serving() const { return serving_; }
+  [[nodiscard]] bool Serves(const Class& candidate) const;
   // The name of the class that serves an extended resource, or null.
   [[nodiscard]] const std::string* Serving(std::string_view resource) const;
 
  private:
+  void ChooseServing();
+
   Interner<std::string, Class> by_name_;
   StringMap<std::shared_ptr<Class>> defined_;
+  StringMap<const Class*> serving_;
 };
 
 }  // namespace berth::devices

@@ -62,7 +62,8 @@ std::optional<std::string> FlawOfConstraints(const Demand& demand) {
 
 }  // namespace
 
-Demand::Demand(const api::ClaimSpec& claim, Classes& classes, SelectorCache& cache) : spec(&claim) {
+Demand::Demand(const api::ClaimSpec& claim, Classes& classes, SelectorCache& cache)
+    : spec(&claim), allowance(cache.work) {
   for (const api::DeviceRequest& request_spec : claim.requests) {
     Request& request = requests.emplace_back(Request{.spec = &request_spec});
     for (const api::DeviceAsk& ask_spec : request_spec.alternatives) {
@@ -70,7 +71,7 @@ Demand::Demand(const api::ClaimSpec& claim, Classes& classes, SelectorCache& cac
       Ask ask{.spec = &ask_spec,
               .label = ask_spec.name.empty() ? request_spec.name : request_spec.name + "/" + ask_spec.name,
               .device_class = classes.Named(ask_spec.device_class),
-              .selectors = SelectorList(ask_spec.selectors, cache),
+              .selectors = SelectorList(ask_spec.selectors, cache, &allowance),
               .all = all,
               .least = all ? 1 : ask_spec.count};
       for (size_t i = 0; i < std::min(claim.constraints.size(), kMaxConstraints); ++i) {
@@ -85,6 +86,12 @@ Demand::Demand(const api::ClaimSpec& claim, Classes& classes, SelectorCache& cac
 
 std::optional<std::string> ProblemOf(const Demand& demand) {
   if (demand.flaw) return demand.flaw;
+  if (demand.allowance.exhausted()) {
+    return fmt::format(
+        "its selectors are too costly: over the cluster's devices they take more than {} steps; make them simpler, or "
+        "keep their loops apart from attributes that differ for every device, such as a UUID",
+        Allowance::kSpareSteps);
+  }
   for (const Request& request : demand.requests) {
     for (const Ask& ask : request.asks) {
       const Class& named = *ask.device_class;

@@ -46,9 +46,10 @@ struct Demand {
   std::vector<Request> requests;
   // What is wrong with the spec, whatever the classes are.
   std::optional<std::string> flaw;
+  mutable Allowance allowance;
 };
 
-// The flaw, or else what is wrong with a class that the demand names.
+// The flaw, selectors that have proved too slow, or else what is wrong with a class that the demand names.
 std::optional<std::string> ProblemOf(const Demand& demand);
 
 // Whether the `requests` of a constraint or a config, where empty means all, take in this ask.

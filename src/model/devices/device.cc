@@ -108,6 +108,10 @@ std::string_view EncodedAttribute(const Device& device, std::string_view name) {
 
 bool IsOfUnknownKind(std::string_view encoded) { return encoded.starts_with(kUnknownTag); }
 
+std::optional<std::string_view> StringIn(std::string_view encoded) {
+  return encoded.starts_with(kStringTag) ? std::optional(encoded.substr(1)) : std::nullopt;
+}
+
 cel::Device AsVariable(const Device& device) {
   const Model& model = *device.model;
   cel::Device variable{.driver = model.driver, .allow_multiple_allocations = model.shareable};

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -92,6 +93,8 @@ const api::Attribute* FindAttribute(const api::Device& device, std::initializer_
 // device lacks it.
 std::string_view EncodedAttribute(const Device& device, std::string_view name);
 bool IsOfUnknownKind(std::string_view encoded);
+// Nothing unless it is a string.
+std::optional<std::string_view> StringIn(std::string_view encoded);
 
 // Borrows from `device`.
 cel::Device AsVariable(const Device& device);

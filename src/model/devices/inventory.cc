@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "model/devices/allocator.h"
+#include "model/devices/broadening.h"
 #include "model/devices/catalogue.h"
 #include "model/devices/charges.h"
 #include "model/devices/classes.h"
@@ -20,6 +21,13 @@ struct Inventory::State {
     classes_changed = true;
     totals.Invalidate();
     rules.ClassChanged(name);
+    served.clear();
+    for (const auto& [resource, serving] : classes.serving()) served.push_back(resource);
+  }
+
+  const Supersets& CurrentSupersets() {
+    totals.Get(catalogue, classes);
+    return totals.supersets();
   }
 
   void Book(const api::Allocation& allocation, int sign) {
@@ -32,13 +40,24 @@ struct Inventory::State {
   SelectorCache selectors;
   Classes classes;
   bool classes_changed = false;
+  std::vector<std::string> served;
   TaintRules rules;
   Interner<api::ClaimSpec, const Demand> demands;
   ClusterTotals totals;
-  Allocator allocator;
+  Supersets reported_supersets;
+  Allocator allocator{selectors.work};
 };
 
 const api::ClaimSpec& SpecOf(const Demand& demand) { return *demand.spec; }
+
+int64_t NominalDevices(const Demand& demand) {
+  int64_t devices = 0;
+  for (const Request& request : demand.requests) {
+    if (request.asks.empty() || request.asks.front().spec->admin_access) continue;
+    devices += std::clamp<int64_t>(request.asks.front().least, 0, INT32_MAX);
+  }
+  return devices;
+}
 
 Inventory::Inventory() : state_(std::make_unique<State>()) {}
 Inventory::~Inventory() = default;
@@ -64,11 +83,13 @@ void Inventory::RemoveClass(std::string_view name) {
 bool Inventory::Settle() {
   State& state = *state_;
   const Catalogue::Changes changes = state.catalogue.Settle();
+  ++state.selectors.work.round;
+  state.selectors.work.devices = state.catalogue.device_count();
   const bool rules_changed = state.rules.Settle(state.catalogue, changes.added, state.classes, state.selectors);
   if (rules_changed) state.totals.Invalidate();
   state.totals.Update(changes, state.classes);
   if (!changes.retired.empty()) {
-    state.selectors.ForEach([&](CachedSelector& selector) {
+    state.selectors.by_expression.ForEach([&](CachedSelector& selector) {
       for (const std::unique_ptr<Slice>& slice : changes.retired) {
         for (const Device& device : slice->devices) selector.Forget(device);
       }
@@ -76,6 +97,13 @@ bool Inventory::Settle() {
   }
   return std::exchange(state.classes_changed, false) || rules_changed || changes.any;
 }
+
+bool Inventory::TakeNominalChange() {
+  const Supersets& supersets = state_->CurrentSupersets();
+  return std::exchange(state_->reported_supersets, supersets) != supersets;
+}
+
+uint64_t Inventory::steps() const { return state_->selectors.work.steps; }
 
 void Inventory::Take(const api::Allocation& allocation) { state_->Book(allocation, +1); }
 void Inventory::Release(const api::Allocation& allocation) { state_->Book(allocation, -1); }
@@ -106,7 +134,12 @@ std::optional<std::string> Inventory::Problem(const Demand& demand) { return Pro
 
 std::optional<std::string> Inventory::NeverFits(const Demand& demand, NodeId node, Withheld withheld) {
   if (ProblemOf(demand)) return std::nullopt;
-  return ScreenNode(demand, state_->catalogue.ViewOf(node), withheld);
+  return ScreenNode(demand, state_->catalogue.ViewOf(node), withheld, state_->selectors.work.steps);
+}
+
+DemandPtr Inventory::Broaden(const DemandPtr& demand, std::span<const NodeId> sample, Withheld withheld) {
+  const std::optional<api::ClaimSpec> broader = BroaderSpec(*demand, state_->catalogue, sample, withheld);
+  return broader ? Compile(*broader) : demand;
 }
 
 Result<Solution, Shortfall> Inventory::Allocate(NodeId node, std::span<const Wanted> claims,
@@ -124,7 +157,7 @@ api::ResourceList Inventory::ChargesBeyondTotals(const Demand& demand, const api
 }
 
 api::ResourceList Inventory::NominalCharges(const Demand& demand) {
-  return NominalChargesOf(demand, state_->catalogue);
+  return NominalChargesOf(demand, state_->catalogue, state_->classes, state_->CurrentSupersets());
 }
 
 const api::ResourceList& Inventory::Totals() { return state_->totals.Get(state_->catalogue, state_->classes); }
@@ -138,6 +171,8 @@ api::ResourceList Inventory::TotalsWithout(std::span<const NodeId> nodes) {
   }
   return totals;
 }
+
+const std::vector<std::string>& Inventory::ServedResources() const { return state_->served; }
 
 const std::string* Inventory::ClassServing(std::string_view resource) const {
   return state_->classes.Serving(resource);

@@ -20,6 +20,8 @@ struct Demand;
 using DemandPtr = std::shared_ptr<const Demand>;
 
 const api::ClaimSpec& SpecOf(const Demand& demand);
+// How many devices NominalCharges counts.
+int64_t NominalDevices(const Demand& demand);
 
 struct Wanted {
   const Demand* demand = nullptr;
@@ -125,6 +127,10 @@ class Inventory {
   // Brings the answers below up to date with the calls above, at a cost that follows the size of the change. True if
   // any answer may now differ.
   bool Settle();
+  // True if NominalCharges may have changed with the slices since the last call.
+  bool TakeNominalChange();
+  // The work done so far on selectors and searches, in steps of about 50 ns. It never falls.
+  [[nodiscard]] uint64_t steps() const;
 
   // Exact inverses, and valid at any time. A device may be taken more than once, before its slice is known, or after
   // the slice has gone.
@@ -147,11 +153,14 @@ class Inventory {
 
   [[nodiscard]] DemandPtr Compile(const api::ClaimSpec& spec);
   // What keeps the claim from being allocated anywhere: a missing class, a selector that does not compile, an unknown
-  // mode, too many devices.
+  // mode, too many devices. Selectors that prove too costly in any call below are one from then on.
   [[nodiscard]] std::optional<std::string> Problem(const Demand& demand);
   // A quick necessary condition, whatever is taken: nothing if the node has enough devices that each request selects
   // and tolerates, else a text like that of Shortfall::kUnavailable. A failing selector is left for Allocate to report.
   [[nodiscard]] std::optional<std::string> NeverFits(const Demand& demand, NodeId node, Withheld withheld = {});
+  // The demand without the selectors that read what differs on each node of the sample, such as a UUID. It fits
+  // wherever the demand does, and is the same for claims that only single out different devices.
+  [[nodiscard]] DemandPtr Broaden(const DemandPtr& demand, std::span<const NodeId> sample, Withheld withheld);
 
   // Finds devices for all of the claims together, and of those that would do the best connected. Takes nothing.
   [[nodiscard]] Result<Solution, Shortfall> Allocate(NodeId node, std::span<const Wanted> claims,
@@ -160,10 +169,12 @@ class Inventory {
   // What an allocation costs in quota. Each result but those with admin access counts 1 under "deviceclass/C", and what
   // it consumes (all of an exclusive device) under "DIM.deviceclass/C", for the class that its request names and for
   // every other class C that selects the device. DIM is the capacity's key, less a domain that is C or the driver.
+  // It also counts 1 under the extendedResourceName that any of those classes serves.
   [[nodiscard]] api::ResourceList Charges(const Demand& demand, const api::Allocation& allocation);
   // The part of that for devices that Totals leaves out, because they are gone or tainted.
   [[nodiscard]] api::ResourceList ChargesBeyondTotals(const Demand& demand, const api::Allocation& allocation);
-  // The least that the claim is likely to cost, from its spec alone: first alternatives, and one device for All.
+  // The least that the claim is likely to cost, from its spec alone: first alternatives, and one device for All. It
+  // counts under the class that it names, and under those that select all of that class's devices.
   [[nodiscard]] api::ResourceList NominalCharges(const Demand& demand);
   // How much the cluster has under each quota key. The count of a class that selects a shareable device has no bound,
   // and is left out. Tainted devices add nothing, and partitions only what fits their counters at one time.
@@ -171,6 +182,8 @@ class Inventory {
   // The same without the devices that only one of `nodes` can use.
   [[nodiscard]] api::ResourceList TotalsWithout(std::span<const NodeId> nodes);
 
+  // Every extendedResourceName of a class.
+  [[nodiscard]] const std::vector<std::string>& ServedResources() const;
   // The class that serves an extended resource, or null.
   [[nodiscard]] const std::string* ClassServing(std::string_view resource) const;
 

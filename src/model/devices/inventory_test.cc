@@ -277,6 +277,137 @@ TEST_F(InventoryTest, ChargesEveryClassThatSelectsTheDevice) {
   EXPECT_EQ(inventory_.Charges(*demand, last_).at("deviceclass/" + kGpu).Value(), 2);
 }
 
+TEST_F(InventoryTest, ChargesTheResourceThatASelectingClassServesOnce) {
+  Put(MakeSlice(kGpu, "n0", Gpus(4)));
+  Put(MakeClass("some", "device.attributes['gpu.example.com'].uuid != 'GPU-3'"));
+  for (const std::string& name : {kGpu, std::string("twin")}) {
+    api::DeviceClass serving = MakeClass(name, "true");
+    serving.extended_resource_name = "example.com/gpu";
+    Put(serving);
+  }
+  EXPECT_TRUE(inventory_.TakeNominalChange());
+  EXPECT_FALSE(inventory_.TakeNominalChange());
+  const api::ClaimSpec claim = ClaimOf({{.device_class = "some", .count = 2}});
+  const api::ResourceList quota = {{"example.com/gpu", Amount("1")}};
+  EXPECT_EQ(Try(claim, {.quota = &quota}), "quota: example.com/gpu");
+  ASSERT_EQ(Take(claim), "gpu0 gpu1");
+  EXPECT_EQ(inventory_.Charges(*inventory_.Compile(claim), last_).at("example.com/gpu").Value(), 2);
+  EXPECT_EQ(Listing(inventory_.NominalCharges(*inventory_.Compile(claim))),
+            "deviceclass/gpu.example.com=2 deviceclass/some=2 deviceclass/twin=2 example.com/gpu=2");
+  EXPECT_EQ(Listing(inventory_.NominalCharges(*inventory_.Compile(ClaimOf({{.device_class = "twin"}})))),
+            "deviceclass/gpu.example.com=1 deviceclass/twin=1 example.com/gpu=1");
+}
+
+TEST_F(InventoryTest, APartitionInUseKeepsItsCountersWhenItIsUnpublished) {
+  api::ResourceSlice slice = PartitionedGpus(1);
+  Put(slice);
+  ASSERT_EQ(Take(ClaimOf({Partitions(2, 1)})), "gpu0-2at0");
+  const api::Allocation held = last_;
+  std::erase_if(slice.spec.devices, [](const api::Device& device) { return device.name == "gpu0-2at0"; });
+  // The driver restarts, and comes back without it.
+  inventory_.RemoveSlice(slice.meta.name);
+  inventory_.Settle();
+  Put(slice);
+  EXPECT_THAT(Try(ClaimOf({Partitions(4, 1)})), HasSubstr("overlapping partitions are in use"));
+  EXPECT_EQ(Try(ClaimOf({Partitions(1, 2)})), "gpu0-1at2 gpu0-1at3");
+
+  inventory_.Release(held);
+  ASSERT_EQ(Take(ClaimOf({Partitions(4, 1)})), "gpu0-4at0");
+  inventory_.Take(held);
+  EXPECT_TRUE(inventory_.Overbooked(held)) << "a trial that is undone forgets nothing";
+}
+
+TEST_F(InventoryTest, APartitionThatWasNeverSeenClosesTheCountersThatItMayDraw) {
+  api::ResourceSlice slice = PartitionedGpus(2);
+  for (api::Device& device : slice.spec.devices) {
+    if (device.name.ends_with("-4at0")) device.name.resize(4);
+  }
+  Put(slice);
+  const auto holding = [](const std::string& name) {
+    return api::Allocation{.results = {{.driver = kGpu, .pool = "n0", .device = name}}};
+  };
+  inventory_.Take(holding("gpu0-3at0"));
+  EXPECT_EQ(Try(ClaimOf({Partitions(4, 1)})), "gpu1");
+  EXPECT_FALSE(inventory_.Overbooked(holding("gpu0-3at0")));
+  inventory_.Take(holding("mig-7"));
+  EXPECT_THAT(Try(ClaimOf({Partitions(1, 1)})), HasSubstr("overlapping partitions are in use"));
+  for (const char* name : {"gpu0-3at0", "mig-7"}) inventory_.Release(holding(name));
+  EXPECT_TRUE(inventory_.Settle());
+  EXPECT_EQ(Try(ClaimOf({Partitions(4, 2)})), "gpu0 gpu1");
+}
+
+class FleetTest : public InventoryTest {
+ protected:
+  static inline const std::string kUuid = "device.attributes['gpu.example.com'].uuid";
+
+  void AddNodes(size_t count) {
+    nodes_ = count;
+    for (size_t i = 0; i < count; ++i) {
+      const std::string name = fmt::format("n{}", i);
+      std::vector<api::Device> devices = Gpus(8);
+      for (api::Device& device : devices) {
+        device.attributes["uuid"] = fmt::format("GPU-0123abcd-0123-abcd-0123-{:06}-{}", i, device.name);
+      }
+      inventory_.PutNode(NodeId(i), MakeNode(name));
+      inventory_.Put(MakeSlice(kGpu, name, std::move(devices)));
+    }
+    inventory_.Settle();
+  }
+
+  DemandPtr Selecting(api::DeviceSelectors selectors) {
+    return inventory_.Compile(ClaimOf({{.device_class = kGpu, .selectors = std::move(selectors)}}));
+  }
+
+  size_t NodesThatMayFit(const Demand& demand) {
+    size_t count = 0;
+    for (size_t i = 0; i < nodes_; ++i) count += inventory_.NeverFits(demand, NodeId(i)) ? 0 : 1;
+    return count;
+  }
+
+  size_t nodes_ = 0;
+};
+
+TEST_F(FleetTest, TheWorkOnOneClaimsSelectorsIsBounded) {
+  AddNodes(200);
+  const std::string loops = "lists.range(30).all(a, lists.range(30).all(b, a + b >= 0))";
+  api::DeviceSelectors many;
+  for (int i = 0; i < 400; ++i) many.emplace_back(fmt::format("!{}.endsWith('x{}')", kUuid, i));
+  many.emplace_back("false");
+  for (const api::DeviceSelectors& selectors : {api::DeviceSelectors{loops + " && " + kUuid + ".size() == 0"}, many}) {
+    const uint64_t before = inventory_.steps();
+    const DemandPtr demand = Selecting(selectors);
+    NodesThatMayFit(*demand);
+    EXPECT_THAT(inventory_.steps() - before, AllOf(::testing::Gt(2'000'000), ::testing::Lt(2'200'000)));
+    inventory_.Settle();
+    EXPECT_THAT(inventory_.Problem(*demand).value_or(""), HasSubstr("selectors are too costly"));
+    EXPECT_THAT(Try(SpecOf(*demand)), HasSubstr("claim error: its selectors are too costly"));
+  }
+  // To this one, all UUIDs but one are alike.
+  const DemandPtr once = Selecting({loops + " && " + kUuid + " == 'GPU-0123abcd-0123-abcd-0123-000007-gpu1'"});
+  EXPECT_EQ(NodesThatMayFit(*once), 1);
+  EXPECT_EQ(inventory_.Problem(*once), std::nullopt);
+}
+
+TEST_F(FleetTest, OrdinarySelectorsReadTheUuidsOfTheLargestCluster) {
+  AddNodes(25'000);
+  std::string listed = "'GPU-0123abcd-0123-abcd-0123-024999-gpu7'";
+  for (int i = 0; i < 100; ++i) listed += fmt::format(", 'GPU-0123abcd-0123-abcd-0123-gone-{}'", i);
+  for (const std::string& test :
+       {" in [" + listed + "]", std::string(".endsWith('024999-gpu7')"), std::string(".matches('-024999-gpu[67]$')")}) {
+    const DemandPtr demand = Selecting({kUuid + test});
+    EXPECT_EQ(NodesThatMayFit(*demand), 1) << test;
+    EXPECT_EQ(inventory_.Problem(*demand), std::nullopt) << test;
+  }
+}
+
+TEST_F(FleetTest, ClaimsThatSingleOutDevicesBroadenAlike) {
+  AddNodes(4);
+  const std::array sample = {NodeId(0), NodeId(1), NodeId(2), NodeId(3)};
+  const std::string numa = "device.attributes['host.example.com'].numa == 0";
+  EXPECT_EQ(inventory_.Broaden(Selecting({kUuid + " != 'a'", numa}), sample, {}), Selecting({numa}));
+  EXPECT_EQ(inventory_.Broaden(Selecting({numa}), sample, {}), Selecting({numa}));
+}
+
 TEST_F(InventoryTest, TotalsCountThePartitionsThatFitTogether) {
   api::ResourceSlice slice = PartitionedGpus(2);
   // Only a whole GPU has all of the memory.

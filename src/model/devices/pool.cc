@@ -24,6 +24,11 @@ std::string_view WithoutNumber(std::string_view name) {
   return name.substr(0, name.find_last_not_of("0123456789") + 1);
 }
 
+// As "gpu-1" is of "gpu-1-mig-3", but not of "gpu-10".
+bool IsStemOf(std::string_view stem, std::string_view name) {
+  return name.size() > stem.size() && name.starts_with(stem) && name[stem.size()] == '-';
+}
+
 void AddDraw(std::vector<CounterDraw>& draws, uint32_t counter, Quantity amount) {
   const auto same = std::ranges::find(draws, counter, &CounterDraw::counter);
   if (same == draws.end()) {
@@ -56,7 +61,8 @@ const api::NodeReach& ReachOf(const Device& device) {
   return device.slice->spec.per_device_reach ? device.model->reach : device.slice->spec.reach;
 }
 
-Edition::Edition(const Pool& pool, std::span<Slice* const> slices) : pool_(&pool) {
+Edition::Edition(const Pool& pool, std::span<Slice* const> slices)
+    : pool_(&pool), generation_(slices.front()->spec.generation) {
   Result<> valid = CheckDeviceNames(slices);
   const Result<CounterIndex> index = AddCounters(slices);
   if (!index) valid = std::unexpected(index.error());
@@ -72,6 +78,7 @@ Result<Edition::CounterIndex> Edition::AddCounters(std::span<Slice* const> slice
   CounterIndex index;
   std::map<std::string_view, uint32_t> families;
   for (const Slice* slice : slices) {
+    if (!slice->spec.shared_counters.empty()) counter_slices_.push_back(slice);
     const std::string_view scope = HasOwnCounters(*slice) ? slice->name : std::string_view();
     for (const api::CounterSet& set : slice->spec.shared_counters) {
       const auto [entry, added] = index.try_emplace(SetKey(set.name, scope));
@@ -117,6 +124,62 @@ const std::vector<CounterDraw>* Edition::DrawsOf(const Slice& slice) const {
   return partitions == nullptr ? nullptr : partitions->draws.data();
 }
 
+std::vector<CounterDraw> Edition::DrawsOf(const Unlisted& device) const {
+  std::vector<CounterDraw> draws;
+  if (device.model == nullptr || !flaw_.empty()) return draws;
+  uint32_t counter = 0;
+  for (const Slice* slice : counter_slices_) {
+    const bool in_scope =
+        !HasOwnCounters(*slice) || slice->name == device.slice || !pool_->slices().contains(device.slice);
+    for (const api::CounterSet& set : slice->spec.shared_counters) {
+      const auto wanted = std::ranges::find(device.model->consumes, set.name, &api::CounterSet::name);
+      for (const auto& [name, size] : set.counters) {
+        const Quantity* amount =
+            in_scope && wanted != device.model->consumes.end() ? Find(wanted->counters, name) : nullptr;
+        if (amount != nullptr && amount->positive()) draws.push_back({.amount = *amount, .counter = counter});
+        ++counter;
+      }
+    }
+  }
+  return draws;
+}
+
+void Edition::DrawForUnlisted() {
+  const auto draw = [&](const Unlisted& device) {
+    for (const CounterDraw& each : DrawsOf(device)) counters_[each.counter].room -= each.amount;
+  };
+  for (const auto& [name, slice] : pool_->slices()) {
+    if (slice->spec.generation >= generation_) continue;
+    for (const Device& device : slice->devices) {
+      if (device.usage->newest == &device && device.usage->taken()) draw({.model = device.model, .slice = slice->name});
+    }
+  }
+  for (const auto& [name, device] : pool_->unlisted()) {
+    if (pool_->IsTaken(name)) draw(device);
+  }
+  for (const auto& [name, device] : pool_->unlisted()) {
+    if (device.model == nullptr) CloseCountersOf(name);
+  }
+}
+
+// Nothing says what it draws. If it is named after a device, it is a part of that; otherwise it may overlap anything.
+void Edition::CloseCountersOf(std::string_view unknown) {
+  const auto close = [&](uint32_t begin, uint32_t end) {
+    for (uint32_t i = begin; i < end; ++i) counters_[i].room = std::min(counters_[i].room, Quantity());
+  };
+  bool found = false;
+  for (const auto& [name, partitions] : partitions_) {
+    for (size_t i = 0; i < partitions.draws.size(); ++i) {
+      if (!IsStemOf(partitions.slice->devices[i].name, unknown)) continue;
+      for (const CounterDraw& draw : partitions.draws[i]) {
+        close(counters_[draw.counter].set_begin, counters_[draw.counter].set_end);
+        found = true;
+      }
+    }
+  }
+  if (!found) close(0, static_cast<uint32_t>(counters_.size()));
+}
+
 const std::vector<Counter>& Edition::Counters() {
   if (std::exchange(counted_at_, pool_->bookings()) == pool_->bookings()) return counters_;
   for (Counter& counter : counters_) counter.room = counter.size;
@@ -126,6 +189,7 @@ const std::vector<Counter>& Edition::Counters() {
       for (const CounterDraw& draw : partitions.draws[i]) counters_[draw.counter].room -= draw.amount;
     }
   }
+  DrawForUnlisted();
   overdrawn_ = std::ranges::any_of(counters_, [](const Counter& counter) { return counter.room < Quantity(); });
   return counters_;
 }
@@ -140,6 +204,11 @@ void Pool::Reindex() {
   slices_by_generation_.clear();
   has_counters_ = false;
   for (auto& [name, usage] : usage_) {
+    if (usage.taken() && usage.newest != nullptr) {
+      unlisted_[name] = {.model = usage.newest->model, .slice = usage.newest->slice->name};
+    } else if (usage.taken()) {
+      unlisted_.try_emplace(name);
+    }
     usage.listings = 0;
     usage.newest = nullptr;
   }
@@ -155,6 +224,18 @@ void Pool::Reindex() {
     }
   }
   std::erase_if(usage_, [](const auto& entry) { return entry.second.listings == 0 && !entry.second.taken(); });
+  std::erase_if(unlisted_,
+                [&](const auto& entry) { return !IsTaken(entry.first) || FindUsage(entry.first)->listings > 0; });
+}
+
+bool Pool::IsTaken(std::string_view device) const {
+  const Usage* usage = FindUsage(device);
+  return usage != nullptr && usage->taken();
+}
+
+bool Pool::ForgetReleased() {
+  ++bookings_;
+  return std::erase_if(unlisted_, [&](const auto& entry) { return !IsTaken(entry.first); }) > 0 && has_counters_;
 }
 
 Pool::Standing Pool::StandingOf(std::span<Slice* const> reached) const {
@@ -199,6 +280,7 @@ const Device* Pool::Book(const api::DeviceResult& result, int sign) {
     if (usage.shares == 0) usage.consumed.clear();
   }
   const Device* device = usage.newest;
+  if (device == nullptr && has_counters_) unlisted_.try_emplace(result.device);
   if (usage.listings == 0 && !usage.taken()) usage_.erase(entry);
   return device;
 }

@@ -49,6 +49,13 @@ struct CounterDraw {
   uint32_t counter = 0;
 };
 
+// A device that is in use although its driver publishes it no more.
+struct Unlisted {
+  // Both as it was last seen. The model is null if it never was, as after a restart.
+  std::shared_ptr<const Model> model;
+  std::string slice;
+};
+
 // Slices of one generation that make up a whole pool, checked and with their counters resolved.
 class Edition {
  public:
@@ -60,6 +67,8 @@ class Edition {
   [[nodiscard]] const std::vector<CounterDraw>* DrawsOf(const Slice& slice) const;
   // As of the latest Take or Release.
   const std::vector<Counter>& Counters();
+  // What a device draws that is none of the edition's, by the names of its counters.
+  [[nodiscard]] std::vector<CounterDraw> DrawsOf(const Unlisted& device) const;
   // Whether taken devices draw more than some counter has. Kubernetes then gives out no further partition of the pool.
   bool Overdrawn();
 
@@ -74,8 +83,13 @@ class Edition {
 
   Result<CounterIndex> AddCounters(std::span<Slice* const> slices);
   Result<> AddPartitions(const Slice& slice, const CounterIndex& index);
+  void DrawForUnlisted();
+  void CloseCountersOf(std::string_view unknown);
 
   const Pool* pool_;
+  int64_t generation_;
+  // Those that define counters.
+  std::vector<const Slice*> counter_slices_;
   std::string flaw_;
   std::vector<Counter> counters_;
   std::map<std::string_view, Partitions> partitions_;
@@ -101,12 +115,17 @@ class Pool {
   [[nodiscard]] const Usage* FindUsage(std::string_view device) const { return Find(usage_, device); }
   // Counts a result in (+1) or out (-1). Returns the newest device of that name, if any is listed.
   const Device* Book(const api::DeviceResult& result, int sign);
+  // They are remembered past their release, which a trial may undo, until ForgetReleased.
+  [[nodiscard]] const StringMap<Unlisted>& unlisted() const { return unlisted_; }
+  // True if that frees counters.
+  bool ForgetReleased();
+  [[nodiscard]] bool IsTaken(std::string_view device) const;
   // Changes with every call of Book.
   [[nodiscard]] uint64_t bookings() const { return bookings_; }
 
   [[nodiscard]] const std::map<std::string_view, Slice*>& slices() const { return slices_; }
   [[nodiscard]] bool has_counters() const { return has_counters_; }
-  [[nodiscard]] bool unused() const { return slices_.empty() && usage_.empty(); }
+  [[nodiscard]] bool unused() const { return slices_.empty() && usage_.empty() && unlisted_.empty(); }
   // The nodes that any of its slices reaches.
   std::set<NodeId>& viewers() { return viewers_; }
 
@@ -116,6 +135,7 @@ class Pool {
   // By generation and the names of the slices, with no names for all of them.
   std::map<std::pair<int64_t, std::vector<std::string_view>>, Edition> editions_;
   StringTable<Usage> usage_;
+  StringMap<Unlisted> unlisted_;
   std::set<NodeId> viewers_;
   uint64_t bookings_ = 1;
   bool has_counters_ = false;

@@ -202,6 +202,13 @@ class Churn {
     live_.Take(held_.back());
   }
 
+  // A rebuilt inventory cannot know what a device that has gone once drew from its counters.
+  void ForgetUnlistedDevices() {
+    for (const api::Allocation& allocation : held_) live_.Release(allocation);
+    live_.Settle();
+    for (const api::Allocation& allocation : held_) live_.Take(allocation);
+  }
+
   // In another order than that of the changes.
   void PutEverything(Inventory& inventory) const {
     for (const auto& [name, rule] : rules_) inventory.Put(rule);
@@ -325,6 +332,7 @@ TEST(Property, UpdatesInPlaceEqualARebuiltInventory) {
       SCOPED_TRACE(fmt::format("seed {} round {}", seed, round));
       for (unsigned step = 0; step <= round % 5; ++step) churn.Step();
       churn.live().Settle();
+      churn.ForgetUnlistedDevices();
       ASSERT_EQ(churn.Answers(churn.live()), churn.AnswersWhenRebuilt());
       churn.PutEverything(churn.live());
       ASSERT_FALSE(churn.live().Settle());

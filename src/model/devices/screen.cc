@@ -82,7 +82,7 @@ Hurdle ScreenIdle(const Demand& demand, const Ask& ask, const Device& device, Wi
   if (const Verdict verdict = ask.device_class->selectors.Judge(device); verdict != Verdict::kYes) {
     return verdict == Verdict::kNo ? Hurdle::kOtherClass : Hurdle::kUnreadable;
   }
-  if (const Verdict verdict = ask.selectors.Judge(device); verdict != Verdict::kYes) {
+  if (const Verdict verdict = ask.selectors.Judge(device, &demand.allowance); verdict != Verdict::kYes) {
     return verdict == Verdict::kNo ? Hurdle::kUnselected : Hurdle::kUnreadable;
   }
   if (!CouldHold(*device.model, ask.spec->capacity)) return Hurdle::kTooSmall;
@@ -130,7 +130,7 @@ std::string WithPoolHint(std::string text, const View& view) {
   return fmt::format("{} (a pool of driver {} is invalid: {})", text, driver, *view.unusable.flaw);
 }
 
-std::optional<std::string> ScreenNode(const Demand& demand, const View& view, Withheld withheld) {
+std::optional<std::string> ScreenNode(const Demand& demand, const View& view, Withheld withheld, uint64_t& steps) {
   for (const Request& request : demand.requests) {
     std::array<Tally, kMaxAlternatives> tallies;
     bool enough = false;
@@ -139,6 +139,7 @@ std::optional<std::string> ScreenNode(const Demand& demand, const View& view, Wi
       Tally& tally = tallies[i];
       view.ForEachOffer([&](const Offer& offer) {
         if (enough) return;
+        ++steps;
         tally.Add(ScreenIdle(demand, ask, *offer.device, withheld));
         enough = tally.at(Hurdle::kCleared) >= ask.least;
       });

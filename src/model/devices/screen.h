@@ -51,7 +51,7 @@ class Tally {
 // Adds to an explanation that the node has a pool that it cannot use, if so.
 std::string WithPoolHint(std::string text, const View& view);
 
-// See Inventory::NeverFits.
-std::optional<std::string> ScreenNode(const Demand& demand, const View& view, Withheld withheld);
+// See Inventory::NeverFits. Adds its work to `steps`.
+std::optional<std::string> ScreenNode(const Demand& demand, const View& view, Withheld withheld, uint64_t& steps);
 
 }  // namespace berth::devices

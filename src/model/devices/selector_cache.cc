@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/utf8.h"
 #include "model/devices/packed.h"
 #include "model/devices/pool.h"
 #include "model/devices/product.h"
@@ -16,25 +17,33 @@ constexpr size_t kMaxRemembered = 256;
 // Keeps a message within what an event or a condition can carry.
 constexpr size_t kMaxQuoted = 400;
 
+// Looking a device's values up, and making the variable `device`.
+constexpr uint64_t kLookUpSteps = 3;
+constexpr uint64_t kVariableSteps = 12;
+
 std::string QuoteExpression(std::string_view expression) {
-  if (expression.size() <= kMaxQuoted) return fmt::format("`{}`", expression);
-  size_t size = kMaxQuoted;
-  while (size > 0 && (static_cast<unsigned char>(expression[size]) & 0xC0U) == 0x80U) --size;  // Inside a character.
-  return fmt::format("`{}...`", expression.substr(0, size));
+  const size_t size = OffsetOfCodePoint(expression, kMaxQuoted);
+  return fmt::format("`{}{}`", expression.substr(0, size), size < expression.size() ? "..." : "");
 }
 
-// Equal for two devices just when they agree on `reads`.
-std::string ValuesRead(const std::vector<cel::Read>& reads, const Device& device) {
+bool TakesIn(const cel::Read& read, cel::Read::From from, const QualifiedName& name) {
+  return read.from == from && (!read.id || *read.id == name.id) && (!read.domain || *read.domain == name.domain);
+}
+
+// Equal for two devices only if they agree on `reads`. Unless `exact`, strings that are alike to the reads are equal.
+std::string ValuesRead(const std::vector<cel::Read>& reads, const Device& device, bool exact) {
   const Model& model = *device.model;
   std::string values;
   AppendField(values, model.driver);
   values.push_back(model.shareable ? 1 : 0);
   const auto add = [&](cel::Read::From from, const std::string& key, std::string_view value) {
     const QualifiedName name = Qualify(key, model.driver);
-    const auto covers = [&](const cel::Read& read) {
-      return read.from == from && (!read.id || *read.id == name.id) && (!read.domain || *read.domain == name.domain);
-    };
-    if (std::ranges::none_of(reads, covers)) return;
+    const auto read = std::ranges::find_if(reads, [&](const cel::Read& each) { return TakesIn(each, from, name); });
+    if (read == reads.end()) return;
+    if (!exact && read->compared_with && from == cel::Read::From::kAttributes) {
+      const std::optional<std::string_view> text = StringIn(value);
+      if (text && !std::ranges::binary_search(*read->compared_with, *text, std::less<>())) value = {};
+    }
     values.push_back(static_cast<char>(from));
     AppendField(values, key);
     AppendField(values, value);
@@ -45,10 +54,29 @@ std::string ValuesRead(const std::vector<cel::Read>& reads, const Device& device
   return values;
 }
 
+// Making values of the rest would take longer than most evaluations.
+cel::Device PartRead(const std::vector<cel::Read>& reads, cel::Device device) {
+  const auto keep = [&](cel::Read::From from, auto& items) {
+    std::erase_if(items, [&](const auto& item) {
+      return std::ranges::none_of(
+          reads, [&](const cel::Read& read) { return TakesIn(read, from, {.domain = item.domain, .id = item.id}); });
+    });
+  };
+  keep(cel::Read::From::kAttributes, device.attributes);
+  keep(cel::Read::From::kCapacity, device.capacity);
+  return device;
+}
+
 }  // namespace
 
-CachedSelector::CachedSelector(const std::string& expression)
-    : expression_(expression), compiled_(cel::Selector::Compile(expression)) {}
+CachedSelector::CachedSelector(const std::string& expression, Work& work)
+    : expression_(expression), work_(work), compiled_(cel::Selector::Compile(expression)) {
+  work_.steps += expression.size() + compile_cost();
+}
+
+std::string CachedSelector::ValuesOf(const Device& device) const {
+  return ValuesRead(compiled_->reads(), device, true);
+}
 
 std::optional<std::string> CachedSelector::Problem() const {
   if (compiled_) return std::nullopt;
@@ -65,8 +93,11 @@ void CachedSelector::Forget(const Device& device) {
   verdicts_.Reset((size_t{device.index} * 2) + 1);
 }
 
-Verdict CachedSelector::JudgeAnew(const Device& device) {
+Verdict CachedSelector::JudgeAnew(const Device& device, Allowance* allowance) {
+  if (allowance != nullptr && allowance->exhausted()) return Verdict::kFails;
+  const uint64_t before = work_.steps;
   const Result<bool>& result = Evaluate(device);
+  if (allowance != nullptr) allowance->Spend(work_.steps - before);
   if (!result || *result) verdicts_.Set(size_t{device.index} * 2);
   if (!result || !*result) verdicts_.Set((size_t{device.index} * 2) + 1);
   if (!result) return Verdict::kFails;
@@ -74,21 +105,26 @@ Verdict CachedSelector::JudgeAnew(const Device& device) {
 }
 
 const Result<bool>& CachedSelector::Evaluate(const Device& device) {
-  std::string values = ValuesRead(compiled_->reads(), device);
+  work_.steps += kLookUpSteps;
+  std::string values = ValuesRead(compiled_->reads(), device, false);
   if (const Result<bool>* known = Find(by_values_read_, values)) return *known;
   if (by_values_read_.size() == kMaxRemembered) by_values_read_.clear();
-  return by_values_read_.emplace(std::move(values), compiled_->Matches(AsVariable(device))).first->second;
+  work_.steps += kVariableSteps;
+  Result<bool> result = compiled_->Matches(PartRead(compiled_->reads(), AsVariable(device)), &work_.steps);
+  return by_values_read_.emplace(std::move(values), std::move(result)).first->second;
 }
 
-SelectorList::SelectorList(const api::DeviceSelectors& selectors, SelectorCache& cache) {
+SelectorList::SelectorList(const api::DeviceSelectors& selectors, SelectorCache& cache, Allowance* allowance) {
   for (const std::optional<std::string>& expression : selectors) {
+    if (allowance != nullptr && allowance->exhausted()) return;
     if (!expression) {
       problem_ = "a selector has no CEL expression, and berth knows no other kind";
       return;
     }
     words_ += AsWords(*expression);
-    problem_ = selectors_.emplace_back(cache.Get(*expression))->Problem();
+    problem_ = selectors_.emplace_back(cache.by_expression.Get(*expression, cache.work))->Problem();
     if (problem_) return;
+    if (allowance != nullptr) allowance->Spend(selectors_.back()->compile_cost());
   }
 }
 

@@ -10,6 +10,7 @@
 #include "base/interner.h"
 #include "k8s/api/dra.h"
 #include "model/cel/selector.h"
+#include "model/devices/allowance.h"
 #include "model/devices/device.h"
 
 namespace berth::devices {
@@ -20,15 +21,20 @@ enum class Verdict : uint8_t { kNo, kYes, kFails };
 // two bits for each device.
 class CachedSelector {
  public:
-  explicit CachedSelector(const std::string& expression);
+  CachedSelector(const std::string& expression, Work& work);
 
   // Why it does not compile, with the expression. Such a selector must not be asked to judge.
   [[nodiscard]] std::optional<std::string> Problem() const;
 
-  Verdict Judge(const Device& device) {
+  [[nodiscard]] uint64_t compile_cost() const { return compiled_ ? compiled_->compile_cost() : 0; }
+  // Equal for devices that agree on all that it reads.
+  [[nodiscard]] std::string ValuesOf(const Device& device) const;
+
+  // A new verdict is paid for from `allowance`, if there is one, and is a failure once that is exhausted.
+  Verdict Judge(const Device& device, Allowance* allowance = nullptr) {
     const size_t bit = size_t{device.index} * 2;
     const bool yes = verdicts_.Test(bit);
-    if (yes == verdicts_.Test(bit + 1)) return yes ? Verdict::kFails : JudgeAnew(device);
+    if (yes == verdicts_.Test(bit + 1)) return yes ? Verdict::kFails : JudgeAnew(device, allowance);
     return yes ? Verdict::kYes : Verdict::kNo;
   }
   // For a device on which it fails: the expression and the cause.
@@ -37,23 +43,28 @@ class CachedSelector {
   void Forget(const Device& device);
 
  private:
-  Verdict JudgeAnew(const Device& device);
+  Verdict JudgeAnew(const Device& device, Allowance* allowance);
   const Result<bool>& Evaluate(const Device& device);
 
   std::string expression_;
+  Work& work_;
   Result<cel::Selector> compiled_;
   // For each device a bit for yes and a bit for no. Neither is unknown, and both is failure.
   Bitset verdicts_;
   StringTable<Result<bool>> by_values_read_;
 };
 
-using SelectorCache = Interner<std::string, CachedSelector>;
+struct SelectorCache {
+  Work work;
+  Interner<std::string, CachedSelector> by_expression;
+};
 
 // The selectors of a class, a request or a rule, all of which must match.
 class SelectorList {
  public:
   SelectorList() = default;
-  SelectorList(const api::DeviceSelectors& selectors, SelectorCache& cache);
+  // Compiling them is paid for from `allowance`, if there is one, and stops once that is exhausted.
+  SelectorList(const api::DeviceSelectors& selectors, SelectorCache& cache, Allowance* allowance = nullptr);
 
   // Set if one is of an unknown kind or does not compile. The list then matches nothing.
   [[nodiscard]] const std::optional<std::string>& problem() const { return problem_; }
@@ -61,11 +72,13 @@ class SelectorList {
   // Their expressions, as AsWords gives them.
   [[nodiscard]] const std::string& words() const { return words_; }
 
+  [[nodiscard]] const std::vector<std::shared_ptr<CachedSelector>>& all() const { return selectors_; }
+
   // The verdict of the first that does not say yes.
-  [[nodiscard]] Verdict Judge(const Device& device) const {
+  [[nodiscard]] Verdict Judge(const Device& device, Allowance* allowance = nullptr) const {
     if (problem_) return Verdict::kNo;
     for (const std::shared_ptr<CachedSelector>& selector : selectors_) {
-      if (const Verdict verdict = selector->Judge(device); verdict != Verdict::kYes) return verdict;
+      if (const Verdict verdict = selector->Judge(device, allowance); verdict != Verdict::kYes) return verdict;
     }
     return Verdict::kYes;
   }

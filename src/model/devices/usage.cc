@@ -39,6 +39,15 @@ bool OverdrawsCounter(Pool& pool, const Device& device) {
          });
 }
 
+bool OverdrawsCounter(Pool& pool, const Unlisted& device) {
+  return std::ranges::any_of(pool.slices(), [&](const auto& entry) {
+    Edition& edition = pool.WholeEdition(entry.second->spec.generation);
+    return std::ranges::any_of(edition.DrawsOf(device), [&](const CounterDraw& draw) {
+      return edition.Counters()[draw.counter].room < Quantity();
+    });
+  });
+}
+
 // Of the devices that draw on one set of counters, the one that draws the most is taken to be the whole.
 std::set<const Device*> WholesIn(const View& view) {
   std::map<std::pair<const Pool*, std::string_view>, std::pair<Quantity, const Device*>> greatest;
@@ -106,7 +115,10 @@ bool IsOverbooked(Pool& pool, const api::DeviceResult& result) {
   const Device* device = usage->newest;
   const bool shareable = usage->exclusive == 0 && (device == nullptr || device->model->shareable);
   if (!shareable && usage->exclusive + usage->shares > 1) return true;
-  if (device == nullptr) return false;
+  if (device == nullptr) {
+    const Unlisted* unlisted = Find(pool.unlisted(), result.device);
+    return unlisted != nullptr && OverdrawsCounter(pool, *unlisted);
+  }
   for (const auto& [key, capacity] : device->model->capacity) {
     if (RoomIn(*usage, key, capacity) < Quantity()) return true;
   }

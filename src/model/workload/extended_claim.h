@@ -22,7 +22,8 @@ struct ExtendedClaim {
   std::vector<Mapping> mappings;
 };
 
-// `classes` maps the resources to serve to their classes.
+// `classes` maps the resources to serve to their classes. The claim has as many devices as the pod's effective request:
+// an init container uses those of the containers that start after it, and containers that run together share none.
 ExtendedClaim MakeExtendedClaim(const api::Pod& pod, const StringMap<std::string>& classes);
 
 // The same for every attempt, so that a claim left by a crash is found again.

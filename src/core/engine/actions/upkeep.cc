@@ -97,6 +97,16 @@ void AskToRelease(Context& context, GangInfo& gang, Claim& claim, bool remove) {
       {.claim = meta.ref(), .resource_version = meta.resource_version, .remove = remove});
 }
 
+void RemoveSpentClaims(Context& context, GangInfo& gang) {
+  if (gang.finished == 0) return;
+  for (const Pod* pod : gang.members) {
+    const api::Pod& object = pod->object;
+    if (!object.finished() || object.extended_claim.empty()) continue;
+    Claim* claim = context.cache.FindClaim(api::KeyOf(object.meta.ns, object.extended_claim));
+    if (claim != nullptr && claim->abandoned) AskToRelease(context, gang, *claim, true);
+  }
+}
+
 void ReleaseStaleClaims(Context& context, GangInfo& gang, Stale which) {
   for (const Pod* pod : gang.members) {
     if (pod->assignment || !pod->pending() || (which == Stale::kOfBlockedPods && !pod->blocker)) continue;

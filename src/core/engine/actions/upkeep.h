@@ -26,6 +26,10 @@ enum class Stale : uint8_t {
 // Asks for the claim's deallocation, again every so often for the gang's sake. With `remove`, for its deletion too.
 void AskToRelease(Context& context, GangInfo& gang, Claim& claim, bool remove);
 
+// Asks for the removal of the claims that served the extended resources of its finished pods. Kubernetes 1.34 frees
+// them only when the pod is deleted.
+void RemoveSpentClaims(Context& context, GangInfo& gang);
+
 // Asks for the deallocation of claims that only this gang's waiting pods use.
 void ReleaseStaleClaims(Context& context, GangInfo& gang, Stale which);
 

@@ -226,6 +226,7 @@ void Cache::Settle(Instant now, uint64_t moment) {
   if (new_epoch) {
     changes_.everything = true;
     Recharge();
+    if (ledger_.inventory().TakeNominalChange()) classes_changed_ = true;
   }
   if (std::exchange(classes_changed_, false)) {
     RefreshPods([](const Pod& pod) { return pod.pending(); });

@@ -146,6 +146,7 @@ class Cache {
   void CountStoredAllocations();
   void CloseClaims();
   void Recharge();
+  void Recharge(Claim& claim);
   bool IsAbandoned(const Claim& claim);
 
   // In roster_gangs.cc.

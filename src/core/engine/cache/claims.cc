@@ -104,7 +104,7 @@ void Cache::CountStoredAllocations() {
     Allocation allocation{.result = std::make_shared<const api::Allocation>(*claim.object->allocation),
                           .demand = claim.demand,
                           .moment = moment_};
-    allocation.charges = ledger_.ChargesOf(*allocation.demand, *allocation.result);
+    allocation.charges = ledger_.ChargesOf(claim, allocation);
     allocation.node = ledger_.NodeOf(*allocation.result);
     ledger_.AllocateClaim(claim, std::move(allocation));
     overbooking_ = overbooking_ || ledger_.inventory().Overbooked(*claim.allocation->result);
@@ -135,6 +135,7 @@ void Cache::SetYielding(StringMap<std::string> causes) {
 void Cache::CloseClaims() {
   for (Claim* claim : std::exchange(stale_claims_, {})) {
     claim->stale = false;
+    Recharge(*claim);
     claim->abandoned = IsAbandoned(*claim) ? claim->abandoned.value_or(now_) : std::optional<Instant>();
     // Its last user has left, and only the gangs of waiting pods that have reserved it can release it.
     if (claim->users == 0 && !claim->abandoned && claim->object && !claim->object->reserved_for.empty()) {
@@ -148,14 +149,16 @@ void Cache::CloseClaims() {
 
 // What a device is charged as depends on its slice and on every class.
 void Cache::Recharge() {
-  for (auto& [key, claim] : claims_) {
-    if (!claim.allocation) continue;
-    Amounts charges = ledger_.ChargesOf(*claim.allocation->demand, *claim.allocation->result);
-    if (charges == claim.allocation->charges) continue;
-    Allocation allocation = ledger_.DeallocateClaim(claim);
-    allocation.charges = std::move(charges);
-    ledger_.AllocateClaim(claim, std::move(allocation));
-  }
+  for (auto& [key, claim] : claims_) Recharge(claim);
+}
+
+void Cache::Recharge(Claim& claim) {
+  if (!claim.allocation) return;
+  Amounts charges = ledger_.ChargesOf(claim, *claim.allocation);
+  if (charges == claim.allocation->charges) return;
+  Allocation allocation = ledger_.DeallocateClaim(claim);
+  allocation.charges = std::move(charges);
+  ledger_.AllocateClaim(claim, std::move(allocation));
 }
 
 }  // namespace berth::core

@@ -210,7 +210,11 @@ void Cache::SetMinResources(GangInfo& gang, Amounts amounts) {
 
 void Cache::Expect(GangInfo& gang, bool expected) {
   Amounts wanted = expected ? gang.min_resources : Amounts();
-  workload::AddTo(wanted, ServedCharges(wanted));
+  // What claims ask is under both keys already.
+  for (const auto& [key, value] : ServedCharges(wanted)) {
+    const Quantity more = value - workload::AmountOf(wanted, key);
+    if (more.positive()) workload::AddTo(wanted, {{.key = key, .value = more}});
+  }
   if (wanted == gang.expected) return;
   ledger_.queues().Post(*gang.queue, &Usage::wanted, gang.expected, -1);
   gang.expected = std::move(wanted);

@@ -25,15 +25,15 @@ bool HasNeighbourRules(const api::PodSpec& spec) {
   return !rules.host_ports.empty() || !rules.affinity.empty() || !rules.anti_affinity.empty() || !rules.spread.empty();
 }
 
-int64_t CountAccelerators(const Shape::Key& shape, const ResourceNames& names) {
-  Quantity plugin;
-  Quantity dra;
-  for (const auto& [key, value] : shape.nominal) {
-    if (names.IsAccelerator(key)) plugin += value;
-    if (names.IsDeviceCount(key)) dra += value;
+int64_t CountAccelerators(const Shape::Key& shape, const Pod& pod, const ResourceNames& names) {
+  Quantity count;
+  for (const auto& [key, value] : shape.requests) {
+    if (names.IsAccelerator(key) || std::ranges::count(shape.served, key) > 0) count += value;
   }
-  // What a class serves is counted under both keys. No real pod comes near the bound, which keeps sums in range.
-  const Quantity count = shape.served.empty() ? plugin + dra : std::max(plugin, dra);
+  for (const Claim* claim : pod.claims) {
+    if (claim->demand && claim != pod.extended) count += Quantity::Units(devices::NominalDevices(*claim->demand));
+  }
+  // No real pod comes near the bound, which keeps sums in range.
   return std::min(count, Quantity::Units(1'000'000)).MilliValue();
 }
 
@@ -272,7 +272,7 @@ Shape::Key Cache::ShapeOf(Pod& pod) {
   if (named || !shape.served.empty()) {
     pod.extended = &LinkClaim(pod, named ? object.extended_claim : workload::ExtendedClaimName(object));
   }
-  shape.accelerators = CountAccelerators(shape, names);
+  shape.accelerators = CountAccelerators(shape, pod, names);
   return shape;
 }
 
