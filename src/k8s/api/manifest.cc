@@ -101,7 +101,7 @@ std::string_view CaveatOf(Type type, Json json) {
   if (std::ranges::find(kPodMakers, type.kind) != std::end(kPodMakers)) {
     return "its pods are not planned, because only its controller can make them; give them as Pod objects";
   }
-  if (type.kind == "LimitRange" || type.kind == "ResourceQuota") return "it is not applied to the pods";
+  if (type.kind == "ResourceQuota") return "it is not applied to the pods";
   if (type.kind == "Queue" || type.kind == "PodGroup") return Blank(type) ? "" : "berth does not read its API group";
   return {};
 }
@@ -148,6 +148,8 @@ class ManifestReader {
         ReadObject(json, type);
       } else if (type.api_version == "v1" && type.kind == "ConfigMap") {
         ReadConfigMap(json);
+      } else if (type.api_version == kLimitRangeType.api_version && type.kind == kLimitRangeType.kind) {
+        manifests_.limit_ranges.push_back(DecodeLimitRange(json, ReadMeta(json["metadata"], true)));
       } else {
         RejectMistakenType(type, json);
       }

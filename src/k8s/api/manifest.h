@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "k8s/api/limit_range.h"
 #include "k8s/api/object.h"
 
 namespace berth::api {
@@ -28,6 +29,7 @@ struct Manifests {
   std::vector<PodBatch> batches;
   // The claims that pods' ephemeral volumes describe. Each names its pod as controller, without a uid.
   std::vector<PersistentVolumeClaim> ephemeral_claims;
+  std::vector<LimitRange> limit_ranges;
   // The scheduler's configuration in Volcano's ConfigMap, if that was read.
   std::optional<std::string> volcano_config;
   // Each "file:line: text".

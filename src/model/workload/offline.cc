@@ -200,6 +200,30 @@ Result<> ResolveRuntimeClass(OfflineStore& store, api::PodSpec& spec) {
   return {};
 }
 
+void ApplyLimitRange(const api::LimitRange& range, api::PodSpec& spec) {
+  bool guaranteed = spec.pod_requests.empty();
+  for (api::Container& container : spec.containers) {
+    for (const std::string_view name : {"cpu", "memory"}) {
+      const Quantity* limit = Find(range.limits, name);
+      const Quantity* request =
+          container.requests.contains(name) ? Find(container.requests, name) : Find(range.requests, name);
+      guaranteed = guaranteed && limit != nullptr && request != nullptr && *limit == *request;
+    }
+    container.requests.insert(range.requests.begin(), range.requests.end());
+  }
+  spec.guaranteed = spec.guaranteed || guaranteed;
+}
+
+void ApplyLimitRanges(OfflineStore& store, const std::vector<api::LimitRange>& ranges) {
+  StringMap<StringMap<const api::LimitRange*>> by_namespace;
+  for (const api::LimitRange& range : ranges) by_namespace[range.ref.ns][range.ref.name] = &range;
+  for (api::Pod* pod : store.All<api::Pod>()) {
+    const auto* own = Find(by_namespace, pod->meta.ns);
+    if (own == nullptr || !pod->meta.resource_version.empty()) continue;
+    for (const auto& [name, range] : *own) ApplyLimitRange(*range, pod->spec);
+  }
+}
+
 void AddDefaultTolerations(std::vector<api::Toleration>& tolerations) {
   constexpr int64_t kDefaultSeconds = 300;
   for (const char* key : {"node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"}) {
@@ -300,6 +324,7 @@ OfflineCluster ApplyOffline(api::Manifests manifests, Instant now) {
   store.StampAll();
   CreateBatchedPods(store, std::move(manifests.batches));
   CreateBuiltIns(store);
+  ApplyLimitRanges(store, manifests.limit_ranges);
   std::vector<OfflineCluster::Rejection> rejections = AdmitPods(store);
   MakeEphemeralClaims(store, std::move(manifests.ephemeral_claims));
   FillPodUids(store);

@@ -25,7 +25,7 @@ struct OfflineCluster {
 // - makes the pods of Jobs, Deployments and ReplicaSets that have none yet;
 // - adds the namespaces in use, the system PriorityClasses, and the queues root and default;
 // - gives every object a uid and a creation time, `now`, if it has none;
-// - gives pods their priority, their RuntimeClass's settings and the default tolerations;
+// - gives pods their priority, their LimitRanges' and RuntimeClass's settings and the default tolerations;
 // - gives PersistentVolumeClaims the default class;
 // - makes the claims of unscheduled pods from templates and ephemeral volumes. If a template is missing, the pod's
 //   claim_name stays empty.

@@ -57,6 +57,22 @@ TEST(Offline, ResolvesPriorities) {
   EXPECT_EQ(Admitted("priorityClassName: gone, nodeName: n1").priority, 0);
 }
 
+TEST(Offline, GivesNewContainersTheRequestsOfTheirNamespacesLimitRange) {
+  const std::string containers = "containers: [{name: a}, {name: b, resources: {limits: {cpu: 1}}}]";
+  const std::string text =
+      "---\n{apiVersion: v1, kind: LimitRange, metadata: {name: l}, spec: {limits: [{type: Container, max: {cpu: "
+      "4}}]}}\n" +
+      PodDocument("name: new", containers) + PodDocument("name: stored, resourceVersion: '1'", containers) +
+      PodDocument("name: other, namespace: other", containers);
+  const std::vector<api::Object> objects = ApplyOffline(WithClasses(text), kApplied).objects;
+  const api::PodSpec spec = Named<api::Pod>(objects, "new").spec;
+  EXPECT_EQ(spec.containers.at(0).requests.at("cpu"), Quantity::Units(4));
+  EXPECT_EQ(spec.containers.at(1).requests.at("cpu"), Quantity::Units(1));
+  for (const char* name : {"stored", "other"}) {
+    EXPECT_TRUE(Named<api::Pod>(objects, name).spec.containers.at(0).requests.empty()) << name;
+  }
+}
+
 TEST(Offline, AppliesTheRuntimeClassAndDefaultTolerations) {
   const api::PodSpec spec = Admitted("runtimeClassName: vm");
   EXPECT_EQ(spec.overhead.at("cpu"), Quantity::Units(1));

@@ -72,6 +72,8 @@ Result<inspect::Snapshot> ClusterInput::Load(bool live) const {
     InheritIdentities(manifests->objects, stored->objects);
     manifests->objects.insert(manifests->objects.begin(), std::make_move_iterator(stored->objects.begin()),
                               std::make_move_iterator(stored->objects.end()));
+    manifests->limit_ranges.insert(manifests->limit_ranges.begin(), stored->limit_ranges.begin(),
+                                   stored->limit_ranges.end());
     manifests->warnings.insert(manifests->warnings.end(), stored->warnings.begin(), stored->warnings.end());
   }
   DropResubmittedJobs(manifests->objects);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "k8s/api/decode.h"
 #include "k8s/client/discovery.h"
 #include "scheduler/inputs/sources.h"
 #include "tools/why/scrub.h"
@@ -43,6 +44,10 @@ Result<> VisitCluster(kube::Client& client, const Visit& visit) {
                     {.metadata_only = collection.metadata_only}, [&](api::Json object) { visit(type, object); });
     if (!listed) return listed;
   }
+  // They bear only on pods that are yet to be made, so a reader who may not list them can do without.
+  const Result<> listed =
+      client.List({"v1", "limitranges"}, {}, [&](api::Json object) { visit(api::kLimitRangeType, object); });
+  if (!listed) LogWarning("leaving out the cluster's LimitRanges: " + listed.error().message);
   return {};
 }
 
@@ -52,6 +57,10 @@ Result<> VisitCluster(kube::Client& client, const Visit& visit) {
 Result<api::Manifests> Capture(kube::Client& client) {
   api::Manifests manifests;
   const Result<> visited = VisitCluster(client, [&](api::Type type, api::Json json) {
+    if (type.kind == api::kLimitRangeType.kind) {
+      return manifests.limit_ranges.push_back(
+          api::DecodeLimitRange(json, api::DecodeMeta(json["metadata"], "default")));
+    }
     Result<api::Object> object = api::Decode(type, json);
     object ? manifests.objects.push_back(*std::move(object)) : manifests.warnings.push_back(object.error().message);
   });
@@ -64,8 +73,9 @@ Result<std::string> Dump(kube::Client& client) {
   const char* separator = "\n";
   const Result<> visited = VisitCluster(client, [&](api::Type type, api::Json json) {
     // One that the scheduler skips would make the whole dump unreadable.
-    if (const Result<api::Object> object = api::Decode(type, json); !object) {
-      return LogWarning("leaving out an object that cannot be read: " + object.error().message);
+    if (type.kind != api::kLimitRangeType.kind) {
+      const Result<api::Object> object = api::Decode(type, json);
+      if (!object) return LogWarning("leaving out an object that cannot be read: " + object.error().message);
     }
     text += std::exchange(separator, ",\n");
     text += Scrubbed(type, json.Dump());
