@@ -40,7 +40,7 @@ berth_module(controllers/stored_pod COLD USES k8s/runtime)
 berth_module(controllers/admission COLD USES controllers/stored_pod k8s/runtime model/workload)
 berth_module(controllers/cleanup COLD USES controllers/settings model/gpu_reports k8s/runtime model/workload)
 berth_module(controllers/domains COLD USES model/domains k8s/runtime)
-berth_module(controllers/jobs COLD USES k8s/runtime model/jobs PRIVATE OpenSSL::Crypto)
+berth_module(controllers/jobs COLD USES controllers/stored_pod k8s/runtime model/jobs PRIVATE OpenSSL::Crypto)
 berth_module(scheduler/inputs COLD USES core/engine k8s/runtime controllers/settings)
 berth_module(scheduler USES scheduler/inputs controllers/admission controllers/cleanup controllers/domains
              controllers/jobs PRIVATE nlohmann_json::nlohmann_json)

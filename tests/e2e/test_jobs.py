@@ -116,13 +116,18 @@ def test_commands_abort_and_resume_a_job_and_close_and_open_a_queue(cluster, sch
     cluster.create(command("AbortJob", stored))
     jobs.reach("j", "Aborted")
     eventually(lambda: status(cluster, "Queue", "q")["state"], "Closed")
-    eventually(lambda: cluster.items("PodGroup") + cluster.items("Pod") + cluster.items("NetworkPolicy"), [])
+    eventually(lambda: cluster.items("Pod") + cluster.items("NetworkPolicy"), [])
+    (paused,) = cluster.items("PodGroup")
+    assert "minResources" not in paused["spec"]
 
     cluster.create(command("ResumeJob", stored))
     eventually(lambda: 'queue "q" is closed' in jobs.message("j"))
     stranger = stored | {"metadata": {"name": "j", "uid": "an-earlier-job"}}
-    cluster.create(command("AbortJob", stranger), command("ResumeJob", stored), command("OpenQueue", queue))
-    jobs.reach("j", "Running", 1, 2)
+    elsewhere = command("TerminateJob", stored)
+    elsewhere["metadata"]["namespace"] = "kube-system"
+    cluster.create(elsewhere, command("AbortJob", stranger), command("ResumeJob", stored), command("OpenQueue", queue))
+    jobs.reach("j", "Running", 0, 2)
+    assert [each["metadata"]["uid"] for each in cluster.items("PodGroup")] == [paused["metadata"]["uid"]]
     assert cluster.find("Service", "j")
     eventually(lambda: cluster.items("Command"), [])
     eventually(lambda: [name for name, _ in events(cluster, "CommandIgnored")], ["j"])
@@ -138,6 +143,7 @@ def test_an_invalid_job_never_half_starts(cluster, scheduler, jobs):
         "second": "spec.dnsPolicy: Unsupported value",
         "only": "spec.dnsPolicy: Unsupported value",
         "typed": "hostPID",
+        "spelt": 'unknown field "spec.nodeSelecter"',
     }
     cluster.create(
         job("cycle", task(dependsOn={"name": ["w"]})),
@@ -145,6 +151,7 @@ def test_an_invalid_job_never_half_starts(cluster, scheduler, jobs):
         job("second", task("a"), task("b", pod={"dnsPolicy": "Any"}), plugins={"svc": []}),
         job("only", task("w", 3, pod={"dnsPolicy": "Any"})),
         job("typed", task(pod={"hostPID": "yes"})),
+        job("spelt", task(pod={"nodeSelecter": {"pool": "a"}})),
         job("early", priorityClassName="soon"),
         job("data", volumes=[{"mountPath": "/data", "volumeClaimName": "soon"}]),
     )
@@ -154,7 +161,7 @@ def test_an_invalid_job_never_half_starts(cluster, scheduler, jobs):
         assert cause in jobs.message(name)
     eventually(lambda: "no PriorityClass with name soon" in jobs.message("early"))
     eventually(lambda: "PersistentVolumeClaim soon does not exist" in jobs.message("data"))
-    eventually(lambda: cluster.items("PodGroup"), [])
+    eventually(lambda: [each for each in cluster.items("PodGroup") if "minResources" in each["spec"]], [])
     assert not jobs.creations()
     assert not cluster.find("Service", "second")
     cluster.create(o.priority_class("soon", 1))
@@ -209,6 +216,49 @@ def test_a_job_whose_pods_end_as_they_are_evicted_runs_again(cluster, scheduler,
     cluster.finish_pod("claimant-w-0")
     for name in endings:
         jobs.reach(name, "Running", running=2)
+
+
+def test_a_job_is_admitted_by_the_pod_that_would_be_stored(cluster, scheduler, jobs):
+    def limits(cpu):
+        return {"limits": [{"type": "Container", "defaultRequest": {"cpu": cpu}}]}
+
+    def asked():
+        return [each["spec"]["minResources"]["cpu"] for each in cluster.items("PodGroup")]
+
+    vm = {"handler": "vm", "overhead": {"podFixed": {"cpu": "1"}}, "scheduling": {"nodeSelector": {"is": "vm"}}}
+    bare = task("w", 2, {"runtimeClassName": "vm"})
+    del bare["template"]["spec"]["containers"][0]["resources"]
+    cluster.create(o.manifest("node.k8s.io/v1", "RuntimeClass", "vm", **vm))
+    cluster.create(o.manifest("v1", "LimitRange", "l", spec=limits("2")), job("j", bare))
+    scheduler.start()
+    eventually(asked, ["6"])
+    eventually(lambda: "has not admitted it: " in jobs.message("j"))
+    cluster.patch("LimitRange", "l", {"spec": limits("1")})
+    eventually(asked, ["4"])
+    assert not pod_names(cluster)
+    cluster.patch("Node", "n", {"metadata": {"labels": {"is": "vm"}}})
+    jobs.reach("j", "Running", running=2)
+
+
+def test_a_job_replaces_a_pod_on_a_lost_node_unless_its_volume_has_one_writer(cluster, scheduler, jobs):
+    slow = task(pod={"terminationGracePeriodSeconds": 1})
+    restarts = {"policies": on("PodEvicted", "RestartJob"), "maxRetry": 1}
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    pinned = task(pod={"terminationGracePeriodSeconds": 1, "nodeName": "n"})
+    volumes = [{"mountPath": "/data", "volumeClaim": claim}]
+    cluster.create(job("plain", slow, **restarts), job("writer", pinned, volumes=volumes, **restarts))
+    scheduler.start()
+    for name in ("plain", "writer"):
+        jobs.reach(name, "Running", running=1)
+    cluster.create(o.node("spare"))
+    taint = {"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}
+    cluster.patch("Node", "n", {"spec": {"taints": [taint]}})
+    for pod in pod_names(cluster):
+        cluster.delete("Pod", pod, grace_seconds=None)
+    eventually(lambda: cluster.bindings().get("plain-w-0"), "spare")
+    jobs.reach("plain", "Running", running=1)
+    eventually(lambda: [name for name, _ in events(cluster, "StuckOnLostNode")], ["writer-w-0"])
+    jobs.reach("writer", "Restarting")
 
 
 def test_killing_berth_makes_no_second_pod_and_counts_no_retry_twice(cluster, scheduler, jobs):

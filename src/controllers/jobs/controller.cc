@@ -7,13 +7,17 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdint>
 #include <utility>
 
 #include "base/log.h"
 #include "controllers/jobs/inbox.h"
 #include "controllers/jobs/maker.h"
 #include "controllers/jobs/queue_commands.h"
+#include "controllers/jobs/resource_quotas.h"
 #include "controllers/jobs/tracker.h"
+#include "controllers/stored_pod/previewer.h"
+#include "k8s/runtime/fair_gate.h"
 #include "k8s/runtime/reconciler.h"
 #include "k8s/runtime/write.h"
 
@@ -22,6 +26,11 @@ namespace {
 
 constexpr Duration kFirstQuiet = std::chrono::milliseconds(200);
 constexpr Duration kLongestQuiet = std::chrono::seconds(30);
+// Each withdrawal may have cost others an eviction, so these pauses are longer.
+constexpr Duration kFirstRest = std::chrono::seconds(2);
+constexpr Duration kLongestRest = std::chrono::minutes(10);
+
+std::string NamespaceIn(const std::string& key) { return key.substr(0, key.find('/')); }
 
 live::Revisit RevisitOf(const Result<>& done, std::optional<Duration> after = std::nullopt) {
   if (!done) return std::unexpected(done.error());
@@ -35,34 +44,48 @@ class JobController final : public live::Controller {
         events_(services.events),
         scheduler_names_(scheduler_names),
         unrivalled_(unrivalled),
-        calls_(services.writes),
+        calls_(loop_, services.writes),
         tracker_(
             services.watches, [this](const std::string& key) { jobs_.Touch(key); }, [this] { Resume(); }),
         inbox_(services.watches, calls_, [this](const Inbox::Target& target) { Deliver(target); }),
-        maker_(loop_, calls_, tracker_),
+        previewer_(
+            services, [this](std::string_view ns) { TouchAll(ns); }, [this] { Resume(); }),
+        quotas_(services.watches, [this] { Resume(); }),
+        maker_({.loop = loop_, .calls = calls_, .tracker = tracker_, .previewer = previewer_, .quotas = quotas_}),
+        pass_gate_(loop_, {.in_all = 64, .each = 16}),
+        report_gate_(loop_,
+                     {.in_all = 2 * live::WriteQueue::kBackgroundSlots, .each = live::WriteQueue::kBackgroundSlots}),
         jobs_(loop_, {.subject = "Job",
-                      .ready = [this] { return tracker_.synced(); },
-                      .pass = [this](std::string key) { return Pass(std::move(key)); }}),
+                      .ready = [this] { return synced(); },
+                      .pass = [this](std::string key) { return Pass(std::move(key)); },
+                      .most_at_once = SIZE_MAX}),
         reports_(loop_, {.subject = "Job",
-                         .ready = [this] { return tracker_.synced(); },
+                         .ready = [this] { return synced(); },
                          .pass = [this](std::string key) { return Report(std::move(key)); },
-                         .most_at_once = live::WriteQueue::kBackgroundSlots}),
+                         .most_at_once = SIZE_MAX}),
         queues_(loop_, {.subject = "Queue",
                         .ready = [] { return true; },
                         .pass = [this](std::string name) { return PassQueue(std::move(name)); }}) {}
 
   void Reconfigure() override {
-    for (const std::string& key : tracker_.keys()) jobs_.Touch(key);
+    TouchAll({});
     for (const Inbox::Target& target : inbox_.targets()) Deliver(target);
   }
 
   void Stop() override {
+    stopped_ = true;
     for (live::Reconciler* each : {&jobs_, &reports_, &queues_}) each->Stop();
   }
 
   [[nodiscard]] bool idle() const override { return jobs_.idle() && reports_.idle() && queues_.idle(); }
 
  private:
+  [[nodiscard]] bool synced() const { return tracker_.synced() && previewer_.synced() && quotas_.synced(); }
+
+  void TouchAll(std::string_view ns) {
+    for (const std::string& key : tracker_.keys(ns)) jobs_.Touch(key);
+  }
+
   void Resume() {
     jobs_.Resume();
     reports_.Resume();
@@ -89,6 +112,8 @@ class JobController final : public live::Controller {
   }
 
   live::Task<live::Revisit> Pass(std::string key) {
+    const live::FairGate::Slot slot = co_await pass_gate_.Enter(NamespaceIn(key));
+    if (stopped_ || !synced()) co_return Duration::zero();
     const std::shared_ptr<Tracked> tracked = tracker_.FindJob(key);
     const std::optional<Inbox::Letter> letter = unrivalled_ ? inbox_.Oldest(key) : std::nullopt;
     if (letter && (!tracked || (!letter->target_uid.empty() && letter->target_uid != tracked->job->meta.uid))) {
@@ -111,6 +136,10 @@ class JobController final : public live::Controller {
       const Result<bool> stored = co_await Store(tracked.get(), &verdict.status, live::Lane::kUrgent);
       if (!stored) co_return std::unexpected(stored.error());
       if (*stored) Settle(seen, observed.pods);
+      if (*stored && verdict.withdraws) {
+        if (observed.refusal) observed.refusal->short_since.reset();
+        Rest(*tracked, tracked->withdrawals.Next(loop_.Elapsed(), kFirstRest, kLongestRest));
+      }
       co_return Duration::zero();
     }
     Settle(seen, observed.pods);
@@ -125,7 +154,7 @@ class JobController final : public live::Controller {
       done = co_await inbox_.Discard(*letter);
     }
     // New pods bring another pass, which has more to report.
-    if ((chores.create.empty() || retry) && verdict.status != tracked->status) reports_.Touch(key);
+    if ((chores.create.pods.empty() || retry) && verdict.status != tracked->status) reports_.Touch(key);
     std::optional<Duration> after = retry;
     if (verdict.wake)
       after = std::min(after.value_or(Duration::max()), std::max(*verdict.wake - loop_.Now(), Duration::zero()));
@@ -134,6 +163,8 @@ class JobController final : public live::Controller {
 
   // Writes a status that only informs. It waits behind bindings, so it has a line of its own and holds up no pass.
   live::Task<live::Revisit> Report(std::string key) {
+    const live::FairGate::Slot slot = co_await report_gate_.Enter(NamespaceIn(key));
+    if (stopped_ || !synced()) co_return Duration::zero();
     const std::shared_ptr<Tracked> tracked = tracker_.FindJob(key);
     if (!tracked || !IsOurs(*tracked->job)) co_return std::nullopt;
     const Verdict verdict = Judge(*tracked->job, tracked->status, tracked->observed, loop_.Now());
@@ -177,19 +208,61 @@ class JobController final : public live::Controller {
     if (PodState* state = Find(tracked->observed.pods, pod.name);
         deleted && state != nullptr && state->uid == pod.uid) {
       if (state->present()) state->presence = Presence::kTerminating;
-      state->unsettled = state->half_deleted = false;
+      state->unsettled = state->needs_deleting = false;
       jobs_.Touch(tracked->key);
     }
     co_return deleted;
   }
 
+  // The jitter parts two Jobs that keep getting in each other's way.
+  void Rest(Tracked& tracked, Duration pause) {
+    tracked.resting_until = std::max(tracked.resting_until, loop_.Elapsed() + pause + loop_.Jitter(pause / 2));
+  }
+
+  // Its replacement needs its name. If its node is only cut off, the two may run at once for a time.
+  live::Attempt GiveUp(Tracked* tracked, api::Ref pod, std::string node) {
+    const Result<> deleted = co_await calls_.ForceDelete(tracker_.pods().resource(), pod);
+    if (PodState* state = Find(tracked->observed.pods, pod.name);
+        deleted && state != nullptr && state->uid == pod.uid) {
+      state->grace_end.reset();
+      Tell(*tracked->job, true, "PodGivenUp",
+           fmt::format("removed pod {}, since its grace period is over and node {} is unreachable", pod.name, node));
+    }
+    co_return deleted;
+  }
+
+  // True if the pod has a volume that its replacement must not write to as well.
+  bool LeaveToAdministrator(Tracked& tracked, const api::Ref& ref, const PodState& pod) {
+    const std::string volume = tracker_.SingleWriterVolumeOf(ref.ns, pod);
+    if (volume.empty()) return false;
+    if (!tracked.left_alone.insert(pod.uid).second) return true;
+    events_.Add({.about = ref,
+                 .warning = true,
+                 .reason = "StuckOnLostNode",
+                 .message = fmt::format(
+                     "node {} is unreachable, and this pod may still be writing to its single-writer volume {}, "
+                     "so it is not replaced. Once the node is known to be off, an administrator can delete "
+                     "the node or taint it node.kubernetes.io/out-of-service",
+                     pod.node, volume)});
+    return true;
+  }
+
   live::Attempt ClearAway(Tracked* tracked, const Job* job, const Status* status, const Chores* chores) {
     std::vector<live::Attempt> attempts;
-    attempts.reserve(chores->dismiss.size() + 1);
+    bool rejected = false;
     for (const std::string& name : chores->dismiss) {
-      attempts.push_back(
-          Dismiss(tracked, {.ns = job->meta.ns, .name = name, .uid = tracked->observed.pods.at(name).uid}));
+      const PodState& pod = tracked->observed.pods.at(name);
+      rejected = rejected || pod.interruption == Interruption::kRejected;
+      attempts.push_back(Dismiss(tracked, {.ns = job->meta.ns, .name = name, .uid = pod.uid}));
     }
+    // A pod that names its node, or that every kubelet rejects, would else be made again as fast as it can fail.
+    if (rejected) Rest(*tracked, tracked->rejections.Next(loop_.Elapsed(), kFirstQuiet, kLongestQuiet));
+    for (const std::string& name : chores->give_up) {
+      const PodState& pod = tracked->observed.pods.at(name);
+      const api::Ref ref{.ns = job->meta.ns, .name = name, .uid = pod.uid};
+      if (!LeaveToAdministrator(*tracked, ref, pod)) attempts.push_back(GiveUp(tracked, ref, pod.node));
+    }
+    if (chores->set_group_aside) attempts.push_back(maker_.SetGroupAside(tracked));
     if (chores->drop_group)
       attempts.push_back(calls_.Delete(tracker_.groups().resource(), tracked->observed.group->meta.ref()));
     Result<> done = co_await live::AllOrError(&loop_, std::move(attempts));
@@ -206,17 +279,20 @@ class JobController final : public live::Controller {
   live::Task<std::optional<Duration>> Make(Tracked* tracked, const Job* job, const Status* status,
                                            const Chores* chores) {
     if (!chores->group) co_return std::nullopt;
-    if (loop_.Elapsed() < tracked->quiet_until) co_return tracked->quiet_until - loop_.Elapsed();
-    const Result<void, Refusal> made = co_await maker_.Make(tracked, job, status, chores);
+    const Duration not_before = std::max(tracked->quiet_until, tracked->resting_until);
+    if (loop_.Elapsed() < not_before) co_return not_before - loop_.Elapsed();
+    const Made made = co_await maker_.Make(tracked, job, status, chores);
     std::optional<Refusal>& refusal = tracked->observed.refusal;
     if (refusal.has_value() == made.has_value() || chores->provision) jobs_.Touch(tracked->key);
     if (made) {
       refusal.reset();
-      if (!chores->create.empty()) tracked->refusals = 0;
+      if (!chores->create.pods.empty()) tracked->refusals = 0;
       co_return std::nullopt;
     }
     if (!refusal) Tell(*job, true, "FailedCreate", made.error().message);
+    const Instant since = refusal && refusal->short_since ? *refusal->short_since : loop_.Now();
     refusal = made.error();
+    if (chores->create.of_minimum) refusal->short_since = since;
     const Duration quiet = std::min(kFirstQuiet * (1 << std::min(tracked->refusals++, 10)), kLongestQuiet);
     tracked->quiet_until = loop_.Elapsed() + quiet;
     co_return quiet;
@@ -244,7 +320,13 @@ class JobController final : public live::Controller {
   Calls calls_;
   Tracker tracker_;
   Inbox inbox_;
+  stored_pod::Previewer previewer_;
+  ResourceQuotas quotas_;
   Maker maker_;
+  // These, and not the reconcilers, bound the passes, so that one namespace's Jobs are not all ahead of another's.
+  live::FairGate pass_gate_;
+  live::FairGate report_gate_;
+  bool stopped_ = false;
   live::Reconciler jobs_;
   live::Reconciler reports_;
   live::Reconciler queues_;

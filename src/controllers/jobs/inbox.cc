@@ -11,7 +11,7 @@ Inbox::Inbox(live::Watches& watches, Calls& calls, std::function<void(const Targ
       arrived_(std::move(arrived)),
       feed_(watches.Subscribe({"Command", "commands", {"bus.volcano.sh/v1alpha1"}, true},
                               {.put = [this](api::Json json) { Put(json); },
-                               .erase = [this](const api::Ref& ref) { letters_.erase(ref.uid); },
+                               .erase = [this](const api::Ref& ref) { Erase(ref.uid); },
                                .listed =
                                    [this] {
                                      for (const Target& target : targets()) arrived_(target);
@@ -26,40 +26,47 @@ void Inbox::Put(api::Json json) {
       target["kind"].View() == kJobType.kind && target["apiVersion"].View().starts_with("batch.volcano.sh/");
   const bool for_queue =
       target["kind"].View() == "Queue" && target["apiVersion"].View().starts_with("scheduling.volcano.sh/");
-  letters_.erase(meta.uid);
-  if (meta.deleted || name.empty() || name.contains('/') || !(for_job || for_queue)) return;
-  const Letter& letter = letters_[meta.uid] = {.command = {.uid = meta.uid,
-                                                           .name = meta.name,
-                                                           .action = json["action"].String(),
-                                                           .message = json["message"].String()},
-                                               .ref = meta.ref(),
-                                               .target = api::KeyOf(for_job ? meta.ns : "", name),
-                                               .target_uid = target["uid"].String(),
-                                               .resource_version = meta.resource_version};
+  Erase(meta.uid);
+  // A name must not lead out of the Command's own namespace, as a key or in a request's path.
+  if (meta.deleted || name.empty() || name.contains('/') || name.starts_with('.') || !(for_job || for_queue)) return;
+  const Letter letter{.command = {.uid = meta.uid,
+                                  .name = meta.name,
+                                  .action = json["action"].String(),
+                                  .message = json["message"].String()},
+                      .ref = meta.ref(),
+                      .target = api::KeyOf(for_job ? meta.ns : "", name),
+                      .target_uid = target["uid"].String()};
+  const Age age(meta.resource_version.size(), meta.resource_version);
+  by_target_[letter.target][age] = letter;
+  places_[meta.uid] = {letter.target, age};
   arrived_(letter.target);
 }
 
+void Inbox::Erase(const std::string& uid) {
+  const auto place = places_.extract(uid);
+  if (place.empty()) return;
+  const auto& [target, age] = place.mapped();
+  std::map<Age, Letter>& letters = by_target_.at(target);
+  letters.erase(age);
+  if (letters.empty()) by_target_.erase(target);
+}
+
 std::optional<Inbox::Letter> Inbox::Oldest(std::string_view target) const {
-  if (!feed_.synced()) return std::nullopt;
-  const Letter* oldest = nullptr;
-  for (const auto& [uid, letter] : letters_) {
-    if (letter.target != target) continue;
-    if (oldest == nullptr || kube::IsOlder(letter.resource_version, oldest->resource_version)) oldest = &letter;
-  }
-  return oldest != nullptr ? std::optional(*oldest) : std::nullopt;
+  const std::map<Age, Letter>* letters = Find(by_target_, target);
+  return feed_.synced() && letters != nullptr ? std::optional(letters->begin()->second) : std::nullopt;
 }
 
 std::vector<Inbox::Target> Inbox::targets() const {
   std::vector<Target> targets;
-  targets.reserve(letters_.size());
-  for (const auto& [uid, letter] : letters_) targets.push_back(letter.target);
+  targets.reserve(by_target_.size());
+  for (const auto& [target, letters] : by_target_) targets.push_back(target);
   return targets;
 }
 
 live::Attempt Inbox::Discard(Letter letter) {
   const Result<> deleted = co_await calls_.Delete(feed_.resource(), letter.ref);
   if (deleted) {
-    letters_.erase(letter.ref.uid);
+    Erase(letter.ref.uid);
     arrived_(letter.target);
   }
   co_return deleted;

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "controllers/jobs/calls.h"
@@ -24,7 +26,6 @@ class Inbox {
     Target target;
     // Empty if the Command does not give it.
     std::string target_uid;
-    std::string resource_version;
   };
 
   // `arrived` is called when a target may have a new oldest Command.
@@ -36,12 +37,17 @@ class Inbox {
   live::Attempt Discard(Letter letter);
 
  private:
+  // A resourceVersion, after its length, so that older ones sort first.
+  using Age = std::pair<size_t, std::string>;
+
   void Put(api::Json json);
+  void Erase(const std::string& uid);
 
   Calls& calls_;
   std::function<void(const Target&)> arrived_;
-  // By the Command's uid. There are few, since each lasts a moment.
-  StringMap<Letter> letters_;
+  StringMap<std::map<Age, Letter>> by_target_;
+  // Where each Command is in there, by its uid.
+  StringTable<std::pair<Target, Age>> places_;
   live::Feed& feed_;
 };
 

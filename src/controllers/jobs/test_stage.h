@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <memory>
 #include <set>
 #include <string>
@@ -33,7 +34,9 @@ class Stage {
     server_.intercept = [this](Call& call) { return Intercept(call); };
     store_.Observe([this](const std::string& key, const Json& /*object*/, fake::Change change) {
       if (change == fake::Change::kAdded && key.starts_with("pods/")) ++made_[key];
+      if (change == fake::Change::kAdded && key.starts_with("podgroups/")) ++groups_made_;
     });
+    store_.Create("nodes/n", Json::object());
     berth_ = std::make_unique<Berth>(loop_, transport_);
   }
 
@@ -65,6 +68,8 @@ class Stage {
     return fmt::format("{}", fmt::join(words, " "));
   }
 
+  [[nodiscard]] int groups_made() const { return groups_made_; }
+  [[nodiscard]] size_t pods() const { return store_.Keys("pods").size(); }
   [[nodiscard]] int writes() const { return writes_; }
 
  private:
@@ -92,8 +97,10 @@ class Stage {
   }
 
   void SetSpec(Json spec) {
-    for (Json& task : spec["tasks"])
+    for (Json& task : spec["tasks"]) {
       task["template"] = fake::Parse(R"({"spec": {"containers": [{"name": "c", "image": "i"}]}})");
+      if (task["name"] == "bad") task["template"]["spec"]["dnsPolicy"] = "bad";
+    }
     const Json job = {{"spec", spec}};
     store_.Find("jobs/j") == nullptr ? store_.Create("jobs/j", job) : store_.Patch("jobs/j", job.dump());
   }
@@ -111,7 +118,7 @@ class Stage {
     for (const std::string& key : store_.Keys("pods")) {
       const Json& pod = store_.Get(key);
       const bool asked = fake::IntIn(fake::At(pod, "metadata", "deletionGracePeriodSeconds")) > 0;
-      if (asked && !fake::HasEnded(pod)) SetPod(key, "Failed", 143);
+      if (asked && !fake::HasEnded(pod) && !held_.contains("kubelet")) SetPod(key, "Failed", 143);
     }
   }
 
@@ -134,6 +141,25 @@ class Stage {
     if (verb == "disrupt")
       return store_.Patch(
           pod, R"({"status": {"phase": "Failed", "conditions": [{"type": "DisruptionTarget", "status": "True"}]}})");
+    if (verb == "evict") {
+      store_.Patch(pod, R"({"status": {"conditions": [{"type": "DisruptionTarget", "status": "True"}]}})");
+      store_.Delete(pod);
+      return StopDeletedPods();
+    }
+    if (verb == "reject") return store_.Patch(pod, R"({"status": {"phase": "Failed", "reason": "OutOfcpu"}})");
+    if (verb == "apply") {
+      const std::string key(words.at(1));
+      const Json object = FromYaml(Trimmed(rest.substr(key.size())));
+      return store_.Find(key) == nullptr ? store_.Create(key, object) : store_.Patch(key, object.dump());
+    }
+    if (verb == "lose-node") {
+      held_.emplace("kubelet");
+      return store_.Patch("nodes/n", R"({"spec": {"taints": [{"key": "node.kubernetes.io/unreachable"}]}})");
+    }
+    if (verb == "quota" || verb == "capacity") {
+      (verb == "quota" ? quota_ : capacity_) = ParseWholeNumber(rest).value();
+      return;
+    }
     if (verb == "strand") {
       return store_.Patch(
           store_.Keys("podgroups").at(0),
@@ -169,11 +195,15 @@ class Stage {
       store_.Patch(key, Json{{"status", {{"phase", wanted}}}}.dump());
       acted = true;
     }
+    const auto has_node = [&](const std::string& key) { return store_.Get(key).at("spec").contains("nodeName"); };
+    auto placed = static_cast<size_t>(std::ranges::count_if(store_.Keys("pods"), has_node));
     for (const std::string& key : store_.Keys("pods")) {
       Json pod = server_.Copy(key);
       const bool leaving = pod["metadata"].contains("deletionTimestamp");
-      if (leaving ? held_.contains("leaving") : held_.contains("starting") || pod["status"]["phase"] != "Pending")
+      if (leaving ? held_.contains("leaving") || held_.contains("kubelet")
+                  : held_.contains("starting") || pod["status"]["phase"] != "Pending")
         continue;
+      if (!leaving && placed++ >= capacity_) continue;
       leaving ? store_.Erase(key) : SetPod(key, "Running");
       acted = true;
     }
@@ -209,8 +239,9 @@ class Stage {
 
   kube::Reply Write(const Call& call) {
     if (fake::TestServer::Describe(call) == "POST pods") {
-      if (held_.contains("quota")) return fake::Refusal(403, "Forbidden");
-      if (call.request.body.contains(R"("name":"j-bad-)")) return fake::Refusal(422, "Invalid");
+      if (held_.contains("policy")) return fake::Refusal(403, "Forbidden");
+      if (pods() >= quota_) return fake::Refusal(403, "Forbidden", "exceeded quota: q");
+      if (call.request.body.contains(R"("dnsPolicy":"bad")")) return fake::Refusal(422, "Invalid");
     }
     kube::Reply reply = fake::Serve(store_, call.request);
     StopDeletedPods();
@@ -226,6 +257,10 @@ class Stage {
   bool crashed_ = false;
   int calls_ = 0;
   int writes_ = 0;
+  int groups_made_ = 0;
+  // How many pods may exist, and how many may have a node.
+  size_t quota_ = SIZE_MAX;
+  size_t capacity_ = SIZE_MAX;
   std::set<std::string, std::less<>> held_;
   // How often each pod has been created.
   StringMap<int> made_;

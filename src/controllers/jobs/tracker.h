@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +15,18 @@
 
 namespace berth::jobs {
 
+// Pauses that double for as long as their cause keeps coming back.
+struct Streak {
+  int count = 0;
+  Duration last{};
+
+  Duration Next(Duration now, Duration first, Duration longest) {
+    if (now - last > 2 * longest) count = 0;
+    last = now;
+    return std::min(first * (1 << std::min(count++, 16)), longest);
+  }
+};
+
 // One Job, by uid, and what it owns. Its pods may come before it, and outlast it.
 struct Tracked {
   // "namespace/name".
@@ -22,22 +36,21 @@ struct Tracked {
   Status status;
   Observed observed;
 
-  // What its PodGroup was last found or made to agree with.
-  struct Agreement {
-    std::string group_uid;
-    int64_t generation = 0;
-    Minimum minimum;
-
-    bool operator==(const Agreement&) const = default;
-  };
-  Agreement agreed;
+  // Of its tasks, once the API server has been asked.
+  std::shared_ptr<const Description> description;
 
   // Refusals in a row, and the loop's elapsed time before which nothing more is created.
   int refusals = 0;
   Duration quiet_until{};
+  // The same after withdrawing a minimum or having pods rejected, which the leaving of its pods does not cut short.
+  Streak withdrawals;
+  Streak rejections;
+  Duration resting_until{};
+  // The uids of the pods that have been told why they are left on a lost node.
+  std::set<std::string> left_alone;
 };
 
-// Keeps the Volcano Jobs, with their pods and PodGroups, as the watches bring them.
+// Keeps the Volcano Jobs, with their pods and PodGroups and the health of their nodes, as the watches bring them.
 class Tracker {
  public:
   // `changed` gets a Job's key. `listed` is called when `synced` may have changed.
@@ -46,9 +59,12 @@ class Tracker {
   [[nodiscard]] bool synced() const;
   // Null unless the Job exists.
   [[nodiscard]] std::shared_ptr<Tracked> FindJob(std::string_view key) const;
-  [[nodiscard]] std::vector<std::string> keys() const;
+  // Of one namespace, or of all.
+  [[nodiscard]] std::vector<std::string> keys(std::string_view ns = {}) const;
   // Whether some Job, perhaps one that has been deleted, has a pod of that key.
   [[nodiscard]] bool HasPod(std::string_view key) const { return pod_owners_.contains(key); }
+  // The name of a volume of a leaving pod that only one node may write to. Empty if it has none.
+  [[nodiscard]] std::string SingleWriterVolumeOf(std::string_view ns, const PodState& pod) const;
   [[nodiscard]] const Priorities& priorities() const { return priorities_; }
 
   live::Feed& jobs() { return jobs_; }
@@ -64,6 +80,10 @@ class Tracker {
   void ErasePod(const api::Ref& ref);
   void PutGroup(api::Json json);
   void EraseGroup(const api::Ref& ref);
+  void PutNode(api::Json json);
+  void SetHealth(const std::string& node, NodeHealth health);
+  void TakeOffNode(const PodState& pod, const api::Ref& ref);
+  void PutVolumeClaim(api::Json json);
 
   std::function<void(const std::string&)> changed_;
   // By namespace and uid. An entry lasts while one of the three tables below has it.
@@ -73,11 +93,17 @@ class Tracker {
   StringTable<std::shared_ptr<Tracked>> group_owners_;
   size_t sweep_at_ = 0;
   Priorities priorities_;
+  // A node that is not here is down.
+  StringTable<NodeHealth> health_;
+  StringTable<std::set<api::Ref>> pods_by_node_;
+  std::set<std::string> single_writer_claims_;
 
   live::Feed& jobs_;
   live::Feed& pods_;
   live::Feed& groups_;
   live::Feed& priority_classes_;
+  live::Feed& nodes_;
+  live::Feed& volume_claims_;
 };
 
 }  // namespace berth::jobs

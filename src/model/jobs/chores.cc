@@ -8,7 +8,9 @@ namespace berth::jobs {
 namespace {
 
 Chores ChoresAtTheEnd(const Job& job, const Status& status, const Observed& observed, Instant now) {
-  Chores chores{.drop_group = observed.group.has_value()};
+  const bool paused = status.phase == Phase::kAborting || status.phase == Phase::kAborted;
+  Chores chores{.drop_group = observed.group && !paused,
+                .set_group_aside = observed.group && paused && !IsSetAside(*observed.group)};
   for (const auto& [name, pod] : observed.pods) {
     if (pod.present() && !pod.finished()) chores.dismiss.push_back(name);
   }
@@ -18,16 +20,6 @@ Chores ChoresAtTheEnd(const Job& job, const Status& status, const Observed& obse
   return chores;
 }
 
-std::vector<Vacancy> VacanciesOf(const std::vector<TaskState>& tasks) {
-  std::vector<Vacancy> vacancies;
-  for (const TaskState& task : tasks) {
-    for (int32_t index = 0; task.open && index < task.spec->replicas; ++index) {
-      if (task.replicas[index].vacant()) vacancies.push_back({.task = task.spec, .index = index});
-    }
-  }
-  return vacancies;
-}
-
 Chores ChoresWhileActive(const Job& job, const Status& status, const Observed& observed, const Priorities& priorities) {
   if (job.unusable) return {};
   const Record record = status.record.value_or(Record());
@@ -35,19 +27,21 @@ Chores ChoresWhileActive(const Job& job, const Status& status, const Observed& o
   Chores chores{.dismiss = PodsToDismiss(job, tasks, observed.pods)};
   if (status.phase == Phase::kRestarting) {
     chores.drop_group = observed.group && GivesUpGroup(record);
+    // Its status would else call for the next restart before the scheduler has renewed it.
+    chores.set_group_aside =
+        observed.group && !chores.drop_group && RestartsWhole(record) && IsStranded(*observed.group);
     return chores;
   }
 
-  const bool bare = observed.pods.empty();
+  chores.bare = std::ranges::all_of(observed.pods, [](const auto& each) { return each.second.finished(); });
   const bool outdated = record.provisioned != job.generation && !(job.plugins.names().empty() && job.volumes.empty());
-  // A Job that cannot make its pods gives its room back, and asks again once a rehearsal has passed.
-  if (bare && observed.refusal && observed.group) return {.drop_group = true};
+  const bool retrying = chores.bare && observed.refusal;
+  // A Job that cannot make its pods gives back what is held for it, and asks again once it could make them.
+  chores.set_group_aside = retrying && observed.group && !IsSetAside(*observed.group);
+  if (chores.set_group_aside) return chores;
   chores.group = MinimumOf(job, tasks, priorities);
-  if (observed.group && IsAdmitted(*observed.group)) chores.create = VacanciesOf(tasks);
-  const bool retrying = bare && observed.refusal;
-  // The pods of a single task are refused alike, so there a rehearsal would only cost a request.
-  chores.rehearse = retrying || (bare && !chores.create.empty() && (job.tasks.size() > 1 || outdated));
-  chores.provision = outdated && (retrying || !bare || !chores.create.empty());
+  if (observed.group && IsAdmitted(*observed.group)) chores.create = VacanciesOf(tasks, *chores.group);
+  chores.provision = outdated && (retrying || !chores.bare || !chores.create.pods.empty());
   return chores;
 }
 
@@ -58,7 +52,8 @@ Chores ChoresOf(const Job& job, const Status& status, const Observed& observed, 
   Chores chores = IsActive(status.phase) ? ChoresWhileActive(job, status, observed, priorities)
                                          : ChoresAtTheEnd(job, status, observed, now);
   for (const auto& [name, pod] : observed.pods) {
-    if (pod.half_deleted && pod.presence == Presence::kTerminating) chores.dismiss.push_back(name);
+    if (pod.needs_deleting && pod.presence == Presence::kTerminating) chores.dismiss.push_back(name);
+    if (pod.given_up_at() && *pod.given_up_at() <= now) chores.give_up.push_back(name);
   }
   return chores;
 }

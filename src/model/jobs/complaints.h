@@ -1,7 +1,7 @@
 #pragma once
 
+#include <optional>
 #include <string>
-#include <vector>
 
 #include "k8s/api/json.h"
 
@@ -10,11 +10,14 @@ namespace berth::jobs {
 // The mistakes that keep a Job from starting, but that one which Volcano has started can live with.
 class Complaints {
  public:
-  void Add(api::Json field, const std::string& cause) { all_.emplace_back(field.Path(), cause); }
-  [[nodiscard]] const api::FieldError* first() const { return all_.empty() ? nullptr : &all_.front(); }
+  // Only the first is kept.
+  void Add(api::Json field, const std::string& cause) {
+    if (!first_) first_.emplace(field.Path(), cause);
+  }
+  [[nodiscard]] const api::FieldError* first() const { return first_ ? &*first_ : nullptr; }
 
  private:
-  std::vector<api::FieldError> all_;
+  std::optional<api::FieldError> first_;
 };
 
 }  // namespace berth::jobs

@@ -1,13 +1,18 @@
 #include "model/jobs/group.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <utility>
 
+#include "base/hash.h"
+#include "k8s/api/decode.h"
 #include "model/jobs/documents.h"
 #include "model/jobs/names.h"
 #include "model/jobs/pods.h"
+#include "model/jobs/progress.h"
 #include "model/workload/annotations.h"
 #include "model/workload/pod_sets.h"
 #include "model/workload/requests.h"
@@ -50,7 +55,7 @@ int32_t WholePartitions(const TaskState& task) {
   return whole;
 }
 
-api::PodGroupSpec SpecOf(const Job& job, const Minimum& minimum) {
+api::PodGroupSpec SpecOf(const Job& job, const Minimum& minimum, const Description& description) {
   api::PodGroupSpec spec{.queue = job.queue, .priority_class = job.priority_class};
   for (size_t i = 0; i < job.tasks.size(); ++i) {
     const Task& task = job.tasks[i];
@@ -60,7 +65,7 @@ api::PodGroupSpec SpecOf(const Job& job, const Minimum& minimum) {
     if (task.partitions)
       spec.sub_groups.push_back({.name = task.name, .size = task.partitions->size, .min_sub_groups = part.partitions});
     if (part.reserved == 0) continue;
-    for (const auto& [name, amount] : workload::EffectiveRequests(task.pod)) {
+    for (const auto& [name, amount] : description.shapes[i].requests) {
       spec.min_resources[name] += amount.Times(part.reserved);
     }
   }
@@ -93,22 +98,43 @@ Tree TreeOf(const Job& job, const api::PodGroupSpec& spec) {
   return tree;
 }
 
-// What the scheduler needs to know before there is a pod.
-api::Labels NotesFor(const Job& job, const Minimum& minimum) {
+std::string StampOf(const Minimum& minimum, uint64_t source) {
+  std::string text = std::to_string(source);
+  for (const Minimum::OfTask& part : minimum.tasks) {
+    text += fmt::format(" {} {} {} {}", part.least, part.partitions, part.members, part.reserved);
+  }
+  return fmt::format("{:016x}", Fingerprint(text));
+}
+
+// Null if they would not fit beside the Job's own annotations. The group is then admitted by its amounts.
+Tree PodSetsOf(const Job& job, const Minimum& minimum, const Description& description) {
+  // An API server allows 256 KiB, and the scheduler adds some annotations of its own.
+  constexpr size_t kMostAnnotationBytes = size_t{250} << 10U;
   std::vector<workload::PodSetText> sets;
   for (size_t i = 0; i < job.tasks.size(); ++i) {
     const Task& task = job.tasks[i];
     if (minimum.tasks[i].members == 0) continue;
     sets.push_back({.count = minimum.tasks[i].members,
-                    .pod = PodOf(job, task, 0, {}),
+                    .pod = description.shapes[i].pod,
                     .partition_label = std::string(task.partitions ? kPartitionKey : ""),
                     .partition_size = task.partitions ? task.partitions->size : 1});
   }
-  api::Labels notes;
-  if (Result<std::string> text = workload::EncodePodSets(sets)) notes.emplace(workload::kPodSets, *std::move(text));
-  notes.emplace(kSchedulerNameKey, job.scheduler_name);
+  const Result<std::string> text = workload::EncodePodSets(sets);
+  if (!text) return nullptr;
+  size_t bytes = text->size();
+  for (const auto& [key, value] : job.meta.annotations) bytes += key.size() + value.size();
+  return bytes <= kMostAnnotationBytes ? Tree(*text) : Tree();
+}
+
+// What the scheduler needs to know before there is a pod, as a merge patch of the annotations.
+Tree NotesFor(const Job& job, const Minimum& minimum, const Description& description) {
+  Tree notes;
+  notes[std::string(workload::kPodSets)] = PodSetsOf(job, minimum, description);
+  notes[std::string(kSchedulerNameKey)] = job.scheduler_name;
+  notes[std::string(kDescribedFromKey)] = StampOf(minimum, description.source);
+  notes[std::string(kSetAsideKey)] = nullptr;
   if (job.running_estimate && workload::Setting(job.meta, workload::kRunningEstimate).empty()) {
-    notes.emplace(workload::kRunningEstimate, FormatDuration(*job.running_estimate));
+    notes[std::string(workload::kRunningEstimate)] = FormatDuration(*job.running_estimate);
   }
   return notes;
 }
@@ -157,31 +183,66 @@ Minimum MinimumOf(const Job& job, const std::vector<TaskState>& tasks, const Pri
   return minimum;
 }
 
-std::string GroupOf(const Job& job, const Minimum& minimum) {
+Shape ShapeOf(const Task& task, const std::string& pod) {
+  Tree tree = Tree::parse(pod);
+  tree["spec"].erase("volumes");
+  Shape shape{.pod = TextOf(tree)};
+  api::JsonParser parser;
+  const Result<api::Json> json = parser.Parse(shape.pod);
+  try {
+    shape.requests = workload::EffectiveRequests(json ? api::DecodePod(*json, {}).spec : task.pod);
+  } catch (const api::FieldError&) {
+    // The scheduler names the field, when it reads the pod sets.
+    shape.requests = workload::EffectiveRequests(task.pod);
+  }
+  return shape;
+}
+
+Description DescriptionByTemplates(const Job& job) {
+  Description description;
+  for (const Task& task : job.tasks) description.shapes.push_back(ShapeOf(task, SampleOf(job, task)));
+  return description;
+}
+
+std::string GroupOf(const Job& job, const Minimum& minimum, const Description& description) {
   Tree group = OwnedBy(job, {.api_version = "scheduling.volcano.sh/v1beta1", .kind = "PodGroup"}, job.GroupName());
   Tree& metadata = group["metadata"];
   for (const auto& [key, value] : job.meta.labels) metadata["labels"][key] = value;
   for (const auto& [key, value] : job.meta.annotations) metadata["annotations"][key] = value;
-  for (const auto& [key, value] : NotesFor(job, minimum)) metadata["annotations"][key] = value;
-  group["spec"] = TreeOf(job, SpecOf(job, minimum));
+  metadata["annotations"].merge_patch(NotesFor(job, minimum, description));
+  group["spec"] = TreeOf(job, SpecOf(job, minimum, description));
   return TextOf(group);
 }
 
-std::optional<std::string> GroupPatch(const Job& job, const Minimum& minimum, const api::PodGroup& stored) {
-  api::PodGroupSpec spec = SpecOf(job, minimum);
+bool IsUpToDate(const api::PodGroup& stored, const Minimum& minimum, uint64_t source) {
+  const std::string* stamp = Find(stored.meta.annotations, kDescribedFromKey);
+  int32_t members = 0;
+  for (const Minimum::OfTask& part : minimum.tasks) members += part.members;
+  return stamp != nullptr && *stamp == StampOf(minimum, source) && stored.spec.min_member == members &&
+         !IsSetAside(stored);
+}
+
+std::string GroupPatch(const Job& job, const Minimum& minimum, const Description& description,
+                       const api::PodGroup& stored) {
+  api::PodGroupSpec spec = SpecOf(job, minimum, description);
   // Volcano's webhook may have put in the namespace's queue.
   if (spec.queue == "default" && !stored.spec.queue.empty()) spec.queue = stored.spec.queue;
   Tree patch;
-  for (const auto& [key, value] : NotesFor(job, minimum)) {
-    const std::string* present = Find(stored.meta.annotations, key);
-    if (present == nullptr || *present != value) patch["metadata"]["annotations"][key] = value;
-  }
+  patch["metadata"] = {{"uid", stored.meta.uid}, {"annotations", NotesFor(job, minimum, description)}};
   if (!AsksTheSame(spec, stored.spec)) {
     patch["spec"] = MergePatch(SizesOf(stored.spec), TreeOf(job, spec));
     if (spec.sub_groups.empty()) patch["spec"]["subGroupPolicy"] = nullptr;
   }
-  if (patch.is_null()) return std::nullopt;
+  return TextOf(patch);
+}
+
+std::string SetAsidePatch(const api::PodGroup& stored) {
+  Tree patch;
   patch["metadata"]["uid"] = stored.meta.uid;
+  patch["metadata"]["annotations"][std::string(kSetAsideKey)] = "true";
+  patch["metadata"]["annotations"][std::string(workload::kPodSets)] = nullptr;
+  patch["spec"]["minMember"] = 0;
+  for (const char* field : {"minTaskMember", "minResources", "subGroupPolicy"}) patch["spec"][field] = nullptr;
   return TextOf(patch);
 }
 

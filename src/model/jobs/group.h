@@ -34,10 +34,38 @@ struct Minimum {
 
 Minimum MinimumOf(const Job& job, const std::vector<TaskState>& tasks, const Priorities& priorities);
 
-// The PodGroup, as JSON.
-std::string GroupOf(const Job& job, const Minimum& minimum);
+// What each pod of a task will ask for.
+struct Shape {
+  // As JSON.
+  std::string pod;
+  api::ResourceList requests;
+};
 
-// A merge patch that makes `stored` ask for `minimum`, or nothing if it does.
-std::optional<std::string> GroupPatch(const Job& job, const Minimum& minimum, const api::PodGroup& stored);
+// `pod` is the task's sample, at best as an API server would store it.
+Shape ShapeOf(const Task& task, const std::string& pod);
+
+// A Job's tasks as the scheduler is to see them.
+struct Description {
+  // Stands for the spec and the cluster's defaults that the shapes come from.
+  uint64_t source = 0;
+  // In the order of the tasks.
+  std::vector<Shape> shapes;
+};
+
+// With nothing that a cluster would add.
+Description DescriptionByTemplates(const Job& job);
+
+// The PodGroup, as JSON.
+std::string GroupOf(const Job& job, const Minimum& minimum, const Description& description);
+
+// Whether `stored` was last made to ask for `minimum` by a description from that source.
+bool IsUpToDate(const api::PodGroup& stored, const Minimum& minimum, uint64_t source);
+
+// A merge patch that brings `stored` up to date.
+std::string GroupPatch(const Job& job, const Minimum& minimum, const Description& description,
+                       const api::PodGroup& stored);
+
+// A merge patch after which the group asks for nothing.
+std::string SetAsidePatch(const api::PodGroup& stored);
 
 }  // namespace berth::jobs

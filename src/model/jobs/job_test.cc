@@ -28,7 +28,8 @@ Job JobWith(std::string_view spec, std::string_view name = "j") {
 
 api::PodGroup FirstGroupOf(const Job& job, const Priorities& priorities = {}) {
   api::JsonParser parser;
-  const api::Json json = parser.Parse(GroupOf(job, MinimumOf(job, Survey(job, {}, {}), priorities))).value();
+  const api::Json json =
+      parser.Parse(GroupOf(job, MinimumOf(job, Survey(job, {}, {}), priorities), DescriptionByTemplates(job))).value();
   return api::DecodePodGroup(json, api::DecodeMeta(json["metadata"], "default"));
 }
 
@@ -48,7 +49,8 @@ TEST(Job, HasTheWebhooksDefaults) {
   EXPECT_THAT(group.spec.min_task_member, ElementsAre(Pair("default0", 2), Pair("default1", 4)));
   EXPECT_EQ(group.spec.min_resources.at("cpu"), Quantity::Units(6));
   EXPECT_EQ(group.spec.sub_groups.at(0).min_sub_groups, 2);
-  EXPECT_EQ(GroupPatch(job, MinimumOf(job, Survey(job, {}, {}), {}), group), std::nullopt);
+  EXPECT_TRUE(IsUpToDate(group, MinimumOf(job, Survey(job, {}, {}), {}), 0));
+  EXPECT_FALSE(IsUpToDate(group, MinimumOf(job, Survey(job, {}, {}), {}), 1));
 }
 
 TEST(Job, NamesTheFieldThatIsWrong) {
@@ -62,6 +64,8 @@ TEST(Job, NamesTheFieldThatIsWrong) {
       {"tasks: [{name: w, template: *t }, {name: w, template: *t }]", "spec.tasks[1].name: an earlier task"},
       {"tasks: [{replicas: 1, minAvailable: 2, template: *t }]", "minAvailable: is above the task's replicas"},
       {"tasks: [{template: {spec: {containers: [{name: c}]}}}]", "containers[0].image: is required"},
+      {"tasks: [{template: {metdata: {}, spec: {}}}]", "template.metdata: unknown field"},
+      {"tasks: [{template: {metadata: {lables: {}}, spec: {}}}]", "template.metadata.lables: unknown field"},
       {"tasks: [{template: {spec: {}}}]", "containers: a pod needs at least one"},
       {"tasks: [{template: {spec: {containers: [{name: c, env: [1]}]}}}]", "containers[0].env[0]: expected a mapping"},
       {"tasks: [{template: *t , dependsOn: {name: [x]}}]", "dependsOn.name[0]: there is no task \"x\""},
@@ -86,7 +90,7 @@ TEST(Job, NamesTheFieldThatIsWrong) {
   EXPECT_THAT(JobWith("plugins: {tensorflow: []}, tasks: [{replicas: 150000, template: {spec: {containers: "
                       "[{name: a, image: i}, {name: b, image: i}]}}}]")
                   .problem,
-              HasSubstr("spec.tasks[0].template: is too large once plugins name 150001 tasks and hosts"));
+              HasSubstr("spec.tasks[0].template: is too large once 150001 tasks, hosts and volumes"));
   EXPECT_THAT(JobWith(w, std::string(60, 'j')).problem, HasSubstr("longer than 63"));
   EXPECT_THAT(JobWith(w + ", plugins: {svc: []}", "a.b").problem, HasSubstr("metadata.name: names a Service"));
 }
@@ -100,16 +104,36 @@ TEST(Job, TakesItsMinimumFromTheTasksOfHigherPriority) {
   EXPECT_EQ(FirstGroupOf(job).spec.min_resources.at("cpu"), Quantity::Units(12));
 }
 
+TEST(Job, LeavesOutPodSetsThatNoAnnotationCouldHold) {
+  std::string tasks;
+  for (int i = 0; i < 1024; ++i) tasks += "{replicas: 1, template: *t }, ";
+  const api::PodGroup group = FirstGroupOf(JobWith("plugins: {svc: []}, tasks: [" + tasks + "]"));
+  EXPECT_FALSE(group.meta.annotations.contains("berth.dev/pod-sets"));
+  EXPECT_EQ(group.spec.min_resources.at("cpu"), Quantity::Units(1024));
+}
+
+TEST(Record, OpensAsTheFirstReleaseWroteIt) {
+  const Record record{.version = 1,
+                      .generation = 2,
+                      .fates = {{"w", {Fate::kSucceeded, Fate::kMade}}},
+                      .restarting = {{.task = "w", .first = 1, .last = 1}}};
+  EXPECT_TRUE(DecodeRecord(R"({"format":1,"generation":2,"pods":{"w":"1s1m"},"version":1,)"
+                           R"("restarting":[{"first":1,"last":1,"sparesSucceeded":false,"task":"w"}]})") == record);
+}
+
 TEST(Record, ReadsBackAndIsDroppedIfDamagedOrFromALaterBerth) {
   using enum Fate;
-  const Record record{
-      .version = 2,
-      .generation = 3,
-      .command = "c",
-      .fates = {{"w", {kUnmade, kMade, kMade, kSucceeded, kFailed}}},
-      .restarting = {{.task = "w", .first = 1, .last = 2}},
-      .delayed = {
-          {.event = Event::kPodFailed, .task = "w", .action = Action::kAbortJob, .due = Instant(Duration(1500))}}};
+  const Record record{.version = 2,
+                      .generation = 3,
+                      .command = "c",
+                      .fates = {{"w", {kUnmade, kMade, kMade, kSucceeded, kFailed}}},
+                      .restarting = {{.task = "w", .first = 1, .last = 2, .excused = true}},
+                      .delayed = {{.event = Event::kPodFailed,
+                                   .task = "w",
+                                   .action = Action::kAbortJob,
+                                   .due = Instant(Duration(1500)),
+                                   .excused = true}},
+                      .interrupted = Instant(std::chrono::seconds(7))};
   EXPECT_TRUE(DecodeRecord(EncodeRecord(record)) == record);
   for (const char* text : {"", "[]", R"({"format":2})", R"({"format":1,"pods":{"w":"3"}})",
                            R"({"format":1,"pods":{"w":"4000000000m"}})"}) {

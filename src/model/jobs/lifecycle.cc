@@ -17,6 +17,8 @@ namespace {
 constexpr size_t kMostConditions = 64;
 // A new Job's first status waits this long for the scheduler's answer, which saves a write.
 constexpr Duration kAnswerPatience = std::chrono::seconds(5);
+// A ResourceQuota takes a moment to notice the pods that have gone.
+constexpr Duration kRefusalPatience = std::chrono::seconds(3);
 
 Record RecordInForce(const Job& job, const Status& status) {
   if (status.record && status.record->version == status.version) return *status.record;
@@ -27,14 +29,17 @@ Record RecordInForce(const Job& job, const Status& status) {
 // Anything but that more pods have been made, which the pods themselves say.
 bool IsNews(const Record& before, const Record& after) {
   if (before.version != after.version || before.command != after.command || before.restarting != after.restarting ||
-      before.delayed != after.delayed || (before.generation != after.generation && !before.fates.empty())) {
+      before.delayed != after.delayed || before.interrupted != after.interrupted ||
+      (before.generation != after.generation && !before.fates.empty())) {
     return true;
   }
   for (const Record* record : {&before, &after}) {
     for (const auto& [task, fates] : record->fates) {
-      for (int32_t index = 0; std::cmp_less(index, fates.size()); ++index) {
-        const Fate old = before.FateOf(task, index);
-        const Fate fate = after.FateOf(task, index);
+      const std::span<const Fate> old_fates = before.FatesOf(task);
+      const std::span<const Fate> new_fates = after.FatesOf(task);
+      for (size_t index = 0; index < fates.size(); ++index) {
+        const Fate old = FateAt(old_fates, index);
+        const Fate fate = FateAt(new_fates, index);
         if (old != fate && !(old == Fate::kUnmade && fate == Fate::kMade)) return true;
       }
     }
@@ -68,6 +73,7 @@ class Hearing {
     Resurvey();
     if (IsActive(status_.phase) && !FailIfInvalid()) Live();
     Obey();
+    if (IsActive(status_.phase) && !decided_) WithdrawIfShort();
     if (IsActive(status_.phase) && !decided_) Progress();
     if (!job_.unusable) record_.generation = job_.generation;
     if (status_.phase == stored_.phase) FinishEnding();
@@ -83,6 +89,9 @@ class Hearing {
     }
     if (status_.phase == Phase::kNone) status_ = stored_;
     if (IsFinal(status_.phase) && job_.ttl && status_.changed + *job_.ttl > now_) WakeBy(status_.changed + *job_.ttl);
+    for (const auto& [name, pod] : observed_.pods) {
+      if (pod.given_up_at() > now_) WakeBy(*pod.given_up_at());
+    }
     verdict_.decisive = status_ != stored_ && (decided_ || IsNews(before, record_));
     verdict_.status = std::move(status_);
     return std::move(verdict_);
@@ -108,6 +117,7 @@ class Hearing {
     status_.running_duration = FormatDuration(std::max(status_.changed - job_.meta.created, Duration::zero()));
     record_.restarting.clear();
     record_.delayed.clear();
+    record_.interrupted.reset();
   }
 
   void NoteProvision() {
@@ -129,7 +139,7 @@ class Hearing {
 
   bool FailIfInvalid() {
     const bool refused = observed_.refusal && observed_.refusal->invalid;
-    const bool begun = !observed_.pods.empty() || !record_.fates.empty() || status_.retry_count > 0;
+    const bool begun = !observed_.pods.empty() || !record_.fates.empty() || status_.retry_count > 0 || HasRun(status_);
     if (begun || (job_.problem.empty() && !refused)) return false;
     Enter(Phase::kFailed, "InvalidSpec", job_.problem.empty() ? observed_.refusal->message : job_.problem);
     return true;
@@ -138,6 +148,10 @@ class Hearing {
   // Answers the events that are due, and keeps the others.
   void Live() {
     if (job_.unusable) return;
+    for (const TaskState& task : tasks_) {
+      if (std::ranges::any_of(task.replicas, &Replica::interrupted))
+        record_.interrupted = std::chrono::floor<std::chrono::seconds>(now_);
+    }
     const bool stranded = status_.phase != Phase::kRestarting && observed_.group && IsStranded(*observed_.group);
     std::vector<Trigger> triggers =
         TriggersOf({.job = job_, .record = record_, .tasks = tasks_, .stranded = stranded, .now = now_});
@@ -190,10 +204,31 @@ class Hearing {
       case Action::kCompleteJob:
         return End(Phase::kCompleting, std::move(reason), std::move(message));
       case Action::kResumeJob:
-        return Restart({.spares_succeeded = true}, std::move(reason), std::move(message));
-      default:
-        return Restart(ScopeOf(job_, trigger), std::move(reason), std::move(message));
+        return Restart({.spares_succeeded = true, .excused = true}, std::move(reason), std::move(message));
+      default: {
+        Scope scope = ScopeOf(job_, trigger);
+        scope.excused = trigger.excused;
+        return Restart(scope, std::move(reason), std::move(message));
+      }
     }
+  }
+
+  // Part of a minimum is of no use, and its share of a ResourceQuota may be just what another Job's minimum lacks. Pods
+  // that have a node are given up only for that, and only before the Job has run.
+  void WithdrawIfShort() {
+    const std::optional<Refusal>& refusal = observed_.refusal;
+    if (!refusal || !refusal->short_since || status_.phase == Phase::kRestarting) return;
+    bool has_pods = false;
+    for (const auto& [name, pod] : observed_.pods) {
+      if (!pod.present() || pod.finished()) continue;
+      if (!pod.node.empty() && (!refusal->over_quota || HasRun(status_))) return;
+      has_pods = true;
+    }
+    if (!has_pods) return;
+    if (const Instant due = *refusal->short_since + kRefusalPatience; now_ < due) return WakeBy(due);
+    verdict_.withdraws = true;
+    Restart({.spares_succeeded = true, .excused = true}, "CannotCreate",
+            "giving up the pods of an incomplete minimum, since " + refusal->message);
   }
 
   void RaiseVersion() {
@@ -210,12 +245,16 @@ class Hearing {
 
   // What comes during a restart joins it, and costs no further retry.
   void Restart(const Scope& scope, std::string reason, std::string message) {
-    const auto covers_it = [&](const Scope& other) { return other == scope || other == Scope(); };
+    const auto covers_it = [&](const Scope& other) {
+      return other.task.empty() ? !other.spares_succeeded || scope.spares_succeeded
+                                : other.task == scope.task && other.first == scope.first && other.last == scope.last;
+    };
     if (std::ranges::any_of(record_.restarting, covers_it)) return;
     decided_ = true;
     if (status_.phase != Phase::kRestarting) {
       Enter(Phase::kRestarting, std::move(reason), message);
-      if (++status_.retry_count >= job_.max_retry) {
+      if (!scope.excused) record_.interrupted.reset();
+      if (!scope.excused && ++status_.retry_count >= job_.max_retry) {
         return End(Phase::kFailed, "MaxRetryReached",
                    fmt::format("{} would reach maxRetry, {}", message, job_.max_retry));
       }
@@ -236,9 +275,11 @@ class Hearing {
     const Counts& counts = status_.counts;
     // A minimum of zero does not make it run before any pod does.
     const int32_t enough = std::max(job_.min_available, std::min(job_.replicas(), 1));
-    if (counts.running + counts.succeeded + counts.failed >= enough) {
+    const int32_t started = counts.running + counts.succeeded + counts.failed;
+    if (started >= enough) {
       Enter(Phase::kRunning);
-    } else if (counts.pending > job_.replicas() - job_.min_available ||
+      record_.interrupted.reset();
+    } else if ((counts.pending > 0 && started + counts.terminating + counts.unknown < job_.min_available) ||
                (observed_.group && !IsAdmitted(*observed_.group))) {
       Enter(Phase::kPending);
     }
@@ -274,10 +315,10 @@ class Hearing {
   }
 
   void FinishRestart() {
-    if (status_.retry_count >= job_.max_retry) {
+    if (status_.retry_count >= job_.max_retry && std::ranges::none_of(record_.restarting, &Scope::excused)) {
       return Enter(Phase::kFailed, "MaxRetryReached", fmt::format("it has reached maxRetry, {}", job_.max_retry));
     }
-    if (GivesUpGroup(record_) && observed_.group) return;
+    if (observed_.group && (GivesUpGroup(record_) || (RestartsWhole(record_) && IsStranded(*observed_.group)))) return;
     if (!PodsToDismiss(job_, tasks_, observed_.pods).empty()) return;
     Count(tasks_, observed_.pods, status_);
     if (job_.replicas() - status_.counts.terminating < std::min(job_.min_available, job_.replicas())) return;
@@ -321,6 +362,8 @@ Verdict Judge(const Job& job, const Status& stored, const Observed& observed, In
   return Hearing(job, stored, observed, now).Run();
 }
 
-bool IsAdmitted(const api::PodGroup& group) { return !group.status.phase.empty() && group.status.phase != "Pending"; }
+bool IsAdmitted(const api::PodGroup& group) {
+  return !IsSetAside(group) && !group.status.phase.empty() && group.status.phase != "Pending";
+}
 
 }  // namespace berth::jobs

@@ -25,6 +25,12 @@ struct Refusal {
   std::string message;
   // Trying again is of no use.
   bool invalid = false;
+  bool over_quota = false;
+  // The task and index of the pod that was refused, if it was one.
+  std::string task;
+  int32_t index = 0;
+  // Since when refusals have kept the Job's minimum from being complete, if they do.
+  std::optional<Instant> short_since;
 };
 
 // The plugins' objects and the claims have been made for a generation of the spec, or withdrawn if that is zero.
@@ -51,6 +57,8 @@ struct Verdict {
   std::optional<Instant> wake;
   // Why the command cannot be obeyed.
   std::string objection;
+  // The status gives up the pods of a minimum that cannot be completed.
+  bool withdraws = false;
 };
 
 // The status that `job` should have now. Once it is stored, call Settle on the pods.

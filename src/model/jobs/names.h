@@ -25,5 +25,9 @@ inline constexpr std::string_view kPartitionKey = "volcano.sh/partition-id";
 
 // On a Job's PodGroup: which scheduler its pods will name.
 inline constexpr std::string_view kSchedulerNameKey = "berth.dev/scheduler-name";
+// It asks for nothing until its Job is resumed, or can make its pods.
+inline constexpr std::string_view kSetAsideKey = "berth.dev/set-aside";
+// A hash of what its sizes and pod sets were worked out from, which saves a dry run for each Job after a restart.
+inline constexpr std::string_view kDescribedFromKey = "berth.dev/described-from";
 
 }  // namespace berth::jobs

@@ -30,7 +30,7 @@ std::vector<std::string> Expand(api::Json json, const api::Meta& meta) {
   const PodStates none;
   const std::vector<TaskState> tasks = Survey(job, {}, none);
   RejectTooMuchText(json, job, tasks);
-  std::vector<std::string> objects = {GroupOf(job, MinimumOf(job, tasks, {}))};
+  std::vector<std::string> objects = {GroupOf(job, MinimumOf(job, tasks, {}), DescriptionByTemplates(job))};
   for (const Accessory& each : AccessoriesOf(job)) {
     if (each.kind == Accessory::Kind::kVolumeClaim && !each.manifest.empty()) objects.push_back(each.manifest);
   }

@@ -16,6 +16,7 @@ struct Draft {
   const Job& job;
   const Task& task;
   int32_t index;
+  bool lists_hosts;
   Tree& spec;
 
   [[nodiscard]] std::vector<Tree*> Containers(const char* list = "containers") const {
@@ -66,7 +67,7 @@ void ApplySvc(const Draft& pod, const SvcOptions& svc) {
   FillIn(pod.spec, "subdomain", pod.job.meta.name);
   const std::string config_map = HostsConfigMapName(pod.job);
   Mount(pod, {{"name", config_map}, {"configMap", {{"name", config_map}}}}, {{"mountPath", "/etc/volcano"}});
-  if (!svc.inject_hosts_env) return;
+  if (!svc.inject_hosts_env || !pod.lists_hosts) return;
   for (const Task& task : pod.job.tasks) {
     const HostKeys keys = HostKeysOf(task);
     for (const std::string& key : {keys.list, keys.count}) {
@@ -120,12 +121,12 @@ void ApplyPytorch(const Draft& pod, const PytorchOptions& pytorch) {
 void ApplyMpi(const Draft& pod, const MpiOptions& mpi) {
   for (Tree* container : pod.Containers()) OpenPort(*container, "mpijob-port", mpi.port);
   const Task* worker = pod.job.FindTask(mpi.worker);
-  if (pod.task.name != mpi.master || worker == nullptr) return;
+  if (pod.task.name != mpi.master || worker == nullptr || !pod.lists_hosts) return;
   AddVariable(pod.AllContainers(), "MPI_HOST", fmt::format("{}", fmt::join(HostsOf(pod.job, *worker), ",")));
 }
 
 void ApplyTensorflow(const Draft& pod, const TensorflowOptions& tensorflow) {
-  if (pod.job.tasks.size() == 1 && pod.task.replicas == 1) return;
+  if (!pod.lists_hosts || (pod.job.tasks.size() == 1 && pod.task.replicas == 1)) return;
   const std::pair<const char*, const std::string*> roles[] = {{"ps", &tensorflow.ps},
                                                               {"worker", &tensorflow.worker},
                                                               {"chief", &tensorflow.chief},
@@ -163,8 +164,9 @@ void ApplyRay(const Draft& pod, const RayOptions& ray) {
 
 }  // namespace
 
-void ApplyPlugins(const Job& job, const Task& task, int32_t index, Tree& pod_spec) {
-  const Draft pod{.job = job, .task = task, .index = index, .spec = pod_spec};
+void ApplyPlugins(const Job& job, const Task& task, int32_t index, HostLists lists, Tree& pod_spec) {
+  const Draft pod{
+      .job = job, .task = task, .index = index, .lists_hosts = lists == HostLists::kIncluded, .spec = pod_spec};
   const Plugins& plugins = job.plugins;
   if (plugins.env) ApplyEnv(pod);
   if (plugins.svc) ApplySvc(pod, *plugins.svc);

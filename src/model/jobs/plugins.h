@@ -10,7 +10,10 @@
 // What the plugins do to pods. For this folder alone.
 namespace berth::jobs {
 
-void ApplyPlugins(const Job& job, const Task& task, int32_t index, Tree& pod_spec);
+// The variables that name every task or host of a Job can be nearly all of a pod.
+enum class HostLists : uint8_t { kIncluded, kLeftOut };
+
+void ApplyPlugins(const Job& job, const Task& task, int32_t index, HostLists lists, Tree& pod_spec);
 
 // "HOSTNAME.SUBDOMAIN" of each pod of the task. There is only one if the template sets the host name.
 std::vector<std::string> HostsOf(const Job& job, const Task& task);

@@ -31,9 +31,7 @@ void ReadContainers(api::Json status, PodState& state) {
     state.ready = state.ready && container["ready"].Bool();
   }
   for (const api::Json& condition : status["conditions"].Items()) {
-    const bool holds = condition["status"].View() == "True";
-    if (condition["type"].View() == "DisruptionTarget") state.disrupted = holds;
-    if (condition["type"].View() == "Ready") state.ready = state.ready && holds;
+    if (condition["type"].View() == "Ready") state.ready = state.ready && condition["status"].View() == "True";
   }
 }
 
@@ -46,13 +44,24 @@ PodState ReadAfresh(api::Json pod) {
                  .created = meta["creationTimestamp"].Time().value_or(Instant()),
                  .phase = Named<PodPhase>(kPodPhaseNames, status["phase"].View()).value_or(PodPhase::kPending),
                  .presence = grace_end ? Presence::kTerminating : Presence::kPresent,
-                 .unsettled = !grace_end};
+                 .unsettled = !grace_end,
+                 .interruption = InterruptionIn(status),
+                 .node = pod["spec"]["nodeName"].String()};
   const auto grace = std::chrono::seconds(api::DecodeCount(meta["deletionGracePeriodSeconds"]));
-  state.half_deleted = grace_end && grace == Duration::zero() && !meta["finalizers"];
+  state.needs_deleting = grace_end && grace == Duration::zero() && !meta["finalizers"];
+  if (grace_end && grace > Duration::zero()) {
+    state.grace_end = grace_end;
+    if (pod["spec"]["volumes"]) state.volumes = api::DecodePod(pod, {}).spec.volumes;
+  }
   ReadContainers(status, state);
   const std::vector<api::Json> containers = status["containerStatuses"].Items();
   if (!containers.empty()) state.exit_code = api::DecodeInt32(containers.front()["state"]["terminated"]["exitCode"]);
   if (grace_end && EndedAfter(containers, *grace_end - grace)) state.phase = PodPhase::kRunning;
+  if (state.present() && state.phase == PodPhase::kFailed && state.interruption != Interruption::kNone) {
+    state.phase = PodPhase::kRunning;
+    state.presence = Presence::kTerminating;
+    state.needs_deleting = state.failed_in_place = true;
+  }
   return state;
 }
 
@@ -62,12 +71,19 @@ std::string_view NameOf(PodPhase phase) { return kPodPhaseNames.at(std::to_under
 
 PodState ReadPodState(api::Json pod, const PodState* before) {
   PodState state = ReadAfresh(pod);
-  if (before == nullptr || before->uid != state.uid || (before->present() && state.present())) return state;
+  if (before == nullptr || before->uid != state.uid) return state;
+  if (before->present() && state.present()) return state;
+  if (before->present() && state.failed_in_place) return before->finished() ? *before : state;
   // It may have finished and then been deleted while the watch was broken.
   PodState leaving = before->present() && !before->finished() && state.finished() ? state : *before;
   leaving.presence = before->present() ? Presence::kTerminating : before->presence;
   leaving.unsettled = before->unsettled;
-  leaving.half_deleted = before->half_deleted;
+  leaving.needs_deleting = before->needs_deleting;
+  // A pod that had failed by itself is not excused by what came later.
+  if (!before->finished() && state.interruption != Interruption::kNone) leaving.interruption = state.interruption;
+  leaving.node = state.node;
+  leaving.grace_end = state.grace_end;
+  leaving.volumes = state.volumes;
   return leaving;
 }
 

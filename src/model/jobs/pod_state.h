@@ -1,17 +1,24 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/string_map.h"
 #include "base/time.h"
 #include "k8s/api/json.h"
+#include "k8s/api/pod.h"
+#include "model/jobs/interruption.h"
 
 namespace berth::jobs {
 
 enum class PodPhase : uint8_t { kPending, kRunning, kSucceeded, kFailed, kUnknown };
 enum class Presence : uint8_t { kPresent, kTerminating, kGone };
+// A node that is down is not ready, or no longer exists.
+enum class NodeHealth : uint8_t { kReady, kDown, kUnreachable };
 
 std::string_view NameOf(PodPhase phase);
 
@@ -25,16 +32,35 @@ struct PodState {
   Presence presence = Presence::kPresent;
   // It was seen present, and its leaving has not been dealt with. This stands in for a record that is not yet written.
   bool unsettled = false;
-  // It was first seen with nothing left to wait for. The API server stops there if whoever deletes a pod is killed.
-  bool half_deleted = false;
+  // It counts as leaving, but goes only if it is deleted. Either it has failed in place, or it was first seen with
+  // nothing left to wait for: the API server stops there if whoever deletes a pod is killed.
+  bool needs_deleting = false;
+  // An interruption failed it, and nobody had deleted it.
+  bool failed_in_place = false;
   bool ready = false;
-  // The cluster is taking it away, as from a node that is lost.
-  bool disrupted = false;
+  Interruption interruption = Interruption::kNone;
   int32_t exit_code = 0;
   int32_t restarts = 0;
+  // Empty until it is bound.
+  std::string node;
+  // Not the pod's to say, so ReadPodState does not set it.
+  NodeHealth node_health = NodeHealth::kReady;
+  // While its kubelet is to confirm its deletion: by when, and what it may be writing to until then.
+  std::optional<Instant> grace_end;
+  std::vector<api::PodVolume> volumes;
 
   [[nodiscard]] bool present() const { return presence == Presence::kPresent; }
   [[nodiscard]] bool finished() const { return phase == PodPhase::kSucceeded || phase == PodPhase::kFailed; }
+  // If it is leaving, that is no fault of its own.
+  [[nodiscard]] bool interrupted() const {
+    return interruption != Interruption::kNone || node_health != NodeHealth::kReady;
+  }
+  // When to stop waiting for a kubelet that cannot answer. A deletion time is rounded down to the second.
+  [[nodiscard]] std::optional<Instant> given_up_at() const {
+    if (presence != Presence::kTerminating || node_health != NodeHealth::kUnreachable || !grace_end)
+      return std::nullopt;
+    return *grace_end + std::chrono::seconds(1);
+  }
   bool operator==(const PodState&) const = default;
 };
 

@@ -48,9 +48,7 @@ void AddVolumes(const Job& job, Tree& spec) {
   }
 }
 
-}  // namespace
-
-std::string PodOf(const Job& job, const Task& task, int32_t index, const Status& status) {
+Tree PodTreeOf(const Job& job, const Task& task, int32_t index, const Status& status, HostLists lists) {
   Tree source = Tree::parse(task.template_json);
   Tree pod = OwnedBy(job, {.api_version = "v1", .kind = "Pod"}, job.PodName(task, index));
   for (const char* field : {"labels", "annotations"}) pod["metadata"][field] = std::move(source["metadata"][field]);
@@ -61,8 +59,28 @@ std::string PodOf(const Job& job, const Task& task, int32_t index, const Status&
   if (!job.priority_class.empty()) FillIn(spec, "priorityClassName", job.priority_class);
   if (spec.contains("hostNetwork") && spec["hostNetwork"] == true) FillIn(spec, "dnsPolicy", "ClusterFirstWithHostNet");
   AddVolumes(job, spec);
-  ApplyPlugins(job, task, index, spec);
+  ApplyPlugins(job, task, index, lists, spec);
+  return pod;
+}
+
+}  // namespace
+
+std::string PodOf(const Job& job, const Task& task, int32_t index, const Status& status) {
+  return TextOf(PodTreeOf(job, task, index, status, HostLists::kIncluded));
+}
+
+std::string SampleOf(const Job& job, const Task& task) {
+  Tree pod = PodTreeOf(job, task, 0, {}, HostLists::kLeftOut);
+  pod["metadata"]["generateName"] = fmt::format("{}-{}-", job.meta.name, task.name);
   return TextOf(pod);
+}
+
+std::string LikenessOf(const Job& job, const Task& task) {
+  // These add ports and containers, by their options and the task's role.
+  const bool has_roles = job.plugins.pytorch || job.plugins.mpi || job.plugins.ray;
+  return fmt::format("{} {} {} {} {}", job.scheduler_name, job.queue, job.priority_class,
+                     has_roles ? fmt::format("{}/{}/{}", job.meta.uid, job.generation, task.name) : "",
+                     task.template_json);
 }
 
 }  // namespace berth::jobs

@@ -20,6 +20,16 @@ bool Answers(const Policy& policy, const Trigger& trigger) {
   });
 }
 
+bool IsRestart(const Policy* policy) {
+  return policy != nullptr && policy->action >= Action::kRestartJob && policy->action <= Action::kRestartPod;
+}
+
+bool HasPodOnLostNode(const TaskState& task) {
+  return std::ranges::any_of(task.replicas, [](const Replica& each) {
+    return each.present() != nullptr && each.pod->node_health != NodeHealth::kReady && !each.pod->finished();
+  });
+}
+
 bool HasEffect(Action action, const Task* task) {
   if (action == Action::kSyncJob || action == Action::kResumeJob) return false;
   const bool partial =
@@ -29,7 +39,8 @@ bool HasEffect(Action action, const Task* task) {
 
 class TriggerFinder {
  public:
-  explicit TriggerFinder(const Evidence& evidence) : evidence_(evidence) {}
+  explicit TriggerFinder(const Evidence& evidence)
+      : evidence_(evidence), node_is_lost_(std::ranges::any_of(evidence.tasks, HasPodOnLostNode)) {}
 
   std::vector<Trigger> FindAll() {
     for (const Trigger& trigger : evidence_.record.delayed) {
@@ -39,7 +50,7 @@ class TriggerFinder {
       for (int32_t index = 0; index < task.spec->replicas; ++index) LookAtPod(task, index);
       LookAtTask(task);
     }
-    if (evidence_.stranded) Raise(nullptr, {.event = Event::kUnknown});
+    if (evidence_.stranded) Raise(nullptr, {.event = Event::kUnknown, .excused = recovering()});
     if (evidence_.record.generation != evidence_.job.generation && !evidence_.record.fates.empty()) {
       Raise(nullptr, {.event = Event::kJobUpdated});
     }
@@ -62,16 +73,40 @@ class TriggerFinder {
     return replica.pod != nullptr && replica.pod->version >= evidence_.record.version;
   }
 
+  [[nodiscard]] bool recovering() const { return evidence_.record.interrupted.has_value(); }
+
+  // The members of a gang often fail because one of them has gone. A pod that was made since has no such excuse.
+  [[nodiscard]] bool LostAPeer(const PodState& pod) const {
+    return node_is_lost_ || pod.node_health != NodeHealth::kReady ||
+           (recovering() && pod.created < *evidence_.record.interrupted);
+  }
+
+  // A rejection ends no Job. A pod that shows as failed restarts what a failure would, if no policy is for evictions.
+  void LookAtEviction(const Task* task, const Replica& replica, int32_t index) {
+    const Trigger trigger{.event = Event::kPodEvicted, .index = index, .excused = replica.interrupted()};
+    const Policy* policy = PolicyFor(task, trigger);
+    if (replica.pod != nullptr && replica.pod->failed_in_place &&
+        (policy == nullptr || replica.pod->interruption == Interruption::kRejected)) {
+      if (!IsRestart(policy)) policy = PolicyFor(task, {.event = Event::kPodFailed});
+      if (!IsRestart(policy)) return;
+    }
+    Answer(policy, task, trigger, evidence_.now);
+  }
+
   void LookAtPod(const TaskState& task, int32_t index) {
     const Replica& replica = task.replicas[index];
     if (replica.pod != nullptr && !IsCurrent(replica)) return;
-    if (replica.evicted) Raise(task.spec, {.event = Event::kPodEvicted, .index = index});
+    if (replica.evicted) LookAtEviction(task.spec, replica, index);
     if (replica.pod == nullptr) return;
     if (replica.failed()) {
-      Raise(task.spec, {.event = Event::kPodFailed, .index = index, .exit_code = replica.pod->exit_code});
+      Raise(task.spec, {.event = Event::kPodFailed,
+                        .index = index,
+                        .exit_code = replica.pod->exit_code,
+                        .excused = LostAPeer(*replica.pod)});
     } else if (replica.Is(PodPhase::kPending)) {
       // A creation time is rounded down to the second.
-      Raise(task.spec, {.event = Event::kPodPending, .index = index}, replica.pod->created + std::chrono::seconds(1));
+      Raise(task.spec, {.event = Event::kPodPending, .index = index, .excused = recovering()},
+            replica.pod->created + std::chrono::seconds(1));
     }
   }
 
@@ -87,7 +122,9 @@ class TriggerFinder {
     for (const Replica& replica : task.replicas) restarts += restarts_of(replica);
     if (task.spec->max_retry < 0 || restarts < task.spec->max_retry) return;
     const auto worst = std::ranges::max_element(task.replicas, {}, restarts_of);
-    Raise(task.spec, {.event = Event::kTaskFailed, .index = static_cast<int32_t>(worst - task.replicas.begin())});
+    Raise(task.spec, {.event = Event::kTaskFailed,
+                      .index = static_cast<int32_t>(worst - task.replicas.begin()),
+                      .excused = LostAPeer(*worst->pod)});
   }
 
   [[nodiscard]] const Policy* PolicyFor(const Task* task, const Trigger& trigger) const {
@@ -101,10 +138,14 @@ class TriggerFinder {
 
   void Raise(const Task* task, Trigger trigger, std::optional<Instant> since = std::nullopt) {
     const Policy* policy = PolicyFor(task, trigger);
+    Answer(policy, task, std::move(trigger), since.value_or(evidence_.now));
+  }
+
+  void Answer(const Policy* policy, const Task* task, Trigger trigger, Instant since) {
     if (policy == nullptr || !HasEffect(policy->action, task)) return;
     if (task != nullptr) trigger.task = task->name;
     trigger.action = policy->action;
-    trigger.due = since.value_or(evidence_.now) + policy->timeout.value_or(Duration::zero());
+    trigger.due = since + policy->timeout.value_or(Duration::zero());
     Keep(std::move(trigger));
   }
 
@@ -113,6 +154,7 @@ class TriggerFinder {
   }
 
   const Evidence& evidence_;
+  bool node_is_lost_;
   std::vector<Trigger> found_;
   std::set<std::tuple<Event, std::string, int32_t>> known_;
 };
@@ -129,7 +171,7 @@ std::string Describe(const Job& job, const Trigger& trigger) {
       return fmt::format("pod {} failed{}", pod,
                          trigger.exit_code == 0 ? "" : fmt::format(" with exit code {}", trigger.exit_code));
     case Event::kPodEvicted:
-      return fmt::format("pod {} was evicted or deleted", pod);
+      return fmt::format("pod {} was {}", pod, trigger.excused ? "evicted or lost" : "deleted");
     case Event::kPodPending:
       return fmt::format("pod {} stayed pending", pod);
     case Event::kTaskCompleted:

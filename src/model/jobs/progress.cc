@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "model/jobs/names.h"
+
 namespace berth::jobs {
 namespace {
 
@@ -105,7 +107,7 @@ std::vector<std::string> PodsToDismiss(const Job& job, const std::vector<TaskSta
   std::unordered_set<const PodState*> wanted;
   for (const TaskState& task : tasks) {
     for (const Replica& replica : task.replicas) {
-      if (!replica.doomed) wanted.insert(replica.pod);
+      if (replica.pod != nullptr && !replica.doomed) wanted.insert(replica.pod);
     }
   }
   for (const auto& [name, pod] : pods) {
@@ -115,12 +117,24 @@ std::vector<std::string> PodsToDismiss(const Job& job, const std::vector<TaskSta
 }
 
 bool GivesUpGroup(const Record& record) {
+  return std::ranges::any_of(record.restarting,
+                             [](const Scope& scope) { return scope.task.empty() && !scope.excused; });
+}
+
+bool RestartsWhole(const Record& record) {
   return std::ranges::any_of(record.restarting, [](const Scope& scope) { return scope.task.empty(); });
 }
 
+bool HasRun(const Status& status) {
+  return std::ranges::count(status.conditions, Phase::kRunning, &Transition::phase) > 0;
+}
+
+bool IsSetAside(const api::PodGroup& group) { return group.meta.annotations.contains(kSetAsideKey); }
+
 bool IsStranded(const api::PodGroup& group) {
   const api::Condition* condition = Unschedulable(group);
-  return group.status.phase == "Unknown" && condition != nullptr && condition->reason != "NotEnoughTasks";
+  return !IsSetAside(group) && group.status.phase == "Unknown" && condition != nullptr &&
+         condition->reason != "NotEnoughTasks";
 }
 
 std::string_view CauseOfWait(const api::PodGroup& group) {

@@ -30,8 +30,14 @@ std::string DescribeBlockedTask(const Job& job, const std::vector<TaskState>& ta
 // The names of the pods that a restart or a smaller spec gives up, and that have not been asked to leave.
 std::vector<std::string> PodsToDismiss(const Job& job, const std::vector<TaskState>& tasks, const PodStates& pods);
 
-// A Job that restarts whole is admitted afresh.
+// A Job that restarts whole after a failure joins the line again at its end.
 bool GivesUpGroup(const Record& record);
+bool RestartsWhole(const Record& record);
+
+bool HasRun(const Status& status);
+
+// It asks for nothing, and only keeps its Job's place in line.
+bool IsSetAside(const api::PodGroup& group);
 
 // Part of it runs, and the scheduler has all the other pods but cannot place them.
 bool IsStranded(const api::PodGroup& group);

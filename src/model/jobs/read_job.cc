@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 #include <utility>
 
 #include "base/hash.h"
@@ -52,9 +53,10 @@ Policy ReadPolicy(api::Json json) {
 std::vector<Policy> ReadPolicies(api::Json json) {
   std::vector<Policy> policies;
   std::vector<Event> events;
+  std::set<int32_t> exit_codes;
   for (const api::Json& item : json.Items()) {
     Policy policy = ReadPolicy(item);
-    if (policy.exit_code != 0 && std::ranges::count(policies, policy.exit_code, &Policy::exit_code) > 0) {
+    if (policy.exit_code != 0 && !exit_codes.insert(policy.exit_code).second) {
       item.Reject(fmt::format("an earlier policy has the exit code {}", policy.exit_code));
     }
     for (const Event event : policy.events) {
@@ -116,44 +118,53 @@ Task ReadTask(api::Json json, size_t index, const api::Meta& job) {
   return task;
 }
 
-void ReadDependencies(api::Json json, const Job& job, Task& task) {
+void ReadDependencies(api::Json json, const StringMap<size_t>& indexes, Task& task) {
   const std::string_view iteration = json["iteration"].View();
   task.depends_on_any = iteration == "any";
   if (!task.depends_on_any && !iteration.empty() && iteration != "all") json["iteration"].Reject("must be any or all");
   for (const api::Json& name : json["name"].Items()) {
-    const Task* other = job.FindTask(name.View());
+    const size_t* other = Find(indexes, name.View());
     if (other == nullptr) name.Reject(fmt::format("there is no task \"{}\"", name.View()));
-    task.depends_on.push_back(static_cast<size_t>(other - job.tasks.data()));
+    task.depends_on.push_back(*other);
   }
 }
 
 void RejectCycles(api::Json json, const std::vector<Task>& tasks) {
-  std::vector<bool> reached(tasks.size());
-  for (bool grew = true; std::exchange(grew, false);) {
-    for (size_t i = 0; i < tasks.size(); ++i) {
-      if (reached[i] || !std::ranges::all_of(tasks[i].depends_on, [&](size_t other) -> bool { return reached[other]; }))
-        continue;
-      reached[i] = true;
-      grew = true;
+  std::vector<size_t> unmet(tasks.size());
+  std::vector<std::vector<size_t>> dependants(tasks.size());
+  std::vector<size_t> reached;
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    unmet[i] = tasks[i].depends_on.size();
+    for (const size_t other : tasks[i].depends_on) dependants[other].push_back(i);
+    if (unmet[i] == 0) reached.push_back(i);
+  }
+  while (!reached.empty()) {
+    const size_t task = reached.back();
+    reached.pop_back();
+    for (const size_t dependant : dependants[task]) {
+      if (--unmet[dependant] == 0) reached.push_back(dependant);
     }
   }
   for (size_t i = 0; i < tasks.size(); ++i) {
-    if (!reached[i]) json.Items()[i]["dependsOn"].Reject("leads into a cycle");
+    if (unmet[i] > 0) json.Items()[i]["dependsOn"].Reject("leads into a cycle");
   }
 }
 
 void ReadTasks(api::Json json, Job& job) {
   const std::vector<api::Json> items = json.Items();
   if (items.empty()) json.Reject("a Job needs at least one task");
+  StringMap<size_t> indexes;
+  int32_t replicas = 0;
   for (const api::Json& item : items) {
     Task task = ReadTask(item, job.tasks.size(), job.meta);
-    if (job.FindTask(task.name) != nullptr)
+    if (!indexes.emplace(task.name, job.tasks.size()).second)
       item["name"].Reject(fmt::format("an earlier task is called \"{}\"", task.name));
     if (task.pod.priority_class.empty()) task.pod.priority_class = job.priority_class;
+    replicas += task.replicas;
     job.tasks.push_back(std::move(task));
-    if (job.replicas() > kMostReplicas) json.Reject(fmt::format("make more than {} pods", kMostReplicas));
+    if (replicas > kMostReplicas) json.Reject(fmt::format("make more than {} pods", kMostReplicas));
   }
-  for (size_t i = 0; i < items.size(); ++i) ReadDependencies(items[i]["dependsOn"], job, job.tasks[i]);
+  for (size_t i = 0; i < items.size(); ++i) ReadDependencies(items[i]["dependsOn"], indexes, job.tasks[i]);
   RejectCycles(json, job.tasks);
 }
 
@@ -163,12 +174,13 @@ std::string ClaimNameFor(const Job& job) {
 }
 
 void ReadVolumes(api::Json json, Job& job) {
+  std::set<std::string> paths;
   for (const api::Json& item : json.Items()) {
     // Volcano writes the name of the claim that it has made beside the claim's spec.
     Volume volume{.mount_path = item["mountPath"].String(), .claim_name = item["volumeClaimName"].String()};
     const api::Json claim = item["volumeClaim"];
     if (volume.mount_path.empty()) item["mountPath"].Reject("is required");
-    if (std::ranges::count(job.volumes, volume.mount_path, &Volume::mount_path) > 0) {
+    if (!paths.insert(volume.mount_path).second) {
       item["mountPath"].Reject("an earlier volume is mounted there");
     }
     if (volume.claim_name.empty()) {

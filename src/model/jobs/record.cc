@@ -47,7 +47,8 @@ Scope DecodeScope(api::Json json) {
   return {.task = json["task"].String(),
           .first = api::DecodeCount(json["first"]),
           .last = api::DecodeCount(json["last"]),
-          .spares_succeeded = json["sparesSucceeded"].Bool()};
+          .spares_succeeded = json["sparesSucceeded"].Bool(),
+          .excused = json["excused"].Bool()};
 }
 
 Trigger DecodeTrigger(api::Json json) {
@@ -56,26 +57,29 @@ Trigger DecodeTrigger(api::Json json) {
           .index = api::DecodeCount(json["index"]),
           .exit_code = api::DecodeInt32(json["exitCode"]),
           .action = ActionNamed(json["action"].View()).value_or(Action::kSyncJob),
-          .due = json["due"].Time().value_or(Instant())};
+          .due = json["due"].Time().value_or(Instant()),
+          .excused = json["excused"].Bool()};
 }
 
 }  // namespace
 
-Fate Record::FateOf(std::string_view task, int32_t index) const {
+std::span<const Fate> Record::FatesOf(std::string_view task) const {
   const std::vector<Fate>* known = Find(fates, task);
-  return known != nullptr && std::cmp_less(index, known->size()) ? (*known)[index] : Fate::kUnmade;
+  return known != nullptr ? std::span(*known) : std::span<const Fate>();
 }
 
 std::string EncodeRecord(const Record& record) {
   Tree tree = {{"format", kRecordFormat}, {"version", record.version}, {"generation", record.generation}};
   if (record.provisioned != 0) tree["provisioned"] = record.provisioned;
   if (!record.command.empty()) tree["command"] = record.command;
+  if (record.interrupted) tree["interrupted"] = FormatTime(*record.interrupted);
   for (const auto& [task, fates] : record.fates) tree["pods"][task] = EncodeFates(fates);
   for (const Scope& scope : record.restarting) {
     tree["restarting"].push_back({{"task", scope.task},
                                   {"first", scope.first},
                                   {"last", scope.last},
-                                  {"sparesSucceeded", scope.spares_succeeded}});
+                                  {"sparesSucceeded", scope.spares_succeeded},
+                                  {"excused", scope.excused}});
   }
   for (const Trigger& trigger : record.delayed) {
     tree["delayed"].push_back({{"event", NameOf(trigger.event)},
@@ -83,7 +87,8 @@ std::string EncodeRecord(const Record& record) {
                                {"index", trigger.index},
                                {"exitCode", trigger.exit_code},
                                {"action", NameOf(trigger.action)},
-                               {"due", FormatMicroTime(trigger.due)}});
+                               {"due", FormatMicroTime(trigger.due)},
+                               {"excused", trigger.excused}});
   }
   return TextOf(tree);
 }
@@ -100,7 +105,8 @@ std::optional<Record> DecodeRecord(std::string_view text) {
                   .provisioned = json["provisioned"].Int(),
                   .command = json["command"].String(),
                   .restarting = api::DecodeEach(json["restarting"], DecodeScope),
-                  .delayed = api::DecodeEach(json["delayed"], DecodeTrigger)};
+                  .delayed = api::DecodeEach(json["delayed"], DecodeTrigger),
+                  .interrupted = json["interrupted"].Time()};
     json["pods"].ForEachField(
         [&](std::string_view task, api::Json fates) { record.fates.emplace(task, DecodeFates(fates)); });
     return record;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,8 @@ struct Scope {
   int32_t first = 0;
   int32_t last = INT32_MAX;
   bool spares_succeeded = false;
+  // The restart is no failure: it costs no retry, and the Job keeps its PodGroup and so its place in line.
+  bool excused = false;
 
   [[nodiscard]] bool Covers(std::string_view name, int32_t index) const {
     return task.empty() || (task == name && first <= index && index <= last);
@@ -38,6 +41,8 @@ struct Trigger {
   int32_t exit_code = 0;
   Action action = Action::kSyncJob;
   Instant due;
+  // It is an interruption, or follows from one.
+  bool excused = false;
 
   bool operator==(const Trigger&) const = default;
 };
@@ -57,10 +62,16 @@ struct Record {
   std::vector<Scope> restarting;
   // Those that wait for their policy's timeout.
   std::vector<Trigger> delayed;
+  // When a pod was last interrupted, until the minimum runs again.
+  std::optional<Instant> interrupted;
 
-  [[nodiscard]] Fate FateOf(std::string_view task, int32_t index) const;
+  [[nodiscard]] std::span<const Fate> FatesOf(std::string_view task) const;
   bool operator==(const Record&) const = default;
 };
+
+inline Fate FateAt(std::span<const Fate> fates, size_t index) {
+  return index < fates.size() ? fates[index] : Fate::kUnmade;
+}
 
 std::string EncodeRecord(const Record& record);
 // Nothing if the text is damaged, or in a later format.

@@ -22,6 +22,8 @@ struct Replica {
   // Its pod, unless that is leaving.
   [[nodiscard]] const PodState* present() const { return pod != nullptr && pod->present() && !doomed ? pod : nullptr; }
   [[nodiscard]] bool Is(PodPhase phase) const { return present() != nullptr && pod->phase == phase; }
+  // A pod that left while no berth ran shows no cause, and berth may well have evicted it.
+  [[nodiscard]] bool interrupted() const { return evicted && (pod == nullptr || pod->interrupted()); }
   [[nodiscard]] bool succeeded() const { return fate == Fate::kSucceeded; }
   [[nodiscard]] bool failed() const { return fate == Fate::kFailed || Is(PodPhase::kFailed); }
   [[nodiscard]] bool vacant() const {

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -23,16 +25,29 @@ void RequireObjects(api::Json list) {
   }
 }
 
+// Of a template, a pod gets the spec, the labels and the annotations, so an API server never sees a slip elsewhere.
+void ReviewTemplateFields(api::Json json, Complaints& complaints) {
+  static constexpr auto kMetadataFields =
+      std::to_array<std::string_view>({"labels", "annotations", "name", "generateName", "namespace", "finalizers",
+                                       "ownerReferences", "creationTimestamp", "uid", "resourceVersion", "generation",
+                                       "selfLink", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields"});
+  json.ForEachField([&](std::string_view key, api::Json value) {
+    if (key != "metadata" && key != "spec") complaints.Add(value, "unknown field");
+  });
+  json["metadata"].ForEachField([&](std::string_view key, api::Json value) {
+    if (std::ranges::count(kMetadataFields, key) == 0) complaints.Add(value, "unknown field");
+  });
+}
+
 void ReviewTemplate(api::Json spec, Complaints& complaints) {
   if (spec["containers"].Items().empty()) complaints.Add(spec["containers"], "a pod needs at least one container");
-  std::vector<std::string_view> names;
+  std::set<std::string_view> names;
   for (const char* list : {"initContainers", "containers"}) {
     for (const api::Json& container : spec[list].Items()) {
       const std::string_view name = container["name"].View();
       if (!IsDnsLabel(name)) complaints.Add(container["name"], fmt::format("is required, and must be {}", kLabelRule));
-      if (std::ranges::count(names, name) > 0) complaints.Add(container["name"], "an earlier container has this name");
+      if (!names.insert(name).second) complaints.Add(container["name"], "an earlier container has this name");
       if (container["image"].View().empty()) complaints.Add(container["image"], "is required");
-      names.push_back(name);
     }
   }
   const std::string_view restart = spec["restartPolicy"].View();
@@ -41,17 +56,19 @@ void ReviewTemplate(api::Json spec, Complaints& complaints) {
   }
 }
 
-// Plugins name every task or every host in each container. That product is bounded here, before any pod is made, far
-// above what an API server stores.
-void ReviewPodSize(api::Json json, const Job& job, const Task& task, Complaints& complaints) {
-  constexpr int64_t kMostMentions = 200'000;
+// Each container gets every volume of the Job, and from plugins every task or host. That product is bounded before any
+// pod is made, by the fewest bytes that each mention takes and the largest request that an API server reads.
+void RejectHugePods(api::Json json, const Job& job, const Task& task) {
+  constexpr int64_t kMostBytes = int64_t{3} << 20U;
   const Plugins& plugins = job.plugins;
-  int64_t names = plugins.svc && plugins.svc->inject_hosts_env ? std::ssize(job.tasks) : 0;
-  if (plugins.tensorflow || (plugins.mpi && task.name == plugins.mpi->master)) names += job.replicas();
-  if (names * std::ssize(task.pod.containers) <= kMostMentions) return;
-  complaints.Add(json["template"], fmt::format("is too large once plugins name {} tasks and hosts in each of its {} "
-                                               "containers",
-                                               names, task.pod.containers.size()));
+  const int64_t tasks = plugins.svc && plugins.svc->inject_hosts_env ? std::ssize(job.tasks) : 0;
+  const Task* workers = plugins.mpi && task.name == plugins.mpi->master ? job.FindTask(plugins.mpi->worker) : nullptr;
+  const int64_t hosts = (plugins.tensorflow ? job.replicas() : 0) + (workers != nullptr ? workers->replicas : 0);
+  const int64_t bytes = (tasks * 160) + (hosts * (2 * std::ssize(job.meta.name) + 10)) + (std::ssize(job.volumes) * 40);
+  if (bytes * std::ssize(task.pod.containers) <= kMostBytes) return;
+  json["template"].Reject(
+      fmt::format("is too large once {} tasks, hosts and volumes are named in each of its {} containers",
+                  tasks + hosts + std::ssize(job.volumes), task.pod.containers.size()));
 }
 
 void ReviewTask(api::Json json, const Job& job, const Task& task, Complaints& complaints) {
@@ -60,8 +77,9 @@ void ReviewTask(api::Json json, const Job& job, const Task& task, Complaints& co
   if (last.size() > kLongestLabel) {
     complaints.Add(json["name"], fmt::format("makes the pod name {}, which is longer than 63 characters", last));
   }
+  ReviewTemplateFields(json["template"], complaints);
   ReviewTemplate(json["template"]["spec"], complaints);
-  ReviewPodSize(json, job, task, complaints);
+  RejectHugePods(json, job, task);
 }
 
 void ReviewPlugins(api::Json json, const Job& job, Complaints& complaints) {

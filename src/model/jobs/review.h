@@ -11,7 +11,8 @@ namespace berth::jobs {
 void RequireEditable(api::Json pod_spec);
 
 // Looks for what would make an API server refuse the objects of `job`, which was read from `json`, and for plugins
-// that lack their tasks. It finds the common mistakes at once; a dry run finds the rest when the Job is admitted.
+// that lack their tasks. It finds the common mistakes at once; a dry run finds the rest.
+// Throws FieldError if its pods would be too large to make.
 void Review(api::Json json, const Job& job, Complaints& complaints);
 
 }  // namespace berth::jobs

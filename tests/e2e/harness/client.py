@@ -36,7 +36,7 @@ _RESOURCES = {
     **_group(
         "v1", "Pod Event ConfigMap Secret ServiceAccount PersistentVolumeClaim", "Node Namespace PersistentVolume"
     ),
-    **_group("v1", "Service"),
+    **_group("v1", "Service LimitRange ResourceQuota"),
     **_group("apiextensions.k8s.io/v1", cluster_scoped="CustomResourceDefinition"),
     **_group("apps/v1", "Deployment ReplicaSet StatefulSet DaemonSet"),
     **_group("batch/v1", "Job"),

@@ -67,6 +67,8 @@ jobs:
   - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [list, watch, delete]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
+  - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get, create, patch, delete]}
   - {apiGroups: [""], resources: [services], verbs: [get, create, delete]}
