@@ -209,7 +209,9 @@ std::string FlawInJob(const Scene& scene, const Json& job) {
     if (pod.owner == fake::UidOf(job) && !pod.ended()) ++(pod.phase == "Running" ? running : pending);
   }
   if (phase == "Completed" || phase == "Failed" || phase == "Aborted" || phase == "Terminated") {
-    return group != nullptr || pending + running > 0 ? "it has ended, and still has pods or its PodGroup" : "";
+    // An aborted Job keeps an empty one, for its place in line.
+    const bool keeps = group != nullptr && (phase != "Aborted" || !At(*group, "spec", "minResources").is_null());
+    return keeps || pending + running > 0 ? "it has ended, and still has pods or its PodGroup" : "";
   }
   if (phase != "Pending" && phase != "Running") return fmt::format("its phase stays \"{}\"", phase);
   if (group == nullptr) return "it has no PodGroup";

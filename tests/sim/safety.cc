@@ -73,14 +73,18 @@ Verdict Watchman::Inspect(const std::string& key, const Json& object, Change cha
 }
 
 void Watchman::CountCauses(const std::string& key, const Json& object, Change change) {
-  if (key.starts_with("commands/") && change == Change::kAdded)
+  if (key.starts_with("commands/") && change == Change::kAdded && At(object, "action") == "RestartJob")
     ++causes_[std::string(TextIn(At(object, "target", "name")))];
   const std::string_view uid = fake::UidOf(object);
   if (!key.starts_with("pods/") || leaving_.contains(uid)) return;
   const bool leaves = fake::IsDeleted(object) && leaving_.emplace(uid).second;
   const bool fails = !leaves && TextIn(At(object, "status", "phase")) == "Failed" && failed_.emplace(uid).second;
   const bool dismissed = scene_.serving != nullptr && scene_.serving->method == kube::Method::kDelete;
-  if (fails || (leaves && !dismissed)) ++causes_[std::string(TextIn(At(object, "metadata", "labels", "work")))];
+  const bool evicted = std::ranges::any_of(At(object, "status", "conditions"), [](const Json& condition) {
+    return At(condition, "type") == "DisruptionTarget";
+  });
+  if (!evicted && (fails || (leaves && !dismissed)))
+    ++causes_[std::string(TextIn(At(object, "metadata", "labels", "work")))];
 }
 
 Verdict Watchman::CheckFreshness(const Census::Pod& pod) const {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <optional>
 #include <utility>
 
 #include "k8s/api/encode.h"
@@ -11,6 +12,9 @@
 namespace berth::jobs {
 namespace {
 
+// An API server works long on each such object, and many at once keep it from binding anyone's pods.
+constexpr size_t kLargeBody = size_t{32} << 10U;
+
 kube::Request Creation(const kube::Resource& resource, const std::string& ns, std::string_view query) {
   return {.method = kube::Method::kPost, .path = resource.Path(ns).append(query)};
 }
@@ -18,8 +22,10 @@ kube::Request Creation(const kube::Resource& resource, const std::string& ns, st
 }  // namespace
 
 live::Task<kube::Reply> Calls::Send(std::string ns, kube::Request request, Manifest body) {
-  const live::FairGate::Slot slot = co_await gate_.Enter(std::move(ns));
+  const live::FairGate::Slot slot = co_await gate_.Enter(ns);
   if (body) request.body = body();
+  std::optional<live::FairGate::Slot> large_slot;
+  if (request.body.size() > kLargeBody) large_slot.emplace(co_await large_gate_.Enter(ns));
   co_return co_await writes_.Deliver(live::Lane::kUrgent, std::move(request));
 }
 

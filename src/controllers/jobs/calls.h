@@ -19,7 +19,8 @@ class Calls {
   // Is called when the request's turn has come, since a batch of large pods takes long to write out.
   using Manifest = std::function<std::string()>;
 
-  Calls(kube::Loop& loop, live::WriteQueue& writes) : writes_(writes), gate_(loop, {.in_all = 18, .each = 16}) {}
+  Calls(kube::Loop& loop, live::WriteQueue& writes)
+      : writes_(writes), gate_(loop, {.in_all = 18, .each = 16}), large_gate_(loop, {.in_all = 2, .each = 1}) {}
 
   live::Task<kube::Reply> Get(const kube::Resource& resource, const api::Ref& object);
   // An unknown field is refused.
@@ -40,6 +41,7 @@ class Calls {
 
   live::WriteQueue& writes_;
   live::FairGate gate_;
+  live::FairGate large_gate_;
 };
 
 }  // namespace berth::jobs

@@ -153,8 +153,9 @@ class JobController final : public live::Controller {
         Tell(*job, true, "CommandIgnored", "Command " + letter->ref.name + ": " + verdict.objection);
       done = co_await inbox_.Discard(*letter);
     }
-    // New pods bring another pass, which has more to report.
-    if ((chores.create.pods.empty() || retry) && verdict.status != tracked->status) reports_.Touch(key);
+    // The last batch of new pods brings another pass, which has more to report.
+    const bool last_batch = !retry && !chores.create.pods.empty() && chores.create.pods.size() <= Maker::kPodsInABatch;
+    if (!last_batch && verdict.status != tracked->status) reports_.Touch(key);
     std::optional<Duration> after = retry;
     if (verdict.wake)
       after = std::min(after.value_or(Duration::max()), std::max(*verdict.wake - loop_.Now(), Duration::zero()));

@@ -15,9 +15,6 @@
 namespace berth::jobs {
 namespace {
 
-// Between two batches the Job is judged again.
-constexpr size_t kPodsInABatch = 64;
-
 Made AboutPod(Made made, const Vacancy& vacancy) {
   if (made) return made;
   made.error().task = vacancy.task->name;

@@ -16,6 +16,9 @@ namespace berth::jobs {
 // The pointers must outlive the tasks.
 class Maker {
  public:
+  // Between two batches the Job is judged again.
+  static constexpr size_t kPodsInABatch = 64;
+
   struct Parts {
     kube::Loop& loop;
     Calls& calls;
