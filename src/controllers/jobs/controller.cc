@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdint>
 #include <utility>
 
 #include "base/log.h"
@@ -17,7 +16,6 @@
 #include "controllers/jobs/resource_quotas.h"
 #include "controllers/jobs/tracker.h"
 #include "controllers/stored_pod/previewer.h"
-#include "k8s/runtime/fair_gate.h"
 #include "k8s/runtime/reconciler.h"
 #include "k8s/runtime/write.h"
 
@@ -29,8 +27,6 @@ constexpr Duration kLongestQuiet = std::chrono::seconds(30);
 // Each withdrawal may have cost others an eviction, so these pauses are longer.
 constexpr Duration kFirstRest = std::chrono::seconds(2);
 constexpr Duration kLongestRest = std::chrono::minutes(10);
-
-std::string NamespaceIn(const std::string& key) { return key.substr(0, key.find('/')); }
 
 live::Revisit RevisitOf(const Result<>& done, std::optional<Duration> after = std::nullopt) {
   if (!done) return std::unexpected(done.error());
@@ -52,17 +48,13 @@ class JobController final : public live::Controller {
             services, [this](std::string_view ns) { TouchAll(ns); }, [this] { Resume(); }),
         quotas_(services.watches, [this] { Resume(); }),
         maker_({.loop = loop_, .calls = calls_, .tracker = tracker_, .previewer = previewer_, .quotas = quotas_}),
-        pass_gate_(loop_, {.in_all = 64, .each = 16}),
-        report_gate_(loop_,
-                     {.in_all = 2 * live::WriteQueue::kBackgroundSlots, .each = live::WriteQueue::kBackgroundSlots}),
         jobs_(loop_, {.subject = "Job",
                       .ready = [this] { return synced(); },
-                      .pass = [this](std::string key) { return Pass(std::move(key)); },
-                      .most_at_once = SIZE_MAX}),
+                      .pass = [this](std::string key) { return Pass(std::move(key)); }}),
         reports_(loop_, {.subject = "Job",
                          .ready = [this] { return synced(); },
                          .pass = [this](std::string key) { return Report(std::move(key)); },
-                         .most_at_once = SIZE_MAX}),
+                         .most_at_once = live::WriteQueue::kBackgroundSlots}),
         queues_(loop_, {.subject = "Queue",
                         .ready = [] { return true; },
                         .pass = [this](std::string name) { return PassQueue(std::move(name)); }}) {}
@@ -73,7 +65,6 @@ class JobController final : public live::Controller {
   }
 
   void Stop() override {
-    stopped_ = true;
     for (live::Reconciler* each : {&jobs_, &reports_, &queues_}) each->Stop();
   }
 
@@ -112,8 +103,6 @@ class JobController final : public live::Controller {
   }
 
   live::Task<live::Revisit> Pass(std::string key) {
-    const live::FairGate::Slot slot = co_await pass_gate_.Enter(NamespaceIn(key));
-    if (stopped_ || !synced()) co_return Duration::zero();
     const std::shared_ptr<Tracked> tracked = tracker_.FindJob(key);
     const std::optional<Inbox::Letter> letter = unrivalled_ ? inbox_.Oldest(key) : std::nullopt;
     if (letter && (!tracked || (!letter->target_uid.empty() && letter->target_uid != tracked->job->meta.uid))) {
@@ -164,8 +153,6 @@ class JobController final : public live::Controller {
 
   // Writes a status that only informs. It waits behind bindings, so it has a line of its own and holds up no pass.
   live::Task<live::Revisit> Report(std::string key) {
-    const live::FairGate::Slot slot = co_await report_gate_.Enter(NamespaceIn(key));
-    if (stopped_ || !synced()) co_return Duration::zero();
     const std::shared_ptr<Tracked> tracked = tracker_.FindJob(key);
     if (!tracked || !IsOurs(*tracked->job)) co_return std::nullopt;
     const Verdict verdict = Judge(*tracked->job, tracked->status, tracked->observed, loop_.Now());
@@ -324,10 +311,6 @@ class JobController final : public live::Controller {
   stored_pod::Previewer previewer_;
   ResourceQuotas quotas_;
   Maker maker_;
-  // These, and not the reconcilers, bound the passes, so that one namespace's Jobs are not all ahead of another's.
-  live::FairGate pass_gate_;
-  live::FairGate report_gate_;
-  bool stopped_ = false;
   live::Reconciler jobs_;
   live::Reconciler reports_;
   live::Reconciler queues_;
