@@ -128,6 +128,7 @@ def test_why_says_how_a_volcano_job_ended_and_which_nodes_one_could_use(cluster,
     cluster.create(o.node("a", gpus=1), o.node("b", gpus=8), o.pod("holder", gpus=1, nodeName="a"))
     cluster.create(
         job("broken", policies=on("PodFailed", "RestartJob"), maxRetry=1),
+        job("paused", policies=on("PodFailed", "AbortJob")),
         job("choosy", task("w", 1, {"gpus": 1, "nodeSelector": {"kubernetes.io/hostname": "a"}})),
     )
     jobs = Jobs(cluster)
@@ -139,6 +140,11 @@ def test_why_says_how_a_volcano_job_ended_and_which_nodes_one_could_use(cluster,
     assert (answer["state"], answer["summary"], answer["reason"]) == ("Finished", "is Failed", "MaxRetryReached")
     assert "broken-w-0 failed with exit code 2" in answer["message"]
     assert "on the 1 node that it could use: 1 in use, 0 free" in berth(cluster, "why", "job/choosy")
+    jobs.reach("paused", "Running", running=1)
+    cluster.finish_pod("paused-w-0", "Failed")
+    jobs.reach("paused", "Aborted")
+    cluster.delete("Pod", "paused-w-0")
+    assert json.loads(berth(cluster, "why", "job/paused", "-o", "json"))["summary"] == "is Aborted"
 
 
 def test_why_queues_and_plan_speak_of_jobs_without_pods_by_their_own_names(cluster, scheduler):

@@ -80,8 +80,9 @@ void HeedVolcanoJob(kube::Client& client, const Target& target, Answer& answer) 
   // The engine knows more of a wait for room, and the status may lag behind a start.
   const bool known_better =
       own.reason == "NotAdmitted" ? waits || answer.state == "Running" : waits && own.reason == "DependencyNotReady";
-  // What waits is then another kind of job with the same name.
-  const bool namesake = waits && own.state == "Finished";
+  // What waits is then another kind of job with the same name. An aborted Job's own PodGroup waits for nothing.
+  const bool paused = state["phase"].View() == "Aborted" && answer.reason.empty();
+  const bool namesake = waits && own.state == "Finished" && !paused;
   if (!ordinary && !known_better && !namesake) answer = std::move(own);
 }
 
