@@ -53,7 +53,14 @@ Attempt Evictor::Evict(const core::Eviction* eviction) {
     asked = asked || (step && step->has_value());
     return step;
   };
-  const Result<> evicted = co_await context_.editor.Edit<api::Pod>(eviction->pod, evict);
+  Result<> evicted;
+  if (eviction->forced) {
+    const auto mark = [eviction, now = context_.loop.Now()](const api::Pod* pod) {
+      return MarkDisrupted(pod, *eviction, now);
+    };
+    evicted = co_await context_.editor.Edit<api::Pod>(eviction->pod, mark);
+  }
+  if (evicted) evicted = co_await context_.editor.Edit<api::Pod>(eviction->pod, evict);
   if (!evicted) {
     LogWarning(fmt::format("could not evict pod {}: {}", eviction->pod.key(), evicted.error().message));
     MeterEvictionRefused();

@@ -3,8 +3,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <chrono>
+
 #include "k8s/api/encode.h"
 #include "k8s/runtime/eviction.h"
+#include "model/workload/standing.h"
 #include "model/workload/started.h"
 
 namespace berth::scheduler {
@@ -14,6 +18,14 @@ Write SetExtendedClaimStatus(const api::Pod& pod, std::string_view status) {
   return {.subresource = "status",
           .body = fmt::format(R"({{"metadata":{{{}}},"status":{{"extendedResourceClaimStatus":{}}}}})", Guard(pod.meta),
                               status)};
+}
+
+std::string DeleteOptions(const api::Pod& pod, const core::Eviction& eviction) {
+  std::string options = fmt::format(R"("preconditions":{{"uid":{}}})", api::Quote(pod.meta.uid));
+  if (!eviction.grace) return options;
+  // No grace at all would remove the object before the kubelet has stopped the pod.
+  const int64_t seconds = std::max<int64_t>(1, std::chrono::ceil<std::chrono::seconds>(*eviction.grace).count());
+  return fmt::format(R"({},"gracePeriodSeconds":{})", options, seconds);
 }
 
 }  // namespace
@@ -31,17 +43,41 @@ Step BindPod(const api::Pod* pod, std::string_view node) {
   if (pod->spec.node_name == node) return std::nullopt;
   return Write{.method = kube::Method::kPost,
                .subresource = "binding",
-               .body = fmt::format(R"({{"apiVersion":"v1","kind":"Binding","metadata":{{"name":{},"uid":{}}},)"
+               .body = fmt::format(R"({{"apiVersion":"v1","kind":"Binding","metadata":{{"name":{},"uid":{},)"
+                                   R"("annotations":{{"{}":"{}"}}}},)"
                                    R"("target":{{"kind":"Node","name":{}}}}})",
-                                   api::Quote(pod->meta.name), api::Quote(pod->meta.uid), api::Quote(node)),
+                                   api::Quote(pod->meta.name), api::Quote(pod->meta.uid), workload::kStartedUnder,
+                                   workload::kRulesVersion, api::Quote(node)),
                .last = true};
 }
 
 Step EvictPod(const api::Pod* pod, const core::Eviction& eviction) {
-  if (pod == nullptr || pod->meta.deleted || pod->finished()) return std::nullopt;
-  if (eviction.reason != core::kCollisionReason) return live::Evict(pod->meta.ref());
-  if (workload::MayHaveStarted(*pod)) return Fail("it has started meanwhile");
-  return live::Evict(pod->meta.ref(), pod->meta.resource_version);
+  if (pod == nullptr || pod->finished() || (pod->meta.deleted && !eviction.grace))
+    return std::nullopt;
+  if (eviction.only_if_unstarted) {
+    if (workload::MayHaveStarted(*pod)) return Fail("it has started meanwhile");
+    return live::Evict(pod->meta.ref(), pod->meta.resource_version);
+  }
+  if (eviction.forced || pod->meta.deleted) return Write{.method = kube::Method::kDelete, .body = "{" + DeleteOptions(*pod, eviction) + "}", .last = true};
+  Write write = live::Evict(pod->meta.ref());
+  if (eviction.grace) {
+    write.body =
+        fmt::format(R"({{"apiVersion":"policy/v1","kind":"Eviction","metadata":{{"name":{}}},"deleteOptions":{{{}}}}})",
+                    api::Quote(pod->meta.name), DeleteOptions(*pod, eviction));
+  }
+  return write;
+}
+
+Step MarkDisrupted(const api::Pod* pod, const core::Eviction& eviction, Instant now) {
+  if (pod == nullptr || pod->finished() || pod->meta.deleted) return std::nullopt;
+  return Write{.subresource = "status",
+               .content_type = "application/strategic-merge-patch+json",
+               .body = fmt::format(
+                   R"({{"metadata":{{"uid":{}}},"status":{{"conditions":[{{"type":"DisruptionTarget","status":"True",)"
+                   R"("reason":"PreemptionByScheduler","message":{},"lastTransitionTime":"{}"}}]}}}})",
+                   api::Quote(pod->meta.uid), api::Quote(eviction.message),
+                   FormatTime(std::chrono::floor<std::chrono::seconds>(now))),
+               .last = true};
 }
 
 Step NameExtendedClaim(const api::Pod* pod, const core::ClaimUse& use) {

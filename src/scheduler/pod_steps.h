@@ -16,6 +16,8 @@ Step BindPod(const api::Pod* pod, std::string_view node);
 
 // Through the Eviction API, with the pod's own grace period.
 Step EvictPod(const api::Pod* pod, const core::Eviction& eviction);
+// Sets the condition that the Eviction API would, so that controllers can tell a forced eviction from a failure.
+Step MarkDisrupted(const api::Pod* pod, const core::Eviction& eviction, Instant now);
 
 // Tells the kubelet which claim serves the pod's extended resources, or that none does any more.
 Step NameExtendedClaim(const api::Pod* pod, const core::ClaimUse& use);

@@ -23,6 +23,8 @@ namespace {
 // Status trails a decision by this long, so that a pod whose claim or group is just being made reports nothing.
 constexpr Duration kReportDelay = std::chrono::milliseconds(100);
 constexpr Duration kStopPoll = std::chrono::milliseconds(10);
+// About 25 ms, after which watches, writes and the lease have their turn.
+constexpr int64_t kStepsPerDecision = 500'000;
 
 }  // namespace
 
@@ -139,7 +141,7 @@ class Scheduler::Machine {
     RefreshRivalControllers();
     if (!std::exchange(announced_, true)) LogInfo("every list is in; scheduling with " + Describe(policy_));
     const auto begun = std::chrono::steady_clock::now();
-    core::Effects effects = engine_.Decide(loop_.Now());
+    core::Effects effects = engine_.Decide(loop_.Now(), kStepsPerDecision);
     MeterDecision(std::chrono::steady_clock::now() - begun);
     CarryOut(std::move(effects));
     Report();
@@ -197,6 +199,12 @@ class Scheduler::Machine {
     if (effects.wake) alarm_ = loop_.After(std::max(*effects.wake - loop_.Now(), Duration(1)), [this] { Wake(); });
     if (shadow_) return shadow_->Add(effects);
     for (const core::Collision& collision : effects.collisions) Announce(collision);
+    for (core::Notice& notice : effects.notices) {
+      events_.Add({.about = std::move(notice.pod),
+                   .warning = true,
+                   .reason = notice.reason,
+                   .message = std::move(notice.message)});
+    }
     for (core::ClaimRelease& release : effects.releases) binder_.Release(std::move(release));
     for (core::EvictionPlan& plan : effects.evictions) evictor_.Add(std::move(plan));
     for (core::Annotation& mark : effects.annotations) evictor_.Add(std::move(mark));

@@ -506,7 +506,8 @@ TEST_F(Writes, APodThatStartsMeanwhileIsNotEvictedOverACollision) {
     call.Finish(fake::Refusal(409, "Conflict"));
     return true;
   };
-  evictor.Add(core::EvictionPlan{.evictions = {{RefTo("q"), std::string(core::kCollisionReason), "twice"}}});
+  evictor.Add(core::EvictionPlan{
+      .evictions = {{.pod = RefTo("q"), .reason = std::string(core::kCollisionReason), .only_if_unstarted = true}}});
   Settle();
   EXPECT_EQ(Count("POST pods/q/eviction"), 1);
   EXPECT_THAT(refused, ElementsAre(Pair("q", true)));

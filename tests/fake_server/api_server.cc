@@ -139,6 +139,8 @@ Reply Bind(Store& store, const std::string& key, const Json& binding) {
   static const Json scheduled = Parse(R"({"type":"PodScheduled","status":"True"})");
   store.Edit(key, [&binding](Json& bound) {
     bound["spec"]["nodeName"] = At(binding, "target", "name");
+    if (const Json& more = At(binding, "metadata", "annotations"); !more.is_null())
+      bound["metadata"]["annotations"].update(more);
     SetCondition(bound, scheduled);
   });
   return Success();

@@ -26,8 +26,14 @@ bool PortsClash(const api::HostPort& a, const api::HostPort& b) {
          (a.ip == b.ip || a.ip == kEveryAddress || b.ip == kEveryAddress);
 }
 
-bool HasNeighbourRules(const api::NeighbourRules& rules) {
-  return !rules.host_ports.empty() || !rules.affinity.empty() || !rules.anti_affinity.empty() || !rules.spread.empty();
+uint64_t HashOfPort(const api::HostPort& port, NodeId node) {
+  return Scramble(Scramble(Fingerprint(port.ip + port.protocol) + static_cast<uint64_t>(port.port)) + node.index());
+}
+
+// A clash only costs a finer profile, and the table cannot grow.
+size_t SlotOfLabel(std::string_view key) {
+  constexpr size_t kSlots = size_t{1} << 16U;
+  return Fingerprint(key) % kSlots;
 }
 
 // The nodes that take part in one of the pod's spread constraints.
@@ -47,6 +53,10 @@ Division DivisionFor(const api::SpreadConstraint& constraint, const api::PodSpec
 }
 
 }  // namespace
+
+bool HasNeighbourRules(const api::NeighbourRules& rules) {
+  return !rules.host_ports.empty() || !rules.affinity.empty() || !rules.anti_affinity.empty() || !rules.spread.empty();
+}
 
 struct Neighbours::Check::State {
   struct Limit {
@@ -81,6 +91,7 @@ struct Neighbours::Check::State {
   std::vector<std::shared_ptr<const DomainCounts>> held;
   std::vector<api::HostPort> ports;
   const std::vector<std::vector<const api::HostPort*>>* ports_in_use = nullptr;
+  uint64_t ports_hash = 0;
   std::vector<const DomainCounts*> needed;
   // The pod meets its own affinity and no other pod does, so it may go wherever the labels exist.
   bool first_of_its_kind = false;
@@ -137,6 +148,33 @@ int64_t Neighbours::Check::Preference(NodeId node) const {
   return preference;
 }
 
+bool Neighbours::Check::attracts() const {
+  return state_ && std::ranges::any_of(state_->weighted, [](const State::Weighted& each) { return each.weight > 0; });
+}
+
+uint64_t Neighbours::Check::state() const {
+  if (!state_) return 0;
+  uint64_t hash = state_->ports_hash;
+  for (const DomainCounts* counts : state_->needed) hash += Scramble(counts->occupied_hash());
+  for (const DomainCounts* counts : state_->shunned) hash += counts->occupied_hash();
+  for (const DomainCounts* counts : state_->shunned_by) hash += counts->occupied_hash();
+  for (const State::Limit& limit : state_->limits) hash = Scramble(hash + limit.counts->counts_hash());
+  return hash;
+}
+
+uint64_t Neighbours::Check::terms() const {
+  if (!state_) return 1;
+  for (const auto* list : {&state_->needed, &state_->shunned, &state_->shunned_by}) {
+    if (!std::ranges::all_of(*list, &DomainCounts::by_host)) return 0;
+  }
+  uint64_t hash = state_->first_of_its_kind && !state_->needed.empty() ? 2 : 1;
+  for (const State::Limit& limit : state_->limits) {
+    if (!limit.counts->by_host()) return 0;
+    hash = Scramble(hash + static_cast<uint64_t>(limit.most));
+  }
+  return hash;
+}
+
 struct Neighbours::State {
   // Everything about a pod that is counted by domain.
   void Count(const api::Pod& pod, NodeId node, int32_t change) {
@@ -145,6 +183,13 @@ struct Neighbours::State {
     for (const api::PodAffinityTerm& term : pod.spec.neighbour_rules.anti_affinity) {
       repelling.Change(term, node, change);
     }
+  }
+
+  void Journal(NodeId node) {
+    constexpr size_t kMostEntries = size_t{1} << 14U;
+    if (journal.size() == kMostEntries) journal.clear();
+    journal.push_back(node);
+    ++changes;
   }
 
   std::shared_ptr<const DomainCounts> PodsSelectedBy(std::vector<api::PodAffinityTerm> terms, const std::string& key) {
@@ -207,6 +252,10 @@ struct Neighbours::State {
   CarriedTerms repelling{topology, namespaces};
   // By node.
   std::vector<std::vector<const api::HostPort*>> ports;
+  uint64_t ports_hash = 0;
+  Bitset selected_labels;
+  std::vector<NodeId> journal;
+  uint64_t changes = 0;
 };
 
 Neighbours::Neighbours() : state_(std::make_unique<State>()) {}
@@ -234,19 +283,23 @@ void Neighbours::RemoveNamespace(std::string_view name) {
 
 void Neighbours::Add(const api::Pod& pod, NodeId node) {
   state_->residents.Add(pod, node);
+  state_->Journal(node);
   state_->Count(pod, node, 1);
   for (const api::HostPort& port : pod.spec.neighbour_rules.host_ports) {
     if (node.index() >= state_->ports.size()) state_->ports.resize(node.index() + 1);
     state_->ports[node.index()].push_back(&port);
+    state_->ports_hash += HashOfPort(port, node);
   }
 }
 
 void Neighbours::Remove(const api::Pod& pod, NodeId node) {
   state_->residents.Remove(pod, node);
+  state_->Journal(node);
   state_->Count(pod, node, -1);
   for (const api::HostPort& port : pod.spec.neighbour_rules.host_ports) {
     std::vector<const api::HostPort*>& used = state_->ports[node.index()];
     used.erase(std::ranges::find(used, &port));
+    state_->ports_hash -= HashOfPort(port, node);
   }
 }
 
@@ -271,10 +324,62 @@ Neighbours::Check Neighbours::Prepare(const api::Pod& pod) {
   if (!HasNeighbourRules(rules)) return result;
   check().ports = rules.host_ports;
   check().ports_in_use = &state_->ports;
+  if (!rules.host_ports.empty()) check().ports_hash = state_->ports_hash;
   state_->PrepareAffinity(pod, check());
   state_->PrepareAntiAffinity(pod, check());
   for (const api::SpreadConstraint& constraint : rules.spread) state_->PrepareSpread(pod, constraint, check());
   return result;
+}
+
+bool Neighbours::MayObstruct(const api::Pod& other, const api::Pod& pod) const {
+  const api::NeighbourRules& own = pod.spec.neighbour_rules;
+  const api::NeighbourRules& theirs = other.spec.neighbour_rules;
+  const auto shuns = [&](const api::NeighbourRules& rules, const api::Pod& target) {
+    return std::ranges::any_of(rules.anti_affinity, [&](const api::PodAffinityTerm& term) {
+      return term.weight == 0 && Selects(term, target, state_->namespaces);
+    });
+  };
+  const auto counts_it = [&](const api::SpreadConstraint& constraint) {
+    return constraint.hard && constraint.selector && other.meta.ns == pod.meta.ns &&
+           api::Matches(*constraint.selector, other.meta.labels);
+  };
+  return shuns(own, other) || shuns(theirs, pod) || std::ranges::any_of(own.spread, counts_it) ||
+         std::ranges::find_first_of(own.host_ports, theirs.host_ports, PortsClash) != own.host_ports.end();
+}
+
+bool Neighbours::NoteRules(const api::NeighbourRules& rules) {
+  bool news = false;
+  const auto note = [&](const auto& terms) {
+    for (const auto& term : terms) {
+      if (!term.selector) continue;
+      for (const api::Requirement& requirement : term.selector->requirements) {
+        const size_t slot = SlotOfLabel(requirement.key);
+        news = news || !state_->selected_labels.Test(slot);
+        state_->selected_labels.Set(slot);
+      }
+    }
+  };
+  note(rules.affinity);
+  note(rules.anti_affinity);
+  note(rules.spread);
+  return news;
+}
+
+NeighbourProfile::Key Neighbours::ProfileOf(const api::Pod& pod) const {
+  NeighbourProfile::Key key{.ns = pod.meta.ns, .rules = pod.spec.neighbour_rules};
+  for (const auto& label : pod.meta.labels) {
+    if (state_->selected_labels.Test(SlotOfLabel(label.first))) key.labels.insert(label);
+  }
+  if (!key.rules.spread.empty()) key.node_rules = pod.spec.node_rules;
+  return key;
+}
+
+uint64_t Neighbours::changes() const { return state_->changes; }
+
+std::optional<std::span<const NodeId>> Neighbours::ChangedSince(uint64_t changes) const {
+  const uint64_t since = state_->changes - changes;
+  if (since > state_->journal.size()) return std::nullopt;
+  return std::span<const NodeId>(state_->journal).last(since);
 }
 
 }  // namespace berth::core

@@ -2,13 +2,18 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string_view>
 
 #include "base/id.h"
+#include "core/constraints/neighbour_profile.h"
 #include "k8s/api/cluster.h"
 #include "k8s/api/pod.h"
 
 namespace berth::core {
+
+bool HasNeighbourRules(const api::NeighbourRules& rules);
 
 // The constraints between pods: host ports, affinity, anti-affinity and topology spread. Counts are kept up to date
 // for each distinct term, so that checking a pod does not walk the cluster's pods.
@@ -30,6 +35,13 @@ class Neighbours {
     [[nodiscard]] bool prefers() const;
     // Higher is better. A preferred term of weight w that the node meets is worth about w.
     [[nodiscard]] int64_t Preference(NodeId node) const;
+    // Whether Preference can be above zero.
+    [[nodiscard]] bool attracts() const;
+
+    // Equal whenever Refusal is for every node.
+    [[nodiscard]] uint64_t state() const;
+    // While this stays equal, Refusal changes only for nodes on which pods come or go. Zero if that is not so.
+    [[nodiscard]] uint64_t terms() const;
 
    private:
     friend class Neighbours;
@@ -54,6 +66,18 @@ class Neighbours {
 
   // `pod` must not be added at the time. Allocates nothing for a pod that no rule concerns.
   [[nodiscard]] Check Prepare(const api::Pod& pod);
+  // Whether the presence of `other` can keep `pod` off some node.
+  [[nodiscard]] bool MayObstruct(const api::Pod& other, const api::Pod& pod) const;
+
+  // For every pod, before any profile is made. True if its rules select by a label that none did, which outdates the
+  // profiles of the pods that have that label.
+  bool NoteRules(const api::NeighbourRules& rules);
+  [[nodiscard]] NeighbourProfile::Key ProfileOf(const api::Pod& pod) const;
+
+  // How many pods have been added or removed, and the nodes of those since an earlier count. Nothing if that is too
+  // long ago.
+  [[nodiscard]] uint64_t changes() const;
+  [[nodiscard]] std::optional<std::span<const NodeId>> ChangedSince(uint64_t changes) const;
 
  private:
   struct State;

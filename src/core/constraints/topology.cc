@@ -12,11 +12,13 @@ void Domains::Update(NodeId id, const api::Node* before, const api::Node* after)
   if (std::exchange(of_[id.index()], kNone) != kNone) {
     const auto domain = by_value_.find(before->meta.labels.at(division_.key));
     if (--domain->second.nodes == 0) by_value_.erase(domain);
+    --nodes_;
   }
   if (after == nullptr || !Includes(*after)) return;
   Domain& domain = by_value_[after->meta.labels.at(division_.key)];
   if (domain.nodes++ == 0) domain.number = ++last_number_;
   of_[id.index()] = domain.number;
+  ++nodes_;
 }
 
 bool Domains::Includes(const api::Node& node) const {
@@ -30,6 +32,9 @@ void DomainCounts::Change(NodeId node, int32_t change) {
   const auto entry = counts_.try_emplace(domains_->Of(node)).first;
   int32_t& count = entry->second;
   if (count != 0 && --levels_[count] == 0) levels_.erase(count);
+  const uint64_t hash = domains_->HashOf(node) * static_cast<uint64_t>(change);
+  counts_hash_ += hash;
+  if (count == 0 || count + change == 0) occupied_hash_ += hash;
   count += change;
   if (count == 0) {
     counts_.erase(entry);

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/hash.h"
 #include "base/id.h"
 #include "base/string_map.h"
 #include "k8s/api/cluster.h"
@@ -28,12 +29,19 @@ struct Division {
   auto operator<=>(const Division&) const = default;
 };
 
+// Spreads small differences over all bits, so that sums of the results tell sets apart.
+constexpr uint64_t Scramble(uint64_t value) {
+  value = (value ^ (value >> 31U)) * 0x9e3779b97f4a7c15;
+  value = (value ^ (value >> 29U)) * 0xd6e8feb86659fd93;
+  return value ^ (value >> 32U);
+}
+
 // The domain of each node under one Division.
 class Domains {
  public:
   static constexpr uint64_t kNone = 0;
 
-  explicit Domains(Division division) : division_(std::move(division)) {}
+  explicit Domains(Division division) : division_(std::move(division)), salt_(Fingerprint(division_.key)) {}
 
   // `before` is null for a new node, and `after` for a removed one.
   void Update(NodeId id, const api::Node* before, const api::Node* after);
@@ -41,6 +49,9 @@ class Domains {
   // A number that the nodes of one domain share, or kNone.
   [[nodiscard]] uint64_t Of(NodeId node) const { return node.index() < of_.size() ? of_[node.index()] : kNone; }
   [[nodiscard]] size_t size() const { return by_value_.size(); }
+  // Whether each domain is one node.
+  [[nodiscard]] bool are_hosts() const { return nodes_ == by_value_.size(); }
+  [[nodiscard]] uint64_t HashOf(NodeId node) const { return Scramble(salt_ + Of(node)); }
 
  private:
   struct Domain {
@@ -51,6 +62,8 @@ class Domains {
   [[nodiscard]] bool Includes(const api::Node& node) const;
 
   Division division_;
+  uint64_t salt_;
+  size_t nodes_ = 0;
   std::vector<uint64_t> of_;
   StringTable<Domain> by_value_;
   uint64_t last_number_ = kNone;
@@ -75,12 +88,18 @@ class DomainCounts {
   // Of the emptiest and the fullest domain.
   [[nodiscard]] int32_t fewest() const { return empty() || counts_.size() < domains() ? 0 : levels_.begin()->first; }
   [[nodiscard]] int32_t most() const { return empty() ? 0 : levels_.rbegin()->first; }
+  [[nodiscard]] bool by_host() const { return domains_->are_hosts(); }
+  // Each is equal whenever the counts are, or the domains that hold any pod.
+  [[nodiscard]] uint64_t counts_hash() const { return counts_hash_; }
+  [[nodiscard]] uint64_t occupied_hash() const { return occupied_hash_; }
 
  private:
   std::shared_ptr<const Domains> domains_;
   std::unordered_map<uint64_t, int32_t> counts_;
   // For each count above zero, how many domains have it.
   std::map<int32_t, int32_t> levels_;
+  uint64_t counts_hash_ = 0;
+  uint64_t occupied_hash_ = 0;
 };
 
 // The nodes, and the Domains of every Division in use, kept up to date as nodes change.

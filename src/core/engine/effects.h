@@ -56,15 +56,19 @@ struct Annotation {
   std::string value;
 };
 
-// An eviction for this reason is to be sent only while the pod has not started.
 inline constexpr std::string_view kCollisionReason = "DeviceCollision";
 
 struct Eviction {
   api::Ref pod;
-  // Reclaimed, Preempted, GangReleased, RunTimeExceeded or kCollisionReason.
+  // Reclaimed, Preempted, GangReleased, RunTimeExceeded, OverCapability or kCollisionReason.
   std::string reason;
   // Who needed the room, and why.
   std::string message;
+  // In place of the pod's own grace period. The pod may be terminating already.
+  std::optional<Duration> grace;
+  // The pod is to be deleted, whatever its disruption budgets say.
+  bool forced = false;
+  bool only_if_unstarted = false;
 };
 
 // Evictions with one purpose. After a refusal, those not yet sent are to be dropped, and reported as failed too.
@@ -94,6 +98,14 @@ struct Collision {
   std::string message;
 };
 
+// A warning to put on a pod.
+struct Notice {
+  api::Ref pod;
+  // A constant.
+  std::string_view reason;
+  std::string message;
+};
+
 // Everything here counts in the engine at once.
 struct Effects {
   std::vector<Start> starts;
@@ -101,7 +113,8 @@ struct Effects {
   std::vector<ClaimRelease> releases;
   std::vector<Annotation> annotations;
   std::vector<Collision> collisions;
-  // When to call Decide again if nothing happens before.
+  std::vector<Notice> notices;
+  // When to call Decide again if nothing happens before. At once, if it has run out of steps.
   std::optional<Instant> wake;
 };
 

@@ -12,8 +12,9 @@
 namespace berth::core {
 namespace {
 
-// 1 s, doubling to about a minute.
-Duration PauseAfter(int32_t failures) { return std::chrono::seconds(1 << std::min(failures - 1, 6)); }
+constexpr Duration kBarAfterFailure = std::chrono::minutes(5);
+
+int32_t PauseFactor(int32_t failures) { return 1 << std::min(failures - 1, 6); }
 
 }  // namespace
 
@@ -53,11 +54,14 @@ void Engine::BindingFailed(const Binding& binding, std::string cause, Instant no
   parts_->settled = false;
   Cache& cache = parts_->context.cache;
   if (Pod* pod = cache.FindPod(binding.pod); pod != nullptr && pod->assumed) {
+    // Whatever refuses its binding will do so again, and others would be evicted for nothing each time.
+    if (!ObjectionTo(binding) && (pod->won_eviction || pod->failures > 0))
+      pod->evicts_from = now + (kBarAfterFailure * PauseFactor(pod->failures + 1));
     cache.Refresh(*pod);
     pod->assumed.reset();
     pod->started = {};
     pod->failure = std::move(cause);
-    pod->rest_until = now + PauseAfter(++pod->failures);
+    pod->rest_until = now + std::chrono::seconds(PauseFactor(++pod->failures));
   }
   for (const ClaimUse& use : binding.claims) {
     Claim* claim = cache.FindClaim(use.claim.key());
@@ -88,9 +92,9 @@ void Engine::EvictionFailed(const api::Ref& pod, bool refused, Instant now) {
   if (Pod* victim = parts_->context.cache.FindPod(pod)) parts_->pipeline.evictor().Failed(*victim, refused, now);
 }
 
-Effects Engine::Decide(Instant now) {
+Effects Engine::Decide(Instant now, std::optional<int64_t> steps) {
   parts_->settled = true;
-  return parts_->pipeline.Decide(now);
+  return parts_->pipeline.Decide(now, steps);
 }
 
 Report Engine::TakeReport() { return parts_->settled ? parts_->reporter.Take() : Report(); }

@@ -41,8 +41,9 @@ class Engine {
   // Takes back an Eviction. If it was `refused`, the pod is left out of plans for a while.
   void EvictionFailed(const api::Ref& pod, bool refused, Instant now);
 
-  // Tries every gang that the calls since the last one, or the passing of time, could have helped.
-  [[nodiscard]] Effects Decide(Instant now);
+  // Tries every gang that the calls since the last one, or the passing of time, could have helped. Once it has
+  // spent `steps`, of about 50 ns each, it begins no further turn, and the next call goes on from there.
+  [[nodiscard]] Effects Decide(Instant now, std::optional<int64_t> steps = std::nullopt);
   // May be called as rarely as the caller likes; changes are merged until then. Empty unless Decide has been called
   // since the last change.
   [[nodiscard]] Report TakeReport();

@@ -29,6 +29,8 @@ struct QueueView {
   api::ResourceList waiting;
   // The unused part of admitted groups' minResources.
   api::ResourceList promised;
+  // What its own jobs hold for pods that do not exist yet, by job.
+  StringMap<api::ResourceList> holds;
   size_t running_gangs = 0;
   size_t waiting_gangs = 0;
   // Its own PodGroups by phase, as last reported.
@@ -108,6 +110,8 @@ struct Diagnosis {
     std::string queue;
     Quantity amount;
     Instant since;
+    // The part of `amount` that is held for pods that do not exist yet.
+    Quantity without_pods;
   };
 
   WaitView wait;

@@ -1,205 +1,86 @@
 #include "core/engine/pipeline.h"
 
 #include <algorithm>
-#include <chrono>
+#include <iterator>
 #include <utility>
 
-#include "core/engine/actions/admit.h"
-#include "core/engine/actions/upkeep.h"
-#include "core/engine/gang/persisted_state.h"
-#include "core/engine/gang/readiness.h"
-#include "core/placement/eligibility.h"
+#include "core/engine/gang/earliest.h"
 
 namespace berth::core {
 namespace {
 
-// How often a nomination is checked for victims that are overdue.
-constexpr Duration kNominationCheck = std::chrono::seconds(30);
-
-bool HasRoomFor(Ledger& ledger, const Node& node, const Shape& shape, bool counts_devices) {
-  if (counts_devices && !ledger.index().WithAccelerators(shape.key.feasible->least_stock).Test(node.rank)) return false;
-  return std::ranges::all_of(shape.key.requests, [&](const Amount& ask) {
-    return ask.value <= node.Free(ask.key) || !node.Supplies(shape, ask.key);
-  });
-}
-
-// Nothing for no bound.
-std::optional<Quantity> RoomOn(Ledger& ledger, const EquivalenceClass::Threshold::Gauge& gauge) {
-  if (!gauge.key.valid()) return ledger.index().free_accelerators();
-  if (gauge.queue == nullptr) return ledger.index().free()[gauge.key];
-  const std::optional<Limit> limit = ledger.queues().Room({.queue = gauge.queue, .pinned = gauge.pinned}, gauge.key);
-  return limit ? std::optional(limit->room) : std::nullopt;
-}
-
-bool HasAnyRoomOf(Ledger& ledger, const GangInfo& gang, ResourceId key) {
-  const std::optional<Limit> limit = ledger.queues().Room({.queue = gang.queue, .promised = &gang.promised}, key);
-  return !limit || limit->room.positive();
-}
-
-// Held units start one by one, so each must leave the gang whole without the others.
-bool NominationMakesWhole(const GangInfo& gang) {
-  if (gang.nominated.size() == 1) return gang.whole();
-  Tally tally = gang.tally;
-  for (const Unit& unit : gang.nominated) {
-    for (const Pod* pod : unit) tally.Add(pod->position, gang.spec, -1);
-  }
-  return tally.Met(gang.spec);
-}
-
-void RemindOfRestingPods(Context& context, GangInfo& gang) {
-  for (const Pod* pod : gang.members) {
-    if (pod->blocker && pod->rest_until > context.now) context.RemindAt(gang, pod->rest_until);
-  }
-}
+constexpr Duration kForecastPeriod = std::chrono::seconds(5);
 
 }  // namespace
 
-void Pipeline::Sweep::Arm(Instant earliest) {
-  const Instant when = std::max(earliest, last + period);
-  due = std::min(due.value_or(when), when);
-}
-
-bool Pipeline::Sweep::Fire(Instant now) {
-  // After the clock was set back, a sweep must not wait for it to catch up.
-  if (last > now) last = now - period;
-  if (!due || *due > now) return false;
-  due.reset();
-  last = now;
-  return true;
-}
-
-Effects Pipeline::Decide(Instant now) {
+Effects Pipeline::Decide(Instant now, std::optional<int64_t> steps) {
   context_.now = now;
   ++context_.moment;
-  FireTimers();
-  context_.cache.Settle(now, context_.moment);
-  evictor_.BeginRound();
-  if (conflict_resolver_.Review()) context_.cache.Settle(now, context_.moment);
-  for (GangInfo* gang : context_.cache.TakeTouched()) Refile(*gang, true);
 
-  Changes& changes = context_.cache.changes();
-  if (changes.any) sweep_.Arm(now);
-  const bool sweeping = sweep_.Fire(now) || changes.everything;
-  if (changes.released || sweeping) RetryNominations(sweeping);
-  if (slow_sweep_.Fire(now)) context_.line.WakeIf([](const EquivalenceClass&) { return true; });
-  if (sweeping) {
-    evictor_.BeginSweep();
-    WakeMetered();
-    // The holder's quota may no longer allow it.
-    context_.line.WakeIf([&](const EquivalenceClass& equals) {
-      return equals.sleep->verdict.reserved || reservation_.IsHeldBy(equals) || evictor_.MightEvict(equals.head());
-    });
-  }
-  // Serving one gang can help another: a pod that it has affinity for starts, or a promise ends.
-  bool active = changes.any;
-  do {
-    RefileTouched();
-    const Changes news = std::exchange(changes, {});
-    WakeFor(news);
-    ServeQueue(news);
-    if (changes.any) sweep_.Arm(now + Duration(1));
-    active = active || changes.any;
-  } while (changes.any || changes.released);
-  if (sweeping && context_.policy.reclaim == Policy::Reclaim::kStrict) {
-    evictor_.PullBack();
-    RefileTouched();
+  // 1. Count what has changed, and bring each gang that it touches to its phase.
+  TakeInChanges();
+  const Changes& changes = context_.cache.changes();
+  if (changes.any) batch_.Arm(now);
+  const bool batch_due = batch_.Fire(now) || changes.cluster;
+  in_batch_ = in_batch_ || batch_due;
+
+  // 2. Start the nominated gangs whose victims have gone.
+  if (changes.released || batch_due) RetryNominations(batch_due);
+
+  // 3. Wake the gangs that the changes could help, and give each its turn: admit, allocate, evict or reserve.
+  if (!ServeQueue(batch_due, steps ? context_.ledger.steps() + *steps : INT64_MAX)) {
+    context_.effects.wake = now;
+    return std::exchange(context_.effects, {});
   }
 
-  if (const std::optional<Instant> retry = evictor_.retry_at()) sweep_.Arm(*retry);
-  if (active && context_.line.anyone_sleeps()) slow_sweep_.Arm(now + slow_sweep_.period);
-  if (active && !context_.line.classes().empty() && (context_.cache.knows_ends() || reporter_.has_forecast())) {
-    forecast_.Arm(now);
+  // 4. Evict what is above a bound although no gang waits for it.
+  if (std::exchange(in_batch_, false)) {
+    ceilings_.Enforce();
+    if (context_.policy.reclaim == Policy::Reclaim::kStrict) evictor_.PullBack();
+    AdvanceTouched();
+    if (const std::optional<Instant> retry = evictor_.retry_at()) waker_.VictimsAt(*retry);
   }
-  if (forecast_.Fire(now)) reporter_.Forecast();
+
+  // 5. Estimate starts, and say when to come back.
+  Forecast(std::exchange(active_, false));
+  if (const std::optional<Instant> due = Earliest(waker_.victims_due(), ceilings_.next_due())) batch_.Arm(*due);
+  if (changes.any) batch_.Arm(now + Duration(1));
   context_.effects.wake = NextWake();
   return std::exchange(context_.effects, {});
 }
 
-std::optional<Instant> Pipeline::NextWake() const {
-  const bool worth_a_sweep = context_.line.anyone_sleeps() || !context_.nominees.empty() ||
-                             context_.policy.reclaim == Policy::Reclaim::kStrict;
-  std::optional<Instant> wake;
-  const auto consider = [&](std::optional<Instant> when) {
-    if (when) wake = std::min(wake.value_or(*when), *when);
-  };
-  if (worth_a_sweep) consider(sweep_.due);
-  consider(slow_sweep_.due);
-  consider(forecast_.due);
-  consider(context_.ledger.numa().next_expiry());
-  if (!context_.timers.empty()) consider(context_.timers.begin()->first);
-  return wake;
-}
+void Pipeline::TakeInChanges() {
+  Cache& cache = context_.cache;
+  Effects& effects = context_.effects;
+  lifecycle_.FireTimers();
+  cache.Settle(context_.now, context_.moment);
+  evictor_.BeginRound();
+  if (conflict_resolver_.Review()) cache.Settle(context_.now, context_.moment);
 
-void Pipeline::FireTimers() {
-  while (!context_.timers.empty() && context_.timers.begin()->first <= context_.now) {
-    const auto timer = context_.timers.extract(context_.timers.begin());
-    GangInfo& gang = *context_.cache.FindGang(timer.value().second);
-    gang.timer.reset();
-    context_.cache.Touch(gang);
-    for (Pod* pod : std::vector(gang.members.begin(), gang.members.end())) {
-      if (pod->blocker && pod->blocker->kind == Refusal::Kind::kBindingFailed) context_.cache.Refresh(*pod);
-    }
+  Cache::Findings findings = cache.TakeFindings();
+  std::ranges::move(findings.annotations, std::back_inserter(effects.annotations));
+  std::ranges::move(findings.notices, std::back_inserter(effects.notices));
+  evictor_.warnings().unclaimed().insert(findings.warned.begin(), findings.warned.end());
+  ceilings_.WarnGrown(findings.grown);
+
+  // A gang's time to start runs from when the last of its victims has gone.
+  for (GangInfo* gang : context_.nominees) {
+    if (gang->backoff.awaits_victims && cache.changes().released) cache.Touch(*gang);
   }
+  for (GangInfo* gang : cache.TakeTouched()) Advance(*gang, true);
 }
 
-void Pipeline::RefileTouched() {
+void Pipeline::Advance(GangInfo& gang, bool changed_outside) {
+  lifecycle_.Advance(gang, changed_outside);
+  if (gang.phase != Phase::kGone || gang.touched) return;
+  if (gang.timer) context_.timers.erase({*gang.timer, gang.key});
+  reporter_.Forget(gang);
+  context_.cache.Dismiss(gang);
+}
+
+void Pipeline::AdvanceTouched() {
   for (std::vector<GangInfo*> touched; !(touched = context_.cache.TakeTouched()).empty();) {
-    for (GangInfo* gang : touched) Refile(*gang, false);
-  }
-}
-
-void Pipeline::Refile(GangInfo& gang, bool changed_outside) {
-  const bool gone = gang.members.empty() && !gang.object;
-  TendAdmission(context_, gang);
-  gang.obstacle = gone ? std::nullopt : Objection(gang, context_.ledger.network());
-  const bool objected = gang.obstacle.has_value();
-  if (!gang.nominated.empty() && (objected || !NominationMakesWhole(gang))) context_.cache.DropNomination(gang);
-  if (objected && gang.live == 0) context_.cache.Unadmit(gang);
-  if (gang.nominates_placeholders()) {
-    gang.obstacle = {.kind = Refusal::Kind::kIncomplete,
-                     .message = "room is held for its gang until all of its pods can start"};
-  } else if (!gang.nominated.empty()) {
-    gang.obstacle = {.kind = Refusal::Kind::kEvicting,
-                     .message = "room is held for its gang until the pods that have it are gone"};
-    context_.RemindAt(gang, context_.now + kNominationCheck);
-  } else if (!objected && !gone) {
-    gang.obstacle = Incompleteness(gang);
-  }
-  gang.nominated.empty() ? void(context_.nominees.erase(&gang)) : void(context_.nominees.insert(&gang));
-
-  const bool podless = gang.obstacle || gang.waiting.empty();
-  bool awaits_admission = !objected && podless && gang.needs_admission() && !gang.ran_its_course;
-  if (std::optional<Refusal> bar = awaits_admission ? AdmissionBar(context_, gang) : std::nullopt) {
-    gang.obstacle = std::move(bar);
-    awaits_admission = false;
-  }
-  context_.cache.Expect(gang, awaits_admission && gang.pod_sets);
-  const bool in_line = awaits_admission || (!gang.obstacle && !gang.waiting.empty());
-  if (!in_line && gang.nominated.empty()) gang.persisted.room_freed_for = 0;
-  context_.line.File(gang, in_line, CallOf(gang));
-  reservation_.Refiled(gang);
-  if (in_line && gang.equals->key->alone != nullptr) context_.line.Wake(*gang.equals);
-
-  if (gone) {
-    if (gang.touched) return;
-    if (gang.timer) context_.timers.erase({*gang.timer, gang.key});
-    reporter_.Forget(gang);
-    return context_.cache.Dismiss(gang);
-  }
-  ReleaseIfBroken(context_, evictor_, gang);
-  if (changed_outside) {
-    EnforceRunTime(context_, evictor_, gang);
-    RemoveSpentClaims(context_, gang);
-    // A gang in line keeps its claims until its turn shows that it cannot start.
-    if (gang.nominated.empty() && gang.blocked + (in_line ? 0 : gang.waiting.size()) > 0) {
-      ReleaseStaleClaims(context_, gang, in_line ? Stale::kOfBlockedPods : Stale::kOurs);
-    }
-    if (gang.blocked > 0) RemindOfRestingPods(context_, gang);
-  }
-  WritePersisted(gang, context_.effects.annotations);
-  if (gang.object || gang.blocked > 0 || !gang.waiting.empty() || !gang.nominated.empty() ||
-      gang.counted_in != nullptr) {
-    context_.unreported.insert(&gang);
+    for (GangInfo* gang : touched) Advance(*gang, false);
   }
 }
 
@@ -209,74 +90,80 @@ void Pipeline::RetryNominations(bool thorough) {
   }
 }
 
-bool Pipeline::CouldUse(const EquivalenceClass& equals, const Changes& changes) {
-  const Refusal& verdict = equals.sleep->verdict;
-  const GangInfo& gang = equals.head();
-  if (changes.freed_anywhere || (gang.waiting.size() > 1 && (gang.rank.elastic || verdict.limit))) return true;
-  if (verdict.limit) {
-    if (HasAnyRoomOf(context_.ledger, gang, verdict.limit->key)) return true;
-    // Only devices that are charged under other keys could help it.
-    if (!context_.ledger.names().IsDevice(verdict.limit->key)) return false;
-  } else if (verdict.kind != Refusal::Kind::kNoRoom) {
-    return verdict.kind == Refusal::Kind::kSearchBudget && !changes.freed.empty();
-  } else if (verdict.reserved) {
-    return true;
-  } else if (changes.oldest_freed > equals.refused_in) {
-    // A pod that came and went since the refusal leaves things as they were then.
-    return false;
-  }
-  const bool exclusive = context_.StartTerms().exclusive_accelerators;
-  // The claims of a gang that is like no other may be allocated already.
-  const bool counts_devices = equals.key->alone == nullptr;
-  const auto helps = [&](const Shape& shape) {
-    const Bitset& allowed = Survey(context_.ledger, *shape.key.feasible, exclusive).nodes;
-    return std::ranges::any_of(changes.freed, [&](NodeId id) {
-      const Node* node = context_.ledger.FindNode(id);
-      return node != nullptr && node->exists && allowed.Test(node->rank) &&
-             HasRoomFor(context_.ledger, *node, shape, counts_devices);
-    });
-  };
-  if (equals.has_pod_sets())
-    return std::ranges::any_of(equals.placeholder_shapes, [&](const auto& shape) { return helps(*shape); });
-  return std::ranges::any_of(gang.waiting,
-                             [&](const auto& entry) { return helps(*(*entry.second.pods.begin())->shape); });
+// Serving one gang can help another: a pod that it has affinity for starts, or a promise ends. False if it has run out
+// of steps.
+bool Pipeline::ServeQueue(bool batch_due, int64_t last_step) {
+  Changes& changes = context_.cache.changes();
+  bool finished = true;
+  do {
+    AdvanceTouched();
+    const Changes news = std::exchange(changes, {});
+    active_ = active_ || news.any;
+    context_.scheduling_queue.BeginPass(context_.now);
+    waker_.Save(news);
+    if (std::exchange(batch_due, false)) {
+      evictor_.Expire();
+      waker_.DeliverSaved();
+    }
+    waker_.Deliver(news);
+    finished = ServePass(news, last_step);
+    if (changes.any || reservation_.moved()) batch_.Arm(context_.now + Duration(1));
+  } while (finished && (changes.any || changes.released));
+  if (const std::optional<Instant> retry = evictor_.retry_at()) waker_.VictimsAt(*retry);
+  return finished;
 }
 
-bool Pipeline::IsStillWorthATry(const EquivalenceClass& equals, const Changes& changes) {
-  const std::optional<EquivalenceClass::Threshold>& threshold = equals.sleep->threshold;
-  if (!threshold) return CouldUse(equals, changes);
-  return threshold->needed <= RoomOn(context_.ledger, threshold->gauge).value_or(threshold->needed);
-}
-
-void Pipeline::WakeMetered() {
-  context_.line.WakeMetered(
-      [&](const EquivalenceClass::Threshold::Gauge& gauge) { return RoomOn(context_.ledger, gauge); });
-}
-
-void Pipeline::WakeFor(const Changes& changes) {
-  reservation_.Changed(changes);
-  allocator_.BeginPass();
-  if (changes.everything) return context_.line.WakeAll();
-  if (changes.neighbours) context_.line.WakePersonal();
-  if (!changes.released) return;
-  evictor_.RoomFreed();
-  WakeMetered();
-  context_.line.WakeUnmeteredIf([&](const EquivalenceClass& equals) { return CouldUse(equals, changes); });
-}
-
-void Pipeline::ServeQueue(const Changes& changes) {
-  while (EquivalenceClass* equals = context_.line.Next()) {
-    // Room that is given up in this pass wakes equivalence classes only in the next, and must not go to a later one
-    // meanwhile.
-    if (equals->on_spec && !context_.cache.changes().released && !IsStillWorthATry(*equals, changes)) {
+bool Pipeline::ServePass(const Changes& changes, int64_t last_step) {
+  SchedulingQueue& queue = context_.scheduling_queue;
+  for (bool served = false; EquivalenceClass* equals = queue.Next();) {
+    if (served && context_.ledger.steps() > last_step) return false;
+    // What is given up in this pass wakes classes only in the next, and must not go to a later one meanwhile.
+    if (equals->on_spec_in == queue.pass() && !context_.cache.changes().released &&
+        !waker_.IsStillWorthATry(*equals, changes)) {
       equals->refused_in = context_.moment;
-      context_.line.Doze(*equals);
+      queue.Doze(*equals);
       continue;
     }
     ++context_.moment;
     allocator_.Serve(*equals);
-    RefileTouched();
+    AdvanceTouched();
+    served = true;
   }
+  return true;
+}
+
+void Pipeline::Forecast(bool active) {
+  const bool worth_it =
+      !context_.scheduling_queue.classes().empty() && (context_.cache.knows_ends() || reporter_.has_forecast());
+  if (active && worth_it) forecast_.Arm(context_.now);
+  if (!forecast_.Fire(context_.now)) return;
+  const int64_t steps = context_.ledger.steps();
+  reporter_.Forecast();
+  forecast_.period = std::max(kForecastPeriod, BackoffFor(context_.ledger.steps() - steps));
+}
+
+std::optional<Instant> Pipeline::NextWake() const {
+  const bool anything_batched = context_.scheduling_queue.anyone_sleeps() || !context_.nominees.empty() ||
+                                context_.policy.reclaim == Policy::Reclaim::kStrict ||
+                                evictor_.warnings().any_unclaimed();
+  std::optional<Instant> wake = anything_batched ? batch_.due : std::nullopt;
+  if (!context_.timers.empty()) wake = Earliest(wake, context_.timers.begin()->first);
+  for (const std::optional<Instant>& due :
+       {forecast_.due, context_.cache.next_due(), context_.scheduling_queue.next_backoff_end()}) {
+    wake = Earliest(wake, due);
+  }
+  return wake;
+}
+
+void Pipeline::Throttle::Arm(Instant earliest) { due = Earliest(due, std::max(earliest, last + period)); }
+
+bool Pipeline::Throttle::Fire(Instant now) {
+  // After the clock was set back, it must not wait for it to catch up.
+  if (last > now) last = now - period;
+  if (!due || *due > now) return false;
+  due.reset();
+  last = now;
+  return true;
 }
 
 }  // namespace berth::core

@@ -1,32 +1,29 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 
 #include "core/engine/actions/allocate.h"
+#include "core/engine/actions/ceilings.h"
 #include "core/engine/actions/conflict_resolver.h"
-#include "core/engine/actions/context.h"
-#include "core/engine/actions/evict.h"
-#include "core/engine/actions/reserve.h"
+#include "core/engine/actions/lifecycle.h"
+#include "core/engine/actions/wake.h"
 #include "core/engine/report/reporter.h"
 
 namespace berth::core {
 
-// Runs the rounds of decisions: takes in what has changed, wakes the gangs that it could help, and serves them in
-// order.
-//
-// Freed room and freed quota wake the gangs that wait for them at once. Almost any change can alter who may be evicted,
-// so gangs that might evict are woken by a sweep instead: at once after a quiet second, else when that second is up.
-// A slow sweep wakes every gang, to keep their messages fresh.
+// The stages of one decision, in their order.
 class Pipeline {
  public:
   Pipeline(Context& context, Reporter& reporter) : context_(context), reporter_(reporter) {}
 
-  Effects Decide(Instant now);
+  Effects Decide(Instant now, std::optional<int64_t> steps);
   Evictor& evictor() { return evictor_; }
   [[nodiscard]] const ConflictResolver& conflict_resolver() const { return conflict_resolver_; }
 
  private:
-  struct Sweep {
+  // Lets something happen at once after a quiet period, and else when that period is up.
+  struct Throttle {
     Duration period;
     Instant last;
     std::optional<Instant> due;
@@ -35,26 +32,30 @@ class Pipeline {
     bool Fire(Instant now);
   };
 
-  void FireTimers();
-  void Refile(GangInfo& gang, bool changed_outside);
-  void RefileTouched();
-  void WakeFor(const Changes& changes);
-  void WakeMetered();
-  [[nodiscard]] bool CouldUse(const EquivalenceClass& equals, const Changes& changes);
-  [[nodiscard]] bool IsStillWorthATry(const EquivalenceClass& equals, const Changes& changes);
+  void TakeInChanges();
+  void Advance(GangInfo& gang, bool changed_outside);
+  void AdvanceTouched();
   void RetryNominations(bool thorough);
-  void ServeQueue(const Changes& changes);
+  bool ServeQueue(bool batch_due, int64_t last_step);
+  bool ServePass(const Changes& changes, int64_t last_step);
+  void Forecast(bool active);
   [[nodiscard]] std::optional<Instant> NextWake() const;
 
   Context& context_;
   Reporter& reporter_;
   Evictor evictor_{context_};
   ConflictResolver conflict_resolver_{context_, evictor_};
+  Ceilings ceilings_{context_, evictor_};
   Reservation reservation_{context_, evictor_};
+  Lifecycle lifecycle_{context_, evictor_, reservation_};
+  Waker waker_{context_, evictor_, reservation_};
   Allocator allocator_{context_, evictor_, reservation_};
-  Sweep sweep_{.period = std::chrono::seconds(1)};
-  Sweep slow_sweep_{.period = std::chrono::minutes(1)};
-  Sweep forecast_{.period = std::chrono::seconds(5)};
+  // For what nearly every change bears on: victims, reservations, nominations and strict reclaim.
+  Throttle batch_{.period = std::chrono::seconds(1)};
+  Throttle forecast_;
+  // The batch has begun and has not been served to its end.
+  bool in_batch_ = false;
+  bool active_ = false;
 };
 
 }  // namespace berth::core

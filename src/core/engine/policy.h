@@ -50,6 +50,8 @@ struct Policy {
   bool cluster_autoscaler = false;
   // How long an admitted job may go without a running pod.
   Duration admission_timeout = std::chrono::minutes(10);
+  // How long a borrower's protection or grace period may keep a queue from its stated share. Nothing for no limit.
+  std::optional<Duration> max_reclaim_delay = std::chrono::minutes(10);
   // How long a device may take to meet its binding conditions, or a volume to be bound.
   Duration binding_timeout = std::chrono::minutes(10);
   // Steps of search for one pod's devices on one node, and for the arrangement of one gang.

@@ -107,6 +107,7 @@ class RandomCluster {
     std::string models;
     for (int i = 0; i < gpus; ++i) models += dra_ && Chance(30) ? 'A' : 'H';
     total_gpus_ += gpus;
+    total_cpus_ += cpus;
     models_[name] = models;
     world_.Put(MakeNode(name, cpus, dra_ ? 0 : gpus));
     if (dra_) world_.Put(MakeSlice(name, models));
@@ -211,6 +212,15 @@ class RandomCluster {
     return used;
   }
 
+  // What it states, or else what its siblings' stated amounts leave of its parent's.
+  [[nodiscard]] int64_t MostPinned(const std::string& queue, const std::string& key, int64_t total) const {
+    if (queue.empty()) return total;
+    const api::QueueSpec& spec = queues_.at(queue);
+    int64_t left = MostPinned(spec.parent, key, total);
+    for (const auto& [name, other] : queues_) left -= other.parent == spec.parent ? Stated(other.deserved, key, 0) : 0;
+    return Stated(spec.deserved, key, std::max<int64_t>(left, 0));
+  }
+
   [[nodiscard]] bool CouldEverStart(const Job& job) const {
     const int64_t gpus = job.gpus * job.minimum;
     const std::vector<std::string> lineage = Lineage(job.queue);
@@ -218,8 +228,7 @@ class RandomCluster {
     for (const std::string& queue : lineage) {
       const api::QueueSpec& spec = queues_.at(queue);
       if (gpus > Stated(spec.capability, gpu_key_, gpus) - (gpus > 0 ? kept_for_others : 0)) return false;
-      if (job.pinned &&
-          (gpus > Stated(spec.deserved, gpu_key_, gpus) || job.cpus * job.minimum > Stated(spec.deserved, "cpu", 99))) {
+      if (job.pinned && (gpus > MostPinned(queue, gpu_key_, total_gpus_) || job.cpus * job.minimum > MostPinned(queue, "cpu", total_cpus_))) {
         return false;
       }
       for (const auto& [name, other] : queues_) {
@@ -253,7 +262,10 @@ class RandomCluster {
     for (const EvictionPlan& plan : effects.evictions) {
       for (const Eviction& eviction : plan.evictions) {
         Note(fmt::format("# evict {}: {}", eviction.pod.name, eviction.message));
-        EXPECT_FALSE(jobs_.at(JobOf(eviction.pod.name)).pinned);
+        if (jobs_.at(JobOf(eviction.pod.name)).pinned) {
+          const std::string* due = Find(before.at(eviction.pod.name).meta.annotations, workload::kEvictAt);
+          EXPECT_TRUE(due != nullptr && ParseTime(*due).value() <= world_.now) << eviction.pod.name << " had no warning";
+        }
         ++evictions;
       }
     }
@@ -368,6 +380,7 @@ class RandomCluster {
   std::string gpu_key_;
   World world_;
   int64_t total_gpus_ = 0;
+  int64_t total_cpus_ = 0;
   bool guaranteed_ = false;
   // Whether the last round started or evicted anything.
   bool acted_ = false;

@@ -85,12 +85,13 @@ class Scenario {
         {"decide", &Scenario::Decide},     {"status", &Scenario::Status},     {"after", &Scenario::Wait},
         {"reap", &Scenario::Reap},         {"restart", &Scenario::Restart},   {"hypernode", &Scenario::AddHyperNode},
         {"numa", &Scenario::ReportNuma},   {"reject", &Scenario::ChangePods}, {"job", &Scenario::AddJob},
-        {"create", &Scenario::CreatePods}, {"start", &Scenario::ChangePods},  {"lag", &Scenario::Lag}};
+        {"create", &Scenario::CreatePods}, {"start", &Scenario::ChangePods},  {"lag", &Scenario::Lag}, {"rouse", &Scenario::Rouse}, {"namespace", &Scenario::AddNamespace}, {"change", &Scenario::ChangePods}, {"terminate", &Scenario::ChangePods}};
     const Command command(line);
     (this->*handlers.at(command.verb()))(command);
     return std::exchange(output_, {});
   }
 
+  Effects DecideOnce() { return world_.Decide(); }
   [[nodiscard]] const World& world() const { return world_; }
   // As last reported.
   [[nodiscard]] const StringMap<QueueReport>& queues() const { return queues_; }
@@ -100,6 +101,11 @@ class Scenario {
   void Wait(const Command& command) { world_.now += ParseDuration(command.name()).value(); }
   void Reap(const Command& /*command*/) { EXPECT_TRUE(world_.Reap()) << "no pod is terminating"; }
   void Restart(const Command& /*command*/) { world_.Restart(); }
+  // Any change of policy wakes every gang.
+  void Rouse(const Command& /*command*/) {
+    ++world_.policy.search_budget;
+    world_.now -= std::chrono::seconds(1);
+  }
   void Lag(const Command& command) {
     world_.lagging = command.name() == "on";
     for (const std::string& objection : world_.CatchUp()) Say("undo " + objection);
@@ -121,6 +127,8 @@ class Scenario {
     if (command.Has("premiumModels")) policy.premium_models = Split(command.Text("premiumModels"), ',');
     if (command.Has("cap")) policy.max_evicted_devices_per_minute = command.Int("cap");
     if (command.Has("budget")) policy.search_budget = command.Int("budget");
+    if (command.Has("delay")) policy.max_reclaim_delay = command.Text("delay") == "never" ? std::nullopt : std::optional(ParseDuration(command.Text("delay")).value());
+    if (command.Has("steps")) world_.steps = command.Int("steps");
   }
 
   void AddNode(const Command& command) {
@@ -129,6 +137,7 @@ class Scenario {
       node.meta.labels.merge(command.Pairs("labels"));
       node.allocatable.merge(command.Resources("resources"));
       node.unschedulable = command.Has("cordoned");
+ if (command.Has("unreachable")) node.taints = {{.key = "node.kubernetes.io/unreachable", .effect = "NoSchedule"}};
       command.Has("shrunk") ? void(world_.shrunk.insert(name)) : void(world_.shrunk.erase(name));
       world_.Put(node);
       if (!command.Has("dra")) continue;
@@ -143,6 +152,12 @@ class Scenario {
       }
       world_.Put(slice);
     }
+  }
+
+  void AddNamespace(const Command& command) {
+    api::Namespace object{.meta = MetaNamed(command.name())};
+    if (command.Has("queue")) object.meta.annotations["scheduling.volcano.sh/queue-name"] = command.Text("queue");
+    world_.Put(object);
   }
 
   void AddHyperNode(const Command& command) {
@@ -243,7 +258,15 @@ class Scenario {
     pod.spec.scheduler_name = command.Text("scheduler", "berth");
     if (command.Has("runs")) pod.spec.active_deadline = ParseDuration(command.Text("runs")).value();
     if (command.Has("pinned")) pod.meta.annotations["volcano.sh/preemptable"] = "false";
-    for (const auto& [kind, owner] : command.Pairs("owner")) pod.meta.controller = {.kind = kind, .name = owner};
+    for (const auto& [kind, owner] : command.Pairs("owner")) pod.meta.controller = {.kind = kind, .name = owner, .uid = owner};
+    for (const auto& [job, topology] : command.Pairs("spread")) {
+      pod.spec.neighbour_rules.spread.push_back({.selector = api::LabelSelector{{{.key = "job", .values = {job}}}}, .topology_key = topology == "host" ? "kubernetes.io/hostname" : topology});
+    }
+    if (command.Has("grace")) pod.spec.grace_period = ParseDuration(command.Text("grace")).value();
+    if (command.Has("ownedBy")) pod.owning_pods = {"uid-" + command.Text("ownedBy")};
+    if (command.Has("stored")) pod.meta.resource_version = "1";
+    pod.nominated_node = command.Text("nominated");
+    for (const auto& [key, value] : command.Pairs("labels")) pod.meta.labels[key] = value;
   }
 
   void Submit(const Command& command) {
@@ -346,6 +369,14 @@ class Scenario {
     if (command.Has("group")) world_.Erase(api::PodGroup{.meta = MetaNamed(command.Text("group"), "default")});
   }
 
+  api::Pod Changed(const Command& command, api::Pod pod) const {
+    if (command.verb() == "terminate") pod.meta.deleted = world_.now + pod.spec.grace_period;
+    if (command.Has("cpu")) pod.spec.containers[0].requests["cpu"] = Quantity::Units(command.Int("cpu"));
+    if (command.Has("pinned")) pod.meta.annotations["volcano.sh/preemptable"] = "false";
+    for (const auto& [key, value] : command.Pairs("labels")) pod.meta.labels[key] = value;
+    return pod;
+  }
+
   void ChangePods(const Command& command) {
     std::vector<api::Pod> pods;
     for (const std::string& name : Split(command.name(), ',')) {
@@ -364,18 +395,20 @@ class Scenario {
         world_.Put(running);
       }
       if (command.verb() == "reject") {
-        world_.pods.at(name).failure_reason = "TopologyAffinityError";
+        world_.pods.at(name).failure_reason = command.Text("reason", "TopologyAffinityError");
         world_.Finish(name, api::Pod::Phase::kFailed);
       }
+      if (command.verb() == "change" || command.verb() == "terminate") world_.Put(Changed(command, pod));
       if (command.verb() == "delete") world_.Erase(pod);
       if (command.verb() == "recreate") world_.Recreate(name);
-      if (command.verb() == "refuse") world_.refuse.insert(name);
+      if (command.verb() == "refuse") (command.Has("always") ? world_.never_bound : world_.refuse).insert(name);
       if (command.verb() == "crash") world_.crash_before_binding.insert(name);
     }
   }
 
   bool SayEffects(const Effects& effects) {
     for (const Collision& each : effects.collisions) Say((each.repaired ? "repair " : "warn ") + each.message);
+    for (const Notice& each : effects.notices) Say(fmt::format("tell {} {}", each.pod.name, each.message));
     for (const ClaimRelease& release : effects.releases) Say("release " + release.claim.name);
     for (const Start& start : effects.starts) {
       std::string line = "bind";
@@ -391,7 +424,10 @@ class Scenario {
     }
     for (const EvictionPlan& plan : effects.evictions) {
       StringMap<std::set<std::string>> by_cause;
-      for (const Eviction& each : plan.evictions) by_cause[each.reason + ": " + each.message].insert(each.pod.name);
+      for (const Eviction& each : plan.evictions) {
+        const std::string grace = each.grace ? " in " + FormatDuration(*each.grace) : "";
+        by_cause[fmt::format("{}{}{}: {}", each.reason, each.forced ? " by force" : "", grace, each.message)].insert(each.pod.name);
+      }
       for (const auto& [cause, pods] : by_cause) {
         Say(fmt::format("{} {} {}", plan.report_only ? "would evict" : "evict", fmt::join(pods, " "), cause));
       }
@@ -410,7 +446,7 @@ class Scenario {
 
   // Decides until nothing more happens. With "why", also prints why pods wait.
   void Decide(const Command& command) {
-    for (int rounds = 0; SayEffects(world_.Decide()); ++rounds) ASSERT_LT(rounds, 20) << "it never settles";
+    for (int rounds = 0; SayEffects(world_.Decide()); ++rounds) ASSERT_LT(rounds, 40) << "it never settles";
     EXPECT_THAT(world_.Faults(), ::testing::IsEmpty());
     const Report report = world_.TakeReport();
     for (const QueueReport& each : report.queues) queues_[each.queue.name] = each;

@@ -13,6 +13,7 @@
 #include "core/engine/engine.h"
 #include "core/engine/test_objects.h"
 #include "model/workload/requests.h"
+#include "model/workload/standing.h"
 
 namespace berth::core::testing {
 
@@ -81,6 +82,9 @@ class World {
     pod.phase = api::Pod::Phase::kPending;
     pod.started.reset();
     pod.extended_claim.clear();
+    pod.failure_reason.clear();
+    pod.meta.annotations.erase(std::string(workload::kStartedUnder));
+    pod.meta.annotations.erase(std::string(workload::kEvictAt));
     Put(pod);
   }
 
@@ -98,7 +102,18 @@ class World {
   Effects Decide() {
     now += std::chrono::seconds(1);
     engine_->SetPolicy(policy);
-    Effects effects = engine_->Decide(now);
+    Effects effects = engine_->Decide(now, steps);
+    while (steps && effects.wake == now) {
+      Effects more = engine_->Decide(now, steps);
+      const auto append = [](auto& to, const auto& from) { to.insert(to.end(), from.begin(), from.end()); };
+      append(effects.starts, more.starts);
+      append(effects.evictions, more.evictions);
+      append(effects.releases, more.releases);
+      append(effects.annotations, more.annotations);
+      append(effects.collisions, more.collisions);
+      append(effects.notices, more.notices);
+      effects.wake = more.wake;
+    }
     for (const Annotation& mark : effects.annotations) Annotate(mark);
     for (const EvictionPlan& plan : effects.evictions) Evict(plan);
     for (const ClaimRelease& release : effects.releases) Release(release);
@@ -179,6 +194,8 @@ class World {
   Engine& engine() { return *engine_; }
 
   Policy policy;
+  // For each call to Decide, of which a round then takes several.
+  std::optional<int64_t> steps;
   Instant now{std::chrono::sys_days(std::chrono::year(2030) / 1 / 1)};
   StringMap<api::Pod> pods;
   StringMap<api::ResourceClaim> claims;
@@ -187,6 +204,7 @@ class World {
   StringMap<PodWait> waits;
   // Pods whose next binding or eviction the API server refuses, and pods at whose binding the scheduler dies.
   std::set<std::string> refuse;
+  std::set<std::string> never_bound;
   std::set<std::string> crash_before_binding;
   bool crashed = false;
   // Starts wait for CatchUp.
@@ -214,7 +232,8 @@ class World {
                          : void(object.meta.annotations[mark.key] = mark.value);
       Put(object);
     };
-    mark.on.kind == Anchor::Kind::kPod ? annotate(pods.at(mark.on.ref.name)) : annotate(groups.at(mark.on.ref.name));
+    if (mark.on.kind == Anchor::Kind::kPod && !pods.contains(mark.on.ref.name)) return;
+ mark.on.kind == Anchor::Kind::kPod ? annotate(pods.at(mark.on.ref.name)) : annotate(groups.at(mark.on.ref.name));
   }
 
   void Evict(const EvictionPlan& plan) {
@@ -222,14 +241,14 @@ class World {
     if (plan.annotation) Annotate(*plan.annotation);
     bool stopped = false;
     for (const Eviction& eviction : plan.evictions) {
-      const bool refused = !stopped && refuse.erase(eviction.pod.name) > 0;
+      const bool refused = !stopped && !eviction.forced && refuse.erase(eviction.pod.name) > 0;
       stopped = stopped || refused;
       if (stopped) {
         engine_->EvictionFailed(eviction.pod, refused, now);
         continue;
       }
       api::Pod pod = pods.at(eviction.pod.name);
-      pod.meta.deleted = now + std::chrono::seconds(30);
+      pod.meta.deleted = now + eviction.grace.value_or(pod.spec.grace_period);
       Put(pod);
     }
   }
@@ -243,7 +262,7 @@ class World {
   }
 
   void Bind(const Binding& binding) {
-    if (refuse.erase(binding.pod.name) > 0) return engine_->BindingFailed(binding, "the API server said no", now);
+    if (never_bound.contains(binding.pod.name) || refuse.erase(binding.pod.name) > 0) return engine_->BindingFailed(binding, "the API server said no", now);
     api::Pod pod = pods.at(binding.pod.name);
     for (const ClaimUse& use : binding.claims) {
       api::ResourceClaim claim =
@@ -264,6 +283,7 @@ class World {
       return;
     }
     pod.spec.node_name = binding.node;
+    pod.meta.annotations[std::string(workload::kStartedUnder)] = workload::kRulesVersion;
     pod.phase = api::Pod::Phase::kRunning;
     pod.started = now;
     waits.erase(pod.meta.name);

@@ -1,5 +1,5 @@
 // Random scenarios that mix every feature with objects that come, change and go. They pass if each `decide` settles,
-// leaves the ledger's sums right and nothing overbooked, and gives every waiting pod a reason.
+// leaves the ledger's sums right and nothing overbooked, gives every waiting pod a reason, and misses no wake-up.
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
@@ -23,6 +23,7 @@ class Upheaval {
       if (Below(2) != 0) continue;
       Do("decide");
       ExpectNoStrayGroups();
+      if (Below(2) == 0) ExpectNoMissedWakeUp();
     }
   }
 
@@ -36,9 +37,24 @@ class Upheaval {
   }
   std::string AnyQueue() { return Pick({"default", "default", "a", "b", "c"}); }
 
-  void Do(const std::string& command) {
-    history_ += command + "\n";
-    scenario_.Run(command);
+  std::string Do(const std::string& command) {
+    std::string output = scenario_.Run(command);
+    history_ += command + "\n" + (output.empty() || output == "nothing\n" ? "" : "----\n" + output + "\n");
+    return output;
+  }
+
+  // Once the engine has gone quiet, trying every gang again starts, admits and evicts nothing.
+  void ExpectNoMissedWakeUp() {
+    for (int quiet = 0, rounds = 0; quiet < 3; ++rounds) {
+      if (rounds == 20) return;
+      quiet = Do("decide") == "nothing\n" ? quiet + 1 : 0;
+    }
+    Do("rouse");
+    const Effects effects = scenario_.DecideOnce();
+    EXPECT_THAT(effects.starts, ::testing::IsEmpty())
+        << effects.starts.front().bindings.front().pod.name << " was not woken";
+    for (const EvictionPlan& plan : effects.evictions) EXPECT_TRUE(plan.report_only) << plan.evictions.front().message;
+    for (const Notice& notice : effects.notices) ADD_FAILURE() << notice.pod.name << ": " << notice.message;
   }
 
   // A queue counts the groups that name it or are still charged to it, and no others.
@@ -70,10 +86,12 @@ class Upheaval {
     line += Pick({" gpus=1", " gpus=2", " dra=1", " dra=1 model=H", " dra=2 else=H:1", " dra=1 vram=30Gi",
                   " dra=1 shared=x", " dra=1 all", " dra=1 admin", ""});
     const std::string other = fmt::format("j{}", Below(++jobs_));
-    line += Sometimes(4, {"port=80", "apart=" + other + ":host", "near=" + other + ":zone", "selector=zone:x"});
+    line += Sometimes(4, {"port=80", "apart=" + other + ":host", "near=" + other + ":zone", "selector=zone:x",
+                          "spread=" + other + ":zone", "apart=" + other + ":zone", "ownedBy=" + other + "-0"});
     line += Sometimes(
         4, {"ungrouped", "group=" + other, "size=2 subgroups=1", "minResources=gpu:3,cpu:4", "minResources=dra:1"});
-    return line + Sometimes(4, {"pinned", "patient", "runs=20m", "gates=g", "annotations=volcano.sh/cooldown-time:5m"});
+    return line + Sometimes(4, {"pinned", "patient", "runs=20m", "gates=g", "grace=1h",
+                                "annotations=volcano.sh/cooldown-time:5m"});
   }
 
   std::string NewQueue() {
@@ -90,6 +108,9 @@ class Upheaval {
     const auto& pods = scenario_.world().pods;
     if (pods.empty()) return NewJob();
     const auto pod = std::next(pods.begin(), static_cast<std::ptrdiff_t>(Below(pods.size())));
+    if (Below(8) == 0)
+      return fmt::format("change {} {}", pod->first, Pick({"pinned", "labels=job:j0", "labels=job:j1"}));
+    if (Below(12) == 0 && World::Runs(pod->second)) return Pick({"terminate ", "reject "}) + pod->first;
     return Pick({"finish ", "finish ", "fail ", "delete ", "recreate ", "refuse "}) + pod->first;
   }
 
@@ -108,10 +129,11 @@ class Upheaval {
     if (choice < 78 && std::ranges::any_of(scenario_.world().pods, terminating)) return "reap";
     if (choice < 82) return "after " + Pick({"10s", "6m", "40m"});
     if (choice < 86) return "restart";
-    if (choice < 89) return NewNode();
+    if (choice < 88) return NewNode();
+    if (choice < 89) return "namespace other" + Pick({" queue=a", " queue=dept", ""});
     if (choice < 93)
       return "policy " + Pick({"reclaim=strict", "reclaim=onDemand", "eviction=reportOnly", "eviction=enabled", "cap=3",
-                               "model=proportion", "autoscaler=on", "autoscaler=off"});
+                               "model=proportion", "autoscaler=on", "autoscaler=off", "delay=1m", "steps=1"});
     if (choice < 95) return "remove queue=" + Pick({"a", "dept"});
     if (choice < 97) return fmt::format("remove node=n{}", Below(nodes_));
     return fmt::format("remove group=j{}", Below(jobs_ + 1));
@@ -119,6 +141,7 @@ class Upheaval {
 
   std::mt19937 random_;
   Scenario scenario_;
+
   size_t nodes_ = 0;
   size_t jobs_ = 0;
   std::vector<std::string> podless_;

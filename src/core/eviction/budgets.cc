@@ -7,10 +7,6 @@
 namespace berth::core {
 namespace {
 
-bool Covers(const api::DisruptionBudget& budget, const api::Pod& pod) {
-  return budget.meta.ns == pod.meta.ns && budget.selector && api::Matches(*budget.selector, pod.meta.labels);
-}
-
 // A number, or a percentage of `pods` rounded up.
 int64_t PodsMeant(std::string_view text, int64_t pods) {
   if (!text.ends_with('%')) return workload::ReadInt(text).value_or(0);
@@ -18,6 +14,16 @@ int64_t PodsMeant(std::string_view text, int64_t pods) {
 }
 
 }  // namespace
+
+bool Covers(const api::DisruptionBudget& budget, const api::Pod& pod) {
+  return budget.meta.ns == pod.meta.ns && budget.selector && api::Matches(*budget.selector, pod.meta.labels);
+}
+
+bool Budgets::Knows(const api::DisruptionBudget& object) const {
+  const StringMap<Budget>* in_namespace = Find(budgets_, object.meta.ns);
+  const Budget* known = in_namespace != nullptr ? Find(*in_namespace, object.meta.name) : nullptr;
+  return known != nullptr && known->object.selector == object.selector;
+}
 
 void Budgets::Put(api::DisruptionBudget object) {
   Budget& budget = budgets_[object.meta.ns][object.meta.name];

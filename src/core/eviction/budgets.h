@@ -10,6 +10,8 @@
 
 namespace berth::core {
 
+bool Covers(const api::DisruptionBudget& budget, const api::Pod& pod);
+
 // The PodDisruptionBudgets, less the evictions that they do not show yet.
 class Budgets {
  public:
@@ -25,6 +27,8 @@ class Budgets {
   // The pod has gone, or its eviction failed.
   void ForgetEviction(const api::Pod& pod);
 
+  // Whether it has been put before with the same selector.
+  [[nodiscard]] bool Knows(const api::DisruptionBudget& object) const;
   [[nodiscard]] std::vector<const Budget*> Covering(const api::Pod& pod) const;
   // How many more pods may be evicted. A budget without a status, as in a manifest, is worked out from its spec.
   [[nodiscard]] static int64_t Allowance(const Budget& budget, const Ledger& ledger);

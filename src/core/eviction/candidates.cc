@@ -10,11 +10,14 @@ bool Cheaper(const Candidate& a, const Candidate& b) {
   return a.pod->object.meta.ns > b.pod->object.meta.ns;
 }
 
-bool Holds(const Pod& pod, ResourceId key) {
-  return workload::AmountOf(pod.shape->key.requests, key).positive() ||
-         std::ranges::any_of(pod.claims, [&](const Claim* claim) {
-           return claim->allocation && workload::AmountOf(claim->allocation->charges, key).positive();
-         });
+bool Holds(const Pod& pod, ResourceId key) { return AmountHeld(pod, key).positive(); }
+
+Quantity AmountHeld(const Pod& pod, ResourceId key) {
+  Quantity amount = workload::AmountOf(pod.shape->key.requests, key);
+  for (const Claim* claim : pod.claims) {
+    if (claim->allocation) amount += workload::AmountOf(claim->allocation->charges, key);
+  }
+  return amount;
 }
 
 int64_t DevicesHeld(const Pod& pod) {

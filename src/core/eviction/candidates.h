@@ -10,6 +10,7 @@ namespace berth::core {
 
 // Whether the pod or one of its claims is charged for the key.
 bool Holds(const Pod& pod, ResourceId key);
+Quantity AmountHeld(const Pod& pod, ResourceId key);
 // In thousandths: the devices of its claims, each as a whole one, and those with a device plugin's accelerators.
 int64_t DevicesHeld(const Pod& pod);
 int64_t AcceleratorsHeld(const Pod& pod, const ResourceNames& names);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <iterator>
 #include <span>
 #include <utility>
 
@@ -46,12 +47,21 @@ std::vector<Quantity> GuaranteedUse(const Queue& from, const Queue& ancestor, si
   return use;
 }
 
+// Those that are deleted with it, as far as its queue answers for them.
+bool GoesWith(const Pod& owned, const Pod& owner) {
+  return &owned != &owner && owned.gang->queue == owner.gang->queue && !owned.traits.essential &&
+         owned.Has(State::kBound);
+}
+
 Cost CostAlone(const Pod& pod, Instant now) {
   const Quantity cpu =
       std::min(workload::AmountOf(pod.shape->key.requests, workload::kCpu), Quantity::Units(1'000'000));
   const int64_t size = 1 + pod.accelerators() + (static_cast<int64_t>(cpu.nanos()) / 1'000'000 / kCpusPerAccelerator);
   const Duration lost = std::max(Duration(), now - pod.started) + kRestartCost;
-  return {.priority = pod.gang->priority, .lost_work = Int128{size} * lost.count()};
+  return {.protection = pod.slow_to_stop ? Protection::kSlowToStop : Protection::kNone,
+          .priority = pod.gang->priority,
+          .pod_priority = pod.object.spec.priority.value_or(0),
+          .lost_work = Int128{size} * lost.count()};
 }
 
 }  // namespace
@@ -92,11 +102,16 @@ Keys DeviceKeysThatCount(const Queue& queue, const Shape& shape, const ResourceN
   return stated.empty() ? asked : stated;
 }
 
-Cost CostOfEvicting(const Pod& pod, Instant now) {
+Cost CostOfEvicting(const Ledger& ledger, const Pod& pod, Instant now) {
   Cost cost = CostAlone(pod, now);
   if (!WholeWithout(*pod.gang, std::array{&pod})) {
     cost.breaks_a_gang = true;
     cost.lost_work *= pod.gang->live;
+  }
+  for (const Pod* owned : ledger.OwnedBy(pod)) {
+    if (!GoesWith(*owned, pod)) continue;
+    cost += CostAlone(*owned, now);
+    cost.breaks_a_gang = true;
   }
   return cost;
 }
@@ -111,12 +126,10 @@ void ForEachBorrower(const QueueTree& tree, const Queue& claimant, ResourceId ke
   }
 }
 
-bool EvictionRules::Evictable(const Pod& pod) const {
-  if (!pod.Has(State::kBound) || pod.traits.pinned() || !pod.assignment->node->in_pool) return false;
-  const Instant from =
-      std::max(pod.rest_until, pod.traits.cooldown > Duration() ? pod.started + pod.traits.cooldown : Instant());
-  if (from > options_.now) retry_at_ = std::min(retry_at_.value_or(from), from);
-  return from <= options_.now;
+bool EvictionRules::IsShielded(const Candidate& candidate) const {
+  if (candidate.cost.protection <= Protection::kSlowToStop || protections_.overrides()) return false;
+  protections_.NoteShielded();
+  return true;
 }
 
 bool EvictionRules::Lends(const Queue& queue) const {
@@ -143,8 +156,11 @@ std::optional<Cost> EvictionRules::CostOf(const Pod& pod) const {
   if (gang == nullptr || gang == options_.gang || !gang->nominated.empty()) return std::nullopt;
   const bool candidate = gang->queue == options_.queue ? options_.preempt && gang->priority < options_.gang->priority
                                                        : options_.reclaim && Lends(*gang->queue);
-  if (!candidate || !Evictable(pod)) return std::nullopt;
-  Cost cost = CostOfEvicting(pod, options_.now);
+  const std::optional<Protection> protection = candidate ? protections_.Of(pod) : std::nullopt;
+  if (!protection) return std::nullopt;
+  ledger_.Spend(2);
+  Cost cost = CostOfEvicting(ledger_, pod, options_.now);
+  cost.protection = std::max(cost.protection, *protection);
   cost.distance = DistanceOf(*gang->queue);
   return cost;
 }
@@ -153,6 +169,7 @@ Cost EvictionRules::CostOfRemoved(const Vacancy::Entry& entry) const {
   Cost cost = CostAlone(*entry.pod, options_.now);
   cost.distance = DistanceOf(*entry.pod->gang->queue);
   cost.breaks_a_gang = !entry.pod->gang->whole();
+  cost.protection = protections_.LevelOf(*entry.pod);
   return cost;
 }
 
@@ -190,8 +207,12 @@ void EvictionRules::AddBorrowers(const Pod& pod, LeadFinder& finder) {
   for (size_t id = borrowers.Next(0); id != Bitset::kEnd; id = borrowers.Next(id + 1)) {
     const Queue& queue = ledger_.queues().queues()[id];
     const int32_t distance = DistanceOf(queue);
-    const ResourceId nominated = of_others.Test(id) && finder.any_roomy() ? workload::kPods : ResourceId();
-    for (const Candidate& each : victims_.Of(queue, nominated)) finder.Add(each, distance, roomy_only);
+    const ResourceId held = of_others.Test(id) && finder.any_roomy() ? workload::kPods : ResourceId();
+    const std::vector<Candidate>& candidates = victims_.Of(queue, held);
+    ledger_.Spend(std::ssize(candidates) / 4);
+    for (const Candidate& each : candidates) {
+      if (!IsShielded(each)) finder.Add(each, distance, roomy_only);
+    }
   }
 }
 
@@ -201,7 +222,8 @@ std::vector<Lead> EvictionRules::LeadsFor(const Pod& pod) {
   if (options_.preempt) {
     const Queue& own = *options_.queue;
     for (const Candidate& each : victims_.Of(own, finder.any_roomy() ? workload::kPods : ResourceId())) {
-      if (each.cost.priority < options_.gang->priority) finder.Add(each, DistanceOf(own), false);
+      if (each.cost.priority < options_.gang->priority && each.cost.protection <= Protection::kSlowToStop)
+        finder.Add(each, DistanceOf(own), false);
     }
   }
   return finder.Leads();
@@ -234,34 +256,33 @@ bool EvictionRules::MayRemove(const Pod& pod, const Shortage& shortage) const {
 
 Unit EvictionRules::Casualties(Pod& pod) const {
   Unit casualties = WithItsSubgroup(pod);
-  if (!WholeWithout(*pod.gang, casualties) && pod.gang->live > 1) {
-    casualties.clear();
-    for (Pod* member : pod.gang->members) {
-      if (IsLive(*member)) casualties.push_back(member);
+  const auto add_owned = [&] {
+    Unit owned;
+    for (const Pod* owner : casualties) {
+      std::ranges::copy_if(ledger_.OwnedBy(*owner), std::back_inserter(owned),
+                           [&](const Pod* each) { return GoesWith(*each, *owner); });
+      if (!ledger_.OwnedBy(*owner).empty()) vacancy_.NoteOwner(*owner);
     }
+    if (owned.empty()) return;
+    // Owners go last, so that they are the first to be put back.
+    casualties.insert(casualties.end(), owned.begin(), owned.end());
+    std::ranges::sort(casualties, {}, [&](const Pod* each) {
+      return std::pair(!ledger_.OwnedBy(*each).empty(), std::string_view(each->name()));
+    });
+    casualties.erase(std::ranges::unique(casualties).begin(), casualties.end());
+  };
+  add_owned();
+  Unit members = casualties;
+  std::erase_if(members, [&](const Pod* each) { return each->gang != pod.gang; });
+  if (!WholeWithout(*pod.gang, members) && pod.gang->live > 1) {
+    casualties.clear();
+    std::ranges::copy_if(pod.gang->members, std::back_inserter(casualties),
+                         [](const Pod* each) { return IsLive(*each); });
+    add_owned();
   }
-  if (!std::ranges::all_of(casualties, [&](const Pod* each) { return Evictable(*each); })) casualties.clear();
+  if (!std::ranges::all_of(casualties, [&](const Pod* each) { return protections_.Of(*each).has_value(); }))
+    casualties.clear();
   return casualties;
-}
-
-bool EvictionRules::WithinBudgets(const Unit& pods) {
-  std::map<Spending*, int64_t> more;
-  for (const Pod* pod : pods) {
-    const std::vector<const Budgets::Budget*> covering = budgets_.Covering(pod->object);
-    if (covering.empty()) continue;
-    // The Eviction API refuses a pod that two budgets cover.
-    if (covering.size() > 1) return false;
-    const auto [entry, added] = spending_.try_emplace(covering.front());
-    Spending& spending = entry->second;
-    if (added) spending.allowance = Budgets::Allowance(*covering.front(), ledger_);
-    if (std::ranges::count(spending.pods, pod) == 0) spending.pods.push_back(pod);
-    ++more[&spending];
-  }
-  return std::ranges::all_of(more, [](const auto& entry) {
-    const auto& [spending, count] = entry;
-    return std::ranges::count_if(spending->pods, [](const Pod* pod) { return !pod->assignment; }) + count <=
-           spending->allowance;
-  });
 }
 
 bool EvictionRules::Remove(Pod& pod, const Keys& short_of, bool counted) {
@@ -276,7 +297,8 @@ bool EvictionRules::Remove(Pod& pod, const Keys& short_of, bool counted) {
     if (borrowed.empty()) return false;
   }
   const Unit casualties = Casualties(pod);
-  if (casualties.empty() || (!WithinBudgets(casualties) && counted)) return false;
+  if (casualties.empty() || (counted && !protections_.Allow(casualties, borrowed))) return false;
+  protections_.Spend(casualties);
   Vacancy::Attempt attempt(vacancy_);
   const std::vector<Quantity> before = GuaranteedUse(queue, ancestor, ledger_.names().size());
   for (Pod* casualty : casualties) vacancy_.Remove(*casualty, borrowed);

@@ -2,11 +2,12 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <optional>
+#include <utility>
 
 #include "core/eviction/budgets.h"
 #include "core/eviction/leads.h"
+#include "core/eviction/protection.h"
 #include "core/eviction/victim_index.h"
 #include "core/eviction/victim_rules.h"
 
@@ -22,7 +23,7 @@ bool WithinDeserved(const Queue& queue, ResourceId key, Quantity more);
 Keys DeviceKeysThatCount(const Queue& queue, const Shape& shape, const ResourceNames& names);
 
 // With those that must go with it, to a claimant at no distance.
-Cost CostOfEvicting(const Pod& pod, Instant now);
+Cost CostOfEvicting(const Ledger& ledger, const Pod& pod, Instant now);
 // Calls `visit` with each queue that has pods of its own and borrows the key from `claimant`, until it returns false.
 void ForEachBorrower(const QueueTree& tree, const Queue& claimant, ResourceId key,
                      const std::function<bool(const Queue&)>& visit);
@@ -37,11 +38,17 @@ class EvictionRules final : public VictimRules {
     const Gang* gang = nullptr;
     bool reclaim = false;
     bool preempt = false;
+    // See Protections.
+    Keys entitled;
     Instant now;
   };
 
   EvictionRules(Ledger& ledger, const Budgets& budgets, VictimIndex& victims, Vacancy& vacancy, Options options)
-      : ledger_(ledger), budgets_(budgets), victims_(victims), vacancy_(vacancy), options_(options) {}
+      : ledger_(ledger),
+        victims_(victims),
+        vacancy_(vacancy),
+        options_(std::move(options)),
+        protections_(ledger, budgets, vacancy, options_.gang, options_.entitled, options_.now) {}
 
   [[nodiscard]] std::optional<Cost> CostOf(const Pod& pod) const override;
   [[nodiscard]] Cost CostOfRemoved(const Vacancy::Entry& entry) const override;
@@ -54,11 +61,10 @@ class EvictionRules final : public VictimRules {
 
   // The keys on which the claimant is not owed more. A shortage of one gives no right to reclaim.
   void SetUnowed(Keys keys) { unowed_ = std::move(keys); }
-  // When the first pod that was passed over for its cool-down, or after a refusal, can be looked at again.
-  [[nodiscard]] std::optional<Instant> retry_at() const { return retry_at_; }
+  [[nodiscard]] const Protections& protections() const { return protections_; }
 
  private:
-  [[nodiscard]] bool Evictable(const Pod& pod) const;
+  [[nodiscard]] bool IsShielded(const Candidate& candidate) const;
   [[nodiscard]] bool Lends(const Queue& queue) const;
   [[nodiscard]] int32_t DistanceOf(const Queue& queue) const;
   [[nodiscard]] bool IsOwed(ResourceId key) const;
@@ -66,23 +72,16 @@ class EvictionRules final : public VictimRules {
   [[nodiscard]] bool IsOwedAccelerators(const Pod& pod) const;
   void AddBorrowers(const Pod& pod, LeadFinder& finder);
   [[nodiscard]] Unit Casualties(Pod& pod) const;
-  bool WithinBudgets(const Unit& pods);
 
   Ledger& ledger_;
-  const Budgets& budgets_;
+
   VictimIndex& victims_;
   Vacancy& vacancy_;
   Options options_;
+  Protections protections_;
   Keys unowed_;
   // Whether each queue borrowed anything when the plan began, by id: 0 if not yet known, else 1 or -1.
   mutable std::vector<int8_t> lends_;
-  // For each budget met so far, its allowance when the plan began and the pods removed under it.
-  struct Spending {
-    int64_t allowance = 0;
-    std::vector<const Pod*> pods;
-  };
-  std::map<const Budgets::Budget*, Spending> spending_;
-  mutable std::optional<Instant> retry_at_;
 };
 
 }  // namespace berth::core

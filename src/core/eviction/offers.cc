@@ -6,6 +6,7 @@
 
 #include "core/eviction/candidates.h"
 #include "core/eviction/eviction_rules.h"
+#include "core/placement/selection.h"
 
 namespace berth::core {
 namespace {
@@ -94,6 +95,7 @@ bool HoldsDevices(const Pod& pod) {
 }
 
 std::optional<Cost> Estimator::CostOn(const Node& node) const {
+  ledger.Spend(4);
   Gap gap(ledger, pod, node);
   bool anything = false;
   if (node.leavers > 0) {
@@ -121,12 +123,42 @@ std::optional<Cost> Estimator::CostOn(const Node& node) const {
   return anything && !gap.open() ? std::optional(cost) : std::nullopt;
 }
 
+bool Estimator::HasAccelerators(const Node& node) const {
+  int64_t accelerators = ledger.index().StateOf(node).free_accelerators + node.leaving_accelerators;
+  for (const Pod* other : node.pods) {
+    if (other->accelerators() > 0 && rules.CostOf(*other)) accelerators += AcceleratorsHeld(*other, ledger.names());
+  }
+  return accelerators >= LeastAccelerators(pod, ledger.names());
+}
+
 OfferHeap::OfferHeap(std::vector<Lead> leads) : leads_(std::move(leads)) { std::ranges::make_heap(leads_, WorseLead); }
+
+void OfferHeap::Serve(const Asker& asker) {
+  if (asker.queue != asker_.queue) failed_.clear();
+  if (std::exchange(asker_, asker) == asker) return;
+  for (const Offer& offer : std::exchange(offers_, {})) PassOver(offer);
+  for (const Lead& lead : std::exchange(passed_over_, {})) {
+    leads_.push_back(lead);
+    std::ranges::push_heap(leads_, WorseLead);
+  }
+}
+
+void OfferHeap::AddLead(const Lead& lead) {
+  failed_.clear();
+  leads_.push_back(lead);
+  std::ranges::push_heap(leads_, WorseLead);
+}
+
+bool OfferHeap::WouldFail(QueueId queue, const Amounts& requests) const {
+  return queue == asker_.queue && !failed_.empty() &&
+         std::ranges::all_of(failed_, [&](const Amount& each) { return AmountOf(requests, each.key) >= each.value; });
+}
 
 bool OfferHeap::IsWorthALook(const Lead& lead, size_t nodes) const {
   if (offers_.empty()) return true;
   const Offer& best = offers_.front();
-  if (offers_.size() >= EnoughOffers(nodes)) return lead.cost.distance < best.cost.distance;
+  if (offers_.size() >= EnoughOffers(nodes))
+    return std::tie(lead.cost.protection, lead.cost.distance) < std::tie(best.cost.protection, best.cost.distance);
   return WorseLead({.cost = best.cost, .rank = best.node->rank}, lead);
 }
 
@@ -134,11 +166,16 @@ const Offer* OfferHeap::Best(const Estimator& estimator) {
   const Terms& terms = estimator.terms;
   while (!leads_.empty() && IsWorthALook(leads_.front(), estimator.ledger.nodes().size())) {
     std::ranges::pop_heap(leads_, WorseLead);
-    Node* node = estimator.ledger.nodes()[leads_.back().rank];
+    const Lead lead = leads_.back();
+    Node* node = estimator.ledger.nodes()[lead.rank];
     leads_.pop_back();
     // Whatever is freed there is the reservation's.
     if (terms.ReservedOn(*node) != nullptr || (terms.excluded != nullptr && terms.excluded->Test(node->rank))) continue;
-    if (const std::optional<Cost> cost = estimator.CostOn(*node)) Push({.cost = *cost, .node = node});
+    if (const std::optional<Cost> cost = estimator.CostOn(*node)) {
+      Push({.cost = *cost, .node = node, .least = std::min(lead.cost, *cost)});
+    } else if (estimator.HasAccelerators(*node)) {
+      passed_over_.push_back(lead);
+    }
   }
   return offers_.empty() ? nullptr : &offers_.front();
 }

@@ -159,7 +159,7 @@ Result<Unit, Refusal> AssumeOnEmptyNodes(Ledger& ledger, Gang& gang, Terms terms
   Vacancy vacancy(ledger, &gang);
   const bool reaches_far =
       ledger.inventory().HasSharedPools() ||
-      std::ranges::any_of(gang.waiting, [](const auto& entry) { return !entry.first.solo.empty(); });
+      std::ranges::any_of(gang.waiting, [](const auto& entry) { return (*entry.second.pods.begin())->particular(); });
   const std::vector<const Shape*> shapes = SurveyedShapes(ledger, gang, terms);
   auto of_use = ledger.nodes() | std::views::filter([&](const Node* node) {
                   return reaches_far ||

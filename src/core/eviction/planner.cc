@@ -24,11 +24,12 @@ int64_t AcceleratorsSince(const Vacancy& vacancy, size_t mark) {
   return accelerators;
 }
 
-void AddVictims(const Vacancy& vacancy, RoomPlan& plan) {
+void AddVictims(const Vacancy& vacancy, const Protections& protections, RoomPlan& plan) {
   for (const Vacancy::Entry& entry : vacancy.entries()) {
     if (!entry.victim()) continue;
-    plan.victims.push_back(
-        {.pod = entry.pod, .borrowed = entry.borrowed.empty() ? ResourceId() : entry.borrowed.front()});
+    plan.victims.push_back({.pod = entry.pod,
+                            .borrowed = entry.borrowed.empty() ? ResourceId() : entry.borrowed.front(),
+                            .protection = protections.LevelOf(*entry.pod)});
   }
   plan.accelerators = AcceleratorsSince(vacancy, 0);
 }
@@ -65,7 +66,7 @@ Terms TermsForPlan(Terms terms, const Queue* relieved, const Bitset* excluded) {
 // One try at a plan, undone unless it is finished.
 class Planner::Draft {
  public:
-  Draft(Planner& planner, Gang& gang, Mode mode, Offers& offers, const Bitset* excluded)
+  Draft(Planner& planner, Gang& gang, const Mode& mode, Offers& offers, const Bitset* excluded)
       : ledger_(planner.ledger_),
         gang_(gang),
         queue_(*gang.queue),
@@ -74,9 +75,13 @@ class Planner::Draft {
         terms_(TermsForPlan(planner.terms_, mode.preempt ? &queue_ : queue_.parent, excluded)),
         offers_(offers),
         vacancy_(ledger_, &gang),
-        rules_(
-            ledger_, planner.budgets_, planner.victims_, vacancy_,
-            {.queue = &queue_, .gang = &gang, .reclaim = mode.reclaim, .preempt = mode.preempt, .now = planner.now_}),
+        rules_(ledger_, planner.budgets_, planner.victims_, vacancy_,
+               {.queue = &queue_,
+                .gang = &gang,
+                .reclaim = mode.reclaim,
+                .preempt = mode.preempt,
+                .entitled = mode.entitled,
+                .now = planner.now_}),
         preemptor_({.ledger = ledger_,
                     .vacancy = vacancy_,
                     .rules = rules_,
@@ -121,14 +126,15 @@ class Planner::Draft {
   std::optional<RoomPlan> Finish() {
     if (!preemptor_.ReprieveAll() || preemptor_.Overrun() || !ReclaimIsJust()) return std::nullopt;
     vacancy_.ReturnAll();
-    AddVictims(vacancy_, plan_);
+    AddVictims(vacancy_, rules_.protections(), plan_);
     trial_.Keep();
     return std::move(plan_);
   }
 
   [[nodiscard]] Preemptor::Anchor anchor() const { return preemptor_.anchor(); }
   [[nodiscard]] size_t units() const { return plan_.units.size(); }
-  [[nodiscard]] std::optional<Instant> retry_at() const { return rules_.retry_at(); }
+  [[nodiscard]] bool placed_any() const { return preemptor_.placed_any(); }
+  [[nodiscard]] const Protections& protections() const { return rules_.protections(); }
 
  private:
   // Judges by what the pods are likely to be charged, to steer the search. ReclaimIsJust has the last word.
@@ -184,6 +190,8 @@ class Planner::Draft {
       const bool counts = Contains(short_of, key) || workload::FindAmount(queue_.stated, key) != nullptr;
       if (counts && !WithinDeserved(queue_, key, Quantity())) return false;
     }
+    const auto beyond_share = [&](ResourceId key) { return queue_.usage.used[key] > StatedShare(queue_, key); };
+    if (std::ranges::any_of(mode_.entitled, beyond_share)) return false;
     return std::ranges::all_of(entries, [&](const Vacancy::Entry& entry) {
       return !IsReclaimed(entry) || std::ranges::find_first_of(entry.borrowed, short_of) != entry.borrowed.end();
     });
@@ -218,9 +226,22 @@ void Planner::NoteRetry(std::optional<Instant> at) {
   if (at) retry_at_ = std::min(retry_at_.value_or(*at), *at);
 }
 
-std::optional<RoomPlan> Planner::Try(Gang& gang, Mode mode, const Request& request) {
+Planner::Claimants Planner::ClaimantsLike(const Gang& gang, const Mode& mode, const Request& request) const {
+  const Queue& queue = *gang.queue;
+  // Siblings differ only in that none reclaims from itself.
+  bool siblings = !mode.preempt && queue.parent != nullptr;
+  for (size_t i = 0; i < ledger_.names().size(); ++i)
+    siblings = siblings && WithinDeserved(queue, ResourceId(i), Quantity());
+  return {.queue = siblings ? queue.parent->id : queue.id,
+          .siblings = siblings,
+          .priority = mode.preempt ? gang.priority : 0,
+          .mode = mode,
+          .reserved = request.reserved != nullptr};
+}
+
+std::optional<RoomPlan> Planner::Try(Gang& gang, const Mode& mode, const Request& request) {
   const bool elastic = gang.whole();
-  const std::tuple key(gang.queue->id, gang.priority, mode, request.reserved != nullptr);
+  const Claimants key = ClaimantsLike(gang, mode, request);
   terms_.reserved = request.reserved;
   constexpr int kMostDrafts = 32;
   Bitset excluded;
@@ -230,10 +251,11 @@ std::optional<RoomPlan> Planner::Try(Gang& gang, Mode mode, const Request& reque
     Draft draft(*this, gang, mode, offers_[key], drafts > 0 && !elastic ? &excluded : nullptr);
     const bool drafted = elastic ? draft.AddElastic(most_units, request.allowance) : draft.AddMinimum();
     const size_t units = draft.units();
-    NoteRetry(draft.retry_at());
+    NoteRetry(draft.protections().retry_at());
+    met_protection_ = met_protection_ || draft.protections().met();
     if (drafted) plan = draft.Finish();
     // Nodes that a failed unit used up have left the heaps.
-    if (!plan || elastic || drafts > 0) offers_.erase(key);
+    if (((!plan || elastic) && draft.placed_any()) || drafts > 0 || !mode.entitled.empty()) offers_.erase(key);
     if (elastic) {
       // Charges can differ from what was likely, so a plan for fewer members may stand where one for more does not.
       most_units = units / 2;
@@ -255,6 +277,9 @@ std::optional<RoomPlan> Planner::MakeRoom(Gang& gang, const Request& request) {
   if (!plan && reclaim) plan = Try(gang, {.reclaim = true}, request);
   if (!plan && preempt) plan = Try(gang, {.preempt = true}, request);
   if (!plan && reclaim && preempt) plan = Try(gang, {.reclaim = true, .preempt = true}, request);
+  if (!plan && reclaim && met_protection_ && !request.entitled.empty()) {
+    plan = Try(gang, {.reclaim = true, .entitled = request.entitled}, request);
+  }
   return plan;
 }
 
@@ -270,12 +295,12 @@ std::optional<RoomPlan> Planner::PullBack(const Queue& queue, ResourceId key, st
     if (attempt.mark() > 0 && spent > allowance.value_or(spent)) break;
     attempt.Keep();
   }
-  NoteRetry(rules.retry_at());
+  NoteRetry(rules.protections().retry_at());
   const Quantity reached = std::max(queue.usage.used[key], queue.deserved[key]);
   vacancy.Reprieve(0, {.blocks = [](const Vacancy::Entry&) { return false; },
                        .harmless = [&](const Vacancy::Entry&) { return queue.usage.used[key] <= reached; }});
   RoomPlan plan;
-  AddVictims(vacancy, plan);
+  AddVictims(vacancy, rules.protections(), plan);
   if (plan.victims.empty()) return std::nullopt;
   vacancy.ReturnAll();
   trial.Keep();

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <tuple>
 #include <vector>
 
 #include "core/eviction/budgets.h"
@@ -16,6 +15,7 @@ struct Victim {
   Pod* pod = nullptr;
   // A key on which its queue is above deserved. Invalid if it is preempted within its queue.
   ResourceId borrowed;
+  Protection protection = Protection::kNone;
 };
 
 struct RoomPlan {
@@ -36,6 +36,8 @@ class Planner {
     bool preempt = false;
     // Room was freed for the gang before, so it may hold what is leaving even if it may evict nothing now.
     bool claimant = false;
+    // The keys of which the gang stays within its queue's stated share. For those, protected borrowers may go as well.
+    Keys entitled;
     // For elastic members: plan for no more of them than these many accelerators, in thousandths, will serve.
     std::optional<int64_t> allowance;
     // Room to keep out of. May be null.
@@ -46,7 +48,7 @@ class Planner {
       : ledger_(ledger), budgets_(budgets), terms_(terms), now_(now) {}
 
   // For the gang's minimum, or if that is met, for as many elastic members as may have room. Borrowers are tried
-  // first, then lower priorities in its own queue, then both.
+  // first, then lower priorities in its own queue, then both, and last protected borrowers.
   std::optional<RoomPlan> MakeRoom(Gang& gang, const Request& request);
   // Takes the queue back to what it deserves of the key, as far as its pods may be evicted and the allowance goes.
   std::optional<RoomPlan> PullBack(const Queue& queue, ResourceId key, std::optional<int64_t> allowance);
@@ -63,11 +65,25 @@ class Planner {
   struct Mode {
     bool reclaim = false;
     bool preempt = false;
+    Keys entitled;
 
     auto operator<=>(const Mode&) const = default;
   };
 
-  std::optional<RoomPlan> Try(Gang& gang, Mode mode, const Request& request);
+  // Gangs that have the same candidates.
+  struct Claimants {
+    // Their queue, or the parent of theirs.
+    QueueId queue;
+    bool siblings = false;
+    int32_t priority = 0;
+    Mode mode;
+    bool reserved = false;
+
+    auto operator<=>(const Claimants&) const = default;
+  };
+
+  [[nodiscard]] Claimants ClaimantsLike(const Gang& gang, const Mode& mode, const Request& request) const;
+  std::optional<RoomPlan> Try(Gang& gang, const Mode& mode, const Request& request);
   void NoteRetry(std::optional<Instant> at);
 
   Ledger& ledger_;
@@ -75,8 +91,9 @@ class Planner {
   Terms terms_;
   Instant now_;
   VictimIndex victims_{ledger_, now_};
-  // Gangs of one queue and priority have the same candidates.
-  std::map<std::tuple<QueueId, int32_t, Mode, bool>, Offers> offers_;
+  std::map<Claimants, Offers> offers_;
+  // A protected pod has been in the way.
+  bool met_protection_ = false;
   std::optional<Instant> retry_at_;
 };
 

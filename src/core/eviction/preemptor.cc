@@ -10,6 +10,7 @@
 #include "core/placement/eligibility.h"
 #include "core/placement/pod_placer.h"
 #include "core/placement/scope.h"
+#include "core/placement/selection.h"
 
 namespace berth::core {
 
@@ -59,9 +60,11 @@ bool Preemptor::TakeCheapest(size_t count, const PlacingWay& way) {
 
 Result<void, Refusal> Preemptor::Assume(Pod& pod) {
   assigned_.push_back(&pod);
-  any_solo_ = any_solo_ || pod.solo;
+  any_particular_ = any_particular_ || pod.particular();
+  if (pod.particular() && (pod.solo || particular_.empty() || particular_.back()->shape != pod.shape))
+    particular_.push_back(&pod);
   if (Result<void, Refusal> placed = PlacePod(parts_.ledger, pod, parts_.terms); !placed) {
-    any_solo_ = any_solo_ || placed.error().personal;
+    any_particular_ = any_particular_ || placed.error().personal;
     if (placed.error().kind != Refusal::Kind::kNoRoom ||
         (!AssumeOnBestOffer(pod) && !AssumeByRemovingAnywhere(pod, placed.error()))) {
       assigned_.pop_back();
@@ -95,10 +98,22 @@ const Bitset& Preemptor::WithinReach(const Pod& pod) {
 }
 
 OfferHeap& Preemptor::OffersFor(const Pod& pod) {
-  std::map<uint64_t, OfferHeap>& heaps = (fenced_offers_ ? *fenced_offers_ : parts_.offers).by_shape;
-  if (OfferHeap* known = Find(heaps, pod.shape->serial)) return *known;
+  // Each has a lead for most nodes.
+  constexpr size_t kMostHeaps = 64;
+  const Shape::Key& shape = pod.shape->key;
+  const ResourceNames& names = parts_.ledger.names();
+  const std::optional<Bitset> fence = parts_.terms.FenceFor(*pod.shape);
+  Survey(parts_.ledger, *shape.feasible, parts_.terms.exclusive_accelerators);
+  Offers::Key key{.feasible = shape.feasible,
+                  .accelerators = shape.accelerators,
+                  .least_accelerators = LeastAccelerators(pod, names),
+                  .asked = DeviceKeysThatCount(*gang_.queue, *pod.shape, names),
+                  .shape = fence ? pod.shape->serial : 0};
+  for (const Amount& ask : shape.requests) key.asked.push_back(ask.key);
+  std::map<Offers::Key, OfferHeap>& heaps = (fenced_offers_ ? *fenced_offers_ : parts_.offers).heaps;
+  if (OfferHeap* known = Find(heaps, key)) return *known;
   std::vector<Lead> leads;
-  if (const std::optional<Bitset> fence = parts_.terms.FenceFor(*pod.shape)) {
+  if (fence) {
     const Bitset& nodes = WithinReach(pod);
     for (size_t rank = fence->NextShared(nodes, 0); rank != Bitset::kEnd; rank = fence->NextShared(nodes, rank + 1)) {
       leads.push_back({.rank = rank});
@@ -106,35 +121,69 @@ OfferHeap& Preemptor::OffersFor(const Pod& pod) {
   } else {
     leads = LeadsFor(pod);
   }
-  return heaps.try_emplace(pod.shape->serial, std::move(leads)).first->second;
+  if (heaps.size() == kMostHeaps) heaps.clear();
+  return heaps.try_emplace(std::move(key), std::move(leads)).first->second;
+}
+
+// What the victims free beyond the pod's needs is the cheapest room for any other.
+void Preemptor::ShareLeftover(const Node& node, const OfferHeap& used) {
+  const int64_t free = parts_.ledger.index().StateOf(node).free_accelerators;
+  for (auto& [key, heap] : parts_.offers.heaps) {
+    if (&heap != &used && key.shape == 0 && key.accelerators <= free && key.feasible->nodes.Test(node.rank)) {
+      heap.AddLead({.rank = node.rank});
+    }
+  }
+}
+
+bool Preemptor::NeighboursForbid(const Pod& pod, const Node& node) const {
+  Neighbours& neighbours = parts_.ledger.neighbours();
+  if (!pod.shape->key.neighbours || neighbours.Prepare(pod.object).Refusal(node.id).empty()) return false;
+  return std::ranges::none_of(node.pods, [&](const Pod* other) {
+    return neighbours.MayObstruct(other->object, pod.object) &&
+           (IsLeaving(*other, parts_.now) || parts_.rules.CostOf(*other));
+  });
 }
 
 bool Preemptor::AssumeOnBestOffer(Pod& pod) {
+  const Shape::Key& shape = pod.shape->key;
   OfferHeap& heap = OffersFor(pod);
+  const bool by_resources = !any_particular_ && !parts_.ledger.numa().Concerns(shape) &&
+                            parts_.ledger.rejections().empty() && assigned_.size() == 1;
+  const OfferHeap::Asker asker{
+      .shape = pod.shape->serial,
+      .queue = gang_.queue->id,
+      .pod = pod.solo ? &pod : nullptr,
+      .neighbour_resets = shape.neighbours && shape.neighbours->gains_from_arrivals() ? shape.neighbours->resets : 0};
+  if (by_resources && heap.WouldFail(asker.queue, shape.requests)) return false;
+  heap.Serve(asker);
   const Estimator estimator{
       .ledger = parts_.ledger, .rules = parts_.rules, .terms = parts_.terms, .pod = pod, .now = parts_.now};
-  // A node that will not do for a solo pod may do for the next of its shape.
-  std::vector<Offer> passed_over;
-  bool assigned = false;
-  while (const Offer* best = assigned ? nullptr : heap.Best(estimator)) {
-    const Offer offer = *best;
+  while (const Offer* best = heap.Best(estimator)) {
+    Offer offer = *best;
     heap.Pop();
     const Offer* rival = offer.exact ? nullptr : heap.Best(estimator);
     Vacancy::Attempt attempt(parts_.vacancy);
-    if (!AssumeOn(pod, *offer.node)) {
-      if (pod.solo) passed_over.push_back(offer);
+    if (NeighboursForbid(pod, *offer.node) || !AssumeOn(pod, *offer.node)) {
+      heap.PassOver(offer);
       continue;
     }
-    if (const Cost cost = CostSince(attempt.mark()); rival != nullptr && cost > rival->cost) {
-      heap.Push({.cost = cost, .node = offer.node, .exact = true});
+    offer.cost = CostSince(attempt.mark());
+    if (rival != nullptr && offer.cost > rival->cost) {
+      offer.exact = true;
+      heap.Push(offer);
       continue;
     }
     attempt.Keep();
-    assigned = true;
-    if (const std::optional<Cost> next = estimator.CostOn(*offer.node)) heap.Push({.cost = *next, .node = offer.node});
+    if (const std::optional<Cost> next = estimator.CostOn(*offer.node)) {
+      heap.Push({.cost = *next, .node = offer.node, .least = std::min(offer.least, *next)});
+    } else if (estimator.HasAccelerators(*offer.node)) {
+      heap.PassOver(offer);
+    }
+    ShareLeftover(*offer.node, heap);
+    return true;
   }
-  for (const Offer& offer : passed_over) heap.Push(offer);
-  return assigned;
+  if (by_resources) heap.NoteFailure(shape.requests);
+  return false;
 }
 
 Cost Preemptor::CostSince(size_t mark) const {
@@ -228,12 +277,20 @@ bool Preemptor::RemoveUntilAssumed(Pod& pod, Node& node, const Keys& short_of, b
 // For what no one node's pods can give: devices of a pool that spans nodes, or a zone free of some other pod.
 bool Preemptor::AssumeByRemovingAnywhere(Pod& pod, const Refusal& refusal) {
   const bool pooled = !pod.claims.empty() && parts_.ledger.inventory().HasSharedPools();
-  if (!pooled && !refusal.personal && !pod.solo) return false;
+  if (!pooled && !refusal.personal && !pod.particular()) return false;
+  const auto in_the_way = [&](const Node* node) {
+    return std::ranges::any_of(node->pods, [&](const Pod* other) {
+      return parts_.ledger.neighbours().MayObstruct(other->object, pod.object) &&
+             (IsLeaving(*other, parts_.now) || parts_.rules.CostOf(*other));
+    });
+  };
+  parts_.ledger.Spend(8 * std::ssize(parts_.ledger.nodes()));
+  if (!pooled && !pod.solo && std::ranges::none_of(parts_.ledger.nodes(), in_the_way)) return false;
   Vacancy::Attempt attempt(parts_.vacancy);
   for (Node* node : parts_.ledger.nodes()) parts_.vacancy.RemoveLeaving(*node, parts_.now);
   const Keys short_of = KeysOf(pod, {.devices = pooled});
   const std::vector<Candidate> candidates = CandidatesAnywhere(parts_.ledger, parts_.rules, [&](const Pod& other) {
-    return refusal.personal || pod.solo || HoldsDevices(other);
+    return refusal.personal || pod.particular() || HoldsDevices(other);
   });
   for (size_t next = 0, step = 1; !PlacePod(parts_.ledger, pod, parts_.terms); step *= 2) {
     if (next == candidates.size()) return false;
@@ -330,6 +387,16 @@ bool Preemptor::TakeOtherDevices(Node& node) {
   return std::ranges::all_of(pods, [&](Pod* pod) { return TryAssume(*pod, node); });
 }
 
+// Whether putting the pod back can break a rule between pods, or a limit on volumes.
+bool Preemptor::MayDisturb(const Pod& other) const {
+  const auto objects = [&](const Pod* pod) {
+    return parts_.ledger.neighbours().MayObstruct(other.object, pod->object) ||
+           (!other.object.spec.volumes.empty() && !pod->object.spec.volumes.empty());
+  };
+  return other.object.spec.neighbour_rules.anti_affinity.empty() ? std::ranges::any_of(particular_, objects)
+                                                                 : std::ranges::any_of(assigned_, objects);
+}
+
 // Within a trial, which must be undone if it is not.
 bool Preemptor::Harmless(const Vacancy::Entry& entry) {
   const auto overbooked = [&] {
@@ -338,7 +405,7 @@ bool Preemptor::Harmless(const Vacancy::Entry& entry) {
     });
   };
   if (overbooked() && (!TakeOtherDevices(*entry.assignment.node) || overbooked())) return false;
-  return (!any_solo_ && entry.pod->object.spec.neighbour_rules.anti_affinity.empty()) || NeighboursAgree();
+  return !MayDisturb(*entry.pod) || NeighboursAgree();
 }
 
 void Preemptor::Reprieve(size_t from, bool with_quota) {
@@ -350,7 +417,7 @@ void Preemptor::Reprieve(size_t from, bool with_quota) {
 
 bool Preemptor::ReprieveAll() {
   Reprieve(0, true);
-  return !any_solo_ || NeighboursAgree();
+  return !any_particular_ || NeighboursAgree();
 }
 
 }  // namespace berth::core

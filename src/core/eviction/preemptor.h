@@ -47,6 +47,8 @@ class Preemptor {
     const Node* node = nullptr;
   };
   [[nodiscard]] Anchor anchor() const { return anchor_; }
+  // Whether any pod was ever given a node.
+  [[nodiscard]] bool placed_any() const { return !assigned_.empty(); }
   // The first bound that the gang's queues are past.
   [[nodiscard]] std::optional<Limit> Overrun() const;
   // From now on the gang's own queue must also end within deserved on these keys.
@@ -70,6 +72,9 @@ class Preemptor {
   [[nodiscard]] bool TakeOtherDevices(Node& node);
   [[nodiscard]] bool Harmless(const Vacancy::Entry& entry);
   [[nodiscard]] bool NeighboursAgree();
+  [[nodiscard]] bool MayDisturb(const Pod& other) const;
+  [[nodiscard]] bool NeighboursForbid(const Pod& pod, const Node& node) const;
+  void ShareLeftover(const Node& node, const OfferHeap& used);
   std::vector<Lead> LeadsFor(const Pod& pod);
   const Bitset& WithinReach(const Pod& pod);
   OfferHeap& OffersFor(const Pod& pod);
@@ -92,7 +97,9 @@ class Preemptor {
   Keys held_to_deserved_;
   // Every pod assigned here, some since removed by a trial.
   Unit assigned_;
-  bool any_solo_ = false;
+  // One of each kind among those that may object to a neighbour or share a volume.
+  std::vector<const Pod*> particular_;
+  bool any_particular_ = false;
   bool any_pinned_ = false;
   Anchor anchor_;
   std::map<std::pair<QueueId, ResourceId>, Relief> relief_;

@@ -11,21 +11,35 @@
 namespace berth::core {
 namespace {
 
-// A pod on a dead node, or with a finalizer that nobody removes, may never go.
+// A pod with a finalizer that nobody removes may never go.
 constexpr Duration kOverdue = std::chrono::minutes(5);
 
 }  // namespace
 
 bool IsLeaving(const Pod& pod, Instant now) {
-  return pod.Has(State::kTerminating) && now < pod.object.meta.deleted.value_or(now) + kOverdue;
+  return pod.Has(State::kTerminating) && !pod.assignment->node->silent &&
+         now < pod.object.meta.deleted.value_or(now) + kOverdue;
 }
 
 bool IsLeaving(const Claim& claim, Instant now) {
   return claim.allocation && claim.users == 0 && claim.abandoned && now < *claim.abandoned + kOverdue;
 }
 
+bool IsStillTaken(Ledger& ledger, const Pod& pod) {
+  const Node& node = *pod.assignment->node;
+  const auto overrun = [&](const Amount& ask) {
+    return node.Free(ask.key) < Quantity() && node.Supplies(*pod.shape, ask.key);
+  };
+  const auto overbooked = [&](const Claim* claim) {
+    return claim->allocation && ledger.inventory().Overbooked(*claim->allocation->result);
+  };
+  return std::ranges::any_of(pod.shape->key.requests, overrun) || std::ranges::any_of(pod.claims, overbooked);
+}
+
 Vacancy::Attempt::~Attempt() {
-  if (!kept_) vacancy_.entries_.resize(mark_);
+  if (kept_ || vacancy_.entries_.size() == mark_) return;
+  vacancy_.entries_.resize(mark_);
+  ++vacancy_.returns_;
 }
 
 void Vacancy::Attempt::Keep() {
@@ -45,6 +59,7 @@ void Vacancy::Remove(Pod& pod, Keys borrowed) {
     ledger_.SetAdmitted(*pod.gang, false);
     waived_.push_back(pod.gang);
   }
+
   entries_.push_back({.pod = &pod, .assignment = ledger_.RemovePod(pod), .borrowed = std::move(borrowed)});
   for (Claim* claim : pod.claims) {
     if (!WouldBeFreed(*claim)) continue;
@@ -69,7 +84,15 @@ void Vacancy::RemoveLeaving(Node& node, Instant now) {
   }
 }
 
+bool Vacancy::IsOrphaned(const Pod& pod) const {
+  return std::ranges::any_of(pod.object.owning_pods, [&](const std::string& uid) {
+    const Pod* const* owner = Find(owners_, uid);
+    return owner != nullptr && !(*owner)->assignment;
+  });
+}
+
 void Vacancy::PutBack(const Entry& entry, State state) {
+  ++returns_;
   Assignment assignment = entry.assignment;
   assignment.state = state;
   ledger_.AssumePod(*entry.pod, std::move(assignment));
@@ -106,7 +129,7 @@ void Vacancy::ReprieveOfGang(const std::vector<Entry*>& entries, const Judge& ju
   Trial trial(ledger_);
   std::vector<Entry*> back;
   for (Entry* entry : entries) {
-    if (judge.blocks(*entry)) continue;
+    if (judge.blocks(*entry) || IsOrphaned(*entry->pod)) continue;
     Trial one(ledger_);
     PutBack(*entry, entry->assignment.state);
     if (!judge.harmless(*entry)) continue;

@@ -15,6 +15,8 @@ using Keys = std::vector<ResourceId>;
 bool IsLeaving(const Pod& pod, Instant now);
 // The same for a claim that no pod uses any more.
 bool IsLeaving(const Claim& claim, Instant now);
+// Whether others still have what a nominated pod is to get.
+bool IsStillTaken(Ledger& ledger, const Pod& pod);
 
 // The pods and claims that a plan has removed out of the ledger, within a trial, to see what would fit without them.
 class Vacancy {
@@ -57,6 +59,8 @@ class Vacancy {
   // Also removes the claims that would then be deallocated, and ends the promise to a victim's gang.
   void Remove(Pod& pod, Keys borrowed = {});
   void Remove(Claim& claim);
+  // From now on, what the pod owns is not put back while the pod is out.
+  void NoteOwner(const Pod& pod) { owners_[pod.object.meta.uid] = &pod; }
   // Whatever on the node is leaving.
   void RemoveLeaving(Node& node, Instant now);
 
@@ -76,8 +80,12 @@ class Vacancy {
   void ReturnAll();
 
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
+  // Rises whenever a pod may have been put back.
+  [[nodiscard]] uint64_t returns() const { return returns_; }
 
  private:
+  // Whether a pod that owns this one is out, so that it would be deleted anyway.
+  [[nodiscard]] bool IsOrphaned(const Pod& pod) const;
   [[nodiscard]] bool WouldBeFreed(const Claim& claim) const;
   void PutBack(const Entry& entry, State state);
   void ReprieveOfGang(const std::vector<Entry*>& entries, const Judge& judge);
@@ -89,6 +97,8 @@ class Vacancy {
   std::map<Claim*, Allocation> allocations_;
   std::vector<Claim*> removed_claims_;
   std::vector<Gang*> waived_;
+  StringMap<const Pod*> owners_;
+  uint64_t returns_ = 0;
 };
 
 }  // namespace berth::core

@@ -13,14 +13,14 @@ VictimIndex::List& VictimIndex::ListOf(const Queue& queue, ResourceId key) {
   // It has more than it had if some have started, or were removed at the time.
   if (list.pods && running.size() <= list.running) return list;
   list = {.pods = std::make_shared<std::vector<Candidate>>(), .running = running.size()};
+  ledger_.Spend(2 * std::ssize(running));
   for (Pod* pod : running) {
     const int64_t accelerators = AcceleratorsHeld(*pod, ledger_.names());
     if (key.valid() ? !Holds(*pod, key) : accelerators == 0) continue;
-    if (!pod->Has(State::kBound) || pod->traits.pinned() || !pod->assignment->node->exists) continue;
-    list.pods->push_back({.cost = CostOfEvicting(*pod, now_),
-                          .pod = pod,
-                          .rank = pod->assignment->node->rank,
-                          .accelerators = accelerators});
+    if (!pod->Has(State::kBound) || pod->traits.essential || pod->assignment->node->silent) continue;
+    Cost cost = CostOfEvicting(ledger_, *pod, now_);
+    if (pod->traits.pinned()) cost.protection = Protection::kWarningOver;
+    list.pods->push_back({.cost = cost, .pod = pod, .rank = pod->assignment->node->rank, .accelerators = accelerators});
   }
   return list;
 }

@@ -12,17 +12,32 @@
 
 namespace berth::core {
 
-// The cost in taking pods away. Less is better, field by field.
+// What stands against evicting a pod, the least first.
+enum class Protection : uint8_t {
+  kNone,
+  kSlowToStop,
+  // These may go only for a gang within its queue's stated share, once they have had their warning.
+  kWarningOver,
+  kWarned,
+  kUnwarned,
+};
+
+// The cost of taking pods away. Less is better, field by field.
 struct Cost {
+  Protection protection = Protection::kNone;
   // How far up the tree the farthest of their queues meets the claimant's.
   int32_t distance = 0;
   bool breaks_a_gang = false;
   int32_t priority = std::numeric_limits<int32_t>::min();
+  // The pod's own, within its gang.
+  int32_t pod_priority = std::numeric_limits<int32_t>::min();
   // When the last of them ends, for a plan that waits.
   Instant until;
   Int128 lost_work = 0;
 
   Cost& operator+=(const Cost& other) {
+    protection = std::max(protection, other.protection);
+    pod_priority = std::max(pod_priority, other.pod_priority);
     distance = std::max(distance, other.distance);
     breaks_a_gang = breaks_a_gang || other.breaks_a_gang;
     priority = std::max(priority, other.priority);

@@ -37,7 +37,7 @@ struct Recount {
     node_used[pod.assignment->node].Add(pod.shape->key.requests);
     ++node_entries[pod.assignment->node];
     for (const Claim* claim : pod.claims) live_users[claim] += live ? 1 : 0;
-    if (gang == nullptr) return;
+    if (gang == nullptr || pod.assignment->lost) return;
     PostUse(gang->queue, pod.shape->key.requests, pod.assignment->state, pod.shape->key.pinned);
     if (live) gang_used[gang].Add(pod.shape->key.nominal);
   }

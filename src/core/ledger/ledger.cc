@@ -10,6 +10,8 @@
 namespace berth::core {
 namespace {
 
+constexpr int64_t kStepsToPost = 10;
+
 template <typename T>
 void EraseUnordered(std::vector<T*>& items, const T* item) {
   // A trial takes back the newest first.
@@ -47,19 +49,22 @@ void Ledger::PostPod(Pod& pod, const Assignment& assignment, int sign) {
   index_.Touch(node);
   // The queues have what open nodes offer and what is in use on the others, less what other schedulers' pods take.
   if (!node.open) queues_.PostCapacity(shape.requests, sign);
-  if (pod.gang == nullptr) queues_.PostCapacity(shape.requests, -sign);
+  const bool charged = pod.gang != nullptr && !assignment.lost;
+  if (!charged) queues_.PostCapacity(shape.requests, -sign);
+  Spend(kStepsToPost);
 
   const bool live = assignment.state != State::kTerminating;
   if (shape.accelerators > 0) node.accelerated_pods += sign;
   if (!live) CountLeaver(node, shape.accelerators, sign);
   for (Claim* claim : pod.claims) CountUser(*claim, live, sign);
   if (live && !shape.compute_domain.empty()) CountInComputeDomain(shape.compute_domain, node.id, sign);
-  if (pod.gang == nullptr) return;
+  if (!charged) return;
   Gang& gang = *pod.gang;
   queues_.Post(*gang.queue, live ? &Usage::used : &Usage::leaving, shape.requests, sign);
   if (!live) return;
   assignment.state == State::kNominated ? queues_.Post(*gang.queue, &Usage::nominated, shape.requests, sign)
                                         : ListRunning(pod, sign);
+  ListOwned(pod, sign);
   if (shape.pinned) queues_.Post(*gang.queue, &Usage::pinned, shape.requests, sign);
   gang.tally.Add(pod.position, gang.spec, sign);
   gang.live += sign;
@@ -84,6 +89,19 @@ void Ledger::ListRunning(Pod& pod, int sign) {
   pods.back()->running_at = pod.running_at;
   pods[pod.running_at] = pods.back();
   pods.pop_back();
+}
+
+void Ledger::ListOwned(Pod& pod, int sign) {
+  for (const std::string& owner : pod.object.owning_pods) {
+    std::vector<Pod*>& pods = owned_[owner];
+    sign > 0 ? pods.push_back(&pod) : EraseUnordered(pods, &pod);
+    if (pods.empty()) owned_.erase(owner);
+  }
+}
+
+std::span<Pod* const> Ledger::OwnedBy(const Pod& owner) const {
+  const std::vector<Pod*>* pods = owned_.empty() ? nullptr : Find(owned_, owner.object.meta.uid);
+  return pods != nullptr ? std::span<Pod* const>(*pods) : std::span<Pod* const>();
 }
 
 std::span<Pod* const> Ledger::RunningIn(const Queue& queue) const {

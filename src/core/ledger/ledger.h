@@ -19,6 +19,7 @@
 #include "core/ledger/node_index.h"
 #include "core/ledger/numa_nodes.h"
 #include "core/ledger/records.h"
+#include "core/ledger/rejections.h"
 #include "core/quota/queue_tree.h"
 #include "core/topology/network.h"
 #include "model/devices/inventory.h"
@@ -87,11 +88,17 @@ class Ledger {
   [[nodiscard]] const Bitset& vacating() const { return vacating_; }
   // The queue's own pods that are assumed or bound, in no order. Valid until the next change.
   [[nodiscard]] std::span<Pod* const> RunningIn(const Queue& queue) const;
+  // The pods that would be deleted with this one, other than terminating ones. Valid until the next change.
+  [[nodiscard]] std::span<Pod* const> OwnedBy(const Pod& owner) const;
   // The nodes that have a pod of the ComputeDomain, other than a terminating one.
   [[nodiscard]] std::vector<const Node*> NodesIn(std::string_view compute_domain) const;
 
   // A claim that serves an assigned pod's extended resources is not charged what that pod's requests are.
   [[nodiscard]] Amounts ChargesOf(const Claim& claim, const Allocation& allocation);
+
+  // Counts work, so that it can be bounded without a clock. A step is about 50 ns.
+  void Spend(int64_t steps) { steps_ += steps; }
+  [[nodiscard]] int64_t steps() const { return steps_ + static_cast<int64_t>(inventory_.steps()); }
 
   // What differs between the running sums and sums made afresh.
   [[nodiscard]] std::vector<std::string> Audit(const std::vector<const Pod*>& pods,
@@ -106,9 +113,11 @@ class Ledger {
   Network& network() { return network_; }
   [[nodiscard]] const Network& network() const { return network_; }
   NumaNodes& numa() { return numa_; }
+  Rejections& rejections() { return rejections_; }
   Volumes& volumes() { return volumes_; }
   [[nodiscard]] const Volumes& volumes() const { return volumes_; }
   std::shared_ptr<FeasibleNodes> Intern(const FeasibleNodes::Key& key) { return feasible_nodes_.Get(key); }
+  std::shared_ptr<NeighbourProfile> Intern(const NeighbourProfile::Key& key) { return profiles_.Get(key); }
   std::shared_ptr<const Shape> Intern(const Shape::Key& key) { return shapes_.Get(key, ++shape_serial_); }
 
  private:
@@ -134,6 +143,7 @@ class Ledger {
   void PostClaim(const Claim& claim, int sign);
   void CountLeaver(Node& node, int64_t accelerators, int sign);
   void ListRunning(Pod& pod, int sign);
+  void ListOwned(Pod& pod, int sign);
   void CountInComputeDomain(const std::string& compute_domain, NodeId node, int sign);
   void CountUser(Claim& claim, bool live, int sign);
   void RenewPromise(Gang& gang);
@@ -152,12 +162,16 @@ class Ledger {
   Volumes volumes_;
   Network network_;
   NumaNodes numa_{names_};
+  Rejections rejections_;
   Bitset vacating_;
   // By queue.
   std::vector<std::vector<Pod*>> running_;
+  // By the uid of their owner.
+  StringTable<std::vector<Pod*>> owned_;
   // How many live pods of each are on each node.
   StringMap<std::map<NodeId, int32_t>> compute_domains_;
   Interner<FeasibleNodes::Key, FeasibleNodes> feasible_nodes_;
+  Interner<NeighbourProfile::Key, NeighbourProfile> profiles_;
   Interner<Shape::Key, Shape> shapes_;
   uint64_t shape_serial_ = 0;
 
@@ -181,6 +195,7 @@ class Ledger {
 
   std::vector<Undo> undo_;
   int trials_ = 0;
+  int64_t steps_ = 0;
 };
 
 // Undoes every change to the ledger made during its life, unless it is kept. An enclosing trial can still undo those.

@@ -16,8 +16,8 @@ bool SchedulesAlike(const api::Node& a, const api::Node& b) {
          a.meta.labels == b.meta.labels;
 }
 
-bool IsOpen(const api::Node& node) {
-  return !node.unschedulable && std::ranges::none_of(node.taints, [](const api::Taint& taint) {
+bool IsDown(const api::Node& node) {
+  return std::ranges::any_of(node.taints, [](const api::Taint& taint) {
     return taint.key == "node.kubernetes.io/not-ready" || taint.key == "node.kubernetes.io/unreachable" ||
            taint.key == "node.kubernetes.io/out-of-service";
   });
@@ -79,7 +79,8 @@ void Ledger::ReplaceNode(Node& node, api::Node object, bool exists) {
   const bool had_devices = node.exists && node.in_pool;
   node.exists = exists;
   node.in_pool = api::Matches(pool_, object.meta.labels);
-  node.open = node.in_pool && IsOpen(object);
+  node.silent = !exists || IsDown(object);
+  node.open = node.in_pool && !node.silent && !object.unschedulable;
   if (exists && node.in_pool) {
     inventory_.PutNode(node.id, object);
   } else if (had_devices) {

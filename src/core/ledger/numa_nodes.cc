@@ -5,8 +5,6 @@
 #include <tuple>
 #include <utility>
 
-#include "model/workload/requests.h"
-
 namespace berth::core {
 namespace {
 
@@ -48,15 +46,6 @@ void NumaNodes::Erase(const std::string& node) {
 
 void NumaNodes::NoteArrival(const Node& node) {
   if (accounts_.contains(node.name())) due_.insert(node.name());
-}
-
-void NumaNodes::NoteEnd(const Pod& pod, Instant now) {
-  const api::Pod& object = pod.object;
-  if (!RejectedForAlignment(object)) return;
-  // The object has no time of failure, but a kubelet rejects a pod as it gives it its start time.
-  const Instant at = std::max(object.started.value_or(pod.started), object.meta.created);
-  back_off_.Note(object.spec.node_name, names_.Intern(workload::EffectiveRequests(object.spec)),
-                 NumaAskOf(object.spec, names_), at, now);
 }
 
 bool NumaNodes::Reconcile(Node& node, NumaAccount& account, const NumaAccount* newer, Instant now) {
@@ -106,16 +95,11 @@ NumaNodes::Relief NumaNodes::Settle(StringMap<Node>& nodes, Instant now) {
     if (node == nullptr || account == nullptr) continue;
     if (Reconcile(*node, *account, Find(newer, name), now)) relief.nodes.push_back(node);
   }
-  for (const std::string& name : back_off_.Expire(now)) {
-    if (const Node* node = Find(nodes, name)) relief.nodes.push_back(node);
-  }
+
   return relief;
 }
 
 Result<NumaUsePtr, std::string> NumaNodes::Fit(const Node& node, const Shape::Key& shape, NumaHorizon horizon) const {
-  if (horizon != NumaHorizon::kEventually && back_off_.Bars(node.name(), shape.requests, shape.numa)) {
-    return std::unexpected(std::string("the kubelet has just rejected a pod like it, which it could not align"));
-  }
   const NumaAccount* account = shape.numa.empty() ? nullptr : Find(accounts_, node.name());
   if (account == nullptr) return NumaUsePtr();
   Result<ZoneUse, NumaRejection> zones =

@@ -9,7 +9,6 @@
 
 #include "core/ledger/records.h"
 #include "core/numa/account.h"
-#include "core/numa/back_off.h"
 #include "k8s/api/topology.h"
 
 namespace berth::core {
@@ -32,17 +31,12 @@ class NumaNodes {
   void Erase(const std::string& node);
   // For a pod that was assigned other than through Fit.
   void NoteArrival(const Node& node);
-  // For any finished pod.
-  void NoteEnd(const Pod& pod, Instant now);
 
   // Gives zones to the assigned pods that have none, and squares them with the reports. Not during a trial.
   Relief Settle(StringMap<Node>& nodes, Instant now);
-  [[nodiscard]] std::optional<Instant> next_expiry() const { return back_off_.next_expiry(); }
 
   // Whether it could tell apart two nodes with the same free resources.
-  [[nodiscard]] bool Concerns(const Shape::Key& shape) const {
-    return !back_off_.empty() || (!accounts_.empty() && !shape.numa.empty());
-  }
+  [[nodiscard]] bool Concerns(const Shape::Key& shape) const { return !accounts_.empty() && !shape.numa.empty(); }
   // The zones that the pod would get, which are null if none are kept for it, or why the kubelet would reject it.
   [[nodiscard]] Result<NumaUsePtr, std::string> Fit(const Node& node, const Shape::Key& shape,
                                                     NumaHorizon horizon) const;
@@ -66,7 +60,6 @@ class NumaNodes {
   std::set<std::string> due_;
   Instant reviewed_;
   uint64_t serial_ = 0;
-  NumaBackOff back_off_;
 };
 
 }  // namespace berth::core

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,8 @@ struct Node {
   bool in_pool = true;
   // It is in the pool and neither cordoned nor down, so what it has counts towards the cluster.
   bool open = false;
+  // It is down or gone, so no kubelet will stop its pods.
+  bool silent = false;
   Totals allocatable;
   // The resources that it lists, even as zero.
   Bitset listed;
@@ -75,6 +78,14 @@ struct Node {
   [[nodiscard]] bool Supplies(const Shape& shape, ResourceId key) const {
     return shape.key.served.empty() || listed.Test(key.index()) ||
            std::ranges::find(shape.key.served, key) == shape.key.served.end();
+  }
+  // The last resource of which it has less free than the shape asks, since a missing GPU says more than the CPU that is
+  // missing with it. Invalid if there is none.
+  [[nodiscard]] ResourceId Lacks(const Shape& shape) const {
+    for (const auto& [key, value] : std::views::reverse(shape.key.requests)) {
+      if (value > Free(key) && Supplies(shape, key)) return key;
+    }
+    return {};
   }
 };
 
@@ -120,6 +131,8 @@ struct Assignment {
   VolumePlan volumes;
   // Null unless the node's kubelet aligns it.
   NumaUsePtr numa;
+  // It is terminating on a silent node and past its grace period, so its queue no longer pays.
+  bool lost = false;
 };
 
 struct Pod {
@@ -164,10 +177,32 @@ struct Pod {
   Instant started;
   uint64_t moment = 0;
 
+  // It has been told when it will be evicted.
+  struct Warning {
+    Instant due;
+    // The gang that needs its room. Null if it is above a ceiling, or nobody has claimed it since a restart.
+    std::shared_ptr<const workload::GangKey> for_gang;
+  };
+  std::unique_ptr<Warning> warning;
+
   // After a refused binding or eviction, it is not tried again until then.
   Instant rest_until;
   int32_t failures = 0;
   std::string failure;
+  // Others have been evicted for it. If its binding then fails, nobody else is until `evicts_from`.
+  bool won_eviction = false;
+  Instant evicts_from;
+  int32_t refused_evictions = 0;
+  Instant eviction_refused_at;
+
+  // It was running before berth took the cluster over, and has asked for no more protection since.
+  bool adopted = false;
+  // It is known to have started under today's rules.
+  bool stamped = false;
+  // Its grace period is longer than a borrower's may be.
+  bool slow_to_stop = false;
+  // What it was last counted with on a node, from a change until it is next counted.
+  Amounts last_requests;
 
   // Packing has counted it into the mix of demand.
   bool sampled = false;
@@ -177,6 +212,8 @@ struct Pod {
   [[nodiscard]] const std::string& name() const { return object.meta.name; }
   [[nodiscard]] int64_t accelerators() const { return shape->key.accelerators; }
   [[nodiscard]] bool Has(State state) const { return assignment && assignment->state == state; }
+  // More than free resources bears on which nodes it fits.
+  [[nodiscard]] bool particular() const { return solo || shape->key.neighbours; }
   // It has no node, and wants one.
   [[nodiscard]] bool pending() const {
     return object.spec.node_name.empty() && !assumed && !object.finished() && !object.meta.deleted;

@@ -21,6 +21,12 @@ std::string DescribeLimit(const Limit& limit, const std::string& resource) {
       return fmt::format(
           "the cluster has too little {} beyond what is in use or kept for guarantees and admitted groups", resource);
     case Limit::Kind::kPinned:
+      if (workload::FindAmount(queue.stated, limit.key) == nullptr) {
+        return fmt::format(
+            "pods that may not be evicted must fit within the {} that other queues' deserved amounts leave to queue "
+            "\"{}\"",
+            resource, queue.name);
+      }
       return fmt::format("pods that may not be evicted must fit within the {} {} that queue \"{}\" deserves",
                          amount(queue.stated), resource, queue.name);
     case Limit::Kind::kStrict:

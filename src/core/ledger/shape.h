@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/bitset.h"
+#include "core/constraints/neighbour_profile.h"
 #include "core/numa/ask.h"
 #include "core/quota/queue.h"
 #include "k8s/api/pod.h"
@@ -64,7 +65,7 @@ struct FeasibleNodes {
   std::vector<std::string> miss_causes;
 };
 
-// All that placement and quota read of a pod, apart from its neighbour rules, volumes and named claims.
+// All that placement and quota read of a pod, apart from its volumes and named claims.
 struct Shape {
   struct Key {
     // Of a node.
@@ -77,6 +78,8 @@ struct Shape {
     int64_t accelerators = 0;
     // Null unless the pod waited when it was last read.
     std::shared_ptr<FeasibleNodes> feasible;
+    // Null unless it waits, and has neighbour rules or has been refused by another pod's.
+    std::shared_ptr<NeighbourProfile> neighbours;
     bool pinned = false;
     bool never_preempts = false;
     bool has_cooldown = false;

@@ -62,6 +62,12 @@ int32_t Tally::Missing(const workload::Position& position, const api::PodGroupSp
   return std::max(0, std::max(1, spec.sub_groups[position.policy].size) - CountOf(subgroups_, position.subgroup));
 }
 
+bool Tally::HasPartialSubgroup() const {
+  size_t whole = 0;
+  for (const auto& [policy, count] : whole_) whole += count;
+  return whole < subgroups_.size();
+}
+
 std::string Tally::DescribeShortfall(const api::PodGroupSpec& spec) const {
   for (const auto& [role, least] : spec.min_task_member) {
     if (const int32_t count = CountOf(roles_, role); count < least) {

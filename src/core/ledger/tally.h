@@ -22,6 +22,8 @@ class Tally {
   [[nodiscard]] bool Wants(const workload::Position& position, const api::PodGroupSpec& spec) const;
   // How many pods the subgroup lacks to be whole. Zero for a pod that is in none.
   [[nodiscard]] int32_t Missing(const workload::Position& position, const api::PodGroupSpec& spec) const;
+  // Whether some subgroup has pods, but too few.
+  [[nodiscard]] bool HasPartialSubgroup() const;
   // The first part of the minimum that is not met, such as `2 of 3 pods of task "worker"`.
   [[nodiscard]] std::string DescribeShortfall(const api::PodGroupSpec& spec) const;
 

@@ -79,9 +79,9 @@ class Arranger {
   // The nodes worth trying for order_[at]: of nodes that no member could tell apart, only one.
   std::vector<Node*> Candidates(size_t at) {
     const bool plain = std::ranges::all_of(
-        kinds_, [&](const Unit& kind) { return !kind.front()->solo && kind.front()->claims.empty(); });
+        kinds_, [&](const Unit& kind) { return !kind.front()->particular() && kind.front()->claims.empty(); });
     // Two pods of a kind can swap nodes, so it is enough to try them in one order.
-    const bool follows_twin = at > 0 && !plain && !order_[at]->solo && SameKind(*order_[at - 1], *order_[at]);
+    const bool follows_twin = at > 0 && !plain && !order_[at]->particular() && SameKind(*order_[at - 1], *order_[at]);
     const size_t least_rank = follows_twin ? order_[at - 1]->assignment->node->rank : 0;
     PodPlacer placer(ledger_, *order_[at], terms_);
     std::vector<Node*> nodes;

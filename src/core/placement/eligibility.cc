@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <utility>
 
 #include "core/constraints/node_rules.h"
 #include "core/placement/premium.h"
@@ -80,6 +81,7 @@ bool TakeBroaderNodes(Ledger& ledger, FeasibleNodes& feasible, bool exclusive) {
 FeasibleNodes& Survey(Ledger& ledger, FeasibleNodes& feasible, bool exclusive) {
   if (feasible.epoch == ledger.epoch()) return feasible;
   feasible.epoch = ledger.epoch();
+  ledger.Spend(4 * std::ssize(ledger.nodes()));
   feasible.nodes.Clear();
   feasible.refusals.clear();
   feasible.misses.clear();
@@ -108,6 +110,31 @@ FeasibleNodes& Survey(Ledger& ledger, FeasibleNodes& feasible, bool exclusive) {
   for (auto& [preference, nodes] : tiers)
     feasible.tiers.push_back({.preference = preference, .nodes = std::move(nodes)});
   return feasible;
+}
+
+void Reopen(Ledger& ledger, NeighbourProfile& profile, const Neighbours::Check& check) {
+  const bool same_epoch = std::exchange(profile.epoch, ledger.epoch()) == ledger.epoch();
+  const uint64_t state = check.state();
+  const uint64_t terms = check.terms();
+  const bool same_state = std::exchange(profile.state, state) == state;
+  const bool same_terms = std::exchange(profile.terms, terms) == terms && terms != 0;
+  const auto changed = ledger.neighbours().ChangedSince(std::exchange(profile.changes, ledger.neighbours().changes()));
+  if (same_epoch && same_state) return;
+  if (same_epoch && same_terms && changed) {
+    for (const NodeId id : *changed) {
+      if (const Node* node = ledger.FindNode(id); node != nullptr && node->exists) profile.open.Set(node->rank);
+    }
+    return;
+  }
+  profile.open = ledger.index().WithAccelerators(0);
+  profile.any_refused = false;
+  ++profile.resets;
+}
+
+bool MayFit(Ledger& ledger, const Shape& shape, const Node& node, bool by_stock) {
+  const FeasibleNodes& feasible = *shape.key.feasible;
+  return node.exists && feasible.nodes.Test(node.rank) && !node.Lacks(shape).valid() &&
+         (!by_stock || ledger.index().WithAccelerators(feasible.least_stock).Test(node.rank));
 }
 
 }  // namespace berth::core

@@ -47,20 +47,28 @@ Result<Unit, Refusal> AssumeInOrder(const Placer& placer, Gang& gang, const std:
   Unit assigned;
   std::optional<Refusal> first_refusal;
   std::set<uint64_t> refused_shapes;
+  // Until another pod is placed.
+  std::set<uint64_t> refused_for_now;
   // One pod's affinity may be met by a later one.
   bool repeat = false;
   auto to_spare = static_cast<int64_t>(PodsIn(units)) - (gang.spec.min_member - gang.tally.total());
   const auto take = [&](const Unit& unit) {
     const Pod& first = *unit.front();
     const bool alike = unit.size() == 1 && !first.solo && SubgroupTopology(first) == nullptr;
-    if ((to_spare < 0 && !repeat) || (alike && refused_shapes.contains(first.shape->serial))) return false;
+    const uint64_t shape = first.shape->serial;
+    if ((to_spare < 0 && !repeat) || (alike && (refused_shapes.contains(shape) || refused_for_now.contains(shape))))
+      return false;
     Result<void, Refusal> result = AssumeInSubgroup(placer, unit);
     if (result) {
       assigned.insert(assigned.end(), unit.begin(), unit.end());
+      refused_for_now.clear();
       return true;
     }
     const bool personal = result.error().personal;
-    if (alike && !personal) refused_shapes.insert(first.shape->serial);
+    if (const NeighbourProfile* profile = first.shape->key.neighbours.get();
+        alike && (!personal || profile != nullptr)) {
+      (personal && profile->gains_from_arrivals() ? refused_for_now : refused_shapes).insert(shape);
+    }
     repeat = repeat || (personal && std::ranges::any_of(unit, HasAffinity));
     if (gang.spec.min_task_member.empty() && gang.spec.sub_groups.empty()) --to_spare;
     if (!first_refusal) first_refusal = std::move(result.error());

@@ -66,6 +66,7 @@ PodPlacer::PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms)
       feasible_(Survey(ledger, *shape_.feasible, terms.exclusive_accelerators)),
       neighbours_(ledger.neighbours().Prepare(pod.object)) {
   if (const std::optional<Bitset> fence = terms.FenceFor(*pod.shape)) Fence(*fence);
+  if (shape_.neighbours) SkipKnownRefusals();
   for (Claim* claim : pod.claims) {
     if (claim == pod.extended) continue;
     if (TakesOver(pod, *claim)) workload::AddTo(adopted_, claim->allocation->charges);
@@ -86,6 +87,16 @@ void PodPlacer::Fence(const Bitset& fence) {
   }
 }
 
+void PodPlacer::SkipKnownRefusals() {
+  NeighbourProfile& profile = *shape_.neighbours;
+  Reopen(ledger_, profile, neighbours_);
+  if (!profile.any_refused) return;
+  std::vector<FeasibleNodes::Tier> open = tiers();
+  for (FeasibleNodes::Tier& tier : open) tier.nodes &= profile.open;
+  open_tiers_ = std::move(open);
+  refusal_.personal = true;
+}
+
 void PodPlacer::AlsoAllocate(const std::vector<Claim*>& claims) {
   unallocated_.insert(unallocated_.begin(), claims.begin(), claims.end());
   wanted_.clear();
@@ -96,7 +107,8 @@ void PodPlacer::AlsoAllocate(const std::vector<Claim*>& claims) {
 
 bool PodPlacer::plain() const {
   return pod_.claims.empty() && pod_.object.spec.volumes.empty() && !neighbours_.constrains() &&
-         terms_.reserved == nullptr && terms_.cliques == nullptr && !ledger_.numa().Concerns(shape_);
+         terms_.reserved == nullptr && terms_.cliques == nullptr && !ledger_.numa().Concerns(shape_) &&
+         ledger_.rejections().empty();
 }
 
 std::optional<Limit> PodPlacer::RoomFor(ResourceId key) const {
@@ -179,9 +191,7 @@ std::optional<Obstacle> PodPlacer::CheckNode(const Node& node) const {
   if (terms_.excluded != nullptr && terms_.excluded->Test(node.rank)) {
     return Obstacle{.kind = Obstacle::Kind::kNeighbours};
   }
-  for (const auto& [key, value] : std::views::reverse(shape_.requests)) {
-    if (value > node.Free(key) && node.Supplies(*pod_.shape, key)) return Obstacle{.key = key};
-  }
+  if (const ResourceId key = node.Lacks(*pod_.shape); key.valid()) return Obstacle{.key = key};
   for (const Claim* claim : pod_.claims) {
     if (!claim->allocation) continue;
     const std::optional<api::NodeSelector>& selector = claim->allocation->result->node_selector;
@@ -191,9 +201,24 @@ std::optional<Obstacle> PodPlacer::CheckNode(const Node& node) const {
     }
   }
   if (const std::string_view cause = neighbours_.Refusal(node.id); !cause.empty()) {
+    if (shape_.neighbours) {
+      shape_.neighbours->open.Reset(node.rank);
+      shape_.neighbours->any_refused = true;
+    }
     return Obstacle{.kind = Obstacle::Kind::kNeighbours, .text = cause};
   }
-  return std::nullopt;
+  return CheckRejections(node);
+}
+
+std::optional<Obstacle> PodPlacer::CheckRejections(const Node& node) const {
+  if (ledger_.rejections().empty() || terms_.horizon() == NumaHorizon::kEventually) return std::nullopt;
+  const Rejections::Likeness* like = ledger_.rejections().Against(pod_, node);
+  if (like == nullptr) return std::nullopt;
+  if (like->ns.empty()) {
+    return Obstacle{.kind = Obstacle::Kind::kNuma,
+                    .text = "the kubelet has just rejected a pod like it, which it could not align"};
+  }
+  return Obstacle{.kind = Obstacle::Kind::kNeighbours, .text = "the kubelet has just rejected a pod like it"};
 }
 
 bool PodPlacer::CutsIntoReserved(const Node& node, const ReservedRoom::OnNode& reserved) const {
@@ -203,6 +228,7 @@ bool PodPlacer::CutsIntoReserved(const Node& node, const ReservedRoom::OnNode& r
 }
 
 Result<Slot, Obstacle> PodPlacer::Fit(Node& node) {
+  ledger_.Spend(1);
   if (const std::optional<Obstacle> obstacle = CheckNode(node)) return std::unexpected(*obstacle);
   Result<VolumePlan, std::string_view> volumes = ledger_.volumes().Fit(pod_.object, node.id);
   if (!volumes) return std::unexpected(Obstacle{.kind = Obstacle::Kind::kVolumes, .text = volumes.error()});
@@ -343,8 +369,9 @@ Result<Slot, Refusal> PodPlacer::Best() {
   if (std::optional<Refusal> veto = Veto()) return std::unexpected(*std::move(veto));
   std::optional<Slot> best;
   int64_t best_preference = 0;
-  ForEachByStrategy([&](Node& node, int64_t preference) {
-    if (neighbours_.prefers()) preference += neighbours_.Preference(node.id);
+  ForEachByStrategy([&](Node& node, int64_t tier_preference) {
+    ledger_.Spend(1);
+    const int64_t preference = tier_preference + neighbours_.Preference(node.id);
     if (best && AllFirstChoices(best->devices) && preference <= best_preference) return true;
     Result<Slot, Obstacle> slot = Fit(node);
     if (!slot) {
@@ -356,7 +383,8 @@ Result<Slot, Refusal> PodPlacer::Best() {
       best = *std::move(slot);
       best_preference = preference;
     }
-    return neighbours_.prefers() || !AllFirstChoices(best->devices);
+    const bool could_be_liked_better = neighbours_.attracts() || best_preference < tier_preference;
+    return could_be_liked_better || !AllFirstChoices(best->devices);
   });
   aim_.reset();
   if (best && refusal_.kind != Refusal::Kind::kClaim) return *std::move(best);

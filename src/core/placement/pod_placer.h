@@ -99,9 +99,12 @@ class PodPlacer {
   // As ForEachCandidate, in the order of the strategy.
   void ForEachByStrategy(const Visitor& visit);
   void Fence(const Bitset& fence);
+  void SkipKnownRefusals();
+  [[nodiscard]] std::optional<Obstacle> CheckRejections(const Node& node) const;
   // The feasible nodes's, within the fence.
   [[nodiscard]] const Bitset& allowed() const { return fenced_ ? fenced_->nodes : feasible_.nodes; }
   [[nodiscard]] const std::vector<FeasibleNodes::Tier>& tiers() const {
+    if (open_tiers_) return *open_tiers_;
     return fenced_ ? fenced_->tiers : feasible_.tiers;
   }
   [[nodiscard]] ClassIterator FirstClass() const;
@@ -137,6 +140,8 @@ class PodPlacer {
     StringMap<size_t> refusals;
   };
   std::optional<Fenced> fenced_;
+  // Without the nodes on which its neighbours are known to refuse it.
+  std::optional<std::vector<FeasibleNodes::Tier>> open_tiers_;
   Neighbours::Check neighbours_;
   std::vector<Claim*> unallocated_;
   std::vector<devices::Wanted> wanted_;

@@ -49,6 +49,36 @@ std::optional<Quantity> QueueTree::Reach(const Queue& queue, ResourceId key) con
   return *capacity - queue.guaranteed_elsewhere[key];
 }
 
+// For a queue that does not state the key. Nothing if no queue beside or above it does either.
+std::optional<Quantity> QueueTree::LeftBySiblings(const Queue& queue, ResourceId key) const {
+  Quantity taken;
+  bool stated_by_any = false;
+  for (const Queue* above = queue.parent; above != nullptr; above = above->parent) {
+    if (const Quantity* stated = FindAmount(above->stated_below, key)) {
+      stated_by_any = true;
+      taken += *stated;
+    }
+    if (const Quantity* stated = FindAmount(above->stated, key)) return *stated - taken;
+  }
+  if (!stated_by_any) return std::nullopt;
+  if (const Quantity* most = FindAmount(root().capability, key); options_.cluster_grows) {
+    return most != nullptr ? std::optional(*most - taken) : std::nullopt;
+  }
+  const std::optional<Quantity> capacity = Capacity(key);
+  return capacity ? std::optional(*capacity - taken) : std::nullopt;
+}
+
+std::optional<Quantity> QueueTree::PinnedBound(const Queue& queue, ResourceId key) const {
+  if (const Quantity* stated = FindAmount(queue.stated, key)) return *stated;
+  std::optional<Quantity> left = LeftBySiblings(queue, key);
+  if (!left) return std::nullopt;
+  // The siblings that state nothing share it.
+  for (const Queue* sibling : queue.parent->children) {
+    if (sibling != &queue && FindAmount(sibling->stated, key) == nullptr) *left -= sibling->usage.pinned[key];
+  }
+  return std::max(*left, queue.guarantee[key]);
+}
+
 Quantity QueueTree::KeptOfCluster(const Queue& queue, ResourceId key) const {
   return options_.cluster_grows ? queue.committed_use[key] : queue.committed[key];
 }
@@ -69,8 +99,8 @@ std::optional<Limit> QueueTree::Room(const Asker& asker, ResourceId key) const {
       bound(Limit::Kind::kCapability, queue, *capability - usage.used[key] - leaving);
       bound(Limit::Kind::kWithheld, queue, credit + AtLeastZero(*capability - queue->committed[key]));
     }
-    if (const Quantity* stated = asker.pinned ? FindAmount(queue->stated, key) : nullptr) {
-      bound(Limit::Kind::kPinned, queue, *stated - usage.pinned[key]);
+    if (const std::optional<Quantity> most = asker.pinned ? PinnedBound(*queue, key) : std::nullopt) {
+      bound(Limit::Kind::kPinned, queue, *most - usage.pinned[key]);
     }
     if (HeldToDeserved(*queue, key) && Capacity(key) > queue->deserved[key]) {
       bound(Limit::Kind::kStrict, queue, queue->deserved[key] - usage.used[key]);
@@ -99,8 +129,8 @@ std::optional<Limit> QueueTree::Excess(const Asker& asker, ResourceId key, bool 
       if (usage.used[key] > *capability) return past(Limit::Kind::kCapability, queue);
       if (commits && queue->committed[key] > *capability) return past(Limit::Kind::kWithheld, queue);
     }
-    const Quantity* stated = asker.pinned ? FindAmount(queue->stated, key) : nullptr;
-    if (stated != nullptr && usage.pinned[key] > *stated) return past(Limit::Kind::kPinned, queue);
+    const std::optional<Quantity> most = asker.pinned ? PinnedBound(*queue, key) : std::nullopt;
+    if (most && usage.pinned[key] > *most) return past(Limit::Kind::kPinned, queue);
     if (HeldToDeserved(*queue, key) && usage.used[key] > queue->deserved[key]) return past(Limit::Kind::kStrict, queue);
     commits = commits && queue->committed[key] > queue->guarantee[key];
   }

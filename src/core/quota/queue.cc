@@ -51,6 +51,10 @@ const api::NodeGroupRules& NodeGroupsOf(const Queue& queue) {
   return each->spec().node_groups;
 }
 
+Quantity StatedShare(const Queue& queue, ResourceId key) {
+  return std::max(workload::AmountOf(queue.stated, key), queue.guarantee[key]);
+}
+
 const Queue* CeilingBelow(const Queue& queue, const Amount& amount) {
   for (const Queue* each = &queue; each != nullptr; each = each->parent) {
     const Quantity* capability = workload::FindAmount(each->capability, amount.key);

@@ -79,6 +79,8 @@ struct Queue {
   Amounts capability;
   // As stated, and raised to the guarantee.
   Amounts stated;
+  // What its children state, in all.
+  Amounts stated_below;
   // As stated, and shrunk to what the parent or the cluster can give.
   Totals guarantee;
   // As stated, or else its share by weight.
@@ -119,6 +121,8 @@ std::optional<Duration> MaxRunTime(const Queue& queue);
 // Its own, or else those of the nearest ancestor that has any.
 const api::NodeGroupRules& NodeGroupsOf(const Queue& queue);
 
+// The greater of what it states that it deserves and what it is guaranteed.
+Quantity StatedShare(const Queue& queue, ResourceId key);
 // The nearest queue, itself included, whose capability is less than the amount. Null if there is none.
 const Queue* CeilingBelow(const Queue& queue, const Amount& amount);
 

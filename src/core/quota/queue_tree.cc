@@ -209,6 +209,7 @@ void QueueTree::ReadSpec(Queue& queue) {
   queue.capability = names_.Intern(queue.spec().capability);
   queue.guarantee = {};
   queue.stated.clear();
+  queue.stated_below.clear();
   // The root deserves the cluster, whatever it states. Volcano writes the cluster's size there.
   if (parent == nullptr) return;
   queue.guarantee.Add(names_.Intern(queue.spec().guarantee));
@@ -251,6 +252,7 @@ void QueueTree::FitGuarantees() {
       if (queue->guarantee[key].positive()) queue->guarantee.at(key) = fitted;
     }
     for (auto& [key, value] : queue->stated) value = std::max(value, queue->guarantee[key]);
+    workload::AddTo(queue->parent->stated_below, queue->stated);
   }
 }
 

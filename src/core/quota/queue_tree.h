@@ -4,6 +4,7 @@
 #include <deque>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/bitset.h"
@@ -86,6 +87,8 @@ class QueueTree {
   void Settle();
   // Works out Queue::deserved, unless that was done since Settle. Not during a trial.
   void SettleShares();
+  // Whether, since the last call, shares have moved so that a queue borrows more, or may have more that it wants.
+  bool TakeSharesMoved() { return std::exchange(shares_moved_, false); }
   // By id, the queues that use more of the key than they deserve. For after SettleShares.
   [[nodiscard]] const Bitset& AboveDeserved(ResourceId key) const;
 
@@ -96,6 +99,8 @@ class QueueTree {
   [[nodiscard]] std::optional<Limit> Excess(const Asker& asker, ResourceId key, bool beyond_promise) const;
   // The most of the cluster that the queue can ever have, beside what is guaranteed to others.
   [[nodiscard]] std::optional<Quantity> Reach(const Queue& queue, ResourceId key) const;
+  // How much of the key its pods that may not be evicted can have in all, or nothing for no bound.
+  [[nodiscard]] std::optional<Quantity> PinnedBound(const Queue& queue, ResourceId key) const;
   // Whether, with strict reclaim, the queue must stay within what it deserves of the key now.
   [[nodiscard]] bool HeldToDeserved(const Queue& queue, ResourceId key) const;
 
@@ -115,6 +120,7 @@ class QueueTree {
 
  private:
   [[nodiscard]] Quantity KeptOfCluster(const Queue& queue, ResourceId key) const;
+  [[nodiscard]] std::optional<Quantity> LeftBySiblings(const Queue& queue, ResourceId key) const;
   void Link();
   void ReadSpec(Queue& queue);
   void FitGuarantees();
@@ -146,6 +152,7 @@ class QueueTree {
   Totals fitted_to_;
   bool shape_known_ = false;
   bool shares_known_ = false;
+  bool shares_moved_ = false;
 };
 
 }  // namespace berth::core

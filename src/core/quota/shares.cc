@@ -55,6 +55,14 @@ bool FixOutliers(std::vector<Bid>& bids, Quantity& pot, Int128& weights) {
   return any;
 }
 
+// Whether the change in what the queue deserves can alter who may reclaim from whom.
+bool Matters(const Queue& queue, ResourceId key, Quantity before) {
+  const Quantity now = queue.deserved[key];
+  const Usage& usage = queue.usage;
+  if (now < before) return usage.used[key] > now;
+  return now > before && usage.used[key] + usage.wanted[key] + usage.promised[key] > before;
+}
+
 }  // namespace
 
 void QueueTree::ShareOut(Queue& parent, ResourceId key) {
@@ -95,8 +103,10 @@ void QueueTree::ShareOut(Queue& parent, ResourceId key) {
 
 void QueueTree::SettleShares() {
   if (std::exchange(shares_known_, true)) return;
+  std::vector<Quantity> before(top_down_.size());
   for (size_t i = 0; i < names_.size(); ++i) {
     const ResourceId key(i);
+    std::ranges::transform(top_down_, before.begin(), [&](const Queue* queue) { return queue->deserved[key]; });
     root().deserved.at(key) = Capacity(key).value_or(kBoundless);
     for (Queue* queue : top_down_) {
       if (const Quantity* capability = workload::FindAmount(queue->capability, key)) {
@@ -104,6 +114,9 @@ void QueueTree::SettleShares() {
       }
       NoteUse(*queue, key);
       if (!queue->children.empty()) ShareOut(*queue, key);
+    }
+    for (size_t at = 0; at < top_down_.size() && !shares_moved_; ++at) {
+      shares_moved_ = Matters(*top_down_[at], key, before[at]);
     }
   }
   for (Queue& queue : queues_) ForgetStanding(queue);

@@ -282,6 +282,8 @@ class Connections::Pool {
     if (exchange.on_data && exchange.received.empty() && exchange.code() / 100 == 2) {
       exchange.streams_with_data->push_back(exchange.id);
     }
+    constexpr size_t kLongestRefusal = size_t{1} << 20U;
+    if (exchange.on_data && exchange.code() / 100 != 2 && exchange.received.size() > kLongestRefusal) return 0;
     exchange.received.append(bytes, count);
     return count;
   }

@@ -38,6 +38,17 @@ std::string_view MinimumNamedBy(const api::Meta& meta) {
   return {};
 }
 
+// A Deployment is one gang through a rolling update, in which neither ReplicaSet alone has the minimum.
+GangKey WorkloadOf(const api::Meta& pod, const api::Owner& controller) {
+  GangKey key{.ns = pod.ns, .name = controller.name, .source = Source::kWorkload, .kind = controller.kind};
+  const std::string* hash = Find(pod.labels, "pod-template-hash");
+  if (key.kind == "ReplicaSet" && hash != nullptr && key.name.ends_with("-" + *hash)) {
+    key.name.resize(key.name.size() - hash->size() - 1);
+    key.kind = kDeployment;
+  }
+  return key;
+}
+
 // A name as its stem, the length of the number that ends it, and that number.
 std::tuple<std::string_view, size_t, std::string_view> SplitIndex(std::string_view name) {
   const size_t stem = name.find_last_not_of("0123456789") + 1;
@@ -51,11 +62,18 @@ std::string_view QueueNamedBy(const api::Meta& meta) {
   return queue.empty() ? Setting(meta, "volcano.sh/queue-name") : queue;
 }
 
+std::string AutomaticGroupOf(const api::Owner& controller) { return "podgroup-" + controller.uid; }
+
+bool IsAutomaticGroup(const api::Meta& group) {
+  return group.controller && group.name == AutomaticGroupOf(*group.controller) &&
+         !group.annotations.contains("berth.dev/kept-by");
+}
+
 bool SteersItsPods(const api::Meta& workload) {
   return !MinimumNamedBy(workload).empty() || !QueueNamedBy(workload).empty();
 }
 
-Membership MembershipOf(const api::Pod& pod, const api::Meta* workload) {
+Membership MembershipOf(const api::Pod& pod, const api::Meta* workload, std::string_view void_group) {
   const api::Meta& meta = pod.meta;
   Membership member{.gang = {.ns = meta.ns, .name = meta.name},
                     .minimum = std::string(MinimumNamedBy(meta)),
@@ -65,15 +83,16 @@ Membership MembershipOf(const api::Pod& pod, const api::Meta* workload) {
     if (member.queue.empty()) member.queue = QueueNamedBy(*workload);
   }
   for (const auto& [key, source] : kGroupKeys) {
-    if (const std::string_view name = Setting(meta, key); !name.empty()) {
+    if (const std::string_view name = Setting(meta, key); !name.empty() && name != void_group) {
       member.gang = {.ns = meta.ns, .name = std::string(name), .source = source};
       return member;
     }
   }
   // As in Volcano, a topology holds for the pods of one controller together.
-  if (meta.controller && (!member.minimum.empty() || TopologyNamedBy(meta).value_or(std::nullopt))) {
-    member.gang = {
-        .ns = meta.ns, .name = meta.controller->name, .source = Source::kWorkload, .kind = meta.controller->kind};
+  const std::optional<api::NetworkTopology> topology =
+      meta.controller ? TopologyNamedBy(meta).value_or(std::nullopt) : std::nullopt;
+  if (meta.controller && (!member.minimum.empty() || topology)) {
+    member.gang = WorkloadOf(meta, *meta.controller);
   } else {
     member.minimum.clear();
   }

@@ -11,6 +11,8 @@
 
 namespace berth::workload {
 
+inline constexpr std::string_view kDeployment = "Deployment";
+
 // Names a gang.
 struct GangKey {
   enum class Source : uint8_t { kPodGroup, kCoscheduling, kLabel, kWorkload, kLonePod };
@@ -34,8 +36,12 @@ struct Membership {
   bool operator==(const Membership&) const = default;
 };
 
-// `workload` is the pod's controller, or null if that is not known.
-Membership MembershipOf(const api::Pod& pod, const api::Meta* workload);
+// `workload` is the pod's controller, or null if that is not known. Naming `void_group` is as naming none.
+Membership MembershipOf(const api::Pod& pod, const api::Meta* workload, std::string_view void_group = {});
+// The name of the PodGroup that Volcano makes for the pods of a controller.
+std::string AutomaticGroupOf(const api::Owner& controller);
+// berth names the groups of the Jobs that it admits likewise, and those are not.
+bool IsAutomaticGroup(const api::Meta& group);
 // Whether MembershipOf reads anything from this workload.
 bool SteersItsPods(const api::Meta& workload);
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <string_view>
 
+#include "model/workload/accelerators.h"
 #include "model/workload/annotations.h"
 
 namespace berth::workload {
@@ -19,6 +20,15 @@ bool ReadsAsTrue(std::string_view text) {
   return std::ranges::find(kTrue, text) != kTrue.end();
 }
 
+bool UsesAccelerators(const api::PodSpec& spec) {
+  const auto accelerator = [](const auto& request) {
+    return request.second.positive() && NamesAnAccelerator(request.first);
+  };
+  return !spec.claims.empty() || std::ranges::any_of(spec.containers, [&](const api::Container& container) {
+    return std::ranges::any_of(container.requests, accelerator);
+  });
+}
+
 }  // namespace
 
 Traits TraitsOf(const api::Pod& pod, const api::Meta* group) {
@@ -29,8 +39,8 @@ Traits TraitsOf(const api::Pod& pod, const api::Meta* group) {
   Traits traits;
   const auto& controller = pod.meta.controller;
   traits.daemon = controller && (controller->kind == "DaemonSet" || controller->kind == "Node");
-  traits.essential =
-      traits.daemon || pod.meta.ns == "kube-system" || pod.spec.priority.value_or(0) >= kSystemCriticalPriority;
+  traits.essential = pod.meta.ns == "kube-system" || (traits.daemon && !UsesAccelerators(pod.spec));
+  traits.critical = pod.spec.priority.value_or(0) >= kSystemCriticalPriority;
   if (const std::string_view text = setting(kPreemptable); !text.empty()) traits.preemptable = ReadsAsTrue(text);
   traits.cooldown = ReadDuration(setting(kCooldown)).value_or(Duration());
   traits.run_limit = ReadDuration(setting(kRunningEstimate));

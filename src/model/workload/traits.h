@@ -12,8 +12,10 @@ namespace berth::workload {
 struct Traits {
   // Stays for as long as its node does.
   bool daemon = false;
-  // A daemon, in kube-system, or system-critical.
+  // Never a victim: it is in kube-system, or a daemon without accelerators.
   bool essential = false;
+  // It has a system priority class, which any tenant can name.
+  bool critical = false;
   bool preemptable = true;
   // How long after its start it may not be evicted.
   Duration cooldown{};
@@ -22,7 +24,7 @@ struct Traits {
   // Higher starts earlier within its gang.
   int32_t task_priority = 0;
 
-  [[nodiscard]] bool pinned() const { return essential || !preemptable; }
+  [[nodiscard]] bool pinned() const { return essential || critical || !preemptable; }
 };
 
 // `group` may be null.

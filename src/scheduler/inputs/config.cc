@@ -77,6 +77,10 @@ api::LabelSelector ReadNodePool(api::Json value) {
   return api::DecodeLabelSelector(value).value_or(pool);
 }
 
+std::optional<Duration> ReadSpanOrNever(api::Json value) {
+  return value.is_string() && value.View() == "never" ? std::nullopt : std::optional(ReadSpan(value));
+}
+
 void ReadControllers(api::Json value, Config& config) {
   api::RejectUnknownKeys(value, {kControllerNames.begin(), kControllerNames.end()});
   value.ForEachField([&](std::string_view name, api::Json on) {
@@ -107,6 +111,7 @@ constexpr auto kConfigKeys = std::to_array<ConfigKey>({
     {"reserveAfter", [](api::Json v, Config& c) { c.reserve_after = ReadSpan(v); }},
     {"clusterAutoscaler", [](api::Json v, Config& c) { c.cluster_autoscaler = v.Bool(); }},
     {"admissionTimeout", [](api::Json v, Config& c) { c.admission_timeout = ReadPositiveSpan(v); }},
+    {"maxReclaimDelay", [](api::Json v, Config& c) { c.max_reclaim_delay.emplace(ReadSpanOrNever(v)); }},
     {"bindingTimeout", [](api::Json v, Config& c) { c.binding_timeout = ReadPositiveSpan(v); }},
     {"searchBudget", [](api::Json v, Config& c) { c.search_budget = ReadAtLeast(v, 1); }},
     {"controllers", ReadControllers},
@@ -152,6 +157,7 @@ Policy Config::Over(Policy defaults) const {
   set(defaults.reserve_after, reserve_after);
   set(defaults.cluster_autoscaler, cluster_autoscaler);
   set(defaults.admission_timeout, admission_timeout);
+  set(defaults.max_reclaim_delay, max_reclaim_delay);
   set(defaults.binding_timeout, binding_timeout);
   set(defaults.search_budget, search_budget);
   return defaults;
@@ -178,7 +184,7 @@ std::string Describe(const Policy& policy) {
   return fmt::format(
       "schedulerNames=[{}] reclaim={} preemption={} eviction={} maxEvictedDevicesPerMinute={} quotaModel={} "
       "acceleratorNodes={} placement={} premiumModels=[{}] brokenGangTimeout={} reserveAfter={} bindingTimeout={} "
-      "searchBudget={} networkTiers=[{}] clusterAutoscaler={} admissionTimeout={}",
+      "searchBudget={} networkTiers=[{}] clusterAutoscaler={} admissionTimeout={} maxReclaimDelay={}",
       fmt::join(policy.scheduler_names, ","), kReclaimWords.at(std::to_underlying(policy.reclaim)), policy.preemption,
       kEvictionWords.at(std::to_underlying(policy.eviction)), cap ? std::to_string(*cap) : "none",
       kQuotaModelWords.at(std::to_underlying(policy.quota_model)),
@@ -186,7 +192,8 @@ std::string Describe(const Policy& policy) {
       kPlacementWords.at(std::to_underlying(policy.placement)), fmt::join(policy.premium_models, ","),
       FormatDuration(policy.broken_gang_timeout), FormatDuration(policy.reserve_after),
       FormatDuration(policy.binding_timeout), policy.search_budget, fmt::join(tiers, ","), policy.cluster_autoscaler,
-      FormatDuration(policy.admission_timeout));
+      FormatDuration(policy.admission_timeout),
+      policy.max_reclaim_delay ? FormatDuration(*policy.max_reclaim_delay) : "never");
 }
 
 }  // namespace berth::scheduler

@@ -40,6 +40,8 @@ struct Config {
   std::optional<bool> cluster_autoscaler;
   std::optional<Duration> admission_timeout;
   std::optional<Duration> binding_timeout;
+  // The inner one is empty for `never`.
+  std::optional<std::optional<Duration>> max_reclaim_delay;
   std::optional<int64_t> search_budget;
   std::set<std::string, std::less<>> controllers_off;
   cleanup::Settings cleanup;

@@ -103,12 +103,12 @@ void RecordEffects(const core::Effects& effects, Plan& plan) {
     }
   }
   for (const core::EvictionPlan& evictions : effects.evictions) {
-    for (const auto& [pod, reason, message] : evictions.evictions) {
+    for (const core::Eviction& eviction : evictions.evictions) {
       if (evictions.report_only) {
         cmdline::ReportWarning(
-            fmt::format("pod {} would be evicted, but evictions are only reported: {}", pod.key(), message));
+            fmt::format("pod {} would be evicted, but evictions are only reported: {}", eviction.pod.key(), eviction.message));
       } else {
-        plan.evict[pod.key()] = {.reason = reason, .message = message};
+        plan.evict[eviction.pod.key()] = {.reason = eviction.reason, .message = eviction.message};
       }
     }
   }

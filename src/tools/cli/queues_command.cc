@@ -63,6 +63,21 @@ std::string CellOf(const api::ResourceList& list, const std::string& name, const
   return amount != nullptr ? Readable(*amount) : absent;
 }
 
+std::string HoldsAsText(const core::Overview& overview, const std::vector<std::string>& resources) {
+  cmdline::Table table({"HELD FOR PODS THAT DO NOT EXIST YET", "QUEUE", "RESOURCE", "AMOUNT"});
+  bool any = false;
+  for (const core::QueueView& queue : overview.queues) {
+    for (const auto& [job, held] : queue.holds) {
+      for (const std::string& name : resources) {
+        if (!held.contains(name)) continue;
+        table.Add({job, queue.name, name, CellOf(held, name, "0")});
+        any = true;
+      }
+    }
+  }
+  return any ? "\n" + table.Text() : "";
+}
+
 std::string QueuesAsText(const core::Overview& overview, const std::vector<std::string>& resources) {
   using cmdline::Colour;
   cmdline::Table table(
@@ -84,7 +99,7 @@ std::string QueuesAsText(const core::Overview& overview, const std::vector<std::
                  {first ? state : "", state == "Open" ? Colour::kNone : Colour::kRed}});
     }
   }
-  return table.Text();
+  return table.Text() + HoldsAsText(overview, resources);
 }
 
 std::string QueuesAsJson(const core::Overview& overview) {
@@ -99,6 +114,8 @@ std::string QueuesAsJson(const core::Overview& overview) {
     for (const auto& [name, amount] : queue.used) {
       if (queue.Borrowed(name).positive()) borrowed[name] = queue.Borrowed(name);
     }
+    nlohmann::ordered_json holds = nlohmann::ordered_json::array();
+    for (const auto& [job, held] : queue.holds) holds.push_back({{"holder", job}, {"resources", amounts(held)}});
     queues.push_back({{"name", queue.name},
                       {"parent", queue.parent},
                       {"state", queue.closed ? "Closed" : "Open"},
@@ -108,6 +125,7 @@ std::string QueuesAsJson(const core::Overview& overview) {
                       {"deserved", amounts(queue.deserved)},
                       {"borrowed", amounts(borrowed)},
                       {"waiting", amounts(queue.waiting)},
+                      {"holds", holds},
                       {"guarantee", amounts(queue.guarantee)},
                       {"capability", amounts(queue.capability)},
                       {"runningGangs", queue.running_gangs},

@@ -29,7 +29,10 @@ std::string HoldersOf(const std::vector<core::Diagnosis::Holder>& holders, Insta
   std::vector<std::string> parts;
   for (size_t i = 0; i < std::min(holders.size(), kMostHolders); ++i) {
     const core::Diagnosis::Holder& each = holders[i];
-    parts.push_back(fmt::format("{} has {} ({}, for {})", each.name, each.amount.ToString(),
+    const std::string idle = each.without_pods.positive() ? fmt::format(", {} of them for pods that do not exist yet",
+                                                                        each.without_pods.ToString())
+                                                          : "";
+    parts.push_back(fmt::format("{} has {}{} ({}, for {})", each.name, each.amount.ToString(), idle,
                                 each.queue.empty() ? "another scheduler's" : "queue " + each.queue,
                                 inspect::Age(now - each.since)));
   }
@@ -58,6 +61,7 @@ void AddDiagnosis(const core::Diagnosis& found, Document& json) {
     json["holders"].push_back({{"name", each.name},
                                {"queue", each.queue},
                                {"amount", each.amount.ToString()},
+                               {"withoutPods", each.without_pods.ToString()},
                                {"since", FormatTime(each.since)}});
   }
 }

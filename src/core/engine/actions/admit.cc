@@ -19,6 +19,8 @@ namespace {
 // Most gangs start sooner than this, and so cost no write for the time of their admission.
 constexpr Duration kWorthRecording = std::chrono::seconds(15);
 constexpr int32_t kMostDoublings = 3;
+// A group that does not describe its pods has most likely been left behind.
+constexpr int32_t kMostDoublingsUndescribed = 7;
 
 size_t NominatedPlaceholders(const GangInfo& gang) {
   return gang.nominates_placeholders() ? gang.nominated.front().size() : 0;
@@ -30,6 +32,14 @@ bool PodsHaveCome(const GangInfo& gang) {
   size_t waiting = 0;
   for (const auto& [key, batch] : gang.waiting) waiting += batch.pods.size();
   return RunsPods(gang) || waiting >= NominatedPlaceholders(gang);
+}
+
+bool AwaitsVictims(Context& context, const GangInfo& gang) {
+  return std::ranges::any_of(gang.nominated.front(), [&](const Pod* pod) {
+    const Node& node = *pod->assignment->node;
+    return node.leavers > 0 && IsStillTaken(context.ledger, *pod) &&
+           std::ranges::any_of(node.pods, [&](const Pod* other) { return IsLeaving(*other, context.now); });
+  });
 }
 
 void EndBackoff(GangInfo& gang) {
@@ -52,7 +62,7 @@ bool StillScarce(Ledger& ledger, const EquivalenceClass& equals) {
 
 // A gang that its quota refuses has not been tried on the empty cluster.
 bool MayEverFit(Context& context, GangInfo& gang) {
-  EquivalenceClass& equals = *gang.equals;
+  EquivalenceClass& equals = *gang.filing.equals;
   const uint64_t epoch = context.ledger.epoch();
   if (equals.key->podless || context.policy.cluster_autoscaler || equals.feasible_in == epoch) return true;
   if (equals.prospectless_in == epoch) return false;
@@ -75,16 +85,18 @@ void TendAdmission(Context& context, GangInfo& gang) {
     backoff.first_call = true;
   }
   if (RunsPods(gang)) backoff.lapses = 0;
-  if (!gang.admitted || RunsPods(gang) || !(gang.pod_sets || context.policy.cluster_autoscaler)) {
-    return EndBackoff(gang);
-  }
+  backoff.awaits_victims = gang.nominates_placeholders() && AwaitsVictims(context, gang);
+  if (backoff.awaits_victims) context.RemindAt(gang, context.now + kWorthRecording);
+  if (!gang.admitted || RunsPods(gang) || backoff.awaits_victims) return EndBackoff(gang);
   const Instant since = backoff.since.value_or(
       gang.persisted.admitted_at.value_or(std::chrono::floor<std::chrono::seconds>(context.now)));
   const Duration timeout = context.policy.admission_timeout;
   backoff.since = since;
   if (context.now >= since + timeout) {
     context.cache.Unadmit(gang);
-    backoff.rest_until = context.now + timeout * (1 << std::min(backoff.lapses++, kMostDoublings));
+    backoff.rest_until =
+        context.now +
+        timeout * (1 << std::min(backoff.lapses++, gang.pod_sets ? kMostDoublings : kMostDoublingsUndescribed));
     return EndBackoff(gang);
   }
   if (context.now >= since + kWorthRecording) gang.persisted.admitted_at = since;
@@ -93,9 +105,14 @@ void TendAdmission(Context& context, GangInfo& gang) {
 
 std::optional<Refusal> AdmissionBar(Context& context, GangInfo& gang) {
   if (gang.pod_sets && gang.pod_sets->problem) return gang.pod_sets->problem;
-  if (gang.backoff.lapses == 0) return std::nullopt;
+  if (gang.backoff.lapses == 0) {
+    if (context.now >= gang.backoff.rest_until) return std::nullopt;
+    context.RemindAt(gang, gang.backoff.rest_until);
+    return Refusal{.kind = Refusal::Kind::kIncomplete,
+                   .message = "what was held for it has gone to a job with a better claim"};
+  }
   // Its pods are there, and it is admitted again when they can start.
-  if (gang.obstacle && std::cmp_greater_equal(gang.blocked, gang.spec.min_member)) return gang.obstacle;
+  if (gang.obstacle && std::cmp_greater_equal(gang.summary.blocked, gang.spec.min_member)) return gang.obstacle;
   if (context.now >= gang.backoff.rest_until) return std::nullopt;
   context.RemindAt(gang, gang.backoff.rest_until);
   return Refusal{
@@ -133,12 +150,12 @@ bool IsOverOwnCeiling(const GangInfo& gang, const Refusal& refusal) {
 }
 
 std::optional<Refusal> BehindAStarvedGang(Context& context, const GangInfo& gang) {
-  const SchedulingQueue::Gangs& line = context.line.Of(*gang.queue);
+  const SchedulingQueue::Gangs& line = context.scheduling_queue.Of(*gang.queue);
   GangInfo& first = **std::ranges::find_if(line, [&](const GangInfo* each) {
-    return each == &gang || (!each->rank.elastic && !each->equals->stands_aside());
+    return each == &gang || (!each->filing.rank.elastic && !each->filing.equals->stands_aside());
   });
-  if (&first == &gang || !first.equals->sleep) return std::nullopt;
-  const Refusal& verdict = first.equals->sleep->verdict;
+  if (&first == &gang || !first.filing.equals->sleep) return std::nullopt;
+  const Refusal& verdict = first.filing.equals->sleep->verdict;
   if (!verdict.limit || !IsOverOwnCeiling(first, verdict)) return std::nullopt;
   const Limit& limit = *verdict.limit;
   // The quota comes back as the queue's own work ends.

@@ -15,19 +15,17 @@
 #include "core/placement/pod_placer.h"
 #include "core/placement/scope.h"
 #include "core/placement/selection.h"
+#include "core/placement/eligibility.h"
 
 namespace berth::core {
 namespace {
 
-bool StillTaken(Ledger& ledger, const Pod& pod) {
-  const Node& node = *pod.assignment->node;
-  const auto overrun = [&](const Amount& ask) {
-    return node.Free(ask.key) < Quantity() && node.Supplies(*pod.shape, ask.key);
-  };
-  const auto overbooked = [&](const Claim* claim) {
-    return claim->allocation && ledger.inventory().Overbooked(*claim->allocation->result);
-  };
-  return std::ranges::any_of(pod.shape->key.requests, overrun) || std::ranges::any_of(pod.claims, overbooked);
+constexpr int64_t kStepsPerTurn = 100;
+
+bool RoomWouldHelp(const EquivalenceClass::Sleep& sleep) {
+  using enum Refusal::Kind;
+  const Refusal::Kind kind = sleep.verdict.kind;
+  return !sleep.hopeless && (kind == kNoRoom || kind == kQuota || kind == kSearchBudget);
 }
 
 bool AnythingLeaves(Ledger& ledger, const Node& node, Instant now) {
@@ -56,9 +54,9 @@ Binding BindingOf(const Pod& pod) {
 
 std::optional<Refusal> Allocator::BehindTheHead(const GangInfo& gang) {
   if (!gang.queue->spec().fifo) return std::nullopt;
-  for (const GangInfo* ahead : context_.line.Of(*gang.queue)) {
+  for (const GangInfo* ahead : context_.scheduling_queue.Of(*gang.queue)) {
     if (ahead == &gang) break;
-    if (ahead->rank.elastic || ahead->equals->stands_aside()) continue;
+    if (ahead->filing.rank.elastic || ahead->filing.equals->stands_aside()) continue;
     return Refusal{.kind = Refusal::Kind::kBehind,
                    .message = fmt::format("queue \"{}\" is first in, first out, and a gang ahead of this one waits",
                                           gang.queue->name)};
@@ -80,10 +78,11 @@ std::optional<Refusal> Allocator::Admit(GangInfo& gang) {
 }
 
 Result<Unit, Refusal> Allocator::PlaceElastic(GangInfo& gang, const Terms& terms) {
-  GangInfo::Errand& errand = gang.errand;
+  Errand& errand = gang.errand;
   const bool alike = gang.waiting.size() == 1 && gang.spec.sub_groups.empty();
-  if (alike || errand.pass != pass_) {
-    errand = {.pass = alike ? 0 : pass_, .units = WaitingUnits(gang, UnitOrder::kByName, alike ? 1 : INT64_MAX)};
+  if (alike || errand.pass != context_.scheduling_queue.pass()) {
+    errand = {.pass = alike ? 0 : context_.scheduling_queue.pass(),
+              .units = WaitingUnits(gang, UnitOrder::kByName, alike ? 1 : INT64_MAX)};
     std::ranges::reverse(errand.units);
   }
   // A unit that is placed stays on the list, since the trial may be undone.
@@ -92,7 +91,8 @@ Result<Unit, Refusal> Allocator::PlaceElastic(GangInfo& gang, const Terms& terms
     if (unit.front()->assignment || std::cmp_less(unit.size(), gang.tally.Missing(unit.front()->position, gang.spec))) {
       continue;
     }
-    if (!alike && gang.waiting.at(Cache::BatchKeyOf(*unit.front())).refused_in == pass_) continue;
+    if (!alike && gang.waiting.at(Cache::BatchKeyOf(*unit.front())).refused_in == context_.scheduling_queue.pass())
+      continue;
     Terms fenced = terms;
     Result<void, Refusal> placed = AssumeElastic(PlainPlacer(context_.ledger, fenced), unit);
     if (placed) return unit;
@@ -103,7 +103,7 @@ Result<Unit, Refusal> Allocator::PlaceElastic(GangInfo& gang, const Terms& terms
     for (const Pod* pod : unit) {
       Batch& batch = gang.waiting.at(Cache::BatchKeyOf(*pod));
       batch.refusal = refusal;
-      batch.refused_in = alike ? 0 : pass_;
+      batch.refused_in = alike ? 0 : context_.scheduling_queue.pass();
     }
     Refusal& first = errand.first_refusal ? *errand.first_refusal : errand.first_refusal.emplace(refusal);
     first.personal = first.personal || refusal.personal;
@@ -129,6 +129,7 @@ Result<Unit, Refusal> Allocator::Place(GangInfo& gang, const Terms& terms) {
 }
 
 void Allocator::Commit(GangInfo& gang, const Unit& pods) {
+  evictor_.warnings().WithdrawFor(gang);
   reservation_.Started(pods);
   if (gang.in_dry_run()) return gang.nominated.push_back(pods);
   Start start{.queue = gang.queue->name};
@@ -144,20 +145,20 @@ void Allocator::Commit(GangInfo& gang, const Unit& pods) {
   }
   context_.effects.starts.push_back(std::move(start));
   gang.persisted.room_freed_for = std::max(0, gang.persisted.room_freed_for - static_cast<int32_t>(pods.size()));
-  gang.estimated_start.reset();
+  gang.reported.estimated_start.reset();
   context_.cache.Touch(gang);
 }
 
 void Allocator::Refuse(EquivalenceClass& equals, EquivalenceClass::Sleep sleep) {
   GangInfo& gang = equals.head();
-  if (sleep.verdict.personal && equals.key->alone == nullptr) {
-    // Others of its shape may fare better, so it is tried again as one of a kind.
-    Unit pods;
-    for (const auto& [key, batch] : gang.waiting) pods.insert(pods.end(), batch.pods.begin(), batch.pods.end());
-    for (Pod* pod : pods) context_.cache.MakeSolo(*pod);
+  // Pods of its shape with other labels may fare better, so it is tried again with those that are like it in that too.
+  if (sleep.verdict.personal && !equals.has_pod_sets() && context_.cache.Profile(gang)) {
     gang.errand = {};
     return;
   }
+  if (sleep.verdict.personal) sleep.neighbours = NeighbourState(context_.ledger, gang);
+  sleep.may_evict = !gang.never_preempts && RoomWouldHelp(sleep);
+  if (!std::exchange(warned_, false)) evictor_.warnings().WithdrawFor(gang);
   // An autoscaler may yet add the nodes that it lacks.
   const bool may_grow = context_.policy.cluster_autoscaler && sleep.verdict.kind == Refusal::Kind::kNeverFits;
   if (sleep.hopeless && !may_grow && gang.admitted && gang.live == 0) {
@@ -168,7 +169,8 @@ void Allocator::Refuse(EquivalenceClass& equals, EquivalenceClass::Sleep sleep) 
     ReleaseStaleClaims(context_, gang, sleep.verdict.personal ? Stale::kAll : Stale::kOurs);
   }
   equals.refused_in = context_.moment;
-  context_.line.PutToSleep(equals, std::move(sleep));
+  equals.backoff_until = context_.now + BackoffFor(context_.ledger.steps() - turn_began_);
+  context_.scheduling_queue.PutToSleep(equals, std::move(sleep));
   reservation_.Refused(equals);
 }
 
@@ -184,8 +186,8 @@ void Allocator::AdmitWithoutPods(EquivalenceClass& equals) {
   const bool may_evict =
       possible && evictor_.MightEvict(gang) && std::ranges::all_of(gang.min_resources, [&](const Amount& least) {
         const Quantity promised = queue.usage.promised[least.key];
-        const bool preempts =
-            context_.policy.preemption && context_.line.RunsBelow(queue, gang.priority) && !promised.positive();
+        const bool preempts = context_.policy.preemption && context_.scheduling_queue.RunsBelow(queue, gang.priority) &&
+                              !promised.positive();
         return preempts || WithinDeserved(queue, least.key, promised + least.value);
       });
   std::optional<Refusal> withheld = reservation_.Withholds(gang);
@@ -201,16 +203,39 @@ void Allocator::AdmitWithoutPods(EquivalenceClass& equals) {
   Refuse(equals, SleepUnder(gang, std::move(refusal ? *refusal : *withheld)));
 }
 
-void Allocator::Serve(EquivalenceClass& equals) {
-  GangInfo& gang = equals.head();
-  if (std::exchange(gang.backoff.first_call, false)) context_.cache.Touch(gang);
-  if (std::optional<Refusal> behind = BehindTheHead(gang)) return Refuse(equals, {.verdict = *std::move(behind)});
-  if (gang.pod_sets && (equals.key->podless || equals.has_pod_sets())) return AdmitPodSets(equals);
-  if (equals.key->podless) return AdmitWithoutPods(equals);
-  if (std::optional<EquivalenceClass::Sleep> sleep = TryToStart(equals)) Refuse(equals, *std::move(sleep));
+// Each selector is bounded, but a gang may have thousands. What has been surveyed is kept for its next turn.
+bool Allocator::SurveyInTime(const GangInfo& gang) {
+  constexpr int64_t kMostSteps = 400'000;
+  return std::ranges::all_of(gang.waiting, [&](const auto& entry) {
+    if (context_.ledger.steps() - turn_began_ > kMostSteps) return false;
+    FeasibleNodes& feasible = *(*entry.second.pods.begin())->shape->key.feasible;
+    Survey(context_.ledger, feasible, context_.StartTerms().exclusive_accelerators);
+    return true;
+  });
 }
 
-std::optional<EquivalenceClass::Sleep> Allocator::TryToStart(EquivalenceClass& equals) {
+void Allocator::Serve(EquivalenceClass& equals) {
+  // What a start may cost for each pod before it counts as waste.
+  constexpr int64_t kFairSteps = 2000;
+  GangInfo& gang = equals.head();
+  const int32_t live = gang.live;
+  turn_began_ = context_.ledger.steps();
+  if (std::exchange(gang.backoff.first_call, false)) context_.cache.Touch(gang);
+  if (std::optional<Refusal> behind = BehindTheHead(gang)) {
+    Refuse(equals, {.verdict = *std::move(behind)});
+  } else if (gang.pod_sets && (equals.key->podless || equals.has_pod_sets())) {
+    AdmitPodSets(equals);
+  } else if (equals.key->podless) {
+    AdmitWithoutPods(equals);
+  } else if (Attempt attempt = gang.waiting.size() == 1 || SurveyInTime(gang) ? TryToStart(equals) : Attempt(); attempt.sleep) {
+    Refuse(equals, *std::move(attempt.sleep));
+  }
+  context_.ledger.Spend(kStepsPerTurn);
+  const int64_t wasted = context_.ledger.steps() - turn_began_ - (kFairSteps * (gang.live - live));
+  if (wasted > 0) context_.scheduling_queue.Charge(gang, wasted);
+}
+
+Allocator::Attempt Allocator::TryToStart(EquivalenceClass& equals) {
   GangInfo& gang = equals.head();
   Terms terms = context_.StartTerms();
   if (gang.in_dry_run()) terms.state = State::kNominated;
@@ -225,40 +250,59 @@ std::optional<EquivalenceClass::Sleep> Allocator::TryToStart(EquivalenceClass& e
   Result<Unit, Refusal> placed = attempt(!concerned);
   const bool fits = placed.has_value();
   if (fits && concerned) {
-    if (std::optional<Refusal> withheld = reservation_.Withholds(gang)) {
-      return EquivalenceClass::Sleep{.verdict = *std::move(withheld)};
-    }
+    if (std::optional<Refusal> withheld = reservation_.Withholds(gang))
+      return {.sleep = {{.verdict = *std::move(withheld)}}};
     terms.reserved = reservation_.RoomAgainst(gang);
     placed = attempt(true);
   }
   if (placed) {
     for (Pod* pod : *placed) context_.cache.Delist(*pod);
     Commit(gang, *placed);
-    return std::nullopt;
+    return {.placed = true};
   }
 
-  EquivalenceClass::Sleep sleep = Diagnose(context_, gang, std::move(placed.error()));
-  const Refusal::Kind kind = sleep.verdict.kind;
+  Attempt result{.sleep = Diagnose(context_, gang, std::move(placed.error()))};
   // Nobody is evicted for a gang that only waits for the reservation's holder to go first.
-  const bool room_would_help =
-      !fits && !sleep.hopeless &&
-      (kind == Refusal::Kind::kNoRoom || kind == Refusal::Kind::kQuota || kind == Refusal::Kind::kSearchBudget);
-  const bool preempts = context_.policy.preemption && context_.line.RunsBelow(*gang.queue, gang.priority);
+  if (!fits && RoomWouldHelp(*result.sleep)) TryToEvict(equals, terms, result);
+  if (result.sleep) CheckEmptyCluster(context_, equals, *result.sleep);
+  return result;
+}
+
+void Allocator::TryToEvict(EquivalenceClass& equals, Terms terms, Attempt& attempt) {
+  GangInfo& gang = equals.head();
+  Refusal& verdict = attempt.sleep->verdict;
+  const bool claimant = gang.persisted.room_freed_for > 0;
+  const bool preempts = context_.policy.preemption && context_.scheduling_queue.RunsBelow(*gang.queue, gang.priority);
   // A plan is made for the pods at hand, and would start them although the rest of minResources cannot be had.
-  const bool inadmissible = gang.needs_admission() && IsOverOwnCeiling(gang, sleep.verdict) && !preempts;
-  if (room_would_help && (gang.persisted.room_freed_for > 0 || (!inadmissible && evictor_.MightEvict(gang)))) {
-    const GangInfo* owed = preempts || gang.persisted.room_freed_for > 0 ? nullptr : reservation_.OwedTheShareOf(gang);
-    const Evictor::Outcome outcome =
-        owed != nullptr ? Evictor::Outcome{.note = "what its queue may reclaim is reserved for " + owed->name()}
-                        : evictor_.MakeRoomFor(gang, reservation_.RoomAgainst(gang));
-    if (outcome.nominated) {
-      context_.cache.Touch(gang);
-      return std::nullopt;
-    }
-    if (!outcome.note.empty()) sleep.verdict.message += "; " + outcome.note;
+  const bool inadmissible = gang.needs_admission() && IsOverOwnCeiling(gang, verdict) && !preempts;
+  evictor_.HurryLeavers(gang);
+  if (!claimant && (inadmissible || !evictor_.MightEvict(gang))) return;
+  if (const GangInfo* owed = preempts || claimant ? nullptr : reservation_.OwedTheShareOf(gang)) {
+    verdict.message += "; what its queue may reclaim is reserved for " + owed->name();
+    attempt.sleep->behind_claimant = true;
+    return;
   }
-  CheckEmptyCluster(context_, equals, sleep);
-  return sleep;
+  terms.reserved = reservation_.RoomAgainst(gang);
+  terms.explain = false;
+  attempt.sleep->plan_kept_out = terms.reserved != nullptr;
+  const auto fits = [&] {
+    const Trial trial(context_.ledger);
+    if (!gang.whole()) return Place(gang, terms).has_value();
+    const Unit next = NextPods(gang);
+    return !next.empty() && AssumeElastic(PlainPlacer(context_.ledger, terms), next).has_value();
+  };
+  const Evictor::Outcome outcome = evictor_.MakeRoomFor(gang, terms.reserved, fits);
+  if (!outcome.note.empty()) verdict.message += "; " + outcome.note;
+  using enum Evictor::Outcome::Kind;
+  // Once it has warned pods of its own, no verdict on it holds for its equals.
+  if (outcome.kind == kWarned && equals.key->alone != nullptr) warned_ = true;
+  if (outcome.kind == kNothing || warned_) return;
+  attempt = {.placed = outcome.kind == kNominated};
+  if (outcome.kind == kHoldsRevoked) {
+    gang.errand = {};
+    for (auto& [key, batch] : gang.waiting) batch.refused_in = 0;
+  }
+  context_.cache.Touch(gang);
 }
 
 // Each pod goes back to the node that was held for it if it can, since that arrangement is known to work.
@@ -295,7 +339,7 @@ void Allocator::RetryNomination(GangInfo& gang, bool thorough) {
   const Instant now = context_.now;
   bool in_vain = false;
   std::erase_if(gang.nominated, [&](const Unit& unit) {
-    const bool taken = std::ranges::any_of(unit, [&](const Pod* pod) { return StillTaken(ledger, *pod); });
+    const bool taken = std::ranges::any_of(unit, [&](const Pod* pod) { return IsStillTaken(ledger, *pod); });
     if (taken && !thorough) return false;
     std::vector<const Node*> nodes;
     for (const Pod* pod : unit) nodes.push_back(pod->assignment->node);
@@ -303,7 +347,7 @@ void Allocator::RetryNomination(GangInfo& gang, bool thorough) {
     if (placed) {
       // If it started elsewhere, what was held for it is anyone's.
       for (size_t i = 0; i < unit.size(); ++i) {
-        if (unit[i]->assignment->node != nodes[i]) context_.cache.NoteFreed(nodes[i], 0);
+        if (unit[i]->assignment->node != nodes[i]) context_.cache.changes().NoteFreed(nodes[i], 0);
       }
       Commit(gang, unit);
       return true;

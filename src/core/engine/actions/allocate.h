@@ -16,8 +16,6 @@ class Allocator {
   Allocator(Context& context, Evictor& evictor, Reservation& reservation)
       : context_(context), evictor_(evictor), reservation_(reservation) {}
 
-  // Batches of elastic members that were refused are tried again from here on.
-  void BeginPass() { ++pass_; }
   // Serves the equivalence class's first gang. Afterwards the equivalence class sleeps, or that gang has been touched.
   void Serve(EquivalenceClass& equals);
   // Starts the gang's held units whose room is free by now. If `thorough`, also tries them elsewhere, and gives the
@@ -25,16 +23,24 @@ class Allocator {
   void RetryNomination(GangInfo& gang, bool thorough);
 
  private:
+  // With neither, the gang has changed and is to be tried again.
+  struct Attempt {
+    // It has started, or has a nomination. With placeholders for members, it only ever has a nomination.
+    bool placed = false;
+    std::optional<EquivalenceClass::Sleep> sleep;
+  };
+
   [[nodiscard]] std::optional<Refusal> BehindTheHead(const GangInfo& gang);
   Result<Unit, Refusal> Place(GangInfo& gang, const Terms& terms);
   Result<Unit, Refusal> PlaceElastic(GangInfo& gang, const Terms& terms);
   std::optional<Refusal> Admit(GangInfo& gang);
   void AdmitWithoutPods(EquivalenceClass& equals);
-  // Nothing if the gang has started, or holds room. With placeholders for members, it only ever holds room.
-  std::optional<EquivalenceClass::Sleep> TryToStart(EquivalenceClass& equals);
-  // In starter_outlines.cc.
+  bool SurveyInTime(const GangInfo& gang);
+  Attempt TryToStart(EquivalenceClass& equals);
+  void TryToEvict(EquivalenceClass& equals, Terms terms, Attempt& attempt);
+  // In allocate_pod_sets.cc.
   void AdmitPodSets(EquivalenceClass& equals);
-  std::optional<EquivalenceClass::Sleep> TryDryRun(EquivalenceClass& equals);
+  Attempt TryDryRun(EquivalenceClass& equals);
   void Commit(GangInfo& gang, const Unit& pods);
   void Refuse(EquivalenceClass& equals, EquivalenceClass::Sleep sleep);
   Result<void, Refusal> StartNominated(const Unit& unit);
@@ -42,7 +48,9 @@ class Allocator {
   Context& context_;
   Evictor& evictor_;
   Reservation& reservation_;
-  uint64_t pass_ = 0;
+  // Of the present turn.
+  int64_t turn_began_ = 0;
+  bool warned_ = false;
 };
 
 }  // namespace berth::core

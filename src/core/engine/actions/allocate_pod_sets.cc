@@ -13,12 +13,16 @@ namespace berth::core {
 void Allocator::AdmitPodSets(EquivalenceClass& equals) {
   GangInfo& gang = equals.head();
   std::optional<EquivalenceClass::Sleep> sleep =
-      RefusalByAmounts(context_, equals, gang.persisted.room_freed_for > 0 || evictor_.MightEvict(gang));
+      RefusalByAmounts(context_, equals, gang.persisted.room_freed_for > 0 || evictor_.MightEvict(gang) || !context_.cache.slow_leavers().empty());
   if (std::optional<Refusal> behind = sleep ? std::nullopt : BehindAStarvedGang(context_, gang)) {
     sleep = {.verdict = *std::move(behind)};
   }
   if (!sleep && gang.pod_sets->by_amounts) return AdmitWithoutPods(equals);
-  if (!sleep) sleep = TryDryRun(equals);
+  if (!sleep) {
+    Attempt attempt = TryDryRun(equals);
+    if (!attempt.placed && !attempt.sleep) return;
+    sleep = std::move(attempt.sleep);
+  }
   // The sets do not make up the tasks or subgroups that the minimum calls for, though the real pods may.
   if (sleep && sleep->verdict.kind == Refusal::Kind::kIncomplete) return AdmitWithoutPods(equals);
   if (!sleep) {
@@ -32,12 +36,12 @@ void Allocator::AdmitPodSets(EquivalenceClass& equals) {
   context_.cache.Touch(gang);
 }
 
-std::optional<EquivalenceClass::Sleep> Allocator::TryDryRun(EquivalenceClass& equals) {
+Allocator::Attempt Allocator::TryDryRun(EquivalenceClass& equals) {
   GangInfo& gang = equals.head();
   const DryRun dry_run(context_.cache, gang);
   const auto blocked = std::ranges::find_if(gang.members, [](const Pod* pod) { return pod->blocker != nullptr; });
   if (std::optional<Refusal> flaw = blocked != gang.members.end() ? *(*blocked)->blocker : Incompleteness(gang)) {
-    return EquivalenceClass::Sleep{.verdict = *std::move(flaw), .hopeless = true};
+    return {.sleep = {{.verdict = *std::move(flaw), .hopeless = true}}};
   }
   // Keeping the shapes also keeps what is known of the nodes that suit them.
   equals.placeholder_shapes.clear();

@@ -17,7 +17,7 @@ constexpr Duration kRepairRetry = std::chrono::seconds(10);
 
 // How firmly a claim stands on its devices, the firmest first. One that is leaving ranks below one with bound pods, so
 // that evicting one side of a collision never turns the other side into the loser.
-enum class Footing : uint8_t { kFixed, kBound, kLeaving, kUnbound };
+enum class Footing : uint8_t { kFixed, kStarted, kBound, kLeaving, kUnbound };
 
 struct Contender {
   Claim* claim = nullptr;
@@ -26,7 +26,11 @@ struct Contender {
   [[nodiscard]] const api::Allocation& allocation() const { return *claim->allocation->result; }
   [[nodiscard]] bool stored() const { return claim->allocation->state == State::kBound; }
   [[nodiscard]] auto rank() const {
-    return std::tuple(footing, !stored(), stored() ? claim->object->meta.created : Instant(),
+    Instant started;
+    for (const Pod* pod : claim->named_by) {
+      if (footing == Footing::kStarted && pod->assignment) started = std::max(started, pod->started);
+    }
+    return std::tuple(footing, started, !stored(), stored() ? claim->object->meta.created : Instant(),
                       std::string_view(claim->key));
   }
 };
@@ -44,8 +48,9 @@ Footing FootingOf(const Pod& pod) {
   if (pod.Has(State::kTerminating) || pod.object.meta.deleted) return Footing::kLeaving;
   if (pod.gang == nullptr) return Footing::kFixed;
   if (pod.object.spec.node_name.empty()) return Footing::kUnbound;
-  const bool fixed = workload::MayHaveStarted(pod.object) || pod.traits.pinned() || !pod.assignment->node->in_pool;
-  return fixed ? Footing::kFixed : Footing::kBound;
+  if (pod.traits.essential || (pod.adopted && pod.traits.pinned()) || !pod.assignment->node->in_pool)
+    return Footing::kFixed;
+  return workload::MayHaveStarted(pod.object) ? Footing::kStarted : Footing::kBound;
 }
 
 Footing FootingOf(const Claim& claim, Cache& cache) {
@@ -129,7 +134,9 @@ std::vector<Clash> FindClashes(devices::Inventory& inventory, std::vector<Conten
   for (const Contender& each : contenders) {
     removed.PutBack(each.allocation());
     std::optional<Clash> clash = ClashOf(inventory, each, staying);
-    const bool goes = clash && (each.footing == Footing::kBound || each.footing == Footing::kUnbound);
+    // Partitions that both run have been set up side by side, whatever their counters now say.
+    if (clash && each.footing == Footing::kStarted && !clash->same_device) clash->loser.footing = Footing::kFixed;
+    const bool goes = clash && clash->loser.footing != Footing::kFixed && clash->loser.footing != Footing::kLeaving;
     goes ? removed.Remove(each.allocation()) : staying.push_back(each);
     if (clash) clashes.push_back(*std::move(clash));
   }
@@ -145,6 +152,8 @@ std::string_view RemedyFor(Footing footing, bool may_evict) {
   if (footing == Footing::kUnbound) return "its pods have no node yet, and get other devices";
   if (footing == Footing::kLeaving) return "its pods are leaving or gone";
   if (footing == Footing::kFixed) return "berth may disturb the pods of neither; delete those of one";
+  if (footing == Footing::kStarted)
+    return may_evict ? "its pods started later, and are evicted" : "its pods started later, but eviction is off";
   return may_evict ? "its pods have not started, and are evicted" : "its pods have not started, but eviction is off";
 }
 
@@ -152,7 +161,8 @@ Collision CollisionOf(const Clash& clash, bool may_evict) {
   const Footing footing = clash.loser.footing;
   return {.claim = clash.loser.claim->object->meta.ref(),
           .rival = clash.keeper.claim->object->meta.ref(),
-          .repaired = footing != Footing::kFixed && (footing != Footing::kBound || may_evict),
+          .repaired =
+              footing != Footing::kFixed && (footing == Footing::kLeaving || footing == Footing::kUnbound || may_evict),
           .message = fmt::format("{}; {}", CauseOf(clash), RemedyFor(footing, may_evict))};
 }
 
@@ -203,7 +213,8 @@ bool ConflictResolver::Review() {
   Report(std::move(collisions));
   for (const Clash& clash : clashes) {
     Claim& claim = *clash.loser.claim;
-    if (clash.loser.footing == Footing::kBound) EvictUsers(claim, yielding.at(claim.key));
+    const bool started = clash.loser.footing == Footing::kStarted;
+    if (started || clash.loser.footing == Footing::kBound) EvictUsers(claim, yielding.at(claim.key), started);
     if (clash.loser.footing == Footing::kUnbound && clash.loser.stored()) Release(claim);
   }
   context_.cache.SetYielding(std::move(yielding));
@@ -221,7 +232,12 @@ void ConflictResolver::Report(std::vector<Collision> collisions) {
   }
 }
 
-void ConflictResolver::EvictUsers(const Claim& claim, const std::string& cause) {
+void ConflictResolver::EvictUsers(const Claim& claim, const std::string& cause, bool started) {
+  const Eviction how{
+      .reason = std::string(kCollisionReason),
+      .message = cause + (started ? ", and this pod is the one that must give way" : ", and this pod has not started"),
+      .forced = started,
+      .only_if_unstarted = !started};
   std::map<GangInfo*, Unit, GangsByKey> by_gang;
   for (Pod* pod : claim.named_by) {
     if (!pod->Has(State::kBound)) continue;
@@ -229,7 +245,7 @@ void ConflictResolver::EvictUsers(const Claim& claim, const std::string& cause) 
     pod->rest_until <= context_.now ? by_gang[&gang].push_back(pod) : context_.RemindAt(gang, pod->rest_until);
   }
   for (auto& [gang, pods] : by_gang) {
-    if (!evictor_.Expel(*gang, pods, std::string(kCollisionReason), cause + ", and this pod has not started")) {
+    if (!evictor_.Expel(*gang, pods, how)) {
       context_.RemindAt(*gang, context_.now + kRepairRetry);
     }
   }

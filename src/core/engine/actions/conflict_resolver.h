@@ -15,8 +15,8 @@ namespace berth::core {
 // pods to a full node, so another scheduler, or a leader that has yet to learn that it was replaced, can cause either.
 //
 // Of the claims that overbook a device, a counter or a capacity, those that are dearest to undo keep it. The rest give
-// way: their pods are not bound, those that are bound and have not started are evicted, and the allocation is cleared.
-// A pod that may have started, may not be evicted or is another scheduler's is never disturbed.
+// way: their pods are not bound, those that are bound are evicted, and the allocation is cleared. Of two that have
+// started, the later goes. Another scheduler's pod is never disturbed.
 class ConflictResolver {
  public:
   ConflictResolver(Context& context, Evictor& evictor) : context_(context), evictor_(evictor) {}
@@ -32,7 +32,7 @@ class ConflictResolver {
 
   std::vector<Claim*> Contenders();
   void Report(std::vector<Collision> collisions);
-  void EvictUsers(const Claim& claim, const std::string& cause);
+  void EvictUsers(const Claim& claim, const std::string& cause, bool started);
   void Release(Claim& claim);
 
   Context& context_;

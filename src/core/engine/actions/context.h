@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -17,13 +18,19 @@
 
 namespace berth::core {
 
+// How long to leave alone what took so many steps, so that it takes a twentieth of the time at most.
+inline Duration BackoffFor(int64_t steps) {
+  constexpr int64_t kCheapSteps = 200'000;
+  return steps < kCheapSteps ? Duration() : std::chrono::duration_cast<Duration>(std::chrono::microseconds(steps));
+}
+
 // The state that the parts of the engine share.
 struct Context {
   Policy policy;
   Ledger ledger;
   Budgets budgets;
   Cache cache{ledger, budgets, policy};
-  SchedulingQueue line{ledger.queues()};
+  SchedulingQueue scheduling_queue{ledger.queues()};
   std::unique_ptr<Packer> packer = std::make_unique<Packer>();
 
   // Of the present call to Decide, or the last.
@@ -34,8 +41,9 @@ struct Context {
 
   // Gangs that must be looked at when a time comes, whatever else happens.
   std::set<std::pair<Instant, workload::GangKey>> timers;
-  // Gangs for which room is held.
+  // Gangs that have a nomination, and those that hold anything for pods that do not exist yet.
   std::set<GangInfo*, GangsByKey> nominees;
+  std::set<GangInfo*, GangsByKey> holders;
   // Gangs whose status, or whose pods' conditions, may have changed since the last report.
   std::set<GangInfo*, GangsByKey> unreported;
 

@@ -51,10 +51,12 @@ void CycleBreaker::PulledBack(const Pod& pod, Instant now) {
 }
 
 std::optional<Instant> CycleBreaker::Expire(Instant now) {
-  std::erase_if(records_, [&](const auto& entry) {
-    return entry.second.demand != demand_ && entry.second.last + kQuietTime <= now;
-  });
   std::optional<Instant> next;
+  std::erase_if(records_, [&](const auto& entry) {
+    const bool lapsed = entry.second.demand != demand_ && entry.second.last + kQuietTime <= now;
+    if (lapsed && entry.second.losses >= kMostLosses) next = now;
+    return lapsed;
+  });
   for (const auto& [work, record] : records_) {
     if (record.losses < kMostLosses || record.demand == demand_) continue;
     next = std::min(next.value_or(Instant::max()), record.last + kQuietTime);

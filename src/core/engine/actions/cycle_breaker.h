@@ -19,7 +19,7 @@ class CycleBreaker {
   void PulledBack(const Pod& pod, Instant now);
   // A pod has ended by itself, or a group or queue has come, gone or changed.
   void DemandChanged() { ++demand_; }
-  // Forgets what has lapsed. Returns when the next bar will, if only time stands in the way of that.
+  // Forgets what has lapsed. Returns `now` if a bar has, or else when the next will if only time stands in the way.
   std::optional<Instant> Expire(Instant now);
 
   [[nodiscard]] bool Bars(const GangInfo& gang) const;

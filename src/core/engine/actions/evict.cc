@@ -6,13 +6,19 @@
 #include <chrono>
 #include <cmath>
 #include <functional>
+
 #include <tuple>
 #include <utility>
 
+#include "core/engine/actions/holds.h"
+#include "core/engine/gang/earliest.h"
 #include "core/engine/gang/persisted_state.h"
+#include "core/engine/gang/readiness.h"
 #include "core/eviction/eviction_rules.h"
 #include "core/placement/selection.h"
 #include "model/workload/annotations.h"
+#include "core/eviction/protection.h"
+#include "core/placement/eligibility.h"
 
 namespace berth::core {
 namespace {
@@ -47,18 +53,16 @@ void Evictor::BeginRound() {
   planner_.emplace(context_.ledger, context_.budgets, context_.StartTerms(), context_.now);
   retry_at_.reset();
   lent_.clear();
+  holds_borrow_.reset();
   if (context_.cache.changes().demand) cycles_.DemandChanged();
   while (!recent_.empty() && recent_.front().first + kRateWindow <= context_.now) recent_.pop_front();
 }
 
-void Evictor::BeginSweep() {
+void Evictor::Expire() {
   if (const std::optional<Instant> lapse = cycles_.Expire(context_.now)) RetryAt(*lapse);
 }
 
-std::optional<Instant> Evictor::retry_at() const {
-  const std::optional<Instant> planned = planner_->retry_at();
-  return planned && retry_at_ ? std::min(planned, retry_at_) : std::max(planned, retry_at_);
-}
+std::optional<Instant> Evictor::retry_at() const { return Earliest(planner_->retry_at(), retry_at_); }
 
 Policy::Eviction Evictor::mode() const {
   const std::string_view text = workload::Setting(context_.ledger.queues().root().object.meta, workload::kEvictionMode);
@@ -109,6 +113,7 @@ void Evictor::Record(Pod& pod, const std::shared_ptr<const workload::GangKey>& f
   context_.budgets.NoteEviction(pod.object);
   if (recent_.empty() || recent_.back().first != context_.now) recent_.emplace_back(context_.now, 0);
   recent_.back().second += pod.accelerators();
+  context_.cache.changes().victims = context_.cache.changes().any = true;
   context_.cache.Touch(GangInfo::Of(*pod.gang));
 }
 
@@ -118,7 +123,11 @@ void Evictor::Failed(Pod& pod, bool refused, Instant now) {
   const auto spent = std::ranges::find(recent_, eviction->at, &std::pair<Instant, int64_t>::first);
   if (spent != recent_.end() && pod.shape) spent->second -= pod.accelerators();
   context_.budgets.ForgetEviction(pod.object);
-  if (refused) pod.rest_until = now + kRestAfterRefusal;
+  if (refused) {
+    pod.rest_until = now + kRestAfterRefusal;
+    ++pod.refused_evictions;
+ pod.eviction_refused_at = now;
+  }
   resume_at_ = now + kPauseAfterFailure;
   if (GangInfo* gang = eviction->for_gang ? context_.cache.FindGang(*eviction->for_gang) : nullptr) {
     context_.cache.DropNomination(*gang);
@@ -130,7 +139,7 @@ Planner::Request Evictor::RequestOf(const GangInfo& gang) {
   const Policy& policy = context_.policy;
   Planner::Request request{.claimant = gang.persisted.room_freed_for > 0};
   if (gang.queue->suspect || !gang.MayEvict()) return request;
-  request.preempt = policy.preemption && context_.line.RunsBelow(*gang.queue, gang.priority);
+  request.preempt = policy.preemption && context_.scheduling_queue.RunsBelow(*gang.queue, gang.priority);
   request.reclaim = policy.reclaim != Policy::Reclaim::kOff;
   return request;
 }
@@ -140,7 +149,8 @@ bool Evictor::MightEvict(const GangInfo& gang) {
   if (request.preempt || !request.reclaim) return request.preempt;
   const auto [lent, added] = lent_.try_emplace(gang.queue->id);
   if (added) lent->second = planner_->AnyoneBorrows(*gang.queue);
-  return lent->second && !AsksBeyondDeserved(context_.ledger, gang);
+  if (!lent->second && !holds_borrow_) holds_borrow_ = AnyHoldBorrows(context_);
+  return (lent->second || holds_borrow_ == true) && !AsksBeyondDeserved(context_.ledger, gang);
 }
 
 std::string Evictor::CauseOf(const Victim& victim, const GangInfo* for_gang) const {
@@ -156,53 +166,154 @@ std::string Evictor::CauseOf(const Victim& victim, const GangInfo* for_gang) con
                      Rounded(gang.queue->deserved[victim.borrowed]), context_.ledger.names().Name(victim.borrowed));
 }
 
-EvictionPlan Evictor::Describe(const RoomPlan& plan, const GangInfo* for_gang) const {
+std::optional<Duration> Evictor::CutGrace(const Pod& pod) const {
+  const std::optional<Duration>& most = context_.policy.max_reclaim_delay;
+  return most && !pod.adopted && pod.object.spec.grace_period > *most ? most : std::nullopt;
+}
+
+bool Evictor::MustBeForced(const Victim& victim) const {
+  const Pod& pod = *victim.pod;
+  if (pod.refused_evictions >= kRefusalsThatProtect && pod.warning && pod.warning->due <= context_.now) return true;
+  return victim.protection > Protection::kSlowToStop && !context_.budgets.Covering(pod.object).empty();
+}
+
+Keys Evictor::EntitlementOf(const GangInfo& gang) {
+  const Queue& queue = *gang.queue;
+  if (!context_.policy.max_reclaim_delay || (queue.stated.empty() && queue.spec().guarantee.empty())) return {};
+  Keys keys;
+  for (const auto& [key, value] : AskOf(context_.ledger, NextPods(gang), false)) {
+    if (queue.usage.used[key] + warnings_.AwaitedBeside(gang, key) + value <= StatedShare(queue, key))
+      keys.push_back(key);
+  }
+  return keys;
+}
+
+EvictionPlan Evictor::Describe(const RoomPlan& plan, const GangInfo* for_gang, const Keys& entitled) const {
   EvictionPlan described;
   described.evictions.reserve(plan.victims.size());
   std::map<std::tuple<QueueId, int32_t, ResourceId>, std::string> causes;
   for (const Victim& victim : plan.victims) {
     std::string& cause = causes[{victim.pod->gang->queue->id, victim.pod->gang->priority, victim.borrowed}];
     if (cause.empty()) cause = CauseOf(victim, for_gang);
-    described.evictions.push_back({.pod = victim.pod->object.meta.ref(),
-                                   .reason = victim.borrowed.valid() ? "Reclaimed" : "Preempted",
-                                   .message = cause});
+    described.evictions.push_back(
+        {.pod = victim.pod->object.meta.ref(),
+         .reason = victim.borrowed.valid() ? "Reclaimed" : "Preempted",
+         .message = cause,
+         .grace = victim.borrowed.valid() && !entitled.empty() ? CutGrace(*victim.pod) : std::nullopt,
+         .forced = MustBeForced(victim)});
   }
   return described;
 }
 
-Evictor::Outcome Evictor::MakeRoomFor(GangInfo& gang, const ReservedRoom* reserved) {
+bool Evictor::RevokeHolds(const std::vector<GangInfo*>& holders, const std::function<bool()>& succeeds) {
+  const std::vector<GangInfo*> in_the_way = HoldsInTheWay(context_.ledger, holders, succeeds);
+  for (GangInfo* holder : in_the_way) RevokeHold(context_, *holder);
+  if (!in_the_way.empty()) planner_->Forget();
+  return !in_the_way.empty();
+}
+
+// Holds go before pods, since no work is lost with them.
+Evictor::Outcome Evictor::MakeRoomFor(GangInfo& gang, const ReservedRoom* reserved, const std::function<bool()>& fits) {
   if (cycles_.Bars(gang)) {
     return {.note = "it has twice lost room that it won by eviction, and evicts no more until demand changes"};
   }
   Planner::Request request = RequestOf(gang);
   request.allowance = Allowance();
   request.reserved = reserved;
-  if (request.reclaim) context_.ledger.queues().SettleShares();
+  if (request.reclaim) {
+    context_.ledger.queues().SettleShares();
+    request.entitled = EntitlementOf(gang);
+  }
+  const std::vector<GangInfo*> holders = mode() == Policy::Eviction::kOn
+                                             ? HoldsAgainst(context_, gang, request.reclaim, request.preempt)
+                                             : std::vector<GangInfo*>();
+  if (RevokeHolds(holders, fits)) return {.kind = Outcome::Kind::kHoldsRevoked};
+  Outcome outcome = Evict(gang, request);
+  const auto could_evict = [&] {
+    planner_->Forget();
+    const bool planned = planner_->MakeRoom(gang, request).has_value();
+    planner_->Forget();
+    return planned;
+  };
+  const bool no_plan = outcome.kind == Outcome::Kind::kNothing && outcome.note.empty();
+  if (no_plan && RevokeHolds(holders, could_evict)) outcome.kind = Outcome::Kind::kHoldsRevoked;
+  return outcome;
+}
+
+Evictor::Outcome Evictor::Evict(GangInfo& gang, const Planner::Request& request) {
   Trial trial(context_.ledger);
   std::optional<RoomPlan> plan = planner_->MakeRoom(gang, request);
   if (!plan) return {};
-  EvictionPlan evictions = Describe(*plan, &gang);
-  if (const std::string hindrance = plan->victims.empty() ? "" : Hindrance(plan->accelerators); !hindrance.empty()) {
+  EvictionPlan evictions = Describe(*plan, &gang, request.entitled);
+  const size_t count = plan->victims.size();
+  const std::string would = fmt::format("evicting {} pod{} would make room", count, count == 1 ? "" : "s");
+  const bool warns = mode() == Policy::Eviction::kOn && std::ranges::any_of(plan->victims, [](const Victim& each) {
+                       return each.protection > Protection::kSlowToStop;
+                     });
+  const Outcome::Kind kind = warns ? Outcome::Kind::kWarned : Outcome::Kind::kNothing;
+  if (const Instant due = warns ? warnings_.WarnFor(gang, *plan, evictions) : Instant(); due > context_.now) {
     planner_->Forget();
-    ReportOnly(gang.reported_victims, std::move(evictions));
-    const size_t count = plan->victims.size();
-    return {.note = fmt::format("evicting {} pod{} would make room, but {}", count, count == 1 ? "" : "s", hindrance)};
+    context_.RemindAt(gang, due);
+
+    return {.kind = kind,
+            .note = fmt::format("{}; protected borrowers among them have been warned, and go at {}", would,
+                                FormatTime(due))};
+  }
+  if (const std::string hindrance = count == 0 ? "" : Hindrance(plan->accelerators); !hindrance.empty()) {
+    planner_->Forget();
+    ReportOnly(gang.claimant.reported_victims, std::move(evictions));
+    return {.kind = kind, .note = fmt::format("{}, but {}", would, hindrance)};
   }
   trial.Keep();
+  Nominate(gang, *std::move(plan), std::move(evictions));
+  
+  return {.kind = Outcome::Kind::kNominated};
+}
+
+void Evictor::Nominate(GangInfo& gang, RoomPlan plan, EvictionPlan evictions) {
   const auto claimant = std::make_shared<const workload::GangKey>(gang.key);
-  for (const Victim& victim : plan->victims) Record(*victim.pod, claimant);
-  gang.nominated = std::move(plan->units);
+  for (const Victim& victim : plan.victims) Record(*victim.pod, claimant);
+  warnings_.WithdrawFor(gang);
+  gang.nominated = std::move(plan.units);
   gang.persisted.room_freed_for = 0;
   for (const Unit& unit : gang.nominated) {
-    for (Pod* pod : unit) context_.cache.Delist(*pod);
+    for (Pod* pod : unit) {
+      context_.cache.Delist(*pod);
+      pod->won_eviction = pod->won_eviction || !plan.victims.empty();
+    }
     gang.persisted.room_freed_for += static_cast<int32_t>(unit.size());
   }
-  if (!evictions.evictions.empty()) {
-    cycles_.Won(gang, context_.now);
-    evictions.annotation = AnnotateRoomFreed(gang);
-    context_.effects.evictions.push_back(std::move(evictions));
+  if (evictions.evictions.empty()) return;
+  cycles_.Won(gang, context_.now);
+  evictions.annotation = AnnotateRoomFreed(gang);
+  context_.effects.evictions.push_back(std::move(evictions));
+}
+
+void Evictor::HurryLeavers(const GangInfo& gang) {
+  if (context_.cache.slow_leavers().empty() || mode() != Policy::Eviction::kOn || !RequestOf(gang).reclaim) return;
+  context_.ledger.queues().SettleShares();
+  const Keys entitled = EntitlementOf(gang);
+  const Unit next = NextPods(gang);
+  std::map<QueueId, Totals> hurried;
+  const auto borrowed = [&](const Pod& pod) {
+    const Queue& queue = *pod.gang->queue;
+    return &queue != gang.queue && queue.spec().reclaimable && !queue.suspect && std::ranges::any_of(entitled, [&](ResourceId key) {
+      return Holds(pod, key) && queue.usage.used[key] + queue.usage.leaving[key] - hurried[queue.id][key] > queue.deserved[key];
+    });
+  };
+  const auto of_use = [&](const Node& node) {
+    return node.exists && std::ranges::any_of(next, [&](const Pod* pod) {
+      return Survey(context_.ledger, *pod->shape->key.feasible, context_.StartTerms().exclusive_accelerators).nodes.Test(node.rank);
+    });
+  };
+  EvictionPlan plan;
+  for (const auto& [key, pod] : context_.cache.slow_leavers()) {
+    if (pod->evicted || pod->rest_until > context_.now || !borrowed(*pod) || !of_use(*pod->assignment->node)) continue;
+    pod->evicted = std::make_unique<Pod::Eviction>(context_.now);
+    hurried[pod->gang->queue->id].Add(pod->shape->key.nominal);
+    plan.evictions.push_back({.pod = pod->object.meta.ref(), .reason = "Reclaimed", .message = fmt::format("{} of queue \"{}\" needs what this terminating pod has borrowed", gang.title(), gang.queue->name), .grace = context_.policy.max_reclaim_delay, .forced = true});
   }
-  return {.nominated = true};
+  if (!plan.evictions.empty()) context_.effects.evictions.push_back(std::move(plan));
 }
 
 void Evictor::PullBack() {
@@ -215,7 +326,8 @@ void Evictor::PullBack() {
       const std::optional<RoomPlan> plan = planner_->PullBack(queue, key, Allowance());
       const auto spared = [&](const Victim& victim) { return cycles_.Spares(*victim.pod); };
       if (!plan || std::ranges::any_of(plan->victims, spared)) continue;
-      EvictionPlan evictions = Describe(*plan, nullptr);
+      EvictionPlan evictions =
+          Describe(*plan, nullptr, workload::FindAmount(queue.stated, key) != nullptr ? Keys{key} : Keys());
       if (!Hindrance(plan->accelerators).empty()) {
         ReportOnly(reported_pull_backs_[{queue.id, key}], std::move(evictions));
         continue;
@@ -231,15 +343,18 @@ void Evictor::PullBack() {
   }
 }
 
-bool Evictor::Expel(GangInfo& gang, const Unit& pods, const std::string& reason, const std::string& message) {
+bool Evictor::Expel(GangInfo& gang, const Unit& pods, const Eviction& how) {
   EvictionPlan plan;
   int64_t accelerators = 0;
   for (const Pod* pod : pods) {
-    plan.evictions.push_back({.pod = pod->object.meta.ref(), .reason = reason, .message = message});
+    Eviction& eviction = plan.evictions.emplace_back(how);
+    eviction.pod = pod->object.meta.ref();
+    if (how.grace) eviction.grace = CutGrace(*pod);
+    eviction.forced = how.forced && (pod->refused_evictions > 0 || !context_.budgets.Covering(pod->object).empty());
     accelerators += pod->accelerators();
   }
   if (!Hindrance(accelerators).empty()) {
-    ReportOnly(gang.reported_victims, std::move(plan));
+    ReportOnly(gang.claimant.reported_victims, std::move(plan));
     return false;
   }
   context_.cache.Unadmit(gang);

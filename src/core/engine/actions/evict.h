@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 
 #include "core/engine/actions/context.h"
 #include "core/engine/actions/cycle_breaker.h"
+#include "core/engine/actions/warnings.h"
 #include "core/eviction/planner.h"
 
 namespace berth::core {
@@ -18,7 +20,16 @@ namespace berth::core {
 class Evictor {
  public:
   struct Outcome {
-    bool nominated = false;
+    enum class Kind : uint8_t {
+      kNothing,
+      kNominated,
+      // Protected pods are in its way, and have been told when they must go.
+      kWarned,
+      // Others have given up what they held without pods, and it is to be tried again.
+      kHoldsRevoked,
+    };
+
+    Kind kind = Kind::kNothing;
     // If there is a plan that may not be carried out now, what the gang should say about it.
     std::string note;
   };
@@ -27,18 +38,22 @@ class Evictor {
 
   // Starts a round's planning afresh.
   void BeginRound();
-  // Before gangs that might evict are woken.
-  void BeginSweep();
+  // Lifts the bars on evicting that have lapsed.
+  void Expire();
   // Whether there is anyone whom the gang might evict.
   bool MightEvict(const GangInfo& gang);
-  // Evicts what stands in the gang's way, and holds the room for it.
-  Outcome MakeRoomFor(GangInfo& gang, const ReservedRoom* reserved);
+  // Evicts what stands in the gang's way, and nominates its pods. `fits` tells whether it could start as things are.
+  Outcome MakeRoomFor(GangInfo& gang, const ReservedRoom* reserved, const std::function<bool()>& fits);
+  // Cuts the grace period of borrowers that are terminating already, if the gang is owed what they have.
+  void HurryLeavers(const GangInfo& gang);
   // With strict reclaim, evicts what queues have borrowed while a sibling has work.
   void PullBack();
   // Evicts pods of a gang for a cause of its own. False if that may not be done now.
-  bool Expel(GangInfo& gang, const Unit& pods, const std::string& reason, const std::string& message);
+  bool Expel(GangInfo& gang, const Unit& pods, const Eviction& how);
   void Failed(Pod& pod, bool refused, Instant now);
 
+  Warnings& warnings() { return warnings_; }
+  [[nodiscard]] const Warnings& warnings() const { return warnings_; }
   // The root queue's annotation if that is stricter, else the policy's.
   [[nodiscard]] Policy::Eviction mode() const;
   // The earliest time at which something that was put off since BeginRound can go ahead.
@@ -55,12 +70,19 @@ class Evictor {
   void RetryAt(Instant at) { retry_at_ = std::min(retry_at_.value_or(at), at); }
   void Record(Pod& pod, const std::shared_ptr<const workload::GangKey>& for_gang);
   [[nodiscard]] Planner::Request RequestOf(const GangInfo& gang);
+  [[nodiscard]] Keys EntitlementOf(const GangInfo& gang);
+  bool RevokeHolds(const std::vector<GangInfo*>& holders, const std::function<bool()>& succeeds);
+  Outcome Evict(GangInfo& gang, const Planner::Request& request);
+  void Nominate(GangInfo& gang, RoomPlan plan, EvictionPlan evictions);
+  [[nodiscard]] bool MustBeForced(const Victim& victim) const;
+  [[nodiscard]] std::optional<Duration> CutGrace(const Pod& pod) const;
   [[nodiscard]] std::string CauseOf(const Victim& victim, const GangInfo* for_gang) const;
-  [[nodiscard]] EvictionPlan Describe(const RoomPlan& plan, const GangInfo* for_gang) const;
+  [[nodiscard]] EvictionPlan Describe(const RoomPlan& plan, const GangInfo* for_gang, const Keys& entitled) const;
 
   Context& context_;
   std::optional<Planner> planner_;
   CycleBreaker cycles_;
+  Warnings warnings_{context_};
   // The accelerators evicted in the last minute.
   std::deque<std::pair<Instant, int64_t>> recent_;
   // After a failure, so that a write that always fails is not tried in a tight loop.
@@ -69,6 +91,7 @@ class Evictor {
   std::map<std::pair<QueueId, ResourceId>, size_t> reported_pull_backs_;
   // Whether anyone borrows what each queue could reclaim, in this round.
   std::map<QueueId, bool> lent_;
+  std::optional<bool> holds_borrow_;
 };
 
 }  // namespace berth::core

@@ -17,7 +17,7 @@ namespace {
 
 // Greater outranks.
 std::tuple<bool, int32_t, int32_t> Precedence(const GangInfo& gang) {
-  return {gang.rank.call != Rank::Call::kOrdinary, gang.queue->spec().priority, gang.priority};
+  return {gang.filing.rank.call != Rank::Call::kOrdinary, gang.queue->spec().priority, gang.priority};
 }
 
 }  // namespace
@@ -47,9 +47,18 @@ void Reservation::Drop() {
   found_in_ = 0;
   prospect_.reset();
   if (!std::exchange(enforced_, false)) return;
-  context_.line.WakeIf([](const EquivalenceClass& equals) { return equals.sleep->verdict.reserved; });
-  // Gangs that it kept from evicting are woken by the next sweep.
-  context_.cache.changes().any = true;
+  context_.scheduling_queue.Wake(WakeEvent::kReservation, [](const EquivalenceClass&) { return true; });
+  // The gang whose turn it is, is not asleep yet.
+  moved_ = context_.cache.changes().any = true;
+}
+
+void Reservation::CheckHolder() {
+  if (holder_ == nullptr || !enforced_) return;
+  const Asker asker{.queue = holder_->queue, .pinned = holder_->summary.pinned > 0};
+  for (size_t i = 0; i < context_.ledger.names().size(); ++i) {
+    if (context_.ledger.queues().Room(asker, ResourceId(i)))
+      return context_.scheduling_queue.Wake(*holder_->filing.equals);
+  }
 }
 
 void Reservation::Refused(const EquivalenceClass& equals) {
@@ -61,20 +70,25 @@ void Reservation::Refused(const EquivalenceClass& equals) {
 }
 
 void Reservation::Refiled(const GangInfo& gang) {
-  if (&gang == holder_ && (gang.equals == nullptr || gang.rank.elastic)) return Drop();
-  if (&gang == holder_ && !gang.equals->sleep) found_in_ = 0;
-  if (&gang != holder_ && gang.equals != nullptr && LacksOnlyRoom(*gang.equals)) {
+  if (&gang == holder_) moved_ = moved_ || (enforced_ && outdated_);
+  if (&gang == holder_ && (gang.filing.equals == nullptr || gang.filing.rank.elastic)) return Drop();
+  if (&gang == holder_ && !gang.filing.equals->sleep) found_in_ = 0;
+  if (&gang != holder_ && gang.filing.equals != nullptr && LacksOnlyRoom(*gang.filing.equals)) {
     contested_ = contested_ || holder_ == nullptr || Displaces(gang, *holder_);
   }
 }
 
 void Reservation::Changed(const Changes& changes) {
   // A pod that came and went since the prospect was found leaves things as they were then.
-  if (changes.oldest_freed <= found_in_) outdated_ = true;
-  if (changes.everything) found_in_ = 0;
+  if (changes.oldest_freed <= found_in_) {
+    outdated_ = true;
+    moved_ = moved_ || enforced_;
+  }
+  if (changes.cluster) found_in_ = 0;
 }
 
 void Reservation::Started(const Unit& pods) {
+  moved_ = moved_ || enforced_;
   // Other room may now be free sooner.
   const auto in_the_way = [&](const Pod* pod) { return prospect_->room.nodes.contains(pod->assignment->node->id); };
   if (prospect_ && std::ranges::any_of(pods, in_the_way)) outdated_ = true;
@@ -82,12 +96,12 @@ void Reservation::Started(const Unit& pods) {
 
 void Reservation::Choose() {
   GangInfo* best = nullptr;
-  for (const auto& [key, equals] : context_.line.classes()) {
+  for (const auto& [key, equals] : context_.scheduling_queue.classes()) {
     if (!LacksOnlyRoom(equals) || equals.prospectless_in == context_.ledger.epoch()) continue;
     GangInfo& gang = equals.head();
     const auto claim = [&](const GangInfo& each) { return std::pair(Precedence(each), Matured(each)); };
     if (best == nullptr || claim(gang) > claim(*best) ||
-        (claim(gang) == claim(*best) && context_.line.Precedes(gang, *best))) {
+        (claim(gang) == claim(*best) && context_.scheduling_queue.Precedes(gang, *best))) {
       best = &gang;
     }
   }
@@ -103,9 +117,10 @@ bool Reservation::Concerns(const GangInfo& gang) {
   if (holder_ == nullptr || holder_ == &gang || Precedence(gang) > Precedence(*holder_)) return false;
   if (Precedence(gang) < Precedence(*holder_)) return true;
   // In such a queue the holder could not start before it anyway.
-  if (gang.queue == holder_->queue && gang.queue->spec().fifo && context_.line.Precedes(gang, *holder_)) return false;
+  if (gang.queue == holder_->queue && gang.queue->spec().fifo && context_.scheduling_queue.Precedes(gang, *holder_))
+    return false;
   // The first of the holder's own equivalence class is as good as the holder.
-  return Matured(*holder_) && gang.equals != holder_->equals;
+  return Matured(*holder_) && gang.filing.equals != holder_->filing.equals;
 }
 
 Amounts Reservation::AskWithAdmission(const GangInfo& gang, const Unit& pods) const {
@@ -130,10 +145,10 @@ bool Reservation::OwedRoom(const GangInfo& gang, const Unit& pods) const {
 
 const GangInfo* Reservation::OwedTheShareOf(const GangInfo& gang) {
   const Queue& queue = *gang.queue;
-  const GangInfo& first = **std::ranges::find_if(context_.line.Of(queue), [&](const GangInfo* each) {
-    return each == &gang || (!each->rank.elastic && !each->equals->stands_aside());
+  const GangInfo& first = **std::ranges::find_if(context_.scheduling_queue.Of(queue), [&](const GangInfo* each) {
+    return each == &gang || (!each->filing.rank.elastic && !each->filing.equals->stands_aside());
   });
-  if (&first == &gang || !Matured(first) || !LacksOnlyRoom(*first.equals) || !first.MayEvict()) return nullptr;
+  if (&first == &gang || !Matured(first) || !LacksOnlyRoom(*first.filing.equals) || !first.MayEvict()) return nullptr;
   const Amounts owed = AskWithAdmission(first, NextPods(first));
   const Amounts ask = AskWithAdmission(gang, NextPods(gang));
   bool excludes = false;
@@ -158,8 +173,8 @@ bool Reservation::CouldBeEvicted(const GangInfo& gang, const Unit& pods) const {
   }
   if (gang.queue == holder_->queue) return policy.preemption && gang.priority < holder_->priority;
   if (policy.reclaim == Policy::Reclaim::kOff) return false;
-  const Amounts wanted =
-      holder_->equals->has_pod_sets() ? holder_->min_resources : AskOf(context_.ledger, NextPods(*holder_), false);
+  const Amounts wanted = holder_->filing.equals->has_pod_sets() ? holder_->min_resources
+                                                                : AskOf(context_.ledger, NextPods(*holder_), false);
   if (!std::ranges::all_of(wanted,
                            [&](const Amount& each) { return WithinDeserved(*holder_->queue, each.key, each.value); })) {
     return false;
@@ -188,16 +203,18 @@ bool Reservation::Spares(const GangInfo& gang, const Unit& pods) const {
 }
 
 std::optional<Refusal> Reservation::Withholds(GangInfo& gang) {
-  if (!Concerns(gang) || !holder_->equals->sleep || !holder_->equals->sleep->verdict.limit) return std::nullopt;
-  const ResourceId key = holder_->equals->sleep->verdict.limit->key;
+  if (!Concerns(gang) || !holder_->filing.equals->sleep || !holder_->filing.equals->sleep->verdict.limit)
+    return std::nullopt;
+  const ResourceId key = holder_->filing.equals->sleep->verdict.limit->key;
   const Unit pods = NextPods(gang);
   if (workload::AmountOf(AskWithAdmission(gang, pods), key) <= workload::AmountOf(gang.promised, key) ||
       Spares(gang, pods)) {
     return std::nullopt;
   }
   // With its pods at hand, the holder's start may be known.
-  if (!holder_->equals->key->podless && !gang.waiting.empty() && RoomAgainst(gang) == nullptr) return std::nullopt;
-  enforced_ = true;
+  if (!holder_->filing.equals->key->podless && !gang.waiting.empty() && RoomAgainst(gang) == nullptr)
+    return std::nullopt;
+  Enforce();
   return Refusal{.message = fmt::format("the {} that is free is reserved for {}", context_.ledger.names().Name(key),
                                         holder_->name()),
                  .reserved = true};
@@ -218,32 +235,35 @@ bool Reservation::ShouldLookAgain() {
   constexpr size_t kNodesPerPause = 250;
   constexpr Duration kPause = std::chrono::milliseconds(50);
   if (found_in_ == 0 || !outdated_) return found_in_ == 0;
-  const Instant due = found_at_ + (kPause * static_cast<int64_t>(context_.ledger.nodes().size() / kNodesPerPause));
+  const Duration pause = kPause * static_cast<int64_t>(context_.ledger.nodes().size() / kNodesPerPause);
+  const Instant due = found_at_ + std::max(pause, BackoffFor(search_steps_));
   if (context_.now >= due || context_.now < found_at_) return true;
   context_.RemindAt(*holder_, due);
   return false;
 }
 
 const ReservedRoom* Reservation::RoomAgainst(GangInfo& gang) {
-  if (!Concerns(gang) || holder_->equals->key->podless) return nullptr;
+  if (!Concerns(gang) || holder_->filing.equals->key->podless) return nullptr;
   if (ShouldLookAgain()) {
+    const int64_t steps = context_.ledger.steps();
     std::optional<DryRun> dry_run;
-    if (holder_->equals->has_pod_sets()) dry_run.emplace(context_.cache, *holder_);
+    if (holder_->filing.equals->has_pod_sets()) dry_run.emplace(context_.cache, *holder_);
     prospect_ =
         FindProspect(context_.ledger, *holder_, context_.StartTerms(), context_.now, context_.cache.knows_ends());
     found_in_ = context_.moment;
     found_at_ = context_.now;
+    search_steps_ = context_.ledger.steps() - steps;
     outdated_ = false;
   }
   if (!prospect_) {
-    holder_->equals->prospectless_in = context_.ledger.epoch();
+    holder_->filing.equals->prospectless_in = context_.ledger.epoch();
     Drop();
     return RoomAgainst(gang);
   }
   if (EndsInTime(gang, prospect_->start)) return nullptr;
   // The tightest fit is often a node that is being drained, and taking it would set the holder back for nothing.
   if (Spares(gang, NextPods(gang))) return FitsBeside(gang) ? &prospect_->room : nullptr;
-  enforced_ = true;
+  Enforce();
   return &prospect_->room;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "core/engine/actions/context.h"
 #include "core/engine/actions/evict.h"
@@ -21,9 +22,14 @@ class Reservation {
   void Refiled(const GangInfo& gang);
   void Changed(const Changes& changes);
   void Started(const Unit& pods);
+  // Whether, since the last call, anything has happened that could let in a gang that it kept out.
+  bool TakeMoved() { return std::exchange(moved_, false); }
+  [[nodiscard]] bool moved() const { return moved_; }
+  // Has the holder tried again if others may have used up its quota.
+  void CheckHolder();
 
   [[nodiscard]] bool IsHeldBy(const EquivalenceClass& equals) const {
-    return holder_ != nullptr && holder_->equals == &equals;
+    return holder_ != nullptr && holder_->filing.equals == &equals;
   }
   // Whether the gang might have to keep out of reserved room. Cheap.
   bool Concerns(const GangInfo& gang);
@@ -39,6 +45,7 @@ class Reservation {
  private:
   void Choose();
   void Drop();
+  void Enforce() { moved_ = !std::exchange(enforced_, true) || moved_; }
   bool ShouldLookAgain();
   bool FitsBeside(GangInfo& gang);
   [[nodiscard]] bool Matured(const GangInfo& gang) const;
@@ -63,6 +70,8 @@ class Reservation {
   Instant found_at_;
   // There may be a better one by now.
   bool outdated_ = false;
+  bool moved_ = false;
+  int64_t search_steps_ = 0;
 };
 
 }  // namespace berth::core

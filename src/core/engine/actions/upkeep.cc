@@ -19,17 +19,23 @@ bool IsBroken(const GangInfo& gang) {
   return !gang.persisted.finishing || std::ranges::any_of(gang.members, &Pod::pending);
 }
 
+// A spare subgroup that has lost a pod can do no work with the rest.
+bool HasBrokenSubgroup(const GangInfo& gang) {
+  return gang.live > 0 && gang.whole() && gang.tally.HasPartialSubgroup() && !gang.queue->suspect &&
+         !gang.persisted.finishing;
+}
+
 // Its controller takes a moment to replace a pod, and the room would be gone by then.
 void KeepRoomForReplacements(Context& context, GangInfo& gang, bool keep) {
   Totals use;
   if (keep && gang.obstacle && gang.obstacle->kind == Refusal::Kind::kIncomplete) {
     use = gang.used;
     const int64_t missing = std::max<int64_t>(1, gang.tally.MostNeeded(gang.spec));
-    for (const auto& [key, value] : gang.largest_member.Entries()) use.at(key) += value.Times(missing);
+    for (const auto& [key, value] : gang.summary.largest_member.Entries()) use.at(key) += value.Times(missing);
   }
   if (use.Entries() == gang.whole_use) return;
   context.ledger.SetWholeUse(gang, use.Entries());
-  context.cache.changes().released = true;
+  context.cache.changes().NoteQuotaFreed();
 }
 
 bool OnlyWaitersUse(const Claim& claim) {
@@ -54,7 +60,8 @@ void ReleaseIfBroken(Context& context, Evictor& evictor, GangInfo& gang) {
   } else if (gang.whole()) {
     persisted.minimum_met = gang.spec.min_member;
   }
-  if (!IsBroken(gang)) return persisted.short_since.reset();
+  const bool whole = HasBrokenSubgroup(gang);
+  if (!IsBroken(gang) && !whole) return persisted.short_since.reset();
   if (!persisted.short_since) persisted.short_since = std::chrono::ceil<std::chrono::seconds>(context.now);
   const Instant due = *persisted.short_since + context.policy.broken_gang_timeout;
   if (context.now < due) return context.RemindAt(gang, due);
@@ -63,14 +70,19 @@ void ReleaseIfBroken(Context& context, Evictor& evictor, GangInfo& gang) {
   bool ready = true;
   for (Pod* pod : gang.members) {
     if (!pod->assignment || pod->Has(State::kTerminating)) continue;
+    if (whole && gang.tally.Missing(pod->position, gang.spec) == 0) continue;
     if (pod->traits.pinned() || !pod->assignment->node->in_pool) return;
     ready = ready && pod->Has(State::kBound) && pod->rest_until <= context.now;
     pods.push_back(pod);
   }
-  const std::string message =
-      fmt::format("its gang has had only {} for {}, and waits its turn to start whole",
-                  gang.tally.DescribeShortfall(gang.spec), FormatDuration(context.policy.broken_gang_timeout));
-  if (!ready || !evictor.Expel(gang, pods, "GangReleased", message)) context.RemindAt(gang, context.now + kRetry);
+  const std::string span = FormatDuration(context.policy.broken_gang_timeout);
+  const Eviction how{
+      .reason = "GangReleased",
+      .message = whole
+                     ? fmt::format("its subgroup has had too few pods for {}, and waits its turn to start whole", span)
+                     : fmt::format("its gang has had only {} for {}, and waits its turn to start whole",
+                                   gang.tally.DescribeShortfall(gang.spec), span)};
+  if (!ready || pods.empty() || !evictor.Expel(gang, pods, how)) context.RemindAt(gang, context.now + kRetry);
 }
 
 void EnforceRunTime(Context& context, Evictor& evictor, GangInfo& gang) {
@@ -85,7 +97,14 @@ void EnforceRunTime(Context& context, Evictor& evictor, GangInfo& gang) {
   if (overdue.empty()) return;
   const std::string message =
       fmt::format("it has run for the {} that queue \"{}\" allows", FormatDuration(*most), gang.queue->name);
-  if (!evictor.Expel(gang, overdue, "RunTimeExceeded", message)) context.RemindAt(gang, context.now + kRetry);
+  // A disruption budget delays this, but not for ever.
+  const auto long_overdue = [&](const Pod* pod) {
+    const std::optional<Duration>& delay = context.policy.max_reclaim_delay;
+    return delay && !pod->adopted && pod->started + *most + *delay <= context.now;
+  };
+  const Eviction how{
+      .reason = "RunTimeExceeded", .message = message, .forced = std::ranges::all_of(overdue, long_overdue)};
+  if (!evictor.Expel(gang, overdue, how)) context.RemindAt(gang, context.now + kRetry);
 }
 
 void AskToRelease(Context& context, GangInfo& gang, Claim& claim, bool remove) {
@@ -98,7 +117,7 @@ void AskToRelease(Context& context, GangInfo& gang, Claim& claim, bool remove) {
 }
 
 void RemoveSpentClaims(Context& context, GangInfo& gang) {
-  if (gang.finished == 0) return;
+  if (gang.summary.finished == 0) return;
   for (const Pod* pod : gang.members) {
     const api::Pod& object = pod->object;
     if (!object.finished() || object.extended_claim.empty()) continue;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/constraints/topology.h"
 #include "core/engine/gang/readiness.h"
 #include "core/eviction/outlook.h"
 #include "core/placement/selection.h"
@@ -104,10 +105,21 @@ EquivalenceClass::Sleep Diagnose(Context& context, const GangInfo& gang, Refusal
   return {.verdict = std::move(refusal), .threshold = threshold};
 }
 
+std::optional<uint64_t> NeighbourState(Ledger& ledger, const GangInfo& gang) {
+  if (gang.phase != Phase::kQueued) return std::nullopt;
+  uint64_t state = 0;
+  for (const auto& [key, batch] : gang.waiting) {
+    const Pod& pod = **batch.pods.begin();
+    if (pod.solo) return std::nullopt;
+    state = Scramble(state + ledger.neighbours().Prepare(pod.object).state());
+  }
+  return state;
+}
+
 void CheckEmptyCluster(Context& context, EquivalenceClass& equals, EquivalenceClass::Sleep& sleep) {
   const uint64_t epoch = context.ledger.epoch();
   if (equals.head().whole() || sleep.verdict.kind != Refusal::Kind::kNoRoom || equals.feasible_in == epoch) return;
-  if (equals.head().blocked > 0 && std::ranges::any_of(equals.head().members, HasStrandedClaim)) return;
+  if (equals.head().summary.blocked > 0 && std::ranges::any_of(equals.head().members, HasStrandedClaim)) return;
   if (std::optional<Refusal> never = WhyNeverFits(context.ledger, equals.head(), context.StartTerms())) {
     sleep = {.verdict = *std::move(never), .hopeless = true};
   } else {

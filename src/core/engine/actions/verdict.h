@@ -17,6 +17,10 @@ EquivalenceClass::Sleep SleepUnder(const GangInfo& gang, Refusal refusal);
 // could not use it.
 EquivalenceClass::Sleep Diagnose(Context& context, const GangInfo& gang, Refusal refusal);
 
+// Equal whenever the rules between pods say the same of the gang's waiting pods. Nothing if more than those rules can
+// refuse them personally.
+std::optional<uint64_t> NeighbourState(Ledger& ledger, const GangInfo& gang);
+
 // Makes a want of room hopeless if the equivalence class's gangs could not fit the empty cluster.
 void CheckEmptyCluster(Context& context, EquivalenceClass& equals, EquivalenceClass::Sleep& sleep);
 

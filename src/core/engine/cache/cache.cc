@@ -3,10 +3,11 @@
 #include "core/engine/cache/cache.h"
 
 #include <algorithm>
+#include <array>
 #include <concepts>
 #include <utility>
 
-#include "core/engine/queue/scheduling_queue.h"
+#include "core/engine/gang/earliest.h"
 #include "model/workload/annotations.h"
 
 namespace berth::core {
@@ -29,10 +30,11 @@ struct Cases : Visitors... {
 Bitset QueuesInUse(const std::map<workload::GangKey, GangInfo>& gangs, const StringTable<Claim>& claims) {
   Bitset used;
   for (const auto& [key, gang] : gangs) {
-    for (const Queue* queue : {gang.queue, gang.counted_in}) {
+    for (const Queue* queue :
+         std::to_array<const Queue*>({gang.queue, gang.reported.counted_in, gang.tenancy.started_in})) {
       if (queue != nullptr) used.Set(queue->id.index());
     }
-    if (gang.equals != nullptr) used.Set(gang.equals->key->queue.index());
+    if (gang.filing.equals != nullptr) used.Set(gang.filing.queue.index());
   }
   for (const auto& [key, claim] : claims) {
     if (claim.allocation && claim.allocation->payer != nullptr) used.Set(claim.allocation->payer->id.index());
@@ -48,14 +50,20 @@ void Cache::Put(api::Object object) {
       Cases{
           [&](api::Node& node) { ledger_.PutNode(std::move(node)); },
           [&](api::ResourceClaimTemplate& source) { PutOne(source); },
-          [&](api::PodGroup& group) { PutGroup(Source::kPodGroup, std::move(group)); },
+          [&](api::PodGroup& group) {
+            SetAutomaticGroup(group, true);
+            PutGroup(Source::kPodGroup, std::move(group));
+          },
           [&](api::CoschedulingGroup& group) {
             PutGroup(Source::kCoscheduling,
                      {.meta = std::move(group.meta), .spec = std::move(group.spec), .status = std::move(group.status)});
           },
-          [&](api::DisruptionBudget& budget) {
-            budgets_.Put(std::move(budget));
-            changes_.any = true;
+          [&](api::Namespace& each) { SetNamespace(each, true); },
+          [&](api::Workload& each) {
+            if (catalog_.Put(each, true)) RefreshPodsOf(each.meta.ns, each.meta.name);
+          },
+          [&](api::PriorityClass& each) {
+            if (catalog_.Put(each, true)) TouchAll();
           },
           [&](api::DeviceClass& device_class) {
             inventory.Put(std::move(device_class));
@@ -66,8 +74,9 @@ void Cache::Put(api::Object object) {
             ledger_.volumes().Put(std::move(each));
             volumes_changed_ = true;
           },
-          [&]<OneOf<api::Pod, api::ResourceClaim, api::Workload, api::Namespace, api::PriorityClass, api::Queue> T>(
-              T& each) { PutOne(std::move(each)); },
+          [&]<OneOf<api::Pod, api::ResourceClaim, api::DisruptionBudget, api::Queue> T>(T& each) {
+            PutOne(std::move(each));
+          },
           [&]<OneOf<api::HyperNode, api::ComputeDomain> T>(T& each) { PutOne(std::move(each)); },
           [&](api::NodeResourceTopology& each) { ledger_.numa().Put(std::move(each)); },
           [&](api::RuntimeClass&) {},
@@ -83,20 +92,22 @@ void Cache::Erase(const api::Object& object) {
                  [&](const api::Pod&) { ErasePod(meta.key()); },
                  [&](const api::ResourceClaim&) { EraseClaim(meta.key()); },
                  [&](const api::ResourceClaimTemplate&) { EraseTemplate(meta.key()); },
-                 [&](const api::PodGroup&) { EraseGroup(Source::kPodGroup, meta); },
+                 [&](const api::PodGroup& group) {
+                   SetAutomaticGroup(group, false);
+                   EraseGroup(Source::kPodGroup, meta);
+                 },
                  [&](const api::CoschedulingGroup&) { EraseGroup(Source::kCoscheduling, meta); },
                  [&](const api::Queue&) { EraseQueue(meta.name); },
-                 [&](const api::Workload& workload) { SetWorkload(workload, false); },
-                 [&](const api::Namespace&) {
-                   ledger_.neighbours().RemoveNamespace(meta.name);
-                   if (namespace_queues_.erase(meta.name) > 0) TouchAll();
+                 [&](const api::Namespace& each) { SetNamespace(each, false); },
+                 [&](const api::Workload& each) {
+                   if (catalog_.Put(each, false)) RefreshPodsOf(meta.ns, meta.name);
                  },
-                 [&](const api::PriorityClass&) {
-                   if (priority_classes_.erase(meta.name) > 0) TouchAll();
+                 [&](const api::PriorityClass& each) {
+                   if (catalog_.Put(each, false)) TouchAll();
                  },
                  [&](const api::DisruptionBudget&) {
                    budgets_.Erase(meta);
-                   changes_.any = true;
+                   changes_.victims = changes_.any = true;
                  },
                  [&](const api::DeviceClass&) {
                    inventory.RemoveClass(meta.name);
@@ -112,47 +123,47 @@ void Cache::Erase(const api::Object& object) {
                    if (ledger_.network().Erase(meta.name)) NetworkChanged();
                  },
                  [&](const api::NodeResourceTopology&) { ledger_.numa().Erase(meta.name); },
-                 [&](const api::ComputeDomain&) { EraseComputeDomain(meta); },
+                 [&](const api::ComputeDomain& each) { catalog_.Put(each, false); },
                  [&](const api::RuntimeClass&) {},
              },
              object);
 }
 
-void Cache::PutOne(const api::Workload& object) { SetWorkload(object, workload::SteersItsPods(object.meta)); }
-
-void Cache::SetWorkload(const api::Workload& object, bool steers) {
-  const std::string key = object.kind + "/" + object.meta.key();
-  const api::Meta* known = Find(workloads_, key);
-  if (known == nullptr
-          ? !steers
-          : steers && known->annotations == object.meta.annotations && known->labels == object.meta.labels) {
-    return;
-  }
-  steers ? void(workloads_[key] = object.meta) : void(workloads_.erase(key));
+void Cache::RefreshPodsOf(std::string_view ns, std::string_view controller) {
   std::vector<Pod*> pods;
-  for (auto entry = by_controller_.lower_bound({object.meta.name, nullptr});
-       entry != by_controller_.end() && entry->first == object.meta.name; ++entry) {
-    if (entry->second->object.meta.ns == object.meta.ns) pods.push_back(entry->second);
+  for (auto entry = by_controller_.lower_bound({controller, nullptr});
+       entry != by_controller_.end() && entry->first == controller; ++entry) {
+    if (entry->second->object.meta.ns == ns) pods.push_back(entry->second);
   }
   // Not in the order of their addresses.
   std::ranges::sort(pods, PodsByName());
   for (Pod* pod : pods) Refresh(*pod);
 }
 
-void Cache::PutOne(const api::Namespace& object) {
-  ledger_.neighbours().Put(object);
+void Cache::SetAutomaticGroup(const api::PodGroup& object, bool exists) {
+  if (!catalog_.Put(object, exists)) return;
+  const GangInfo* known = FindGang({.ns = object.meta.ns, .name = object.meta.name, .source = Source::kPodGroup});
+  const api::Meta& meta = exists || known == nullptr || !known->object ? object.meta : known->object->meta;
+  if (meta.controller) RefreshPodsOf(meta.ns, meta.controller->name);
+}
+
+void Cache::SetNamespace(const api::Namespace& object, bool exists) {
+  exists ? ledger_.neighbours().Put(object) : ledger_.neighbours().RemoveNamespace(object.meta.name);
   changes_.neighbours = true;
-  const std::string_view queue = workload::QueueNamedBy(object.meta);
-  const std::string* known = Find(namespace_queues_, object.meta.name);
-  if (queue == (known != nullptr ? std::string_view(*known) : std::string_view())) return;
-  queue.empty() ? void(namespace_queues_.erase(object.meta.name)) : void(namespace_queues_[object.meta.name] = queue);
+  if (!catalog_.Put(object, exists)) return;
+  RefreshPods([&](const Pod& pod) { return pod.object.meta.ns == object.meta.name && !catalog_.IsOurs(pod.object); });
   TouchAll();
 }
 
-void Cache::PutOne(api::PriorityClass object) {
-  const std::string name = object.meta.name;
-  priority_classes_.insert_or_assign(name, std::move(object));
-  TouchAll();
+void Cache::PutOne(api::DisruptionBudget object) {
+  // An adopted pod keeps the protection that it had, and gains none.
+  if (!recovering_ && object.selector && !budgets_.Knows(object)) {
+    for (auto& [key, pod] : pods_) {
+      if (pod.adopted && Covers(object, pod.object) && budgets_.Covering(pod.object).empty()) Stamp(pod);
+    }
+  }
+  budgets_.Put(std::move(object));
+  changes_.victims = changes_.any = true;
 }
 
 void Cache::PutOne(api::Queue object) {
@@ -188,7 +199,10 @@ void Cache::PolicyChanged(const Policy& before) {
   ledger_.SetPool(policy_.node_pool);
   SetNetworkTiers();
   ledger_.Unsettle();
+  if (before.max_reclaim_delay != policy_.max_reclaim_delay)
+    RefreshPods([](const Pod& pod) { return pod.assignment.has_value(); });
   if (before.scheduler_names != policy_.scheduler_names) {
+    adopting_ = true;
     RefreshPods([](const Pod&) { return true; });
     RereadPodSets();
   }
@@ -196,7 +210,7 @@ void Cache::PolicyChanged(const Policy& before) {
 }
 
 void Cache::RefreshPods(const std::function<bool(const Pod&)>& chosen) {
-  if (moment_ == 0) return;  // None is attached yet.
+  if (recovering_) return;  // None is attached yet.
   std::vector<Pod*> pods;
   for (auto& [key, pod] : pods_) {
     if (pod.attached && chosen(pod)) pods.push_back(&pod);
@@ -205,7 +219,7 @@ void Cache::RefreshPods(const std::function<bool(const Pod&)>& chosen) {
 }
 
 void Cache::TouchAll() {
-  changes_.everything = true;
+  changes_.cluster = true;
   all_touched_ = true;
 }
 
@@ -213,20 +227,21 @@ void Cache::Touch(GangInfo& gang) {
   if (!std::exchange(gang.touched, true)) touched_.push_back(&gang);
 }
 
-void Cache::NoteFreed(const Node* node, uint64_t moment) {
-  node != nullptr ? changes_.freed.push_back(node->id) : void(changes_.freed_anywhere = true);
-  changes_.oldest_freed = std::min(changes_.oldest_freed, moment);
-  changes_.released = changes_.neighbours = changes_.any = true;
-}
-
 void Cache::Settle(Instant now, uint64_t moment) {
   now_ = now;
   moment_ = moment;
   const bool new_epoch = ledger_.Settle();
   if (new_epoch) {
-    changes_.everything = true;
+    changes_.cluster = true;
     Recharge();
     if (ledger_.inventory().TakeNominalChange()) classes_changed_ = true;
+  }
+  if (new_epoch || (next_loss_ && *next_loss_ <= now)) ReviewTerminating();
+  if (std::exchange(profiles_outdated_, false)) {
+    RefreshPods([&](const Pod& pod) {
+      const NeighbourProfile* profile = pod.shape ? pod.shape->key.neighbours.get() : nullptr;
+      return profile != nullptr && !pod.assignment && profile->key != ledger_.neighbours().ProfileOf(pod.object);
+    });
   }
   if (std::exchange(classes_changed_, false)) {
     RefreshPods([](const Pod& pod) { return pod.pending(); });
@@ -265,12 +280,24 @@ void Cache::Settle(Instant now, uint64_t moment) {
   }
   ledger_.CountWithdrawnUse();
   ledger_.queues().Settle();
+  NoteGrowth();
   if (ledger_.queues().overgrown()) {
     ledger_.queues().Prune(QueuesInUse(gangs_, claims_));
     ledger_.queues().Settle();
   }
-  changes_.any = changes_.any || changes_.everything || !touched_.empty();
+  changes_.any = changes_.any || changes_.cluster || !touched_.empty();
+  recovering_ = adopting_ = false;
 }
+
+// What is in use on a closed node counts towards the cluster, so an arrival there can leave more for the others.
+void Cache::NoteGrowth() {
+  for (size_t i = 0; i < ledger_.names().size(); ++i) {
+    const Quantity capacity = ledger_.queues().Capacity(ResourceId(i)).value_or(Quantity());
+    if (std::exchange(capacity_.at(ResourceId(i)), capacity) < capacity) changes_.released = true;
+  }
+}
+
+std::optional<Instant> Cache::next_due() const { return Earliest(next_loss_, ledger_.rejections().next_expiry()); }
 
 std::vector<GangInfo*> Cache::TakeTouched() {
   for (GangInfo* gang : touched_) gang->touched = false;

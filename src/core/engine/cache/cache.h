@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/engine/cache/catalog.h"
+#include "core/engine/cache/changes.h"
 #include "core/engine/gang/gang_info.h"
 #include "core/engine/policy.h"
 #include "core/eviction/budgets.h"
@@ -18,24 +20,6 @@
 #include "k8s/api/object.h"
 
 namespace berth::core {
-
-// What has happened since the last round of decisions, as far as it could help a gang that waits.
-struct Changes {
-  // The nodes, the devices, the queues or the policy have changed.
-  bool everything = false;
-  // Something was given up: room on these nodes, room that is on no one node, or just quota.
-  std::vector<NodeId> freed;
-  bool freed_anywhere = false;
-  bool released = false;
-  // The earliest moment at which anything that was given up had been placed.
-  uint64_t oldest_freed = UINT64_MAX;
-  // A pod has come or gone, or a volume has changed, which matters to pods with neighbour rules or volumes.
-  bool neighbours = false;
-  // A pod has ended without being evicted, or a group or queue has come, gone or changed.
-  bool demand = false;
-  // Anything at all, which may change who can be evicted.
-  bool any = false;
-};
 
 // Owns the pods, claims and gangs, and keeps the ledger in step with the objects. A changed pod is taken out of every
 // sum at once and put back at the next Settle, when the objects that it depends on are in too.
@@ -64,14 +48,29 @@ class Cache {
   void Unadmit(GangInfo& gang);
   // Takes a pod that has been assigned off its gang's waiting list.
   void Delist(Pod& pod);
-  // Notes that a assigned pod is being bound.
+  // Notes that an assigned pod is being bound.
   void Assume(Pod& pod, uint64_t moment);
   void MakeSolo(Pod& pod);
+  // Gives a profile to each of the gang's waiting pods that has none, after other pods' rules have refused one. False
+  // if each had one.
+  bool Profile(GangInfo& gang);
   // Gives up the room that is held for the gang.
   void DropNomination(GangInfo& gang);
   // Whether the gang's min_resources count as wanted by its queue, for pods that do not exist yet.
   void Expect(GangInfo& gang, bool expected);
-  void NoteFreed(const Node* node, uint64_t moment);
+
+  // What Settle has found among the pods that calls for an effect.
+  struct Findings {
+    // Pods that came with a node, or grew on it, each with what it was counted for before.
+    std::vector<std::pair<api::Ref, Amounts>> grown;
+    // Pods that were warned before a restart.
+    std::vector<api::Ref> warned;
+    std::vector<Annotation> annotations;
+    std::vector<Notice> notices;
+  };
+  Findings TakeFindings() { return std::exchange(findings_, {}); }
+  // When Settle must be called, although no object changes.
+  [[nodiscard]] std::optional<Instant> next_due() const;
 
   // Whether, since the last call, an allocation that the engine did not make has overbooked a device.
   bool TakeOverbooking() { return std::exchange(overbooking_, false); }
@@ -87,6 +86,8 @@ class Cache {
   Claim* FindClaim(std::string_view key);
   GangInfo* FindGang(const workload::GangKey& key);
   [[nodiscard]] const std::map<workload::GangKey, GangInfo>& gangs() const { return gangs_; }
+  // By key, the terminating pods that have longer to stop than a borrower may.
+  [[nodiscard]] const StringMap<Pod*>& slow_leavers() const { return slow_leavers_; }
   // Whether any running pod is known to end.
   [[nodiscard]] bool knows_ends() const { return pods_with_ends_ > 0; }
   [[nodiscard]] std::vector<std::string> Audit() const;
@@ -98,9 +99,11 @@ class Cache {
 
   void PutOne(api::Pod object);
   void PutOne(api::ResourceClaim object);
-  void PutOne(const api::Workload& object);
-  void PutOne(const api::Namespace& object);
-  void PutOne(api::PriorityClass object);
+
+  void SetNamespace(const api::Namespace& object, bool exists);
+  void PutOne(api::DisruptionBudget object);
+  void SetAutomaticGroup(const api::PodGroup& object, bool exists);
+
   void PutOne(api::Queue object);
   void PutOne(const api::ResourceClaimTemplate& object);
   void EraseTemplate(const std::string& key);
@@ -109,18 +112,19 @@ class Cache {
   void EraseClaim(std::string_view key);
   void EraseGroup(workload::GangKey::Source source, const api::Meta& meta);
   void EraseQueue(std::string_view name);
-  void SetWorkload(const api::Workload& object, bool steers);
+  void RefreshPodsOf(std::string_view ns, std::string_view controller);
   void RefreshPods(const std::function<bool(const Pod&)>& chosen);
   void TouchAll();
+  void NoteGrowth();
 
-  // In roster_pods.cc.
+  // In pods.cc.
   bool UpdateInPlace(Pod& pod, api::Pod& object);
   void Detach(Pod& pod);
   void Attach(Pod& pod);
   void Join(Pod& pod);
   void CountMember(Pod& pod, int sign);
   Claim& LinkClaim(Pod& pod, std::string_view name);
-  void AttachPlaced(Pod& pod);
+  void AttachPlaced(Pod& pod, bool ours);
   void AttachPending(Pod& pod);
   void Enlist(Pod& pod);
   const std::string* ClassServing(ResourceId key);
@@ -130,17 +134,22 @@ class Cache {
   std::optional<Refusal> BlockerOf(const Pod& pod);
   std::optional<std::string> ClaimProblem(const Pod& pod);
 
-  // In roster_topology.cc.
+  // In standing.cc.
+  void JudgeStanding(Pod& pod, const workload::Traits& before);
+  void Stamp(Pod& pod);
+  [[nodiscard]] bool IsLost(const Pod& pod, const Node& node) const;
+  void NoteLost(const Pod& pod);
+  void ReviewTerminating();
+
+  // In topology.cc.
   void PutOne(api::HyperNode object);
   void PutOne(const api::ComputeDomain& object);
-  void EraseComputeDomain(const api::Meta& meta);
+
   void NetworkChanged();
   void SetNetworkTiers();
   void SettleNuma();
-  // Its uid, or empty.
-  [[nodiscard]] std::string ComputeDomainOf(const Pod& pod) const;
 
-  // In roster_claims.cc.
+  // In claims.cc.
   Claim& ClaimNamed(const std::string& key);
   void RefreshUsers(const Claim& claim, bool assigned_too);
   void CountStoredAllocations();
@@ -149,18 +158,18 @@ class Cache {
   void Recharge(Claim& claim);
   bool IsAbandoned(const Claim& claim);
 
-  // In roster_gangs.cc.
+  // In gangs.cc.
   GangInfo& GangNamed(const workload::GangKey& key);
   void RefreshMembers(GangInfo& gang);
   void Resolve(GangInfo& gang);
+  void ReadSpecFromPods(GangInfo& gang, const Pod& member);
+  void ResolveQueue(GangInfo& gang, const Pod* member);
   Queue& QueueOf(const GangInfo& gang, const workload::Membership* member);
   void MoveToQueue(GangInfo& gang, Queue& queue);
   [[nodiscard]] int32_t PriorityOf(const GangInfo& gang) const;
 
-  // In roster_outlines.cc.
-  [[nodiscard]] bool IsOurs(const api::Pod& pod) const;
-  // Another scheduler places it, and its group pays for it.
-  [[nodiscard]] bool IsGuest(const api::Pod& pod) const;
+  // In pod_sets.cc.
+
   static bool PodSetsDiffer(const GangInfo& gang, const api::PodGroup& object);
   void ReadPodSets(GangInfo& gang);
   void ForgetPodSets(GangInfo& gang);
@@ -174,7 +183,7 @@ class Cache {
   void Measure(GangInfo& gang);
   void SetMinResources(GangInfo& gang, Amounts amounts);
 
-  // In rehearsal.cc.
+  // In dry_run.cc.
   void MakePlaceholders(GangInfo& gang);
   void LinkPlaceholderClaim(Pod& pod, api::PodClaim& entry);
   void DismissPlaceholders(GangInfo& gang);
@@ -184,20 +193,17 @@ class Cache {
   Ledger& ledger_;
   Budgets& budgets_;
   const Policy& policy_;
+  Catalog catalog_{policy_};
   Instant now_;
   uint64_t moment_ = 0;
 
   StringTable<Pod> pods_;
   StringTable<Claim> claims_;
   std::map<workload::GangKey, GangInfo> gangs_;
-  // Of those that steer their pods, by kind, namespace and name.
-  StringMap<api::Meta> workloads_;
+
   // The members of gangs, by the name of their controller.
   std::set<std::pair<std::string_view, Pod*>> by_controller_;
-  StringMap<std::string> namespace_queues_;
-  // By the key of their claim template.
-  StringMap<api::Ref> compute_domains_;
-  StringMap<api::PriorityClass> priority_classes_;
+
   StringMap<devices::DemandPtr> templates_;
   StringMap<std::string> yielding_;
   // The gangs whose pod sets name each claim or template.
@@ -209,10 +215,20 @@ class Cache {
   std::vector<GangInfo*> touched_;
   std::unordered_set<Pod*> pending_with_volumes_;
   bool all_touched_ = false;
+  // Until the end of the first Settle. Only then are statuses and annotations believed.
+  bool recovering_ = true;
+  // Likewise, and when the pods of another scheduler name have just become ours.
+  bool adopting_ = true;
+  bool profiles_outdated_ = false;
+  std::unordered_set<Pod*> terminating_;
+  StringMap<Pod*> slow_leavers_;
+  std::optional<Instant> next_loss_;
+  Findings findings_;
   bool overbooking_ = false;
   bool classes_changed_ = false;
   bool volumes_changed_ = false;
   size_t names_counted_ = 0;
+  Totals capacity_;
   int64_t pods_with_ends_ = 0;
   Changes changes_;
 };

@@ -48,16 +48,16 @@ void Cache::Deallocate(Claim& claim) {
   // Dropping a nomination may have revoked it already.
   if (!claim.allocation) return;
   const Allocation allocation = ledger_.DeallocateClaim(claim);
-  NoteFreed(ledger_.inventory().HasSharedPools() ? nullptr : allocation.node, allocation.moment);
+  changes_.NoteFreed(ledger_.inventory().HasSharedPools() ? nullptr : allocation.node, allocation.moment);
   // It may have stood in the way of a gang that was thought never to fit.
-  if (allocation.node == nullptr) changes_.everything = true;
+  if (allocation.node == nullptr) changes_.cluster = true;
 }
 
 void Cache::PutOne(api::ResourceClaim object) {
   const std::string key = object.meta.key();
   Claim& claim = ClaimNamed(key);
   if (claim.object && claim.object->meta.uid != object.meta.uid) EraseClaim(key);
-  if (claim.object && OutlastsPods(*claim.object) && !OutlastsPods(object)) changes_.everything = true;
+  if (claim.object && OutlastsPods(*claim.object) && !OutlastsPods(object)) changes_.cluster = true;
   if (!claim.object) {
     claim.demand = ledger_.inventory().Compile(object.spec);
     RefreshUsers(claim, !claim.allocation);
@@ -80,7 +80,7 @@ void Cache::PutOne(api::ResourceClaim object) {
 void Cache::EraseClaim(std::string_view key) {
   Claim* claim = FindClaim(key);
   if (claim == nullptr || !claim->object) return;
-  if (OutlastsPods(*claim->object)) changes_.everything = true;
+  if (OutlastsPods(*claim->object)) changes_.cluster = true;
   Deallocate(*claim);
   TouchDependants(key);
   claim->object.reset();
@@ -108,8 +108,9 @@ void Cache::CountStoredAllocations() {
     allocation.node = ledger_.NodeOf(*allocation.result);
     ledger_.AllocateClaim(claim, std::move(allocation));
     overbooking_ = overbooking_ || ledger_.inventory().Overbooked(*claim.allocation->result);
-    const auto user =
-        std::ranges::find_if(claim.named_by, [](const Pod* pod) { return pod->assignment && pod->gang != nullptr; });
+    const auto user = std::ranges::find_if(claim.named_by, [](const Pod* pod) {
+      return pod->assignment && !pod->assignment->lost && pod->gang != nullptr;
+    });
     if (user != claim.named_by.end()) ledger_.Adopt(claim, **user);
     changes_.any = true;
   }

@@ -39,7 +39,7 @@ void DryRun::SwapMembers() {
   gang_.pod_sets->in_dry_run = !gang_.pod_sets->in_dry_run;
   std::swap(gang_.members, members_);
   std::swap(gang_.waiting, waiting_);
-  std::swap(gang_.blocked, blocked_);
+  std::swap(gang_.summary.blocked, blocked_);
   std::swap(gang_.obstacle, obstacle_);
 }
 
@@ -55,7 +55,7 @@ void Cache::MakePlaceholders(GangInfo& gang) {
       pod.gang = &gang;
       pod.position = workload::PositionOf(pod.object, gang.spec);
       pod.traits = workload::TraitsOf(pod.object, &gang.object->meta);
-      pod.traits.essential = pod.traits.essential || IsGuest(pod.object);
+      pod.traits.essential = pod.traits.essential || catalog_.IsGuest(pod.object);
       pod.started = now_;
       for (api::PodClaim& entry : pod.object.spec.claims) LinkPlaceholderClaim(pod, entry);
     }

@@ -30,9 +30,26 @@ bool SaysAdmitted(const api::PodGroupStatus& status) {
 
 // An evicted pod also finishes before it goes. Its controller may make the next only once the gang is admitted again.
 bool RanItsCourse(const GangInfo& gang) {
-  if (gang.members.empty() ? !gang.ran_its_course : std::cmp_less(gang.finished, gang.members.size())) return false;
+  if (gang.members.empty() ? !gang.summary.ran_its_course : std::cmp_less(gang.summary.finished, gang.members.size()))
+    return false;
   if (gang.minimum_finished()) return true;
   return !gang.pod_sets && (gang.persisted.finishing || !gang.members.empty());
+}
+
+// The member whose annotations count. In a rolling update, that is one of the newer ReplicaSet.
+const Pod* Spokesman(const GangInfo& gang) {
+  if (gang.members.empty()) return nullptr;
+  const Pod* first = *gang.members.begin();
+  const Pod* last = *gang.members.rbegin();
+  return gang.key.kind == workload::kDeployment && last->object.meta.created > first->object.meta.created ? last
+                                                                                                          : first;
+}
+
+// The ReplicaSet that has all of a Deployment's pods. Empty if none has.
+std::string_view SoleRevision(const GangInfo& gang) {
+  if (gang.key.kind != workload::kDeployment || gang.members.empty()) return {};
+  const std::optional<api::Owner>& first = (*gang.members.begin())->object.meta.controller;
+  return first && first == (*gang.members.rbegin())->object.meta.controller ? std::string_view(first->name) : "";
 }
 
 }  // namespace
@@ -57,7 +74,7 @@ void Cache::Unadmit(GangInfo& gang) {
   StandDown(gang);
   ledger_.SetAdmitted(gang, false);
   Touch(gang);
-  changes_.released = true;
+  changes_.NoteQuotaFreed();
 }
 
 void Cache::PutGroup(workload::GangKey::Source source, api::PodGroup object) {
@@ -73,20 +90,23 @@ void Cache::PutGroup(workload::GangKey::Source source, api::PodGroup object) {
     RefreshMembers(gang);
   }
   if (spec.min_member != gang.spec.min_member) DropNomination(gang);
+  if (spec.min_member < gang.spec.min_member && gang.live > 0) changes_.NoteEvictable(gang);
   gang.spec = std::move(spec);
   gang.object = std::make_unique<api::PodGroup>(std::move(object));
   if (gang.queue == nullptr) gang.queue = &QueueOf(gang, nullptr);
   if (is_new) {
-    ReadPersisted(gang, gang.NaturalAnchor().kind, gang.object->meta, moment_ == 0);
-    gang.ran_its_course = gang.object->status.phase == "Completed";
-    gang.queue_known = false;
+    ReadPersisted(gang, gang.NaturalAnchor().kind, gang.object->meta, recovering_);
+    gang.summary.ran_its_course = gang.object->status.phase == "Completed";
+    gang.tenancy.queue_known = false;
   }
 
   if (new_pod_sets) ReadPodSets(gang);
+  // Volcano makes such a group after its pods, so nothing need be held for them.
+  if (workload::IsAutomaticGroup(gang.object->meta)) gang.spec.min_resources.clear();
   Amounts min_resources = ledger_.names().Intern(workload::MinimumResources(gang.spec));
   if (is_new || new_pod_sets || (!gang.pod_sets && min_resources != gang.min_resources)) {
     // A status is believed only at the start, since whoever creates a PodGroup can write its status too.
-    const bool admitted = is_new ? moment_ == 0 && SaysAdmitted(gang.object->status) : gang.admitted && gang.live > 0;
+    const bool admitted = is_new ? recovering_ && SaysAdmitted(gang.object->status) : gang.admitted && gang.live > 0;
     Unadmit(gang);
     gang.min_resources = std::move(min_resources);
     if (admitted && (gang.pod_sets || !gang.min_resources.empty())) ledger_.SetAdmitted(gang, true);
@@ -101,13 +121,13 @@ void Cache::EraseGroup(workload::GangKey::Source source, const api::Meta& meta) 
   Unadmit(*gang);
   ForgetPodSets(*gang);
   gang->backoff = {};
+
   gang->object.reset();
   gang->spec = {.min_member = 1};
   gang->min_resources.clear();
   gang->persisted = {};
-  gang->anchor.reset();
-  gang->annotations = {};
-  gang->ran_its_course = false;
+  gang->stored = {};
+  gang->summary.ran_its_course = false;
   Touch(*gang);
 }
 
@@ -117,10 +137,7 @@ Queue& Cache::QueueOf(const GangInfo& gang, const workload::Membership* member) 
   const bool volcano = gang.object && gang.key.source == workload::GangKey::Source::kPodGroup;
   if (name.empty() && !volcano && member != nullptr) name = member->queue;
   // The schema fills in "default", so in a PodGroup that is no choice.
-  if (name.empty() || (volcano && name == "default")) {
-    const std::string* by_namespace = Find(namespace_queues_, gang.key.ns);
-    name = by_namespace != nullptr ? std::string_view(*by_namespace) : "default";
-  }
+  if (name.empty() || (volcano && name == "default")) name = catalog_.QueueOf(gang.key.ns);
   return ledger_.queues().Named(name);
 }
 
@@ -130,62 +147,78 @@ void Cache::MoveToQueue(GangInfo& gang, Queue& queue) {
   ledger_.SetWholeUse(gang, {});
   Unadmit(gang);
   gang.queue = &queue;
-  if (admitted && moment_ <= 1) ledger_.SetAdmitted(gang, true);
-  changes_.released = true;
+  if (admitted && recovering_) ledger_.SetAdmitted(gang, true);
+  changes_.NoteQuotaFreed();
 }
 
 int32_t Cache::PriorityOf(const GangInfo& gang) const {
-  if (const api::PriorityClass* named = Find(priority_classes_, gang.spec.priority_class)) return named->value;
-  if (!gang.priorities.empty()) return gang.priorities.rbegin()->first;
+  if (const api::PriorityClass* named = catalog_.FindPriorityClass(gang.spec.priority_class)) return named->value;
+  if (!gang.summary.priorities.empty()) return gang.summary.priorities.rbegin()->first;
   if (gang.pod_sets && gang.pod_sets->priority) return *gang.pod_sets->priority;
-  for (const auto& [name, each] : priority_classes_) {
-    if (each.global_default) return each.value;
-  }
-  return 0;
+  return catalog_.DefaultPriority();
 }
 
-void Cache::Resolve(GangInfo& gang) {
-  const Pod* first = gang.members.empty() ? nullptr : *gang.members.begin();
-  if (first == nullptr && !gang.object) return;
-  if (gang.pod_sets) Measure(gang);
-  gang.priority = PriorityOf(gang);
-  const api::PriorityClass* priority_class = Find(priority_classes_, gang.spec.priority_class);
-  gang.never_preempts =
-      (priority_class != nullptr && priority_class->never_preempts) || (gang.pod_sets && gang.pod_sets->never_preempts);
-  if (gang.object) {
-    gang.created = gang.object->meta.created;
-  } else {
-    // It keeps its place in line while its pods are replaced.
-    const Instant created = first->object.meta.created;
-    gang.created = gang.created == Instant() || gang.key.source == workload::GangKey::Source::kLonePod
-                       ? created
-                       : std::min(gang.created, created);
-    const std::string& text = first->membership.minimum;
-    const std::optional<int32_t> minimum = text.empty() ? 1 : workload::ReadInt(text);
-    gang.bad_minimum = minimum ? "" : fmt::format("the gang's minimum, \"{}\", is not a whole number", text);
-    gang.spec.min_member = std::max(1, minimum.value_or(1));
-    const Result<std::optional<api::NetworkTopology>> topology = workload::TopologyNamedBy(first->object.meta);
-    gang.bad_topology = topology ? "" : topology.error().message;
-    gang.spec.topology = topology.value_or(std::nullopt);
-  }
-  gang.ran_its_course = RanItsCourse(gang);
-  if (gang.ran_its_course) Unadmit(gang);
-  const bool shielded = gang.pinned > 0 && gang.pinned < gang.spec.min_member;
-  if (std::exchange(gang.shielded, shielded) != shielded && first != nullptr) return RefreshMembers(gang);
-  Queue& named = QueueOf(gang, first != nullptr ? &first->membership : nullptr);
+void Cache::ReadSpecFromPods(GangInfo& gang, const Pod& member) {
+  // It keeps its place in line while its pods are replaced.
+  const Instant created = (*gang.members.begin())->object.meta.created;
+  const bool first = gang.created == Instant() || gang.key.source == workload::GangKey::Source::kLonePod;
+  gang.created = first ? created : std::min(gang.created, created);
+  const std::string& text = member.membership.minimum;
+  const std::optional<int32_t> minimum = text.empty() ? 1 : workload::ReadInt(text);
+  gang.summary.bad_minimum = minimum ? "" : fmt::format("the gang's minimum, \"{}\", is not a whole number", text);
+  gang.spec.min_member = std::max(1, minimum.value_or(1));
+  const Result<std::optional<api::NetworkTopology>> topology =
+      catalog_.IsOurs(member.object) ? workload::TopologyNamedBy(member.object.meta) : std::nullopt;
+  gang.summary.bad_topology = topology ? "" : topology.error().message;
+  gang.spec.topology = topology.value_or(std::nullopt);
+}
+
+void Cache::ResolveQueue(GangInfo& gang, const Pod* member) {
+  Tenancy& tenancy = gang.tenancy;
+  Queue& named = QueueOf(gang, member != nullptr ? &member->membership : nullptr);
+  const std::string_view revision = SoleRevision(gang);
+  const bool rolled_out = !revision.empty() && !tenancy.revision.empty() && revision != tenancy.revision;
+  if (!revision.empty()) tenancy.revision = revision;
   // What runs stays charged where it started. Editing an annotation or deleting the PodGroup would else escape a
   // ceiling.
   Queue* queue = &named;
-  if (gang.live > 0 && gang.queue_known) queue = gang.queue;
-  if (gang.live > 0 && !gang.queue_known && !gang.persisted.charged_to.empty()) {
+  if (gang.live > 0 && tenancy.queue_known && !rolled_out) queue = gang.queue;
+  if (gang.live > 0 && !tenancy.queue_known && !gang.persisted.charged_to.empty()) {
     queue = &ledger_.queues().Named(gang.persisted.charged_to);
   }
-  gang.queue_known = true;
+  if (gang.live > 0 && tenancy.started_in != queue) {
+    // A pod that names its own node must not be charged to a queue that would have refused it.
+    const bool welcome = queue->exists && queue->children.empty() && catalog_.ClosedTo(gang.key.ns, *queue) == nullptr;
+    if (!welcome && !adopting_) queue = &ledger_.queues().Named(catalog_.QueueOf(gang.key.ns));
+    tenancy.started_in = queue;
+  }
+  if (gang.live == 0 && !gang.object) tenancy.started_in = nullptr;
+  tenancy.most_live = gang.live == 0 ? 0 : std::max(tenancy.most_live, gang.live);
+  tenancy.closed_to_it = catalog_.ClosedTo(gang.key.ns, *queue);
+  tenancy.queue_known = true;
   gang.persisted.charged_to = queue != &named ? queue->name : "";
   if (queue != gang.queue) MoveToQueue(gang, *queue);
-  // The decider keeps this up, but an engine may be described without ever deciding.
-  if (moment_ <= 1)
-    Expect(gang, gang.pod_sets && gang.waiting.empty() && gang.needs_admission() && !gang.ran_its_course);
+}
+
+void Cache::Resolve(GangInfo& gang) {
+  const Pod* member = Spokesman(gang);
+  if (member == nullptr && !gang.object) return;
+  if (gang.pod_sets) Measure(gang);
+  if (const int32_t before = std::exchange(gang.priority, PriorityOf(gang)); gang.priority < before && gang.live > 0)
+    changes_.NoteEvictable(gang);
+  const api::PriorityClass* priority_class = catalog_.FindPriorityClass(gang.spec.priority_class);
+  gang.never_preempts =
+      (priority_class != nullptr && priority_class->never_preempts) || (gang.pod_sets && gang.pod_sets->never_preempts);
+  gang.object ? void(gang.created = gang.object->meta.created) : ReadSpecFromPods(gang, *member);
+  Summary& summary = gang.summary;
+  summary.ran_its_course = RanItsCourse(gang);
+  if (summary.ran_its_course) Unadmit(gang);
+  const bool shielded = summary.pinned > 0 && summary.pinned < gang.spec.min_member;
+  if (std::exchange(summary.shielded, shielded) != shielded && member != nullptr) return RefreshMembers(gang);
+  ResolveQueue(gang, member);
+  // The lifecycle keeps this up, but an engine may be described without ever deciding.
+  if (recovering_)
+    Expect(gang, gang.pod_sets && gang.waiting.empty() && gang.needs_admission() && !summary.ran_its_course);
 }
 
 }  // namespace berth::core

@@ -25,7 +25,6 @@ std::string_view DescriptionIn(const api::Meta& meta) {
 // them.
 void AddLikelyTolerations(api::PodSpec& spec) {
   std::vector<api::Toleration>& tolerations = spec.node_rules.tolerations;
-  if (!spec.runtime_class.empty()) tolerations.push_back({.op = "Exists", .effect = "NoSchedule"});
   for (const auto& [name, amount] : workload::EffectiveRequests(spec)) {
     if (name.contains('/')) tolerations.push_back({.key = name, .op = "Exists", .effect = "NoSchedule"});
   }
@@ -36,12 +35,6 @@ void RaiseToAtLeast(Totals& totals, const Amounts& least) {
 }
 
 }  // namespace
-
-bool Cache::IsOurs(const api::Pod& pod) const {
-  return std::ranges::count(policy_.scheduler_names, pod.spec.scheduler_name) > 0;
-}
-
-bool Cache::IsGuest(const api::Pod& pod) const { return !IsOurs(pod) && workload::AsksToBeCharged(pod.meta); }
 
 bool Cache::PodSetsDiffer(const GangInfo& gang, const api::PodGroup& object) {
   const std::string_view text = DescriptionIn(object.meta);
@@ -62,8 +55,9 @@ void Cache::ReadPodSets(GangInfo& gang) {
         .message = fmt::format("annotation {} cannot be read: {}", workload::kPodSets, sets.error().message)};
   }
   for (workload::PodSet& set : pod_sets->sets) {
-    if (!IsOurs(set.pod) && !IsGuest(set.pod)) return;
+    if (!catalog_.IsOurs(set.pod) && !catalog_.IsGuest(set.pod)) return;
     AddLikelyTolerations(set.pod.spec);
+    if (ledger_.neighbours().NoteRules(set.pod.spec.neighbour_rules)) profiles_outdated_ = true;
     pod_sets->pods += set.count;
   }
   // Something that knows nothing of the description has raised the minimum.
@@ -153,7 +147,7 @@ void Cache::MeasureSet(GangInfo& gang, const workload::PodSet& set, std::set<std
   PodSets::Gist gist{.count = set.count,
                      .requests = ledger_.names().Intern(workload::EffectiveRequests(spec)),
                      .rules = spec.node_rules,
-                     .pinned = traits.pinned() || IsGuest(set.pod),
+                     .pinned = traits.pinned() || catalog_.IsGuest(set.pod),
                      .has_cooldown = traits.cooldown > Duration(),
                      .run_limit = traits.run_limit};
   Amounts each = gist.requests;
@@ -171,7 +165,7 @@ void Cache::MeasureSet(GangInfo& gang, const workload::PodSet& set, std::set<std
   for (const auto& [key, value] : each) ask.at(key) += value.Times(set.count);
   pod_sets.gists.push_back(std::move(gist));
 
-  const api::PriorityClass* named = Find(priority_classes_, spec.priority_class);
+  const api::PriorityClass* named = catalog_.FindPriorityClass(spec.priority_class);
   if (named != nullptr) pod_sets.priority = std::max(pod_sets.priority.value_or(named->value), named->value);
   pod_sets.never_preempts =
       pod_sets.never_preempts || spec.never_preempts || (named != nullptr && named->never_preempts);

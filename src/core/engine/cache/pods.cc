@@ -8,9 +8,11 @@
 #include <utility>
 
 #include "core/engine/cache/cache.h"
+#include "core/engine/gang/earliest.h"
 #include "core/engine/gang/persisted_state.h"
 #include "core/placement/pod_placer.h"
 #include "model/workload/requests.h"
+#include "model/workload/standing.h"
 
 namespace berth::core {
 namespace {
@@ -18,11 +20,6 @@ namespace {
 bool SameApartFromState(const api::Labels& a, const api::Labels& b) {
   const auto theirs = std::views::filter([](const auto& entry) { return !IsStateKey(entry.first); });
   return std::ranges::equal(a | theirs, b | theirs);
-}
-
-bool HasNeighbourRules(const api::PodSpec& spec) {
-  const api::NeighbourRules& rules = spec.neighbour_rules;
-  return !rules.host_ports.empty() || !rules.affinity.empty() || !rules.anti_affinity.empty() || !rules.spread.empty();
 }
 
 int64_t CountAccelerators(const Shape::Key& shape, const Pod& pod, const ResourceNames& names) {
@@ -37,7 +34,12 @@ int64_t CountAccelerators(const Shape::Key& shape, const Pod& pod, const Resourc
   return std::min(count, Quantity::Units(1'000'000)).MilliValue();
 }
 
-bool IsPlaced(const Pod& pod) { return !pod.object.finished() && (pod.assumed || !pod.object.spec.node_name.empty()); }
+// Another scheduler's pod counts on the node that it is nominated to, or both schedulers would fill that.
+const std::string& NodeNameOf(const Pod& pod, bool ours) {
+  if (pod.assumed) return pod.assumed->node;
+  const api::Pod& object = pod.object;
+  return ours || !object.spec.node_name.empty() || object.meta.deleted ? object.spec.node_name : object.nominated_node;
+}
 
 }  // namespace
 
@@ -62,7 +64,11 @@ void Cache::PutOne(api::Pod object) {
     ErasePod(key);
     pod = nullptr;
   }
+  // A rejected pod may be gone by the next Settle.
+  if (RejectedByKubelet(object))
+    ledger_.rejections().Note(object, pod != nullptr ? pod->started : Instant(), ledger_.names());
   if (pod == nullptr) {
+    if (!recovering_ && catalog_.IsOurs(object)) WipePersisted(object.meta, findings_.annotations);
     pod = &pods_[key];
     pod->moment = moment_;
     stale_pods_.push_back(std::move(key));
@@ -72,6 +78,7 @@ void Cache::PutOne(api::Pod object) {
   }
   if (!object.spec.node_name.empty() || object.finished()) pod->assumed.reset();
   changes_.demand = changes_.demand || (object.finished() && !pod->evicted);
+  if (ledger_.neighbours().NoteRules(object.spec.neighbour_rules)) profiles_outdated_ = true;
   pod->object = std::move(object);
 }
 
@@ -82,6 +89,8 @@ bool Cache::UpdateInPlace(Pod& pod, api::Pod& object) {
   if (confirms) known.spec.node_name = object.spec.node_name;
   if (known.spec != object.spec || known.finished() || object.finished() || known.meta.deleted != object.meta.deleted ||
       known.meta.labels != object.meta.labels || known.meta.controller != object.meta.controller ||
+      known.owning_pods != object.owning_pods ||
+      (known.nominated_node != object.nominated_node && pod.gang == nullptr) ||
       !SameApartFromState(known.meta.annotations, object.meta.annotations) ||
       (known.extended_claim != object.extended_claim && !pod.assumed)) {
     return false;
@@ -89,8 +98,12 @@ bool Cache::UpdateInPlace(Pod& pod, api::Pod& object) {
   if (confirms) {
     pod.assumed.reset();
     if (pod.Has(State::kAssumed)) pod.assignment->state = State::kBound;
-    changes_.any = true;
+    pod.failures = 0;
+    if (pod.gang != nullptr) changes_.NoteEvictable(*pod.gang);
   }
+  if (pod.gang != nullptr && pod.assignment && known.meta.annotations.contains(workload::kStartedUnder) &&
+      !object.meta.annotations.contains(workload::kStartedUnder))
+    Stamp(pod);
   if (pod.gang != nullptr && (confirms || known.phase != object.phase || known.started != object.started)) {
     Touch(GangInfo::Of(*pod.gang));
   }
@@ -109,7 +122,7 @@ void Cache::ErasePod(std::string_view key) {
   const auto entry = pods_.find(key);
   if (entry == pods_.end()) return;
   Pod& pod = entry->second;
-  if (pod.assignment) NoteFreed(pod.assignment->node, pod.moment);
+  if (pod.assignment) changes_.NoteFreed(pod.assignment->node, pod.moment);
   changes_.demand = changes_.demand || !pod.evicted;
   if (pod.evicted) budgets_.ForgetEviction(pod.object);
   Detach(pod);
@@ -119,7 +132,7 @@ void Cache::ErasePod(std::string_view key) {
 void Cache::Refresh(Pod& pod) {
   if (!pod.attached) return;
   // It may not come back as it was: until Settle, an update of it is not compared with anything.
-  if (pod.assignment) NoteFreed(pod.assignment->node, pod.moment);
+  if (pod.assignment) changes_.NoteFreed(pod.assignment->node, pod.moment);
   Detach(pod);
   stale_pods_.push_back(pod.object.meta.key());
 }
@@ -128,7 +141,7 @@ void Cache::DropNomination(GangInfo& gang) {
   const bool placeholders = gang.nominates_placeholders();
   for (const Unit& unit : std::exchange(gang.nominated, {})) {
     for (Pod* pod : unit) {
-      NoteFreed(pod->assignment->node, 0);
+      changes_.NoteFreed(pod->assignment->node, 0);
       Withdraw(ledger_, *pod);
       volumes_changed_ = volumes_changed_ || !pod->object.spec.volumes.empty();
       if (!placeholders) Enlist(*pod);
@@ -144,11 +157,13 @@ void Cache::Detach(Pod& pod) {
   pod.attached = false;
   if (pod.assignment) {
     // Gangs that were thought never to fit had it in their way.
-    if (pod.traits.daemon) changes_.everything = true;
+    if (pod.traits.daemon) changes_.cluster = true;
     if (pod.shape->key.run_limit) --pods_with_ends_;
+    if (terminating_.erase(&pod) > 0) slow_leavers_.erase(pod.object.meta.key());
+    pod.last_requests = pod.shape->key.requests;
     pod.last_numa = ledger_.RemovePod(pod).numa;
   } else if (pod.blocker) {
-    --GangInfo::Of(*pod.gang).blocked;
+    --GangInfo::Of(*pod.gang).summary.blocked;
   } else if (pod.shape) {
     Delist(pod);
   }
@@ -157,7 +172,7 @@ void Cache::Detach(Pod& pod) {
     std::erase(claim->named_by, &pod);
     Refresh(*claim);
   }
-  if (pod.gang != nullptr && !pod.object.finished() && pod.traits.pinned()) --GangInfo::Of(*pod.gang).pinned;
+  if (pod.gang != nullptr && !pod.object.finished() && pod.traits.pinned()) --GangInfo::Of(*pod.gang).summary.pinned;
   if (pod.gang != nullptr) CountMember(pod, -1);
   pod.gang = nullptr;
   pod.extended = nullptr;
@@ -173,9 +188,9 @@ void Cache::CountMember(Pod& pod, int sign) {
     sign > 0 ? void(by_controller_.emplace(owner->name, &pod)) : void(by_controller_.erase({owner->name, &pod}));
   }
   const int32_t priority = pod.object.spec.priority.value_or(0);
-  gang.priorities[priority] += sign;
-  if (gang.priorities[priority] == 0) gang.priorities.erase(priority);
-  if (pod.object.finished()) gang.finished += sign;
+  gang.summary.priorities[priority] += sign;
+  if (gang.summary.priorities[priority] == 0) gang.summary.priorities.erase(priority);
+  if (pod.object.finished()) gang.summary.finished += sign;
   if (pod.object.phase == api::Pod::Phase::kSucceeded) {
     // A pod that is told to leave may exit with 0 too.
     gang.persisted.finishing = gang.persisted.finishing || !pod.object.meta.deleted;
@@ -186,14 +201,10 @@ void Cache::CountMember(Pod& pod, int sign) {
 
 void Cache::Join(Pod& pod) {
   const api::Meta& meta = pod.object.meta;
-  const api::Meta* workload =
-      meta.controller && !workloads_.empty()
-          ? Find(workloads_, meta.controller->kind + "/" + api::KeyOf(meta.ns, meta.controller->name))
-          : nullptr;
-  pod.membership = workload::MembershipOf(pod.object, workload);
+  pod.membership = catalog_.MembershipOf(pod.object);
   GangInfo& gang = GangNamed(pod.membership.gang);
   if (gang.queue == nullptr) gang.queue = &QueueOf(gang, &pod.membership);
-  if (!gang.object) ReadPersisted(gang, Anchor::Kind::kPod, meta, moment_ <= 1);
+  if (!gang.object && recovering_) ReadPersisted(gang, Anchor::Kind::kPod, meta, true);
   pod.gang = &gang;
   pod.position = workload::PositionOf(pod.object, gang.spec);
   CountMember(pod, +1);
@@ -201,20 +212,26 @@ void Cache::Join(Pod& pod) {
 
 void Cache::Attach(Pod& pod) {
   pod.attached = true;
-  const bool guest = IsGuest(pod.object) && !pod.object.spec.node_name.empty();
-  if (guest || IsOurs(pod.object)) Join(pod);
-  if (!IsPlaced(pod)) pod.last_numa.reset();
-  if (pod.object.finished()) return ledger_.numa().NoteEnd(pod, now_);
-  pod.traits =
-      workload::TraitsOf(pod.object, pod.gang != nullptr && pod.gang->object ? &pod.gang->object->meta : nullptr);
+  const bool ours = catalog_.IsOurs(pod.object);
+  if (catalog_.IsCharged(pod.object)) Join(pod);
+  const bool placed = !pod.object.finished() && !NodeNameOf(pod, ours).empty();
+  if (!placed) {
+    pod.last_numa.reset();
+    pod.last_requests.clear();
+  }
+  if (pod.object.finished()) return;
+  const workload::Traits before = std::exchange(
+      pod.traits,
+      workload::TraitsOf(pod.object, pod.gang != nullptr && pod.gang->object ? &pod.gang->object->meta : nullptr));
   // Another scheduler's pod is never evicted.
-  pod.traits.essential = pod.traits.essential || guest;
-  if (pod.gang != nullptr && pod.traits.pinned()) ++GangInfo::Of(*pod.gang).pinned;
+  pod.traits.essential = pod.traits.essential || !ours;
+  if (ours && placed) JudgeStanding(pod, before);
+  if (pod.gang != nullptr && pod.traits.pinned()) ++GangInfo::Of(*pod.gang).summary.pinned;
   for (const api::PodClaim& entry : pod.object.spec.claims) {
     if (!entry.claim_name.empty()) LinkClaim(pod, entry.claim_name);
   }
-  if (IsPlaced(pod)) {
-    AttachPlaced(pod);
+  if (placed) {
+    AttachPlaced(pod, ours);
   } else if (pod.gang != nullptr && pod.pending()) {
     AttachPending(pod);
   }
@@ -251,12 +268,12 @@ Shape::Key Cache::ShapeOf(Pod& pod) {
   devices::Inventory& inventory = ledger_.inventory();
   const api::Pod& object = pod.object;
   Shape::Key shape{.requests = names.Intern(workload::EffectiveRequests(object.spec)),
-                   .pinned = pod.traits.pinned() || (pod.gang != nullptr && GangInfo::Of(*pod.gang).shielded),
-                   .never_preempts = object.spec.never_preempts,
+                   .pinned = pod.traits.pinned() || (pod.gang != nullptr && GangInfo::Of(*pod.gang).summary.shielded),
+                   .never_preempts = object.spec.never_preempts || pod.evicts_from > now_,
                    .has_cooldown = pod.traits.cooldown > Duration(),
                    .run_limit = pod.traits.run_limit,
                    .numa = NumaAskOf(object.spec, names),
-                   .compute_domain = ComputeDomainOf(pod)};
+                   .compute_domain = catalog_.ComputeDomainOf(pod)};
   if (const std::optional<Duration> most = pod.gang != nullptr ? MaxRunTime(*pod.gang->queue) : std::nullopt) {
     shape.run_limit = std::min(shape.run_limit.value_or(*most), *most);
   }
@@ -276,17 +293,25 @@ Shape::Key Cache::ShapeOf(Pod& pod) {
   return shape;
 }
 
-void Cache::AttachPlaced(Pod& pod) {
+void Cache::AttachPlaced(Pod& pod, bool ours) {
   const api::Pod& object = pod.object;
   pod.shape = ledger_.Intern(ShapeOf(pod));
-  Assignment assignment{.node = &ledger_.NodeNamed(pod.assumed ? pod.assumed->node : object.spec.node_name),
-                        .numa = std::move(pod.last_numa)};
+  Assignment assignment{.node = &ledger_.NodeNamed(NodeNameOf(pod, ours)), .numa = std::move(pod.last_numa)};
   ledger_.numa().NoteArrival(*assignment.node);
   if (pod.assumed) {
     assignment.state = State::kAssumed;
     assignment.volumes = pod.assumed->volumes;
   }
   if (object.meta.deleted || pod.evicted) assignment.state = State::kTerminating;
+  assignment.lost = IsLost(pod, *assignment.node);
+  if (object.meta.deleted && pod.gang != nullptr) {
+    terminating_.insert(&pod);
+    const std::optional<Duration>& delay = policy_.max_reclaim_delay;
+    if (ours && !pod.adopted && !pod.traits.essential && delay && *object.meta.deleted > now_ + std::max(*delay, api::PodSpec().grace_period)) {
+      slow_leavers_.emplace(object.meta.key(), &pod);
+    }
+    if (assignment.node->silent && !assignment.lost) next_loss_ = Earliest(next_loss_, object.meta.deleted);
+  }
   if (object.started) {
     pod.started = *object.started;
   } else if (pod.started == Instant()) {
@@ -296,7 +321,12 @@ void Cache::AttachPlaced(Pod& pod) {
   ledger_.AssumePod(pod, std::move(assignment));
   changes_.neighbours = changes_.any = true;
   if (pod.gang == nullptr) return;
+  if (pod.assignment->lost) return NoteLost(pod);
   GangInfo::Of(*pod.gang).NoteSize(pod);
+  changes_.NoteEvictable(pod.gang->queue->id, INT32_MIN);
+  if (ours && !adopting_ && !pod.assumed && pod.last_requests != pod.shape->key.requests) {
+    findings_.grown.emplace_back(object.meta.ref(), pod.last_requests);
+  }
   for (Claim* claim : pod.claims) {
     if (!claim->allocation) continue;
     const bool paid_alike =
@@ -311,11 +341,13 @@ void Cache::AttachPending(Pod& pod) {
   if (!spec.volumes.empty()) pending_with_volumes_.insert(&pod);
   if (std::optional<Refusal> blocker = BlockerOf(pod)) {
     pod.blocker = std::make_unique<Refusal>(*std::move(blocker));
-    ++GangInfo::Of(*pod.gang).blocked;
+    ++GangInfo::Of(*pod.gang).summary.blocked;
     return;
   }
   FeasibleNodes::Key feasible{.rules = spec.node_rules, .node_groups = NodeGroupsOf(*pod.gang->queue)};
-  pod.solo = HasNeighbourRules(spec) || !spec.volumes.empty() || (!shape.served.empty() && spec.containers.size() > 1);
+  if (HasNeighbourRules(spec.neighbour_rules))
+    shape.neighbours = ledger_.Intern(ledger_.neighbours().ProfileOf(pod.object));
+  pod.solo = !spec.volumes.empty() || (!shape.served.empty() && spec.containers.size() > 1);
   for (const Claim* claim : pod.claims) {
     pod.solo = pod.solo || claim->allocation || claim->named_by.size() > 1;
     if (claim != pod.extended && !claim->allocation) feasible.demands.push_back(claim->demand);
@@ -408,10 +440,28 @@ void Cache::MakeSolo(Pod& pod) {
   Touch(GangInfo::Of(*pod.gang));
 }
 
+bool Cache::Profile(GangInfo& gang) {
+  Unit pods;
+  for (const auto& [key, batch] : gang.waiting) {
+    if (!(*batch.pods.begin())->particular()) pods.insert(pods.end(), batch.pods.begin(), batch.pods.end());
+  }
+  for (Pod* pod : pods) {
+    Delist(*pod);
+    Shape::Key shape = pod->shape->key;
+    shape.neighbours = ledger_.Intern(ledger_.neighbours().ProfileOf(pod->object));
+    pod->shape = ledger_.Intern(shape);
+    Enlist(*pod);
+  }
+  if (!pods.empty()) Touch(gang);
+  return !pods.empty();
+}
+
 void Cache::Assume(Pod& pod, uint64_t moment) {
   pod.assumed = std::make_unique<Pod::Assumption>(pod.assignment->node->name(), pod.assignment->volumes);
   pod.started = now_;
   pod.moment = moment;
+  pod.stamped = true;
+  GangInfo::Of(*pod.gang).tenancy.started_in = pod.gang->queue;
   GangInfo::Of(*pod.gang).NoteSize(pod);
   if (pod.shape->key.run_limit) ++pods_with_ends_;
   pending_with_volumes_.erase(&pod);

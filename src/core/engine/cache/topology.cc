@@ -25,40 +25,20 @@ void Cache::SetNetworkTiers() {
 }
 
 void Cache::PutOne(const api::ComputeDomain& object) {
-  if (object.claim_template.empty()) return;
-  api::Ref& known = compute_domains_[api::KeyOf(object.meta.ns, object.claim_template)];
-  if (std::exchange(known, object.meta.ref()) == object.meta.ref()) return;
+  if (!catalog_.Put(object, true)) return;
   RefreshPods([&](const Pod& pod) {
     return pod.shape && pod.shape->key.compute_domain.empty() && pod.object.meta.ns == object.meta.ns &&
            std::ranges::count(pod.object.spec.claims, object.claim_template, &api::PodClaim::template_name) > 0;
   });
 }
 
-void Cache::EraseComputeDomain(const api::Meta& meta) {
-  std::erase_if(compute_domains_,
-                [&](const auto& entry) { return entry.second.name == meta.name && entry.second.ns == meta.ns; });
-}
-
-std::string Cache::ComputeDomainOf(const Pod& pod) const {
-  for (const Claim* claim : pod.claims) {
-    if (!claim->demand) continue;
-    for (const api::DeviceConfig& config : devices::SpecOf(*claim->demand).config) {
-      if (!config.compute_domain.empty()) return config.compute_domain;
-    }
-  }
-  if (compute_domains_.empty()) return {};
-  for (const api::PodClaim& entry : pod.object.spec.claims) {
-    if (const api::Ref* domain = Find(compute_domains_, api::KeyOf(pod.object.meta.ns, entry.template_name))) {
-      return domain->uid;
-    }
-  }
-  return {};
-}
-
 void Cache::SettleNuma() {
   const NumaNodes::Relief relief = ledger_.SettleNuma(now_);
-  for (const Node* node : relief.nodes) NoteFreed(node, 0);
-  changes_.everything = changes_.everything || relief.everything;
+  for (const Node* node : relief.nodes) changes_.NoteFreed(node, 0);
+  changes_.cluster = changes_.cluster || relief.everything;
+  for (const std::string& name : ledger_.rejections().Settle(now_)) {
+    if (const Node& node = ledger_.NodeNamed(name); node.exists) changes_.NoteFreed(&node, 0);
+  }
 }
 
 }  // namespace berth::core

@@ -8,8 +8,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/engine/effects.h"
+#include "core/engine/gang/phase.h"
 #include "core/engine/gang/pod_sets.h"
 #include "core/ledger/gang.h"
 
@@ -47,80 +49,119 @@ struct PersistedState {
   std::optional<Instant> admitted_at;
 };
 
-// A gang, with what the engine knows of it beyond the ledger. Every Gang in the engine is one.
-struct GangInfo : Gang {
-  static GangInfo& Of(Gang& gang) { return static_cast<GangInfo&>(gang); }
-
-  int32_t finished = 0;
-  // How many members have a blocker.
-  size_t blocked = 0;
-  // All of its pods have finished, though some or all may since have been deleted, and no more are expected.
-  bool ran_its_course = false;
-  // How many unfinished members may not be evicted, and whether that keeps its whole minimum from being evicted.
-  int32_t pinned = 0;
-  bool shielded = false;
-  // Of each resource, the most that any placed member has asked for.
-  Totals largest_member;
-  // Its queue has been worked out since its PodGroup, if any, appeared.
-  bool queue_known = false;
-
-  // How many members have each priority.
-  std::map<int32_t, int32_t> priorities;
-  // What is wrong with the way that its pods give its minimum, and its topology.
-  std::string bad_minimum;
-  std::string bad_topology;
-
-  // Null unless its PodGroup describes its pods.
-  std::unique_ptr<PodSets> pod_sets;
-  Backoff backoff;
-
-  PersistedState persisted;
-  // The object that holds the memory, and the values of its annotations as last read or written.
+// The object that carries a gang's persisted state, and the values of its annotations as last read or written.
+struct StoredState {
   std::optional<Anchor> anchor;
   std::array<std::string, 6> annotations;
+};
 
-  // For a gang with unlike elastic members: those yet to be tried in one pass over the line, the next one last.
-  struct Errand {
-    uint64_t pass = 0;
-    std::vector<Unit> units;
-    std::optional<Refusal> first_refusal;
-  };
-  Errand errand;
+// What a gang's members add up to.
+struct Summary {
+  int32_t finished = 0;
+  // How many have a blocker.
+  size_t blocked = 0;
+  // All have finished, though some or all may since have been deleted, and no more are expected.
+  bool ran_its_course = false;
+  // How many unfinished ones may not be evicted, and whether that keeps the whole minimum from being evicted.
+  int32_t pinned = 0;
+  bool shielded = false;
+  // Of each resource, the most that any placed one has asked for.
+  Totals largest_member;
+  // How many have each priority.
+  std::map<int32_t, int32_t> priorities;
+  // What is wrong with the way that they give the minimum, and the topology.
+  std::string bad_minimum;
+  std::string bad_topology;
+};
 
-  // Why it is not in line, if it has pods that wait.
-  std::optional<Refusal> obstacle;
-  // Set by the line. Null unless it is in line.
+// A gang's right to its queue.
+struct Tenancy {
+  // Its queue has been worked out since its PodGroup, if any, appeared.
+  bool queue_known = false;
+  // The queue in which it rightly started. It may replace its pods there although no new work could start.
+  const Queue* started_in = nullptr;
+  int32_t most_live = 0;
+  // The queue, its own or one above, that takes no work from its namespace. Null if there is none.
+  const Queue* closed_to_it = nullptr;
+  // For a Deployment, the ReplicaSet that chose the queue.
+  std::string revision;
+};
+
+struct Filing {
+  // Null unless it is queued.
   EquivalenceClass* equals = nullptr;
+  QueueId queue;
   Rank rank;
-  // The queue and priority under which the line counts it as running.
+  // The queue and priority under which it counts as having something that could be taken.
   std::optional<std::pair<QueueId, int32_t>> running_as;
+};
 
-  std::optional<Instant> timer;
+// For a gang with unlike elastic members: those yet to be tried in one pass over the queue, the next one last.
+struct Errand {
+  uint64_t pass = 0;
+  std::vector<Unit> units;
+  std::optional<Refusal> first_refusal;
+};
+
+// A gang as one that would evict others.
+struct Claimant {
   // Whom a report-only plan for it last named.
   size_t reported_victims = 0;
+  // The protected pods that have been warned for it, and what it will then use.
+  std::vector<api::Ref> warned;
+  Amounts ask;
+  QueueId queue;
+};
 
-  // What reports say of its turn.
-  struct Turn {
-    // From 1, or 0 if it is far back or not in line.
-    size_t place = 0;
-    // Its pods past this many would be held up by a bound on `limiting` once those ahead of them had started.
-    size_t within_quota = SIZE_MAX;
-    const Queue* limiting = nullptr;
+// What reports say of a gang's turn.
+struct Turn {
+  // From 1, or 0 if it is far back or not queued.
+  size_t place = 0;
+  // Its pods past this many would be held up by a bound on `limiting` once those ahead of them had started.
+  size_t within_quota = SIZE_MAX;
+  const Queue* limiting = nullptr;
 
-    bool operator==(const Turn&) const = default;
-  };
+  bool operator==(const Turn&) const = default;
+};
+
+struct Reported {
   Turn turn;
   std::optional<Instant> estimated_start;
   // The queue whose status counts it, and under which phase.
   Queue* counted_in = nullptr;
   std::string counted_as;
+};
 
+// A gang, with what the engine knows of it beyond the ledger. Every Gang in the engine is one.
+struct GangInfo : Gang {
+  static GangInfo& Of(Gang& gang) { return static_cast<GangInfo&>(gang); }
+
+  // The cache keeps these three.
+  Summary summary;
+  Tenancy tenancy;
+  // Null unless its PodGroup describes its pods.
+  std::unique_ptr<PodSets> pod_sets;
   bool touched = false;
+
+  // The lifecycle keeps these.
+  Phase phase = Phase::kBlocked;
+  // Why its pods, or some of them, are not in the scheduling queue.
+  std::optional<Refusal> obstacle;
+  Backoff backoff;
+  PersistedState persisted;
+  StoredState stored;
+  std::optional<Instant> timer;
+
+  // Each of these belongs to one stage: the scheduling queue, allocation, eviction and reports.
+  Filing filing;
+  Errand errand;
+  Claimant claimant;
+  Reported reported;
 
   void NoteSize(const Pod& member) {
     if (key.source == workload::GangKey::Source::kLonePod) return;
     for (const auto& [resource, value] : member.shape->key.nominal) {
-      largest_member.at(resource) = std::max(largest_member[resource], value);
+      summary.largest_member.at(resource) = std::max(summary.largest_member[resource], value);
     }
   }
   // For people, who know a job by its own name and not by that of the PodGroup that was made for it.
@@ -129,12 +170,15 @@ struct GangInfo : Gang {
   }
   // Enough of its pods have finished to make up its minimum, now or when its status was written.
   [[nodiscard]] bool minimum_finished() const {
-    return finished >= spec.min_member || counted_as == "Completed" || (object && object->status.phase == "Completed");
+    return summary.finished >= spec.min_member || reported.counted_as == "Completed" ||
+           (object && object->status.phase == "Completed");
   }
   [[nodiscard]] bool in_dry_run() const { return pod_sets && pod_sets->in_dry_run; }
   [[nodiscard]] bool nominates_placeholders() const {
     return pod_sets && !pod_sets->placeholders.empty() && !nominated.empty();
   }
+  // It holds quota or nodes for pods that do not exist yet.
+  [[nodiscard]] bool holds_without_pods() const { return admitted && (!promised.empty() || nominates_placeholders()); }
   [[nodiscard]] bool is_group() const {
     return key.source == workload::GangKey::Source::kPodGroup || key.source == workload::GangKey::Source::kCoscheduling;
   }
@@ -152,7 +196,7 @@ struct GangsByKey {
 
 struct GangsByRank {
   bool operator()(const GangInfo* a, const GangInfo* b) const {
-    const auto order = a->rank <=> b->rank;
+    const auto order = a->filing.rank <=> b->filing.rank;
     return std::is_eq(order) ? a->key < b->key : std::is_lt(order);
   }
 };

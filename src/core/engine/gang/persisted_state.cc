@@ -5,6 +5,7 @@
 #include <string>
 
 #include "model/workload/annotations.h"
+#include "model/workload/standing.h"
 
 namespace berth::core {
 namespace {
@@ -18,7 +19,8 @@ AnnotationValues Spell(const GangInfo& gang) {
   AnnotationValues values;
   // The count is not rewritten as each pod starts.
   if (persisted.room_freed_for > 0) {
-    values[0] = gang.annotations[0].empty() ? std::to_string(persisted.room_freed_for) : gang.annotations[0];
+    values[0] =
+        gang.stored.annotations[0].empty() ? std::to_string(persisted.room_freed_for) : gang.stored.annotations[0];
   }
   if (persisted.short_since) values[1] = FormatTime(*persisted.short_since);
   if (persisted.minimum_met > 0 && persisted.minimum_met < gang.spec.min_member) {
@@ -39,17 +41,20 @@ bool AnchorStands(const GangInfo& gang, const Anchor& anchor) {
 
 }  // namespace
 
-bool IsStateKey(std::string_view annotation) { return std::ranges::find(kStateKeys, annotation) != kStateKeys.end(); }
+bool IsStateKey(std::string_view annotation) {
+  return std::ranges::count(kStateKeys, annotation) > 0 || annotation == workload::kStartedUnder ||
+         annotation == workload::kEvictAt;
+}
 
 void ReadPersisted(GangInfo& gang, Anchor::Kind kind, const api::Meta& meta, bool trusted) {
-  if (gang.anchor || meta.annotations.empty()) return;
+  if (gang.stored.anchor || meta.annotations.empty()) return;
   AnnotationValues values;
   for (size_t i = 0; i < kStateKeys.size(); ++i) {
     if (const std::string* value = Find(meta.annotations, kStateKeys[i])) values[i] = *value;
   }
   if (values == AnnotationValues()) return;
-  gang.anchor = {.kind = kind, .ref = meta.ref()};
-  gang.annotations = values;
+  gang.stored.anchor = {.kind = kind, .ref = meta.ref()};
+  gang.stored.annotations = values;
   if (!trusted) return;
   gang.persisted.room_freed_for = workload::ReadInt(values[0]).value_or(0);
   if (const Result<Instant> since = ParseTime(values[1])) gang.persisted.short_since = *since;
@@ -59,27 +64,33 @@ void ReadPersisted(GangInfo& gang, Anchor::Kind kind, const api::Meta& meta, boo
   if (const Result<Instant> at = ParseTime(values[5])) gang.persisted.admitted_at = *at;
 }
 
+void WipePersisted(const api::Meta& pod, std::vector<Annotation>& annotations) {
+  for (const std::string_view key : kStateKeys) {
+    if (pod.annotations.contains(key)) annotations.push_back({.on = {.ref = pod.ref()}, .key = std::string(key)});
+  }
+}
+
 Annotation AnnotateRoomFreed(GangInfo& gang) {
-  if (!gang.anchor) gang.anchor = gang.NaturalAnchor();
-  gang.annotations[0] = std::to_string(gang.persisted.room_freed_for);
-  return {.on = *gang.anchor, .key = std::string(kStateKeys[0]), .value = gang.annotations[0]};
+  if (!gang.stored.anchor) gang.stored.anchor = gang.NaturalAnchor();
+  gang.stored.annotations[0] = std::to_string(gang.persisted.room_freed_for);
+  return {.on = *gang.stored.anchor, .key = std::string(kStateKeys[0]), .value = gang.stored.annotations[0]};
 }
 
 void WritePersisted(GangInfo& gang, std::vector<Annotation>& annotations) {
-  if (gang.anchor && !AnchorStands(gang, *gang.anchor)) {
-    gang.anchor.reset();
-    gang.annotations = {};
+  if (gang.stored.anchor && !AnchorStands(gang, *gang.stored.anchor)) {
+    gang.stored.anchor.reset();
+    gang.stored.annotations = {};
   }
   const AnnotationValues values = Spell(gang);
-  if (values == gang.annotations || (!gang.object && gang.members.empty())) return;
-  if (!gang.anchor) gang.anchor = gang.NaturalAnchor();
+  if (values == gang.stored.annotations || (!gang.object && gang.members.empty())) return;
+  if (!gang.stored.anchor) gang.stored.anchor = gang.NaturalAnchor();
   for (size_t i = 0; i < kStateKeys.size(); ++i) {
-    if (values[i] != gang.annotations[i]) {
-      annotations.push_back({.on = *gang.anchor, .key = std::string(kStateKeys[i]), .value = values[i]});
+    if (values[i] != gang.stored.annotations[i]) {
+      annotations.push_back({.on = *gang.stored.anchor, .key = std::string(kStateKeys[i]), .value = values[i]});
     }
   }
-  gang.annotations = values;
-  if (values == AnnotationValues()) gang.anchor.reset();
+  gang.stored.annotations = values;
+  if (values == AnnotationValues()) gang.stored.anchor.reset();
 }
 
 }  // namespace berth::core

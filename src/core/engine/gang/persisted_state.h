@@ -14,6 +14,9 @@ bool IsStateKey(std::string_view annotation);
 // the engine starts: on an object that appears later, they were copied or made up.
 void ReadPersisted(GangInfo& gang, Anchor::Kind kind, const api::Meta& meta, bool trusted);
 
+// Appends the writes that remove such annotations from a pod that came with them, before a restart believes them.
+void WipePersisted(const api::Meta& pod, std::vector<Annotation>& annotations);
+
 // The write that says that room was freed for the gang.
 Annotation AnnotateRoomFreed(GangInfo& gang);
 

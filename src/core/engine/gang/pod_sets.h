@@ -58,6 +58,8 @@ struct Backoff {
   // How often in a row it has lost its admission for that, and until when it may not be admitted again.
   int32_t lapses = 0;
   Instant rest_until;
+  // Pods that were evicted for it have yet to stop.
+  bool awaits_victims = false;
   // Its placeholders have just given up their room, so its pods are served first.
   bool first_call = false;
 };

@@ -17,14 +17,18 @@ std::optional<std::string> QueueObjection(const GangInfo& gang) {
     return fmt::format("queue \"{}\" is invalid: {}", queue.broken->name, queue.broken->problem);
   }
   if (queue.closed != nullptr) return fmt::format("queue \"{}\" is closed", queue.closed->name);
-  if (!queue.children.empty()) return fmt::format("queue \"{}\" has child queues; submit to one of them", queue.name);
+  const Tenancy& tenancy = gang.tenancy;
+  const bool started_here = tenancy.started_in == &queue;
+  if (!queue.children.empty() && !started_here)
+    return fmt::format("queue \"{}\" has child queues; submit to one of them", queue.name);
+  const bool replaces_pods = started_here && gang.live > 0 && (!gang.whole() || gang.live < tenancy.most_live);
+  if (tenancy.closed_to_it != nullptr && !replaces_pods) {
+    return fmt::format("queue \"{}\" takes no work from namespace \"{}\"", tenancy.closed_to_it->name, gang.key.ns);
+  }
   for (const Queue* each = &queue; each != nullptr; each = each->parent) {
     const QueueLimits& limits = each->limits;
-    if (!limits.namespaces.empty() && std::ranges::count(limits.namespaces, gang.key.ns) == 0) {
-      return fmt::format("queue \"{}\" takes no work from namespace \"{}\"", each->name, gang.key.ns);
-    }
-    const int32_t priority =
-        std::max(gang.priority, gang.priorities.empty() ? gang.priority : gang.priorities.rbegin()->first);
+    const int32_t priority = std::max(
+        gang.priority, gang.summary.priorities.empty() ? gang.priority : gang.summary.priorities.rbegin()->first);
     if (limits.max_priority && priority > *limits.max_priority) {
       return fmt::format("its priority is {}, and queue \"{}\" allows {}", priority, each->name, *limits.max_priority);
     }
@@ -33,7 +37,7 @@ std::optional<std::string> QueueObjection(const GangInfo& gang) {
 }
 
 std::optional<std::string> TopologyObjection(const GangInfo& gang, const Network& network) {
-  if (!gang.object && !gang.bad_topology.empty()) return gang.bad_topology;
+  if (!gang.object && !gang.summary.bad_topology.empty()) return gang.summary.bad_topology;
   const auto objection = [&](const std::optional<api::NetworkTopology>& topology) -> std::optional<std::string> {
     const Result<int32_t> tier = Binds(topology) ? network.HighestTier(*topology) : kAnyTier;
     if (tier) return std::nullopt;
@@ -62,8 +66,8 @@ std::optional<Refusal> Objection(const GangInfo& gang, const Network& network) {
     return Refusal{.kind = Refusal::Kind::kIncomplete,
                    .message = fmt::format("PodGroup \"{}\" does not exist", gang.key.name)};
   }
-  if (!gang.object && !gang.bad_minimum.empty()) {
-    return Refusal{.kind = Refusal::Kind::kIncomplete, .message = gang.bad_minimum};
+  if (!gang.object && !gang.summary.bad_minimum.empty()) {
+    return Refusal{.kind = Refusal::Kind::kIncomplete, .message = gang.summary.bad_minimum};
   }
   if (std::optional<std::string> objection = TopologyObjection(gang, network)) {
     return Refusal{.kind = Refusal::Kind::kUnsupported, .message = *std::move(objection)};

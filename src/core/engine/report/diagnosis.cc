@@ -32,7 +32,7 @@ std::vector<const Node*> UsableNodes(Ledger& ledger, const GangInfo& gang, Resou
     if (asks && shape.feasible->epoch == ledger.epoch()) feasibles.push_back(shape.feasible.get());
   };
   for (const auto& [batch_key, batch] : gang.waiting) add((*batch.pods.begin())->shape->key);
-  for (const auto& shape : gang.equals->placeholder_shapes) add(shape->key);
+  for (const auto& shape : gang.filing.equals->placeholder_shapes) add(shape->key);
   std::vector<const Node*> nodes;
   for (const Node* node : ledger.nodes()) {
     const auto allows = [&](const FeasibleNodes* feasible) { return feasible->nodes.Test(node->rank); };
@@ -41,7 +41,8 @@ std::vector<const Node*> UsableNodes(Ledger& ledger, const GangInfo& gang, Resou
   return nodes;
 }
 
-void CountHolders(const std::vector<const Node*>& nodes, const Queue* under, ResourceId key, Diagnosis& diagnosis) {
+void CountHolders(const Context& context, const std::vector<const Node*>& nodes, const Queue* under, ResourceId key,
+                  Diagnosis& diagnosis) {
   StringMap<Diagnosis::Holder> holders;
   std::set<const Claim*> counted;
   for (const Node* node : nodes) {
@@ -58,9 +59,21 @@ void CountHolders(const std::vector<const Node*>& nodes, const Queue* under, Res
       holder = {.name = pod->gang != nullptr ? GangInfo::Of(*pod->gang).title() : name,
                 .queue = pod->gang != nullptr ? pod->gang->queue->name : "",
                 .amount = holder.amount + amount,
-                .since = holder.name.empty() ? pod->started : std::min(holder.since, pod->started)};
+                .since = holder.name.empty() ? pod->started : std::min(holder.since, pod->started),
+                .without_pods = holder.without_pods};
+      if (pod->gang != nullptr && GangInfo::Of(*pod->gang).nominates_placeholders()) holder.without_pods += amount;
       diagnosis.in_use += amount;
     }
+  }
+  for (const GangInfo* gang : context.holders) {
+    const Quantity amount = workload::AmountOf(gang->promised, key);
+    if (!amount.positive() || (under != nullptr && !gang->queue->IsUnder(*under))) continue;
+    Diagnosis::Holder& holder = holders[gang->name()];
+    if (holder.name.empty())
+      holder = {
+          .name = gang->title(), .queue = gang->queue->name, .since = gang->backoff.since.value_or(gang->created)};
+    holder.amount += amount;
+    holder.without_pods += amount;
   }
   for (auto& [name, holder] : holders) diagnosis.holders.push_back(std::move(holder));
   std::ranges::stable_sort(diagnosis.holders, std::greater(), &Diagnosis::Holder::amount);
@@ -88,13 +101,13 @@ std::optional<Diagnosis> DiagnosisOf(Context& context, const GangInfo& gang) {
   if (!wait) return std::nullopt;
   Ledger& ledger = context.ledger;
   Diagnosis diagnosis{.wait = *std::move(wait)};
-  for (const GangInfo* each : context.line.Of(*gang.queue)) {
-    if (each->equals->stands_aside()) continue;
+  for (const GangInfo* each : context.scheduling_queue.Of(*gang.queue)) {
+    if (each->filing.equals->stands_aside()) continue;
     ++diagnosis.line_length;
     if (each == &gang) diagnosis.wait.place = diagnosis.line_length;
   }
-  if (gang.equals == nullptr || !gang.equals->sleep) return diagnosis;
-  const Refusal& verdict = gang.equals->sleep->verdict;
+  if (gang.filing.equals == nullptr || !gang.filing.equals->sleep) return diagnosis;
+  const Refusal& verdict = gang.filing.equals->sleep->verdict;
   const bool lacks_room = verdict.kind == Refusal::Kind::kNoRoom || verdict.kind == Refusal::Kind::kNeverFits;
   if (verdict.limit) {
     diagnosis.resource = ledger.names().Name(verdict.limit->key);
@@ -108,7 +121,7 @@ std::optional<Diagnosis> DiagnosisOf(Context& context, const GangInfo& gang) {
 
   if (verdict.limit && !lacks_room) {
     diagnosis.limiting_queue = verdict.limit->queue->name;
-    CountHolders({ledger.nodes().begin(), ledger.nodes().end()}, verdict.limit->queue, key, diagnosis);
+    CountHolders(context, {ledger.nodes().begin(), ledger.nodes().end()}, verdict.limit->queue, key, diagnosis);
     const std::optional<Limit> limit = ledger.queues().Room(
         {.queue = gang.queue, .promised = &gang.promised, .pinned = verdict.limit->kind == Limit::Kind::kPinned}, key);
     if (limit) diagnosis.free = std::max(limit->room, Quantity());
@@ -116,7 +129,7 @@ std::optional<Diagnosis> DiagnosisOf(Context& context, const GangInfo& gang) {
   }
   const std::vector<const Node*> nodes = UsableNodes(ledger, gang, key);
   diagnosis.nodes = nodes.size();
-  CountHolders(nodes, nullptr, key, diagnosis);
+  CountHolders(context, nodes, nullptr, key, diagnosis);
   diagnosis.free = FreeOn(ledger, nodes, key, diagnosis.in_use);
   return diagnosis;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/engine/actions/holds.h"
 #include "core/engine/gang/readiness.h"
 #include "core/engine/report/views.h"
 #include "core/placement/selection.h"
@@ -95,11 +96,11 @@ void AddNode(Ledger& ledger, const Node& node, Overview& overview) {
 }
 
 bool IsWaiting(const GangInfo& gang) {
-  return std::ranges::any_of(gang.members, &Pod::pending) || (gang.needs_admission() && !gang.ran_its_course);
+  return std::ranges::any_of(gang.members, &Pod::pending) || (gang.needs_admission() && !gang.summary.ran_its_course);
 }
 
 const Refusal* ObstacleOf(const GangInfo& gang) {
-  if (gang.equals != nullptr && gang.equals->sleep) return &gang.equals->sleep->verdict;
+  if (gang.filing.equals != nullptr && gang.filing.equals->sleep) return &gang.filing.equals->sleep->verdict;
   if (gang.obstacle) return &*gang.obstacle;
   const auto blocked = std::ranges::find_if(gang.members, [](const Pod* pod) { return pod->blocker != nullptr; });
   return blocked != gang.members.end() ? (*blocked)->blocker.get() : nullptr;
@@ -129,7 +130,7 @@ std::optional<WaitView> WaitOf(Context& context, const GangInfo& gang) {
                    context.ledger.names()),
       .reason = std::string(ReasonOf(refusal->kind)),
       .message = refusal->message,
-      .estimated_start = gang.estimated_start};
+      .estimated_start = gang.reported.estimated_start};
 }
 
 std::vector<QueueView> QueueViewsOf(Context& context) {
@@ -150,6 +151,10 @@ Overview OverviewOf(Context& context) {
 
   StringTable<QueueView*> queues;
   for (QueueView& view : overview.queues) queues.emplace(view.name, &view);
+  for (const auto& [key, gang] : context.cache.gangs()) {
+    QueueView** view = gang.holds_without_pods() ? Find(queues, gang.queue->name) : nullptr;
+    if (view != nullptr) (*view)->holds[gang.title()] = Named(HeldWithoutPods(gang), ledger.names());
+  }
   const auto count = [&](const GangInfo& gang, size_t QueueView::* tally) {
     for (const Queue* queue = gang.queue; queue != nullptr; queue = queue->parent) {
       if (QueueView** view = Find(queues, queue->name)) ++((*view)->*tally);
@@ -158,19 +163,19 @@ Overview OverviewOf(Context& context) {
   const auto add_wait = [&](const GangInfo& gang, size_t* places) {
     std::optional<WaitView> wait = WaitOf(context, gang);
     if (!wait) return;
-    if (places != nullptr && !gang.equals->stands_aside()) wait->place = ++*places;
+    if (places != nullptr && !gang.filing.equals->stands_aside()) wait->place = ++*places;
     overview.waits.push_back(*std::move(wait));
   };
   for (const Queue& queue : ledger.queues().queues()) {
     size_t places = 0;
-    for (const GangInfo* gang : context.line.Of(queue)) add_wait(*gang, &places);
+    for (const GangInfo* gang : context.scheduling_queue.Of(queue)) add_wait(*gang, &places);
   }
   for (const auto& [key, gang] : context.cache.gangs()) {
     if (gang.live > 0) count(gang, &QueueView::running_gangs);
     if (IsWaiting(gang)) count(gang, &QueueView::waiting_gangs);
-    if (gang.equals == nullptr) add_wait(gang, nullptr);
-    QueueView** counted = gang.counted_in != nullptr ? Find(queues, gang.counted_in->name) : nullptr;
-    if (counted != nullptr) ++(*counted)->groups[gang.counted_as];
+    if (gang.filing.equals == nullptr) add_wait(gang, nullptr);
+    QueueView** counted = gang.reported.counted_in != nullptr ? Find(queues, gang.reported.counted_in->name) : nullptr;
+    if (counted != nullptr) ++(*counted)->groups[gang.reported.counted_as];
   }
   std::ranges::stable_sort(overview.waits, {}, &WaitView::queue);
   return overview;

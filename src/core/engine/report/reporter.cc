@@ -19,26 +19,26 @@ constexpr size_t kPlacesShown = 20;
 constexpr size_t kGangsForecast = 10;
 
 const Refusal* VerdictOf(const GangInfo& gang) {
-  if (gang.equals != nullptr && gang.equals->sleep) return &gang.equals->sleep->verdict;
+  if (gang.filing.equals != nullptr && gang.filing.equals->sleep) return &gang.filing.equals->sleep->verdict;
   return gang.obstacle ? &*gang.obstacle : nullptr;
 }
 
-bool CountsInLine(const GangInfo& gang) { return !gang.rank.elastic && !gang.equals->stands_aside(); }
+bool CountsInLine(const GangInfo& gang) { return !gang.filing.rank.elastic && !gang.filing.equals->stands_aside(); }
 
 std::string WithTurn(const GangInfo& gang, std::string message) {
-  if (gang.equals == nullptr || !CountsInLine(gang)) return message;
-  message += gang.turn.place > 0
-                 ? fmt::format("; number {} in line in queue \"{}\"", gang.turn.place, gang.queue->name)
+  if (gang.filing.equals == nullptr || !CountsInLine(gang)) return message;
+  message += gang.reported.turn.place > 0
+                 ? fmt::format("; number {} in line in queue \"{}\"", gang.reported.turn.place, gang.queue->name)
                  : fmt::format("; behind {} or more others in queue \"{}\"", kPlacesShown, gang.queue->name);
-  if (gang.estimated_start) message += "; estimated start " + FormatTime(*gang.estimated_start);
+  if (gang.reported.estimated_start) message += "; estimated start " + FormatTime(*gang.reported.estimated_start);
   return message;
 }
 
 // The cause is left out for a gang that is far back and has no pods, or each change of it would be a write for
 // thousands.
 std::string GroupMessage(const GangInfo& gang, const Refusal& verdict) {
-  const bool far_back =
-      gang.pod_sets && gang.members.empty() && gang.equals != nullptr && CountsInLine(gang) && gang.turn.place == 0;
+  const bool far_back = gang.pod_sets && gang.members.empty() && gang.filing.equals != nullptr && CountsInLine(gang) &&
+                        gang.reported.turn.place == 0;
   return WithTurn(gang, far_back ? "it waits for quota or room" : verdict.message);
 }
 
@@ -68,11 +68,11 @@ class Purse {
 };
 
 // How many of the gang's pods more nodes would start.
-GangInfo::Turn ChargeTo(Purse& purse, Ledger& ledger, const GangInfo& gang) {
-  GangInfo::Turn turn;
+Turn ChargeTo(Purse& purse, Ledger& ledger, const GangInfo& gang) {
+  Turn turn;
   const Refusal* verdict = VerdictOf(gang);
   if (verdict == nullptr || ReasonOf(verdict->kind) != "Unschedulable" || !gang.promised.empty()) return turn;
-  const Unit minimum = gang.rank.elastic ? Unit() : NextPods(gang);
+  const Unit minimum = gang.filing.rank.elastic ? Unit() : NextPods(gang);
   turn.limiting = purse.Pay(AskOf(ledger, minimum, true));
   size_t paid = turn.limiting == nullptr ? minimum.size() : 0;
   size_t skipped = 0;
@@ -89,8 +89,8 @@ GangInfo::Turn ChargeTo(Purse& purse, Ledger& ledger, const GangInfo& gang) {
 
 std::string PhaseOf(const GangInfo& gang, int32_t bound) {
   const int32_t minimum = gang.spec.min_member;
-  if (gang.ran_its_course && gang.minimum_finished()) return "Completed";
-  if (bound + gang.finished >= minimum || (bound > 0 && gang.whole())) return "Running";
+  if (gang.summary.ran_its_course && gang.minimum_finished()) return "Completed";
+  if (bound + gang.summary.finished >= minimum || (bound > 0 && gang.whole())) return "Running";
   if (bound > 0) return "Unknown";
   const bool refused = gang.obstacle && (gang.obstacle->kind == Refusal::Kind::kQueue ||
                                          gang.obstacle->kind == Refusal::Kind::kUnsupported);
@@ -99,8 +99,8 @@ std::string PhaseOf(const GangInfo& gang, int32_t bound) {
 
 }  // namespace
 
-void Reporter::SetTurn(GangInfo& gang, GangInfo::Turn turn) {
-  if (std::exchange(gang.turn, turn) != turn) context_.unreported.insert(&gang);
+void Reporter::SetTurn(GangInfo& gang, Turn turn) {
+  if (std::exchange(gang.reported.turn, turn) != turn) context_.unreported.insert(&gang);
 }
 
 void Reporter::WalkLine(const Queue& queue) {
@@ -110,13 +110,13 @@ void Reporter::WalkLine(const Queue& queue) {
   size_t places = 0;
   // These need nodes of another kind, which may never come, so they get what the others leave.
   std::vector<GangInfo*> hopeless;
-  for (GangInfo* gang : context_.line.Of(queue)) {
+  for (GangInfo* gang : context_.scheduling_queue.Of(queue)) {
     if (places == kPlacesShown && !purse.bounded() && !was_bounded) break;
-    if (gang->equals->hopeless()) {
+    if (gang->filing.equals->hopeless()) {
       if (purse.bounded() || was_bounded) hopeless.push_back(gang);
       continue;
     }
-    GangInfo::Turn turn = purse.bounded() ? ChargeTo(purse, context_.ledger, *gang) : GangInfo::Turn();
+    Turn turn = purse.bounded() ? ChargeTo(purse, context_.ledger, *gang) : Turn();
     if (CountsInLine(*gang) && places < kPlacesShown) turn.place = ++places;
     SetTurn(*gang, turn);
     if (turn.place == 0) continue;
@@ -125,7 +125,7 @@ void Reporter::WalkLine(const Queue& queue) {
   }
   for (GangInfo* gang : hopeless) SetTurn(*gang, ChargeTo(purse, context_.ledger, *gang));
   for (GangInfo* gang : before) {
-    GangInfo::Turn turn = gang->turn;
+    Turn turn = gang->reported.turn;
     turn.place = 0;
     if (gang->queue == &queue) SetTurn(*gang, turn);
   }
@@ -136,17 +136,18 @@ void Reporter::Forecast() {
   std::vector<GangInfo*> heads;
   for (const Queue& queue : context_.ledger.queues().queues()) {
     size_t taken = 0;
-    for (GangInfo* gang : context_.line.Of(queue)) {
+    for (GangInfo* gang : context_.scheduling_queue.Of(queue)) {
       if (!CountsInLine(*gang) || gang->obstacle || gang->waiting.empty()) continue;
       heads.push_back(gang);
       if (++taken == kGangsForecast) break;
     }
   }
-  std::ranges::sort(heads, [&](const GangInfo* a, const GangInfo* b) { return context_.line.Precedes(*a, *b); });
+  std::ranges::sort(heads,
+                    [&](const GangInfo* a, const GangInfo* b) { return context_.scheduling_queue.Precedes(*a, *b); });
   line.assign(heads.begin(), heads.begin() + static_cast<std::ptrdiff_t>(std::min(heads.size(), kGangsForecast)));
   const std::vector<Instant> starts = core::Forecast(context_.ledger, line, context_.StartTerms(), context_.now);
   const auto estimate = [&](GangInfo& gang, std::optional<Instant> start) {
-    if (std::exchange(gang.estimated_start, start) != start) context_.unreported.insert(&gang);
+    if (std::exchange(gang.reported.estimated_start, start) != start) context_.unreported.insert(&gang);
   };
   std::set<GangInfo*, GangsByKey> before = std::exchange(forecast_, {});
   for (size_t i = 0; i < starts.size(); ++i) {
@@ -163,7 +164,7 @@ void Reporter::Forget(GangInfo& gang) {
   CountGroup(gang, nullptr, "");
   context_.unreported.erase(&gang);
   forecast_.erase(&gang);
-  if (gang.turn.place == 0) return;
+  if (gang.reported.turn.place == 0) return;
   for (auto& [queue, gangs] : with_turns_) gangs.erase(&gang);
 }
 
@@ -178,35 +179,36 @@ void Reporter::ReportWaits(const GangInfo& gang, Report& report) const {
   const Refusal* verdict = VerdictOf(gang);
   if (verdict == nullptr) return;
   const Refusal unformed{.kind = Refusal::Kind::kIncomplete, .message = std::string(kSubgroupIncomplete)};
-  const bool by_batch =
-      gang.equals != nullptr && gang.rank.elastic && gang.waiting.size() > 1 && verdict->kind != Refusal::Kind::kBehind;
+  const bool by_batch = gang.filing.equals != nullptr && gang.filing.rank.elastic && gang.waiting.size() > 1 &&
+                        verdict->kind != Refusal::Kind::kBehind;
   size_t counted = 0;
   for (const auto& [key, batch] : gang.waiting) {
     const Refusal* refusal = verdict;
     if (by_batch) refusal = batch.refusal ? &*batch.refusal : &unformed;
     const std::string message = WithTurn(gang, refusal->message);
     for (const Pod* pod : batch.pods) {
-      if (counted++ < gang.turn.within_quota || ReasonOf(refusal->kind) != "Unschedulable" || gang.equals == nullptr) {
+      if (counted++ < gang.reported.turn.within_quota || ReasonOf(refusal->kind) != "Unschedulable" ||
+          gang.filing.equals == nullptr) {
         say(*pod, refusal->kind, message);
       } else {
         say(*pod, Refusal::Kind::kQuota,
             WithTurn(gang, fmt::format("the pods ahead of it will use up what queue \"{}\" may have",
-                                       gang.turn.limiting->name)));
+                                       gang.reported.turn.limiting->name)));
       }
     }
   }
 }
 
 void Reporter::CountGroup(GangInfo& gang, Queue* queue, const std::string& phase) {
-  if (gang.counted_in == queue && gang.counted_as == phase) return;
+  if (gang.reported.counted_in == queue && gang.reported.counted_as == phase) return;
   for (const auto& [where, as, change] :
-       {std::tuple(gang.counted_in, gang.counted_as, -1), std::tuple(queue, phase, +1)}) {
+       {std::tuple(gang.reported.counted_in, gang.reported.counted_as, -1), std::tuple(queue, phase, +1)}) {
     if (where == nullptr) continue;
     phases_[where->id][as] += change;
     context_.ledger.queues().MarkUnreported(*where);
   }
-  gang.counted_in = queue;
-  gang.counted_as = phase;
+  gang.reported.counted_in = queue;
+  gang.reported.counted_as = phase;
 }
 
 void Reporter::ReportGroup(GangInfo& gang, Report& report) {
@@ -255,10 +257,10 @@ QueueReport Reporter::ReportQueue(const Queue& queue) {
 Report Reporter::Take() {
   QueueTree& tree = context_.ledger.queues();
   std::vector<Queue*> queues = tree.TakeUnreported();
-  std::set<QueueId> lanes = context_.line.TakeChangedLanes();
+  std::set<QueueId> lanes = context_.scheduling_queue.TakeChangedLanes();
   for (const Queue* queue : queues) lanes.insert(queue->id);
   for (const QueueId lane : lanes) WalkLine(tree.queues()[lane.index()]);
-  for (GangInfo* gang : context_.line.TakeRejudged()) context_.unreported.insert(gang);
+  for (GangInfo* gang : context_.scheduling_queue.TakeRejudged()) context_.unreported.insert(gang);
 
   Report report;
   for (GangInfo* gang : std::exchange(context_.unreported, {})) {

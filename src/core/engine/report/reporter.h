@@ -24,7 +24,7 @@ class Reporter {
 
  private:
   void WalkLine(const Queue& queue);
-  void SetTurn(GangInfo& gang, GangInfo::Turn turn);
+  void SetTurn(GangInfo& gang, Turn turn);
   void ReportWaits(const GangInfo& gang, Report& report) const;
   void ReportGroup(GangInfo& gang, Report& report);
   void CountGroup(GangInfo& gang, Queue* queue, const std::string& phase);

@@ -8,29 +8,40 @@
 
 #include "base/string_map.h"
 #include "base/time.h"
-#include "core/numa/ask.h"
+#include "core/ledger/records.h"
 
 namespace berth::core {
 
-// Whether a pod failed because its kubelet could not align it.
-bool RejectedForAlignment(const api::Pod& pod);
+// Whether the pod failed because its kubelet would not admit it.
+bool RejectedByKubelet(const api::Pod& pod);
 
 // Keeps pods off a node that has just rejected one like them: for a minute, doubling with each rejection to 16.
-class NumaBackOff {
+class Rejections {
  public:
+  // What a rejection holds for.
+  struct Likeness {
+    Amounts requests;
+    NumaAsk numa;
+    // Empty if the kubelet could not align the pod. Any other rejection may be the pod's own doing, and must not keep
+    // other tenants off the node.
+    std::string ns;
+
+    bool operator==(const Likeness&) const = default;
+  };
+
   // A rejection may be noted any number of times, and counts once.
-  void Note(const std::string& node, workload::Amounts requests, NumaAsk ask, Instant at, Instant now);
-  [[nodiscard]] bool Bars(std::string_view node, const workload::Amounts& requests, const NumaAsk& ask) const;
+  void Note(const api::Pod& pod, Instant bound_at, ResourceNames& names);
+  // Null unless the pod is to keep off the node.
+  [[nodiscard]] const Likeness* Against(const Pod& pod, const Node& node) const;
 
   // Ends the pauses that are over, and returns their nodes.
-  std::vector<std::string> Expire(Instant now);
+  std::vector<std::string> Settle(Instant now);
   [[nodiscard]] std::optional<Instant> next_expiry() const;
   [[nodiscard]] bool empty() const { return nodes_.empty(); }
 
  private:
   struct Pause {
-    workload::Amounts requests;
-    NumaAsk ask;
+    Likeness of;
     Instant rejected;
     int32_t rejections = 0;
     bool in_force = false;

@@ -1,0 +1,97 @@
+// Works out what protects a pod that is on a node, and whether its queue still pays for it.
+
+#include "model/workload/standing.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/engine/cache/cache.h"
+#include "core/engine/gang/earliest.h"
+
+namespace berth::core {
+namespace {
+
+bool GainsProtection(const workload::Traits& before, const workload::Traits& now) {
+  return (now.pinned() && !before.pinned()) || now.cooldown > before.cooldown;
+}
+
+bool HasSingleWriter(const Volumes& volumes, const api::Pod& pod) {
+  return std::ranges::any_of(pod.spec.volumes, [&](const api::PodVolume& volume) {
+    if (volume.source == api::PodVolume::Source::kInlineDisk) return !volume.read_only;
+    const api::PersistentVolumeClaim* claim = volume.source == api::PodVolume::Source::kClaim
+                                                  ? volumes.FindClaim(api::KeyOf(pod.meta.ns, volume.name))
+                                                  : nullptr;
+    return claim != nullptr &&
+           std::ranges::none_of(claim->access_modes, [](const std::string& mode) { return mode.ends_with("Many"); });
+  });
+}
+
+}  // namespace
+
+void Cache::Stamp(Pod& pod) {
+  pod.adopted = false;
+  pod.stamped = true;
+  if (pod.object.meta.deleted) return;
+  findings_.annotations.push_back({.on = {.ref = pod.object.meta.ref()},
+                                   .key = std::string(workload::kStartedUnder),
+                                   .value = std::string(workload::kRulesVersion)});
+}
+
+// For a pod of ours that has a node. `before` are the traits that it was last counted with.
+void Cache::JudgeStanding(Pod& pod, const workload::Traits& before) {
+  const api::Meta& meta = pod.object.meta;
+  pod.stamped = pod.stamped || meta.annotations.contains(workload::kStartedUnder);
+  if (pod.adopted && GainsProtection(before, pod.traits)) Stamp(pod);
+  // A pod that no API server has stored, as in a manifest, has no past.
+  if (!pod.stamped && !pod.adopted && !meta.resource_version.empty()) adopting_ ? void(pod.adopted = true) : Stamp(pod);
+  if (pod.adopted) pod.traits.essential = pod.traits.essential || pod.traits.daemon || pod.traits.critical;
+  const std::optional<Duration>& delay = policy_.max_reclaim_delay;
+  pod.slow_to_stop = delay && pod.object.spec.grace_period > std::max<Duration>(*delay, api::PodSpec().grace_period);
+
+  const std::string* due = recovering_ && !pod.warning ? Find(meta.annotations, workload::kEvictAt) : nullptr;
+  if (const Result<Instant> at = due != nullptr ? ParseTime(*due) : Fail("")) {
+    pod.warning = std::make_unique<Pod::Warning>(std::min(*at, now_ + delay.value_or(Duration())));
+    findings_.warned.push_back(meta.ref());
+  }
+}
+
+bool Cache::IsLost(const Pod& pod, const Node& node) const {
+  return pod.gang != nullptr && node.silent && pod.object.meta.deleted && *pod.object.meta.deleted <= now_;
+}
+
+void Cache::NoteLost(const Pod& pod) {
+  for (Claim* claim : pod.claims) {
+    if (!claim->allocation || claim->allocation->payer == nullptr || claim->live_users > 0) continue;
+    Allocation allocation = ledger_.DeallocateClaim(*claim);
+    allocation.payer = nullptr;
+    ledger_.AllocateClaim(*claim, std::move(allocation));
+  }
+  const api::Meta& meta = pod.object.meta;
+  const bool named = meta.controller && meta.controller->kind == "StatefulSet";
+  if (!pod.assignment->node->exists || !(named || HasSingleWriter(ledger_.volumes(), pod.object))) return;
+  findings_.notices.push_back(
+      {.pod = meta.ref(),
+       .reason = "NodeUnreachable",
+       .message =
+           fmt::format("node {} has not confirmed that this pod stopped. Its queue no longer pays for it, but berth "
+                       "does not remove it, because {}. An administrator who knows that the node is off can taint the "
+                       "node node.kubernetes.io/out-of-service",
+                       pod.assignment->node->name(),
+                       named ? "a StatefulSet must not run it twice" : "only one node may write to its volume")});
+}
+
+void Cache::ReviewTerminating() {
+  next_loss_.reset();
+  for (Pod* pod : std::vector(terminating_.begin(), terminating_.end())) {
+    const Assignment& assignment = *pod->assignment;
+    if (assignment.lost != IsLost(*pod, *assignment.node)) {
+      Refresh(*pod);
+    } else if (!assignment.lost && assignment.node->silent) {
+      next_loss_ = Earliest(next_loss_, pod->object.meta.deleted);
+    }
+  }
+}
+
+}  // namespace berth::core
