@@ -25,7 +25,8 @@ api::Node HeliosNode(const std::string& name) {
           .allocatable = {{kHeliosGpu, Quantity::Units(kHeliosGpusPerNode)}, {"pods", Quantity::Units(110)}}};
 }
 
-std::vector<api::Object> HeliosGang(const std::string& name, const std::string& queue, int64_t gpus) {
+std::vector<api::Object> HeliosGang(const std::string& name, const std::string& queue, const std::string& user,
+                                    int64_t gpus) {
   const int64_t pods = HeliosPodCount(gpus);
   std::vector<api::Object> objects;
   objects.emplace_back(api::PodGroup{.meta = {.ns = "default", .name = name, .uid = name},
@@ -39,6 +40,8 @@ std::vector<api::Object> HeliosGang(const std::string& name, const std::string& 
     pod.spec.containers = {{.name = "main", .requests = {{kHeliosGpu, Quantity::Units(share)}}}};
     objects.emplace_back(std::move(pod));
   }
+  if (user.empty()) return objects;
+  for (api::Object& object : objects) api::MetaOf(object).annotations["berth.dev/user"] = user;
   return objects;
 }
 
@@ -76,7 +79,8 @@ class HeliosReader {
       row.Reject("vc", fmt::format("\"{}\" has no row in {}", job.queue, quotas_file_));
     pods_ += HeliosPodCount(job.gpus);
     if (pods_ > kMaxHeliosPods) row.Reject("gpu_num", fmt::format("the jobs make more than {} pods", kMaxHeliosPods));
-    job.objects = [name = job.name, queue = job.queue, gpus = job.gpus] { return HeliosGang(name, queue, gpus); };
+    job.objects = [name = job.name, queue = job.queue, user = row.Has("user") ? row.Name("user") : "",
+                   gpus = job.gpus] { return HeliosGang(name, queue, user, gpus); };
     trace_.jobs.push_back(std::move(job));
   }
 
@@ -111,7 +115,7 @@ Result<Trace> ReadHelios(const std::string& jobs_path, const std::string& quotas
       ReadCsv(quotas_path, {.required = {"vc", "nodes", "gpus"}}, [&](const CsvRow& row) { reader.AddTenant(row); });
   if (!read) return std::unexpected(read.error());
   if (!reader.has_nodes()) return Fail(api::DisplayName(quotas_path) + ": no tenant has a node");
-  read = ReadCsv(jobs_path, {.required = {"job_id", "vc", "gpu_num", "submit_time", "duration"}},
+  read = ReadCsv(jobs_path, {.required = {"job_id", "vc", "gpu_num", "submit_time", "duration"}, .optional = {"user"}},
                  [&](const CsvRow& row) { reader.AddJob(row); });
   if (!read) return std::unexpected(read.error());
   return reader.Take();
