@@ -114,8 +114,10 @@ struct Effects {
   std::vector<Annotation> annotations;
   std::vector<Collision> collisions;
   std::vector<Notice> notices;
-  // When to call Decide again if nothing happens before. At once, if it has run out of steps.
+  // When to call Decide again if nothing happens before.
   std::optional<Instant> wake;
+  // It has run out of steps, and is to be called again at once.
+  bool unfinished = false;
 };
 
 // The PodScheduled=False condition of a waiting pod.

@@ -53,33 +53,33 @@ void Engine::Erase(const api::Object& object) {
 void Engine::BindingFailed(const Binding& binding, std::string cause, Instant now) {
   parts_->settled = false;
   Cache& cache = parts_->context.cache;
-  if (Pod* pod = cache.FindPod(binding.pod); pod != nullptr && pod->assumed) {
+  if (Pod* pod = cache.pods().Find(binding.pod); pod != nullptr && pod->assumed) {
     // Whatever refuses its binding will do so again, and others would be evicted for nothing each time.
     if (!ObjectionTo(binding) && (pod->won_eviction || pod->failures > 0))
       pod->evicts_from = now + (kBarAfterFailure * PauseFactor(pod->failures + 1));
-    cache.Refresh(*pod);
+    cache.pods().Refresh(*pod);
     pod->assumed.reset();
     pod->started = {};
     pod->failure = std::move(cause);
     pod->rest_until = now + std::chrono::seconds(PauseFactor(++pod->failures));
   }
   for (const ClaimUse& use : binding.claims) {
-    Claim* claim = cache.FindClaim(use.claim.key());
+    Claim* claim = cache.claims().Find(use.claim.key());
     // Another pod that shares the claim may still be writing it.
     const auto assumed = [](const Pod* pod) { return pod->assumed != nullptr; };
     if (claim != nullptr && std::ranges::none_of(claim->named_by, assumed) && claim->allocation &&
         claim->allocation->state == State::kAssumed && claim->allocation->result == use.allocation) {
-      cache.Deallocate(*claim);
+      cache.claims().Deallocate(*claim);
     }
   }
 }
 
 std::optional<std::string> Engine::ObjectionTo(const Binding& binding) const {
   Cache& cache = parts_->context.cache;
-  const Pod* pod = cache.FindPod(binding.pod);
+  const Pod* pod = cache.pods().Find(binding.pod);
   if (pod == nullptr || !pod->assumed) return std::nullopt;
   for (const ClaimUse& use : binding.claims) {
-    const Claim* claim = cache.FindClaim(use.claim.key());
+    const Claim* claim = cache.claims().Find(use.claim.key());
     if (claim == nullptr || !claim->allocation || claim->allocation->result != use.allocation) {
       return "ResourceClaim " + use.claim.key() + " lost its devices meanwhile";
     }
@@ -89,7 +89,7 @@ std::optional<std::string> Engine::ObjectionTo(const Binding& binding) const {
 
 void Engine::EvictionFailed(const api::Ref& pod, bool refused, Instant now) {
   parts_->settled = false;
-  if (Pod* victim = parts_->context.cache.FindPod(pod)) parts_->pipeline.evictor().Failed(*victim, refused, now);
+  if (Pod* victim = parts_->context.cache.pods().Find(pod)) parts_->pipeline.evictor().Failed(*victim, refused, now);
 }
 
 Effects Engine::Decide(Instant now, std::optional<int64_t> steps) {
@@ -112,17 +112,17 @@ std::vector<QueueView> Engine::DescribeQueues(Instant now) {
 }
 
 std::optional<Diagnosis> Engine::Diagnose(const workload::GangKey& gang) {
-  const GangInfo* entrant = parts_->settled ? parts_->context.cache.FindGang(gang) : nullptr;
+  const GangInfo* entrant = parts_->settled ? parts_->context.cache.gangs().Find(gang) : nullptr;
   return entrant != nullptr ? DiagnosisOf(parts_->context, *entrant) : std::nullopt;
 }
 
 const api::Pod* Engine::FindPod(std::string_view key) const {
-  const Pod* pod = parts_->context.cache.FindPod(key);
+  const Pod* pod = parts_->context.cache.pods().Find(key);
   return pod != nullptr ? &pod->object : nullptr;
 }
 
 const api::ResourceClaim* Engine::FindClaim(std::string_view key) const {
-  const Claim* claim = parts_->context.cache.FindClaim(key);
+  const Claim* claim = parts_->context.cache.claims().Find(key);
   return claim != nullptr ? claim->object.get() : nullptr;
 }
 

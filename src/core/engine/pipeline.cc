@@ -30,6 +30,7 @@ Effects Pipeline::Decide(Instant now, std::optional<int64_t> steps) {
   // 3. Wake the gangs that the changes could help, and give each its turn: admit, allocate, evict or reserve.
   if (!ServeQueue(batch_due, steps ? context_.ledger.steps() + *steps : INT64_MAX)) {
     context_.effects.wake = now;
+    context_.effects.unfinished = true;
     return std::exchange(context_.effects, {});
   }
 
@@ -57,7 +58,7 @@ void Pipeline::TakeInChanges() {
   evictor_.BeginRound();
   if (conflict_resolver_.Review()) cache.Settle(context_.now, context_.moment);
 
-  Cache::Findings findings = cache.TakeFindings();
+  Findings findings = std::exchange(cache.findings(), {});
   std::ranges::move(findings.annotations, std::back_inserter(effects.annotations));
   std::ranges::move(findings.notices, std::back_inserter(effects.notices));
   evictor_.warnings().unclaimed().insert(findings.warned.begin(), findings.warned.end());
@@ -65,9 +66,9 @@ void Pipeline::TakeInChanges() {
 
   // A gang's time to start runs from when the last of its victims has gone.
   for (GangInfo* gang : context_.nominees) {
-    if (gang->backoff.awaits_victims && cache.changes().released) cache.Touch(*gang);
+    if (gang->backoff.awaits_victims && cache.changes().released) cache.gangs().Touch(*gang);
   }
-  for (GangInfo* gang : cache.TakeTouched()) Advance(*gang, true);
+  for (GangInfo* gang : cache.gangs().TakeTouched()) Advance(*gang, true);
 }
 
 void Pipeline::Advance(GangInfo& gang, bool changed_outside) {
@@ -75,11 +76,11 @@ void Pipeline::Advance(GangInfo& gang, bool changed_outside) {
   if (gang.phase != Phase::kGone || gang.touched) return;
   if (gang.timer) context_.timers.erase({*gang.timer, gang.key});
   reporter_.Forget(gang);
-  context_.cache.Dismiss(gang);
+  context_.cache.gangs().Dismiss(gang);
 }
 
 void Pipeline::AdvanceTouched() {
-  for (std::vector<GangInfo*> touched; !(touched = context_.cache.TakeTouched()).empty();) {
+  for (std::vector<GangInfo*> touched; !(touched = context_.cache.gangs().TakeTouched()).empty();) {
     for (GangInfo* gang : touched) Advance(*gang, false);
   }
 }
@@ -134,7 +135,7 @@ bool Pipeline::ServePass(const Changes& changes, int64_t last_step) {
 
 void Pipeline::Forecast(bool active) {
   const bool worth_it =
-      !context_.scheduling_queue.classes().empty() && (context_.cache.knows_ends() || reporter_.has_forecast());
+      !context_.scheduling_queue.classes().empty() && (context_.cache.pods().knows_ends() || reporter_.has_forecast());
   if (active && worth_it) forecast_.Arm(context_.now);
   if (!forecast_.Fire(context_.now)) return;
   const int64_t steps = context_.ledger.steps();

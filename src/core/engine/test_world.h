@@ -103,7 +103,7 @@ class World {
     now += std::chrono::seconds(1);
     engine_->SetPolicy(policy);
     Effects effects = engine_->Decide(now, steps);
-    while (steps && effects.wake == now) {
+    for (int slices = 0; effects.unfinished && slices < 1000; ++slices) {
       Effects more = engine_->Decide(now, steps);
       const auto append = [](auto& to, const auto& from) { to.insert(to.end(), from.begin(), from.end()); };
       append(effects.starts, more.starts);
@@ -113,6 +113,7 @@ class World {
       append(effects.collisions, more.collisions);
       append(effects.notices, more.notices);
       effects.wake = more.wake;
+      effects.unfinished = more.unfinished;
     }
     for (const Annotation& mark : effects.annotations) Annotate(mark);
     for (const EvictionPlan& plan : effects.evictions) Evict(plan);
@@ -233,7 +234,7 @@ class World {
       Put(object);
     };
     if (mark.on.kind == Anchor::Kind::kPod && !pods.contains(mark.on.ref.name)) return;
- mark.on.kind == Anchor::Kind::kPod ? annotate(pods.at(mark.on.ref.name)) : annotate(groups.at(mark.on.ref.name));
+    mark.on.kind == Anchor::Kind::kPod ? annotate(pods.at(mark.on.ref.name)) : annotate(groups.at(mark.on.ref.name));
   }
 
   void Evict(const EvictionPlan& plan) {
@@ -262,7 +263,8 @@ class World {
   }
 
   void Bind(const Binding& binding) {
-    if (never_bound.contains(binding.pod.name) || refuse.erase(binding.pod.name) > 0) return engine_->BindingFailed(binding, "the API server said no", now);
+    if (never_bound.contains(binding.pod.name) || refuse.erase(binding.pod.name) > 0)
+      return engine_->BindingFailed(binding, "the API server said no", now);
     api::Pod pod = pods.at(binding.pod.name);
     for (const ClaimUse& use : binding.claims) {
       api::ResourceClaim claim =

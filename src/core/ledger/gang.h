@@ -35,6 +35,13 @@ struct Batch {
   uint64_t refused_in = 0;
 };
 
+inline Batch::Key BatchKeyOf(const Pod& pod) {
+  return {.shape = pod.shape->serial,
+          .task_priority = pod.traits.task_priority,
+          .position = pod.position,
+          .solo = pod.solo ? pod.name() : std::string()};
+}
+
 // Pods that are placed together or not at all.
 using Unit = std::vector<Pod*>;
 
@@ -46,6 +53,8 @@ struct Gang {
   // The minimum in force: of one pod at least, and without task minimums that minMember does not cover.
   api::PodGroupSpec spec = {.min_member = 1};
   Queue* queue = nullptr;
+  // Whom it is counted to.
+  std::string user;
   int32_t priority = 0;
   // By the PriorityClass of its PodGroup.
   bool never_preempts = false;

@@ -69,18 +69,25 @@ bool IsAutomaticGroup(const api::Meta& group) {
          !group.annotations.contains("berth.dev/kept-by");
 }
 
+std::string_view UserNamedBy(const api::Meta& meta) {
+  const std::string* user = Find(meta.annotations, "berth.dev/user");
+  return user != nullptr ? std::string_view(*user) : std::string_view();
+}
+
 bool SteersItsPods(const api::Meta& workload) {
-  return !MinimumNamedBy(workload).empty() || !QueueNamedBy(workload).empty();
+  return !MinimumNamedBy(workload).empty() || !QueueNamedBy(workload).empty() || !UserNamedBy(workload).empty();
 }
 
 Membership MembershipOf(const api::Pod& pod, const api::Meta* workload, std::string_view void_group) {
   const api::Meta& meta = pod.meta;
   Membership member{.gang = {.ns = meta.ns, .name = meta.name},
                     .minimum = std::string(MinimumNamedBy(meta)),
-                    .queue = std::string(QueueNamedBy(meta))};
+                    .queue = std::string(QueueNamedBy(meta)),
+                    .user = std::string(UserNamedBy(meta))};
   if (workload != nullptr) {
     if (member.minimum.empty()) member.minimum = MinimumNamedBy(*workload);
     if (member.queue.empty()) member.queue = QueueNamedBy(*workload);
+    if (!UserNamedBy(*workload).empty()) member.user = UserNamedBy(*workload);
   }
   for (const auto& [key, source] : kGroupKeys) {
     if (const std::string_view name = Setting(meta, key); !name.empty() && name != void_group) {

@@ -32,6 +32,8 @@ struct Membership {
   std::string minimum;
   // Empty if neither names one.
   std::string queue;
+  // Likewise.
+  std::string user;
 
   bool operator==(const Membership&) const = default;
 };
@@ -47,6 +49,8 @@ bool SteersItsPods(const api::Meta& workload);
 
 // The queue that an object names, or empty.
 std::string_view QueueNamedBy(const api::Meta& meta);
+// Likewise. Only an annotation counts, since that is what the chart's policy guards.
+std::string_view UserNamedBy(const api::Meta& meta);
 
 // Where a pod stands in its gang.
 struct Position {

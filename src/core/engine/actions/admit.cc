@@ -81,7 +81,7 @@ bool MayEverFit(Context& context, GangInfo& gang) {
 void TendAdmission(Context& context, GangInfo& gang) {
   Backoff& backoff = gang.backoff;
   if (gang.nominates_placeholders() && PodsHaveCome(gang)) {
-    context.cache.DropNomination(gang);
+    context.cache.gangs().DropNomination(gang);
     backoff.first_call = true;
   }
   if (RunsPods(gang)) backoff.lapses = 0;
@@ -93,7 +93,7 @@ void TendAdmission(Context& context, GangInfo& gang) {
   const Duration timeout = context.policy.admission_timeout;
   backoff.since = since;
   if (context.now >= since + timeout) {
-    context.cache.Unadmit(gang);
+    context.cache.gangs().Unadmit(gang);
     backoff.rest_until =
         context.now +
         timeout * (1 << std::min(backoff.lapses++, gang.pod_sets ? kMostDoublings : kMostDoublingsUndescribed));

@@ -11,11 +11,11 @@
 #include "core/engine/actions/verdict.h"
 #include "core/engine/gang/readiness.h"
 #include "core/eviction/eviction_rules.h"
+#include "core/placement/eligibility.h"
 #include "core/placement/gang_placer.h"
 #include "core/placement/pod_placer.h"
 #include "core/placement/scope.h"
 #include "core/placement/selection.h"
-#include "core/placement/eligibility.h"
 
 namespace berth::core {
 namespace {
@@ -91,8 +91,7 @@ Result<Unit, Refusal> Allocator::PlaceElastic(GangInfo& gang, const Terms& terms
     if (unit.front()->assignment || std::cmp_less(unit.size(), gang.tally.Missing(unit.front()->position, gang.spec))) {
       continue;
     }
-    if (!alike && gang.waiting.at(Cache::BatchKeyOf(*unit.front())).refused_in == context_.scheduling_queue.pass())
-      continue;
+    if (!alike && gang.waiting.at(BatchKeyOf(*unit.front())).refused_in == context_.scheduling_queue.pass()) continue;
     Terms fenced = terms;
     Result<void, Refusal> placed = AssumeElastic(PlainPlacer(context_.ledger, fenced), unit);
     if (placed) return unit;
@@ -101,7 +100,7 @@ Result<Unit, Refusal> Allocator::PlaceElastic(GangInfo& gang, const Terms& terms
       refusal.message = fmt::format("no node fits ({})", refusal.message);
     }
     for (const Pod* pod : unit) {
-      Batch& batch = gang.waiting.at(Cache::BatchKeyOf(*pod));
+      Batch& batch = gang.waiting.at(BatchKeyOf(*pod));
       batch.refusal = refusal;
       batch.refused_in = alike ? 0 : context_.scheduling_queue.pass();
     }
@@ -136,7 +135,7 @@ void Allocator::Commit(GangInfo& gang, const Unit& pods) {
   start.bindings.reserve(pods.size());
   for (Pod* pod : pods) {
     start.bindings.push_back(BindingOf(*pod));
-    context_.cache.Assume(*pod, context_.moment);
+    context_.cache.pods().MarkBinding(*pod, context_.moment);
   }
   for (const Pod* pod : pods) {
     for (Claim* claim : pod->claims) {
@@ -146,13 +145,13 @@ void Allocator::Commit(GangInfo& gang, const Unit& pods) {
   context_.effects.starts.push_back(std::move(start));
   gang.persisted.room_freed_for = std::max(0, gang.persisted.room_freed_for - static_cast<int32_t>(pods.size()));
   gang.reported.estimated_start.reset();
-  context_.cache.Touch(gang);
+  context_.cache.gangs().Touch(gang);
 }
 
 void Allocator::Refuse(EquivalenceClass& equals, EquivalenceClass::Sleep sleep) {
   GangInfo& gang = equals.head();
   // Pods of its shape with other labels may fare better, so it is tried again with those that are like it in that too.
-  if (sleep.verdict.personal && !equals.has_pod_sets() && context_.cache.Profile(gang)) {
+  if (sleep.verdict.personal && !equals.has_pod_sets() && context_.cache.pods().Profile(gang)) {
     gang.errand = {};
     return;
   }
@@ -162,9 +161,9 @@ void Allocator::Refuse(EquivalenceClass& equals, EquivalenceClass::Sleep sleep) 
   // An autoscaler may yet add the nodes that it lacks.
   const bool may_grow = context_.policy.cluster_autoscaler && sleep.verdict.kind == Refusal::Kind::kNeverFits;
   if (sleep.hopeless && !may_grow && gang.admitted && gang.live == 0) {
-    for (GangInfo* each : equals.gangs) context_.cache.Unadmit(*each);
+    for (GangInfo* each : equals.gangs) context_.cache.gangs().Unadmit(*each);
   }
-  if (std::exchange(gang.persisted.room_freed_for, 0) > 0) context_.cache.Touch(gang);
+  if (std::exchange(gang.persisted.room_freed_for, 0) > 0) context_.cache.gangs().Touch(gang);
   if (equals.key->alone != nullptr) {
     ReleaseStaleClaims(context_, gang, sleep.verdict.personal ? Stale::kAll : Stale::kOurs);
   }
@@ -197,7 +196,7 @@ void Allocator::AdmitWithoutPods(EquivalenceClass& equals) {
     refusal = Admit(gang);
     if (!withheld && (!refusal || may_evict)) {
       trial.Keep();
-      return context_.cache.Touch(gang);
+      return context_.cache.gangs().Touch(gang);
     }
   }
   Refuse(equals, SleepUnder(gang, std::move(refusal ? *refusal : *withheld)));
@@ -220,14 +219,15 @@ void Allocator::Serve(EquivalenceClass& equals) {
   GangInfo& gang = equals.head();
   const int32_t live = gang.live;
   turn_began_ = context_.ledger.steps();
-  if (std::exchange(gang.backoff.first_call, false)) context_.cache.Touch(gang);
+  if (std::exchange(gang.backoff.first_call, false)) context_.cache.gangs().Touch(gang);
   if (std::optional<Refusal> behind = BehindTheHead(gang)) {
     Refuse(equals, {.verdict = *std::move(behind)});
   } else if (gang.pod_sets && (equals.key->podless || equals.has_pod_sets())) {
     AdmitPodSets(equals);
   } else if (equals.key->podless) {
     AdmitWithoutPods(equals);
-  } else if (Attempt attempt = gang.waiting.size() == 1 || SurveyInTime(gang) ? TryToStart(equals) : Attempt(); attempt.sleep) {
+  } else if (Attempt attempt = gang.waiting.size() == 1 || SurveyInTime(gang) ? TryToStart(equals) : Attempt();
+             attempt.sleep) {
     Refuse(equals, *std::move(attempt.sleep));
   }
   context_.ledger.Spend(kStepsPerTurn);
@@ -256,7 +256,7 @@ Allocator::Attempt Allocator::TryToStart(EquivalenceClass& equals) {
     placed = attempt(true);
   }
   if (placed) {
-    for (Pod* pod : *placed) context_.cache.Delist(*pod);
+    for (Pod* pod : *placed) context_.cache.pods().Delist(*pod);
     Commit(gang, *placed);
     return {.placed = true};
   }
@@ -302,7 +302,7 @@ void Allocator::TryToEvict(EquivalenceClass& equals, Terms terms, Attempt& attem
     gang.errand = {};
     for (auto& [key, batch] : gang.waiting) batch.refused_in = 0;
   }
-  context_.cache.Touch(gang);
+  context_.cache.gangs().Touch(gang);
 }
 
 // Each pod goes back to the node that was held for it if it can, since that arrangement is known to work.
@@ -360,7 +360,7 @@ void Allocator::RetryNomination(GangInfo& gang, bool thorough) {
         (std::ranges::none_of(nodes, leaves) && (!depends_on_all || std::ranges::none_of(ledger.nodes(), leaves)));
     return false;
   });
-  if (in_vain) context_.cache.DropNomination(gang);
+  if (in_vain) context_.cache.gangs().DropNomination(gang);
 }
 
 }  // namespace berth::core

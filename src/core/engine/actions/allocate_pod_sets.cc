@@ -13,7 +13,9 @@ namespace berth::core {
 void Allocator::AdmitPodSets(EquivalenceClass& equals) {
   GangInfo& gang = equals.head();
   std::optional<EquivalenceClass::Sleep> sleep =
-      RefusalByAmounts(context_, equals, gang.persisted.room_freed_for > 0 || evictor_.MightEvict(gang) || !context_.cache.slow_leavers().empty());
+      RefusalByAmounts(context_, equals,
+                       gang.persisted.room_freed_for > 0 || evictor_.MightEvict(gang) ||
+                           !context_.cache.standings().slow_leavers().empty());
   if (std::optional<Refusal> behind = sleep ? std::nullopt : BehindAStarvedGang(context_, gang)) {
     sleep = {.verdict = *std::move(behind)};
   }
@@ -33,7 +35,7 @@ void Allocator::AdmitPodSets(EquivalenceClass& equals) {
   } else {
     return Refuse(equals, *std::move(sleep));
   }
-  context_.cache.Touch(gang);
+  context_.cache.gangs().Touch(gang);
 }
 
 Allocator::Attempt Allocator::TryDryRun(EquivalenceClass& equals) {

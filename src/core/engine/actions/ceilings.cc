@@ -57,10 +57,10 @@ void Ceilings::WarnGrown(const std::vector<std::pair<api::Ref, Amounts>>& grown)
   Warnings& warnings = evictor_.warnings();
   Excess excess;
   for (const api::Ref& ref : warnings.unclaimed()) {
-    if (const Pod* pod = context_.cache.FindPod(ref); MayGo(pod)) excess.Doom(*pod);
+    if (const Pod* pod = context_.cache.pods().Find(ref); MayGo(pod)) excess.Doom(*pod);
   }
   for (const auto& [ref, before] : std::views::reverse(grown)) {
-    Pod* pod = context_.cache.FindPod(ref);
+    Pod* pod = context_.cache.pods().Find(ref);
     const std::optional<Limit> limit =
         MayGo(pod) && !pod->warning && !pod->gang->queue->suspect ? excess.Of(*pod, before) : std::nullopt;
     if (!limit) continue;
@@ -75,7 +75,7 @@ void Ceilings::Enforce() {
   next_due_.reset();
   Excess excess;
   std::erase_if(warnings.unclaimed(), [&](const api::Ref& ref) {
-    Pod* pod = context_.cache.FindPod(ref);
+    Pod* pod = context_.cache.pods().Find(ref);
     if (pod == nullptr || !pod->warning || pod->warning->for_gang || pod->object.meta.deleted || pod->object.finished())
       return true;
     // Its eviction may yet fail.

@@ -59,7 +59,7 @@ Footing FootingOf(const Claim& claim, Cache& cache) {
   for (size_t i = 0; claim.object && i < claim.object->reserved_for.size(); ++i) {
     const api::Consumer& user = claim.object->reserved_for[i];
     if (!user.is_pod()) return Footing::kFixed;
-    const Pod* pod = cache.FindPod(api::Ref{.ns = claim.object->meta.ns, .name = user.name, .uid = user.uid});
+    const Pod* pod = cache.pods().Find(api::Ref{.ns = claim.object->meta.ns, .name = user.name, .uid = user.uid});
     users.insert(pod == nullptr || pod->object.finished() ? Footing::kLeaving : FootingOf(*pod));
   }
   // Nothing shows whose it is.
@@ -171,10 +171,10 @@ Collision CollisionOf(const Clash& clash, bool may_evict) {
 std::vector<Claim*> ConflictResolver::Contenders() {
   Cache& cache = context_.cache;
   std::vector<Claim*> claims;
-  if (cache.TakeOverbooking()) {
-    claims = cache.AllocatedClaims();
+  if (cache.claims().TakeOverbooking()) {
+    claims = cache.claims().Allocated();
   } else {
-    for (const std::string& key : contenders_) claims.push_back(cache.FindClaim(key));
+    for (const std::string& key : contenders_) claims.push_back(cache.claims().Find(key));
   }
   std::erase_if(claims, [&](const Claim* claim) {
     return claim == nullptr || !claim->allocation || claim->allocation->state == State::kNominated ||
@@ -217,7 +217,7 @@ bool ConflictResolver::Review() {
     if (started || clash.loser.footing == Footing::kBound) EvictUsers(claim, yielding.at(claim.key), started);
     if (clash.loser.footing == Footing::kUnbound && clash.loser.stored()) Release(claim);
   }
-  context_.cache.SetYielding(std::move(yielding));
+  context_.cache.claims().SetYielding(std::move(yielding));
   return true;
 }
 
@@ -261,7 +261,7 @@ void ConflictResolver::Release(Claim& claim) {
 std::optional<std::string> ConflictResolver::ObjectionTo(const Pod& pod) const {
   if (!pod.Has(State::kAssumed)) return std::nullopt;
   for (const Claim* claim : pod.claims) {
-    if (const std::string* cause = context_.cache.WhyYielding(*claim)) return *cause;
+    if (const std::string* cause = context_.cache.claims().WhyYielding(*claim)) return *cause;
   }
   const Node& node = *pod.assignment->node;
   if (!node.exists) return fmt::format("node {} is gone", node.name());

@@ -15,6 +15,7 @@
 #include "core/ledger/ledger.h"
 #include "core/placement/packer.h"
 #include "core/placement/terms.h"
+#include "core/usage/history.h"
 
 namespace berth::core {
 
@@ -29,6 +30,7 @@ struct Context {
   Policy policy;
   Ledger ledger;
   Budgets budgets;
+  History history;
   Cache cache{ledger, budgets, policy};
   SchedulingQueue scheduling_queue{ledger.queues()};
   std::unique_ptr<Packer> packer = std::make_unique<Packer>();

@@ -6,7 +6,6 @@
 #include <chrono>
 #include <cmath>
 #include <functional>
-
 #include <tuple>
 #include <utility>
 
@@ -15,10 +14,10 @@
 #include "core/engine/gang/persisted_state.h"
 #include "core/engine/gang/readiness.h"
 #include "core/eviction/eviction_rules.h"
-#include "core/placement/selection.h"
-#include "model/workload/annotations.h"
 #include "core/eviction/protection.h"
 #include "core/placement/eligibility.h"
+#include "core/placement/selection.h"
+#include "model/workload/annotations.h"
 
 namespace berth::core {
 namespace {
@@ -114,7 +113,7 @@ void Evictor::Record(Pod& pod, const std::shared_ptr<const workload::GangKey>& f
   if (recent_.empty() || recent_.back().first != context_.now) recent_.emplace_back(context_.now, 0);
   recent_.back().second += pod.accelerators();
   context_.cache.changes().victims = context_.cache.changes().any = true;
-  context_.cache.Touch(GangInfo::Of(*pod.gang));
+  context_.cache.gangs().Touch(GangInfo::Of(*pod.gang));
 }
 
 void Evictor::Failed(Pod& pod, bool refused, Instant now) {
@@ -126,13 +125,13 @@ void Evictor::Failed(Pod& pod, bool refused, Instant now) {
   if (refused) {
     pod.rest_until = now + kRestAfterRefusal;
     ++pod.refused_evictions;
- pod.eviction_refused_at = now;
+    pod.eviction_refused_at = now;
   }
   resume_at_ = now + kPauseAfterFailure;
-  if (GangInfo* gang = eviction->for_gang ? context_.cache.FindGang(*eviction->for_gang) : nullptr) {
-    context_.cache.DropNomination(*gang);
+  if (GangInfo* gang = eviction->for_gang ? context_.cache.gangs().Find(*eviction->for_gang) : nullptr) {
+    context_.cache.gangs().DropNomination(*gang);
   }
-  context_.cache.Refresh(pod);
+  context_.cache.pods().Refresh(pod);
 }
 
 Planner::Request Evictor::RequestOf(const GangInfo& gang) {
@@ -266,7 +265,7 @@ Evictor::Outcome Evictor::Evict(GangInfo& gang, const Planner::Request& request)
   }
   trial.Keep();
   Nominate(gang, *std::move(plan), std::move(evictions));
-  
+
   return {.kind = Outcome::Kind::kNominated};
 }
 
@@ -278,7 +277,7 @@ void Evictor::Nominate(GangInfo& gang, RoomPlan plan, EvictionPlan evictions) {
   gang.persisted.room_freed_for = 0;
   for (const Unit& unit : gang.nominated) {
     for (Pod* pod : unit) {
-      context_.cache.Delist(*pod);
+      context_.cache.pods().Delist(*pod);
       pod->won_eviction = pod->won_eviction || !plan.victims.empty();
     }
     gang.persisted.room_freed_for += static_cast<int32_t>(unit.size());
@@ -290,28 +289,37 @@ void Evictor::Nominate(GangInfo& gang, RoomPlan plan, EvictionPlan evictions) {
 }
 
 void Evictor::HurryLeavers(const GangInfo& gang) {
-  if (context_.cache.slow_leavers().empty() || mode() != Policy::Eviction::kOn || !RequestOf(gang).reclaim) return;
+  if (context_.cache.standings().slow_leavers().empty() || mode() != Policy::Eviction::kOn || !RequestOf(gang).reclaim)
+    return;
   context_.ledger.queues().SettleShares();
   const Keys entitled = EntitlementOf(gang);
   const Unit next = NextPods(gang);
   std::map<QueueId, Totals> hurried;
   const auto borrowed = [&](const Pod& pod) {
     const Queue& queue = *pod.gang->queue;
-    return &queue != gang.queue && queue.spec().reclaimable && !queue.suspect && std::ranges::any_of(entitled, [&](ResourceId key) {
-      return Holds(pod, key) && queue.usage.used[key] + queue.usage.leaving[key] - hurried[queue.id][key] > queue.deserved[key];
-    });
+    return &queue != gang.queue && queue.spec().reclaimable && !queue.suspect &&
+           std::ranges::any_of(entitled, [&](ResourceId key) {
+             return Holds(pod, key) &&
+                    queue.usage.used[key] + queue.usage.leaving[key] - hurried[queue.id][key] > queue.deserved[key];
+           });
   };
   const auto of_use = [&](const Node& node) {
     return node.exists && std::ranges::any_of(next, [&](const Pod* pod) {
-      return Survey(context_.ledger, *pod->shape->key.feasible, context_.StartTerms().exclusive_accelerators).nodes.Test(node.rank);
-    });
+             return Survey(context_.ledger, *pod->shape->key.feasible, context_.StartTerms().exclusive_accelerators)
+                 .nodes.Test(node.rank);
+           });
   };
   EvictionPlan plan;
-  for (const auto& [key, pod] : context_.cache.slow_leavers()) {
+  for (const auto& [key, pod] : context_.cache.standings().slow_leavers()) {
     if (pod->evicted || pod->rest_until > context_.now || !borrowed(*pod) || !of_use(*pod->assignment->node)) continue;
     pod->evicted = std::make_unique<Pod::Eviction>(context_.now);
     hurried[pod->gang->queue->id].Add(pod->shape->key.nominal);
-    plan.evictions.push_back({.pod = pod->object.meta.ref(), .reason = "Reclaimed", .message = fmt::format("{} of queue \"{}\" needs what this terminating pod has borrowed", gang.title(), gang.queue->name), .grace = context_.policy.max_reclaim_delay, .forced = true});
+    plan.evictions.push_back({.pod = pod->object.meta.ref(),
+                              .reason = "Reclaimed",
+                              .message = fmt::format("{} of queue \"{}\" needs what this terminating pod has borrowed",
+                                                     gang.title(), gang.queue->name),
+                              .grace = context_.policy.max_reclaim_delay,
+                              .forced = true});
   }
   if (!plan.evictions.empty()) context_.effects.evictions.push_back(std::move(plan));
 }
@@ -357,7 +365,7 @@ bool Evictor::Expel(GangInfo& gang, const Unit& pods, const Eviction& how) {
     ReportOnly(gang.claimant.reported_victims, std::move(plan));
     return false;
   }
-  context_.cache.Unadmit(gang);
+  context_.cache.gangs().Unadmit(gang);
   for (Pod* pod : pods) {
     context_.ledger.ChangeState(*pod, State::kTerminating);
     Record(*pod, nullptr);

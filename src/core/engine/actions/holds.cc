@@ -107,7 +107,7 @@ std::vector<GangInfo*> HoldsInTheWay(Ledger& ledger, std::span<GangInfo* const> 
 }
 
 void RevokeHold(Context& context, GangInfo& holder) {
-  context.cache.Unadmit(holder);
+  context.cache.gangs().Unadmit(holder);
   holder.backoff.rest_until = context.now + kRestAfterRevocation;
 }
 

@@ -37,14 +37,14 @@ void RemindOfFailedPods(Context& context, GangInfo& gang) {
 void Lifecycle::FireTimers() {
   while (!context_.timers.empty() && context_.timers.begin()->first <= context_.now) {
     const auto timer = context_.timers.extract(context_.timers.begin());
-    GangInfo& gang = *context_.cache.FindGang(timer.value().second);
+    GangInfo& gang = *context_.cache.gangs().Find(timer.value().second);
     gang.timer.reset();
-    context_.cache.Touch(gang);
+    context_.cache.gangs().Touch(gang);
     for (Pod* pod : std::vector(gang.members.begin(), gang.members.end())) {
       const bool may_evict_again = pod->pending() && pod->evicts_from != Instant() && pod->evicts_from <= context_.now;
       if (may_evict_again) pod->evicts_from = {};
       if (may_evict_again || (pod->blocker && pod->blocker->kind == Refusal::Kind::kBindingFailed))
-        context_.cache.Refresh(*pod);
+        context_.cache.pods().Refresh(*pod);
     }
   }
 }
@@ -56,9 +56,10 @@ Phase Lifecycle::Transition(GangInfo& gang) {
   if (gang.members.empty() && !gang.object) return Phase::kGone;
 
   gang.obstacle = Objection(gang, context_.ledger.network());
-  if (!gang.nominated.empty() && (gang.obstacle || !NominationMakesWhole(gang))) context_.cache.DropNomination(gang);
+  if (!gang.nominated.empty() && (gang.obstacle || !NominationMakesWhole(gang)))
+    context_.cache.gangs().DropNomination(gang);
   if (gang.obstacle) {
-    if (gang.live == 0) context_.cache.Unadmit(gang);
+    if (gang.live == 0) context_.cache.gangs().Unadmit(gang);
     return Phase::kBlocked;
   }
   if (gang.nominates_placeholders()) {
@@ -94,7 +95,7 @@ void Lifecycle::Advance(GangInfo& gang, bool changed_outside) {
   } else if (context_.holders.insert(&gang).second) {
     context_.cache.changes().NoteEvictable(gang);
   }
-  context_.cache.Expect(gang, gang.phase == Phase::kAwaitingAdmission && gang.pod_sets);
+  context_.cache.pod_sets().Expect(gang, gang.phase == Phase::kAwaitingAdmission && gang.pod_sets);
   if (!queued) evictor_.warnings().WithdrawFor(gang);
   if (!queued && gang.nominated.empty()) gang.persisted.room_freed_for = 0;
   if (gang.phase == Phase::kNominated) context_.RemindAt(gang, context_.now + kNominationCheck);

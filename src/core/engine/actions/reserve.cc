@@ -248,8 +248,8 @@ const ReservedRoom* Reservation::RoomAgainst(GangInfo& gang) {
     const int64_t steps = context_.ledger.steps();
     std::optional<DryRun> dry_run;
     if (holder_->filing.equals->has_pod_sets()) dry_run.emplace(context_.cache, *holder_);
-    prospect_ =
-        FindProspect(context_.ledger, *holder_, context_.StartTerms(), context_.now, context_.cache.knows_ends());
+    prospect_ = FindProspect(context_.ledger, *holder_, context_.StartTerms(), context_.now,
+                             context_.cache.pods().knows_ends());
     found_in_ = context_.moment;
     found_at_ = context_.now;
     search_steps_ = context_.ledger.steps() - steps;

@@ -121,7 +121,7 @@ void RemoveSpentClaims(Context& context, GangInfo& gang) {
   for (const Pod* pod : gang.members) {
     const api::Pod& object = pod->object;
     if (!object.finished() || object.extended_claim.empty()) continue;
-    Claim* claim = context.cache.FindClaim(api::KeyOf(object.meta.ns, object.extended_claim));
+    Claim* claim = context.cache.claims().Find(api::KeyOf(object.meta.ns, object.extended_claim));
     if (claim != nullptr && claim->abandoned) AskToRelease(context, gang, *claim, true);
   }
 }

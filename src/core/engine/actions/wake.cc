@@ -127,8 +127,8 @@ void Waker::DeliverSaved() {
       const bool concerned =
           for_all || saved_.oldest_freed <= equals.refused_in || (lowest != nullptr && *lowest < equals.key->priority);
       // One that has warned others must take that back if it may no longer evict.
-      return concerned && (!equals.head().claimant.warned.empty() || !context_.cache.slow_leavers().empty() ||
-                           evictor_.MightEvict(equals.head()));
+      return concerned && (!equals.head().claimant.warned.empty() ||
+                           !context_.cache.standings().slow_leavers().empty() || evictor_.MightEvict(equals.head()));
     });
     if (reservation_moved) reservation_.CheckHolder();
     if (reservation_moved || for_all) queue.Wake(WakeEvent::kReservation, [](const EquivalenceClass&) { return true; });

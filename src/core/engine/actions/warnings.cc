@@ -61,7 +61,7 @@ Instant Warnings::WarnFor(GangInfo& gang, const RoomPlan& plan, const EvictionPl
     warned.push_back(pod.object.meta.ref());
   }
   for (const api::Ref& ref : std::exchange(gang.claimant.warned, std::move(warned))) {
-    Pod* pod = context_.cache.FindPod(ref);
+    Pod* pod = context_.cache.pods().Find(ref);
     if (pod != nullptr && pod->warning && pod->warning->for_gang && pod->warning->for_gang != claimant &&
         *pod->warning->for_gang == gang.key)
       Withdraw(*pod);
@@ -79,13 +79,13 @@ void Warnings::WithdrawFor(GangInfo& gang) {
   SetAsk(gang, {});
   // Another gang may need them yet, and would have to begin the wait again.
   for (const api::Ref& ref : std::exchange(gang.claimant.warned, {})) {
-    Pod* pod = context_.cache.FindPod(ref);
+    Pod* pod = context_.cache.pods().Find(ref);
     if (pod == nullptr || !pod->warning) continue;
     pod->warning->for_gang.reset();
     unclaimed_.insert(ref);
     if (!pod->evicted) context_.cache.changes().victims = context_.cache.changes().any = true;
   }
-  context_.cache.Touch(gang);
+  context_.cache.gangs().Touch(gang);
 }
 
 }  // namespace berth::core

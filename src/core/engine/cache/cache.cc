@@ -44,44 +44,51 @@ Bitset QueuesInUse(const std::map<workload::GangKey, GangInfo>& gangs, const Str
 
 }  // namespace
 
+CachePart::CachePart(Cache& cache)
+    : cache_(cache),
+      ledger_(cache.ledger()),
+      changes_(cache.changes()),
+      catalog_(cache.catalog()),
+      policy_(cache.policy()) {}
+
 void Cache::Put(api::Object object) {
   devices::Inventory& inventory = ledger_.inventory();
-  std::visit(
-      Cases{
-          [&](api::Node& node) { ledger_.PutNode(std::move(node)); },
-          [&](api::ResourceClaimTemplate& source) { PutOne(source); },
-          [&](api::PodGroup& group) {
-            SetAutomaticGroup(group, true);
-            PutGroup(Source::kPodGroup, std::move(group));
-          },
-          [&](api::CoschedulingGroup& group) {
-            PutGroup(Source::kCoscheduling,
-                     {.meta = std::move(group.meta), .spec = std::move(group.spec), .status = std::move(group.status)});
-          },
-          [&](api::Namespace& each) { SetNamespace(each, true); },
-          [&](api::Workload& each) {
-            if (catalog_.Put(each, true)) RefreshPodsOf(each.meta.ns, each.meta.name);
-          },
-          [&](api::PriorityClass& each) {
-            if (catalog_.Put(each, true)) TouchAll();
-          },
-          [&](api::DeviceClass& device_class) {
-            inventory.Put(std::move(device_class));
-            classes_changed_ = true;
-          },
-          [&]<OneOf<api::ResourceSlice, api::DeviceTaintRule> T>(T& each) { inventory.Put(std::move(each)); },
-          [&]<Storage T>(T& each) {
-            ledger_.volumes().Put(std::move(each));
-            volumes_changed_ = true;
-          },
-          [&]<OneOf<api::Pod, api::ResourceClaim, api::DisruptionBudget, api::Queue> T>(T& each) {
-            PutOne(std::move(each));
-          },
-          [&]<OneOf<api::HyperNode, api::ComputeDomain> T>(T& each) { PutOne(std::move(each)); },
-          [&](api::NodeResourceTopology& each) { ledger_.numa().Put(std::move(each)); },
-          [&](api::RuntimeClass&) {},
-      },
-      object);
+  std::visit(Cases{
+                 [&](api::Node& node) { ledger_.PutNode(std::move(node)); },
+                 [&](api::ResourceClaimTemplate& source) { pod_sets_.PutTemplate(source); },
+                 [&](api::Pod& pod) { pods_.Put(std::move(pod)); },
+                 [&](api::ResourceClaim& claim) { claims_.Put(std::move(claim)); },
+                 [&](api::PodGroup& group) {
+                   SetAutomaticGroup(group, true);
+                   gangs_.PutGroup(Source::kPodGroup, std::move(group));
+                 },
+                 [&](api::CoschedulingGroup& group) {
+                   gangs_.PutGroup(Source::kCoscheduling, {.meta = std::move(group.meta),
+                                                           .spec = std::move(group.spec),
+                                                           .status = std::move(group.status)});
+                 },
+                 [&](api::Namespace& each) { SetNamespace(each, true); },
+                 [&](api::Workload& each) {
+                   if (catalog_.Put(each, true)) gangs_.RefreshPodsOf(each.meta.ns, each.meta.name);
+                 },
+                 [&](api::PriorityClass& each) {
+                   if (catalog_.Put(each, true)) gangs_.TouchAll();
+                 },
+                 [&](api::DeviceClass& device_class) {
+                   inventory.Put(std::move(device_class));
+                   classes_changed_ = true;
+                 },
+                 [&]<OneOf<api::ResourceSlice, api::DeviceTaintRule> T>(T& each) { inventory.Put(std::move(each)); },
+                 [&]<Storage T>(T& each) {
+                   ledger_.volumes().Put(std::move(each));
+                   pods_.NoteVolumesChanged();
+                 },
+                 [&]<OneOf<api::DisruptionBudget, api::Queue> T>(T& each) { PutOne(std::move(each)); },
+                 [&]<OneOf<api::HyperNode, api::ComputeDomain> T>(T& each) { PutOne(std::move(each)); },
+                 [&](api::NodeResourceTopology& each) { ledger_.numa().Put(std::move(each)); },
+                 [&](api::RuntimeClass&) {},
+             },
+             object);
 }
 
 void Cache::Erase(const api::Object& object) {
@@ -89,21 +96,21 @@ void Cache::Erase(const api::Object& object) {
   devices::Inventory& inventory = ledger_.inventory();
   std::visit(Cases{
                  [&](const api::Node&) { ledger_.EraseNode(meta.name); },
-                 [&](const api::Pod&) { ErasePod(meta.key()); },
-                 [&](const api::ResourceClaim&) { EraseClaim(meta.key()); },
-                 [&](const api::ResourceClaimTemplate&) { EraseTemplate(meta.key()); },
+                 [&](const api::Pod&) { pods_.Erase(meta.key()); },
+                 [&](const api::ResourceClaim&) { claims_.Erase(meta.key()); },
+                 [&](const api::ResourceClaimTemplate&) { pod_sets_.EraseTemplate(meta.key()); },
                  [&](const api::PodGroup& group) {
                    SetAutomaticGroup(group, false);
-                   EraseGroup(Source::kPodGroup, meta);
+                   gangs_.EraseGroup(Source::kPodGroup, meta);
                  },
-                 [&](const api::CoschedulingGroup&) { EraseGroup(Source::kCoscheduling, meta); },
+                 [&](const api::CoschedulingGroup&) { gangs_.EraseGroup(Source::kCoscheduling, meta); },
                  [&](const api::Queue&) { EraseQueue(meta.name); },
                  [&](const api::Namespace& each) { SetNamespace(each, false); },
                  [&](const api::Workload& each) {
-                   if (catalog_.Put(each, false)) RefreshPodsOf(meta.ns, meta.name);
+                   if (catalog_.Put(each, false)) gangs_.RefreshPodsOf(meta.ns, meta.name);
                  },
                  [&](const api::PriorityClass& each) {
-                   if (catalog_.Put(each, false)) TouchAll();
+                   if (catalog_.Put(each, false)) gangs_.TouchAll();
                  },
                  [&](const api::DisruptionBudget&) {
                    budgets_.Erase(meta);
@@ -117,7 +124,7 @@ void Cache::Erase(const api::Object& object) {
                  [&](const api::DeviceTaintRule&) { inventory.RemoveTaintRule(meta.name); },
                  [&]<Storage T>(const T&) {
                    ledger_.volumes().Erase(object);
-                   volumes_changed_ = true;
+                   pods_.NoteVolumesChanged();
                  },
                  [&](const api::HyperNode&) {
                    if (ledger_.network().Erase(meta.name)) NetworkChanged();
@@ -129,37 +136,27 @@ void Cache::Erase(const api::Object& object) {
              object);
 }
 
-void Cache::RefreshPodsOf(std::string_view ns, std::string_view controller) {
-  std::vector<Pod*> pods;
-  for (auto entry = by_controller_.lower_bound({controller, nullptr});
-       entry != by_controller_.end() && entry->first == controller; ++entry) {
-    if (entry->second->object.meta.ns == ns) pods.push_back(entry->second);
-  }
-  // Not in the order of their addresses.
-  std::ranges::sort(pods, PodsByName());
-  for (Pod* pod : pods) Refresh(*pod);
-}
-
 void Cache::SetAutomaticGroup(const api::PodGroup& object, bool exists) {
   if (!catalog_.Put(object, exists)) return;
-  const GangInfo* known = FindGang({.ns = object.meta.ns, .name = object.meta.name, .source = Source::kPodGroup});
+  const GangInfo* known = gangs_.Find({.ns = object.meta.ns, .name = object.meta.name, .source = Source::kPodGroup});
   const api::Meta& meta = exists || known == nullptr || !known->object ? object.meta : known->object->meta;
-  if (meta.controller) RefreshPodsOf(meta.ns, meta.controller->name);
+  if (meta.controller) gangs_.RefreshPodsOf(meta.ns, meta.controller->name);
 }
 
 void Cache::SetNamespace(const api::Namespace& object, bool exists) {
   exists ? ledger_.neighbours().Put(object) : ledger_.neighbours().RemoveNamespace(object.meta.name);
   changes_.neighbours = true;
   if (!catalog_.Put(object, exists)) return;
-  RefreshPods([&](const Pod& pod) { return pod.object.meta.ns == object.meta.name && !catalog_.IsOurs(pod.object); });
-  TouchAll();
+  pods_.RefreshIf(
+      [&](const Pod& pod) { return pod.object.meta.ns == object.meta.name && !catalog_.IsOurs(pod.object); });
+  gangs_.TouchAll();
 }
 
 void Cache::PutOne(api::DisruptionBudget object) {
   // An adopted pod keeps the protection that it had, and gains none.
   if (!recovering_ && object.selector && !budgets_.Knows(object)) {
-    for (auto& [key, pod] : pods_) {
-      if (pod.adopted && Covers(object, pod.object) && budgets_.Covering(pod.object).empty()) Stamp(pod);
+    for (auto& [key, pod] : pods_.all()) {
+      if (pod.adopted && Covers(object, pod.object) && budgets_.Covering(pod.object).empty()) standings_.Stamp(pod);
     }
   }
   budgets_.Put(std::move(object));
@@ -177,17 +174,17 @@ void Cache::PutOne(api::Queue object) {
   changes_.demand = true;
   // Queues that wait for it as their parent are not under it yet.
   if (!same_shapes || !same_place) {
-    RefreshPods([&](const Pod& pod) {
+    pods_.RefreshIf([&](const Pod& pod) {
       return pod.gang != nullptr && (pod.gang->queue->IsUnder(queue) || pod.gang->queue->suspect);
     });
   }
-  TouchAll();
+  gangs_.TouchAll();
 }
 
 void Cache::EraseQueue(std::string_view name) {
   PutOne(api::Queue{.meta = {.name = std::string(name)}});
   ledger_.queues().Erase(name);
-  TouchAll();
+  gangs_.TouchAll();
 }
 
 void Cache::PolicyChanged(const Policy& before) {
@@ -200,31 +197,13 @@ void Cache::PolicyChanged(const Policy& before) {
   SetNetworkTiers();
   ledger_.Unsettle();
   if (before.max_reclaim_delay != policy_.max_reclaim_delay)
-    RefreshPods([](const Pod& pod) { return pod.assignment.has_value(); });
+    pods_.RefreshIf([](const Pod& pod) { return pod.assignment.has_value(); });
   if (before.scheduler_names != policy_.scheduler_names) {
     adopting_ = true;
-    RefreshPods([](const Pod&) { return true; });
-    RereadPodSets();
+    pods_.RefreshIf([](const Pod&) { return true; });
+    pod_sets_.Reread();
   }
-  TouchAll();
-}
-
-void Cache::RefreshPods(const std::function<bool(const Pod&)>& chosen) {
-  if (recovering_) return;  // None is attached yet.
-  std::vector<Pod*> pods;
-  for (auto& [key, pod] : pods_) {
-    if (pod.attached && chosen(pod)) pods.push_back(&pod);
-  }
-  for (Pod* pod : pods) Refresh(*pod);
-}
-
-void Cache::TouchAll() {
-  changes_.cluster = true;
-  all_touched_ = true;
-}
-
-void Cache::Touch(GangInfo& gang) {
-  if (!std::exchange(gang.touched, true)) touched_.push_back(&gang);
+  gangs_.TouchAll();
 }
 
 void Cache::Settle(Instant now, uint64_t moment) {
@@ -233,45 +212,24 @@ void Cache::Settle(Instant now, uint64_t moment) {
   const bool new_epoch = ledger_.Settle();
   if (new_epoch) {
     changes_.cluster = true;
-    Recharge();
+    claims_.Recharge();
     if (ledger_.inventory().TakeNominalChange()) classes_changed_ = true;
   }
-  if (new_epoch || (next_loss_ && *next_loss_ <= now)) ReviewTerminating();
-  if (std::exchange(profiles_outdated_, false)) {
-    RefreshPods([&](const Pod& pod) {
-      const NeighbourProfile* profile = pod.shape ? pod.shape->key.neighbours.get() : nullptr;
-      return profile != nullptr && !pod.assignment && profile->key != ledger_.neighbours().ProfileOf(pod.object);
-    });
-  }
+  if (new_epoch || standings_.next_loss().value_or(Instant::max()) <= now) standings_.ReviewTerminating();
   if (std::exchange(classes_changed_, false)) {
-    RefreshPods([](const Pod& pod) { return pod.pending(); });
-    for (auto& [key, gang] : gangs_) {
-      if (gang.pod_sets) Touch(gang);
-    }
+    pods_.RefreshIf([](const Pod& pod) { return pod.pending(); });
+    gangs_.TouchDescribed();
   }
-  if (std::exchange(volumes_changed_, false)) {
-    for (Pod* pod : std::vector(pending_with_volumes_.begin(), pending_with_volumes_.end())) {
-      // A held pod's volumes are looked at again when it starts.
-      if (!pod->assignment) Refresh(*pod);
-    }
-    changes_.neighbours = true;
-  }
-  if (std::exchange(all_touched_, false)) {
-    for (auto& [key, gang] : gangs_) Touch(gang);
-  }
+  pods_.RefreshOutdated();
   // Pods take limits from the queues above theirs.
   ledger_.queues().Settle();
-  CountStoredAllocations();
+  claims_.CountStoredAllocations();
   // A gang that turns out to be in another queue has its pods read again.
   do {
-    std::vector<std::string> pods = std::exchange(stale_pods_, {});
-    std::ranges::sort(pods);
-    for (const std::string& key : pods) {
-      if (Pod* pod = FindPod(key); pod != nullptr && !pod->attached) Attach(*pod);
-    }
-    for (GangInfo* gang : touched_) Resolve(*gang);
-  } while (!stale_pods_.empty());
-  CloseClaims();
+    pods_.AttachStale();
+    gangs_.ResolveTouched();
+  } while (pods_.any_stale());
+  claims_.Close();
   SettleNuma();
   ledger_.DropUnusedNodes();
   if (new_epoch || names_counted_ != ledger_.names().size()) {
@@ -282,10 +240,10 @@ void Cache::Settle(Instant now, uint64_t moment) {
   ledger_.queues().Settle();
   NoteGrowth();
   if (ledger_.queues().overgrown()) {
-    ledger_.queues().Prune(QueuesInUse(gangs_, claims_));
+    ledger_.queues().Prune(QueuesInUse(gangs_.all(), claims_.all()));
     ledger_.queues().Settle();
   }
-  changes_.any = changes_.any || changes_.cluster || !touched_.empty();
+  changes_.any = changes_.any || changes_.cluster || gangs_.any_touched();
   recovering_ = adopting_ = false;
 }
 
@@ -297,24 +255,20 @@ void Cache::NoteGrowth() {
   }
 }
 
-std::optional<Instant> Cache::next_due() const { return Earliest(next_loss_, ledger_.rejections().next_expiry()); }
-
-std::vector<GangInfo*> Cache::TakeTouched() {
-  for (GangInfo* gang : touched_) gang->touched = false;
-  std::ranges::sort(touched_, GangsByKey());
-  return std::exchange(touched_, {});
+std::optional<Instant> Cache::next_due() const {
+  return Earliest(standings_.next_loss(), ledger_.rejections().next_expiry());
 }
 
 std::vector<std::string> Cache::Audit() const {
   std::vector<const Pod*> pods;
   std::vector<const Claim*> claims;
   std::vector<const Gang*> gangs;
-  pods.reserve(pods_.size());
-  claims.reserve(claims_.size());
-  gangs.reserve(gangs_.size());
-  for (const auto& [key, pod] : pods_) pods.push_back(&pod);
-  for (const auto& [key, claim] : claims_) claims.push_back(&claim);
-  for (const auto& [key, gang] : gangs_) {
+  pods.reserve(pods_.all().size());
+  claims.reserve(claims_.all().size());
+  gangs.reserve(gangs_.all().size());
+  for (const auto& [key, pod] : pods_.all()) pods.push_back(&pod);
+  for (const auto& [key, claim] : claims_.all()) claims.push_back(&claim);
+  for (const auto& [key, gang] : gangs_.all()) {
     gangs.push_back(&gang);
     if (!gang.pod_sets) continue;
     for (const Pod& pod : gang.pod_sets->placeholders) pods.push_back(&pod);

@@ -16,23 +16,23 @@ constexpr char kPlaceholderMark = ':';
 }  // namespace
 
 DryRun::DryRun(Cache& cache, GangInfo& gang) : cache_(cache), gang_(gang) {
-  cache_.Expect(gang_, false);
+  cache_.pod_sets().Expect(gang_, false);
   // This may refile real pods that share a claim with a placeholder, so it comes while they are in place.
-  cache_.MakePlaceholders(gang_);
+  cache_.pod_sets().MakePlaceholders(gang_);
   SwapMembers();
   for (Pod& pod : gang_.pod_sets->placeholders) {
     gang_.members.insert(gang_.members.end(), &pod);
-    cache_.AttachPending(pod);
+    cache_.pods().AttachPending(pod);
   }
 }
 
 DryRun::~DryRun() {
   for (Pod& pod : gang_.pod_sets->placeholders) {
-    if (!pod.assignment && !pod.blocker) cache_.Delist(pod);
+    if (!pod.assignment && !pod.blocker) cache_.pods().Delist(pod);
   }
   SwapMembers();
-  if (gang_.nominated.empty()) cache_.DismissPlaceholders(gang_);
-  cache_.Expect(gang_, gang_.nominated.empty());
+  if (gang_.nominated.empty()) cache_.pod_sets().DismissPlaceholders(gang_);
+  cache_.pod_sets().Expect(gang_, gang_.nominated.empty());
 }
 
 void DryRun::SwapMembers() {
@@ -43,7 +43,7 @@ void DryRun::SwapMembers() {
   std::swap(gang_.obstacle, obstacle_);
 }
 
-void Cache::MakePlaceholders(GangInfo& gang) {
+void PodSetCache::MakePlaceholders(GangInfo& gang) {
   std::deque<Pod>& placeholders = gang.pod_sets->placeholders;
   for (const workload::PodSet& set : gang.pod_sets->sets) {
     for (int32_t i = 0; i < set.count; ++i) {
@@ -56,29 +56,29 @@ void Cache::MakePlaceholders(GangInfo& gang) {
       pod.position = workload::PositionOf(pod.object, gang.spec);
       pod.traits = workload::TraitsOf(pod.object, &gang.object->meta);
       pod.traits.essential = pod.traits.essential || catalog_.IsGuest(pod.object);
-      pod.started = now_;
+      pod.started = cache_.now();
       for (api::PodClaim& entry : pod.object.spec.claims) LinkPlaceholderClaim(pod, entry);
     }
   }
 }
 
-void Cache::LinkPlaceholderClaim(Pod& pod, api::PodClaim& entry) {
+void PodSetCache::LinkPlaceholderClaim(Pod& pod, api::PodClaim& entry) {
   const api::Meta& meta = pod.object.meta;
   const devices::DemandPtr* demand = Find(templates_, api::KeyOf(meta.ns, std::exchange(entry.template_name, {})));
   if (demand != nullptr) entry.claim_name = meta.name + kPlaceholderMark + entry.name;
   if (entry.claim_name.empty()) return;
-  Claim& claim = LinkClaim(pod, entry.claim_name);
+  Claim& claim = cache_.claims().Link(pod, entry.claim_name);
   if (demand == nullptr) return;
   claim.demand = *demand;
   claim.object = std::make_unique<api::ResourceClaim>();
   claim.object->meta = {.ns = meta.ns, .name = entry.claim_name, .uid = entry.claim_name};
 }
 
-void Cache::DismissPlaceholders(GangInfo& gang) {
+void PodSetCache::DismissPlaceholders(GangInfo& gang) {
   for (Pod& pod : gang.pod_sets->placeholders) {
     for (Claim* claim : pod.claims) {
       std::erase(claim->named_by, &pod);
-      Refresh(*claim);
+      cache_.claims().Refresh(*claim);
       if (!claim->key.contains(kPlaceholderMark)) continue;
       claim->object.reset();
       claim->demand.reset();
@@ -87,8 +87,8 @@ void Cache::DismissPlaceholders(GangInfo& gang) {
   gang.pod_sets->placeholders.clear();
 }
 
-void Cache::StandDown(GangInfo& gang) {
-  if (gang.nominates_placeholders()) DropNomination(gang);
+void PodSetCache::StandDown(GangInfo& gang) {
+  if (gang.nominates_placeholders()) cache_.gangs().DropNomination(gang);
   Expect(gang, false);
 }
 

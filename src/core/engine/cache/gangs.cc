@@ -1,5 +1,3 @@
-// Works out each gang's minimum, queue and priority from its PodGroup or its pods.
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 
 #include "core/engine/cache/cache.h"
 #include "core/engine/gang/persisted_state.h"
+#include "core/placement/pod_placer.h"
 #include "model/workload/annotations.h"
 #include "model/workload/network_topology.h"
 #include "model/workload/requests.h"
@@ -54,36 +53,36 @@ std::string_view SoleRevision(const GangInfo& gang) {
 
 }  // namespace
 
-GangInfo* Cache::FindGang(const workload::GangKey& key) { return Find(gangs_, key); }
+GangInfo* GangCache::Find(const workload::GangKey& key) { return berth::Find(gangs_, key); }
 
-GangInfo& Cache::GangNamed(const workload::GangKey& key) {
+GangInfo& GangCache::Named(const workload::GangKey& key) {
   const auto [entry, added] = gangs_.try_emplace(key);
   if (added) entry->second.key = key;
   return entry->second;
 }
 
-void Cache::Dismiss(const GangInfo& gang) { gangs_.erase(workload::GangKey(gang.key)); }
+void GangCache::Dismiss(const GangInfo& gang) { gangs_.erase(workload::GangKey(gang.key)); }
 
-void Cache::RefreshMembers(GangInfo& gang) {
-  StandDown(gang);
-  for (Pod* pod : std::vector(gang.members.begin(), gang.members.end())) Refresh(*pod);
+void GangCache::RefreshMembers(GangInfo& gang) {
+  cache_.pod_sets().StandDown(gang);
+  for (Pod* pod : std::vector(gang.members.begin(), gang.members.end())) cache_.pods().Refresh(*pod);
 }
 
-void Cache::Unadmit(GangInfo& gang) {
+void GangCache::Unadmit(GangInfo& gang) {
   if (!gang.admitted) return;
-  StandDown(gang);
+  cache_.pod_sets().StandDown(gang);
   ledger_.SetAdmitted(gang, false);
   Touch(gang);
   changes_.NoteQuotaFreed();
 }
 
-void Cache::PutGroup(workload::GangKey::Source source, api::PodGroup object) {
-  GangInfo& gang = GangNamed({.ns = object.meta.ns, .name = object.meta.name, .source = source});
+void GangCache::PutGroup(workload::GangKey::Source source, api::PodGroup object) {
+  GangInfo& gang = Named({.ns = object.meta.ns, .name = object.meta.name, .source = source});
   if (gang.object && gang.object->meta.uid != object.meta.uid) EraseGroup(source, object.meta);
   const bool is_new = !gang.object;
   changes_.demand = changes_.demand || is_new;
-  const bool new_pod_sets = PodSetsDiffer(gang, object);
-  if (new_pod_sets) ForgetPodSets(gang);
+  const bool new_pod_sets = cache_.pod_sets().Differ(gang, object);
+  if (new_pod_sets) cache_.pod_sets().Forget(gang);
   api::PodGroupSpec spec = InForce(object.spec);
   if (is_new || spec.min_task_member != gang.spec.min_task_member || spec.sub_groups != gang.spec.sub_groups ||
       !workload::SameTraits(gang.object->meta, object.meta)) {
@@ -95,18 +94,19 @@ void Cache::PutGroup(workload::GangKey::Source source, api::PodGroup object) {
   gang.object = std::make_unique<api::PodGroup>(std::move(object));
   if (gang.queue == nullptr) gang.queue = &QueueOf(gang, nullptr);
   if (is_new) {
-    ReadPersisted(gang, gang.NaturalAnchor().kind, gang.object->meta, recovering_);
+    ReadPersisted(gang, gang.NaturalAnchor().kind, gang.object->meta, cache_.recovering());
     gang.summary.ran_its_course = gang.object->status.phase == "Completed";
     gang.tenancy.queue_known = false;
   }
 
-  if (new_pod_sets) ReadPodSets(gang);
+  if (new_pod_sets) cache_.pod_sets().Read(gang);
   // Volcano makes such a group after its pods, so nothing need be held for them.
   if (workload::IsAutomaticGroup(gang.object->meta)) gang.spec.min_resources.clear();
   Amounts min_resources = ledger_.names().Intern(workload::MinimumResources(gang.spec));
   if (is_new || new_pod_sets || (!gang.pod_sets && min_resources != gang.min_resources)) {
     // A status is believed only at the start, since whoever creates a PodGroup can write its status too.
-    const bool admitted = is_new ? recovering_ && SaysAdmitted(gang.object->status) : gang.admitted && gang.live > 0;
+    const bool admitted =
+        is_new ? cache_.recovering() && SaysAdmitted(gang.object->status) : gang.admitted && gang.live > 0;
     Unadmit(gang);
     gang.min_resources = std::move(min_resources);
     if (admitted && (gang.pod_sets || !gang.min_resources.empty())) ledger_.SetAdmitted(gang, true);
@@ -114,12 +114,12 @@ void Cache::PutGroup(workload::GangKey::Source source, api::PodGroup object) {
   Touch(gang);
 }
 
-void Cache::EraseGroup(workload::GangKey::Source source, const api::Meta& meta) {
-  GangInfo* gang = FindGang({.ns = meta.ns, .name = meta.name, .source = source});
+void GangCache::EraseGroup(workload::GangKey::Source source, const api::Meta& meta) {
+  GangInfo* gang = Find({.ns = meta.ns, .name = meta.name, .source = source});
   if (gang == nullptr || !gang->object) return;
   RefreshMembers(*gang);
   Unadmit(*gang);
-  ForgetPodSets(*gang);
+  cache_.pod_sets().Forget(*gang);
   gang->backoff = {};
 
   gang->object.reset();
@@ -131,7 +131,7 @@ void Cache::EraseGroup(workload::GangKey::Source source, const api::Meta& meta) 
   Touch(*gang);
 }
 
-Queue& Cache::QueueOf(const GangInfo& gang, const workload::Membership* member) {
+Queue& GangCache::QueueOf(const GangInfo& gang, const workload::Membership* member) {
   std::string_view name;
   if (gang.object) name = gang.spec.queue.empty() ? workload::QueueNamedBy(gang.object->meta) : gang.spec.queue;
   const bool volcano = gang.object && gang.key.source == workload::GangKey::Source::kPodGroup;
@@ -141,24 +141,24 @@ Queue& Cache::QueueOf(const GangInfo& gang, const workload::Membership* member) 
   return ledger_.queues().Named(name);
 }
 
-void Cache::MoveToQueue(GangInfo& gang, Queue& queue) {
+void GangCache::MoveToQueue(GangInfo& gang, Queue& queue) {
   RefreshMembers(gang);
   const bool admitted = gang.admitted;
   ledger_.SetWholeUse(gang, {});
   Unadmit(gang);
   gang.queue = &queue;
-  if (admitted && recovering_) ledger_.SetAdmitted(gang, true);
+  if (admitted && cache_.recovering()) ledger_.SetAdmitted(gang, true);
   changes_.NoteQuotaFreed();
 }
 
-int32_t Cache::PriorityOf(const GangInfo& gang) const {
+int32_t GangCache::PriorityOf(const GangInfo& gang) const {
   if (const api::PriorityClass* named = catalog_.FindPriorityClass(gang.spec.priority_class)) return named->value;
   if (!gang.summary.priorities.empty()) return gang.summary.priorities.rbegin()->first;
   if (gang.pod_sets && gang.pod_sets->priority) return *gang.pod_sets->priority;
   return catalog_.DefaultPriority();
 }
 
-void Cache::ReadSpecFromPods(GangInfo& gang, const Pod& member) {
+void GangCache::ReadSpecFromPods(GangInfo& gang, const Pod& member) {
   // It keeps its place in line while its pods are replaced.
   const Instant created = (*gang.members.begin())->object.meta.created;
   const bool first = gang.created == Instant() || gang.key.source == workload::GangKey::Source::kLonePod;
@@ -173,7 +173,7 @@ void Cache::ReadSpecFromPods(GangInfo& gang, const Pod& member) {
   gang.spec.topology = topology.value_or(std::nullopt);
 }
 
-void Cache::ResolveQueue(GangInfo& gang, const Pod* member) {
+void GangCache::ResolveQueue(GangInfo& gang, const Pod* member) {
   Tenancy& tenancy = gang.tenancy;
   Queue& named = QueueOf(gang, member != nullptr ? &member->membership : nullptr);
   const std::string_view revision = SoleRevision(gang);
@@ -189,7 +189,7 @@ void Cache::ResolveQueue(GangInfo& gang, const Pod* member) {
   if (gang.live > 0 && tenancy.started_in != queue) {
     // A pod that names its own node must not be charged to a queue that would have refused it.
     const bool welcome = queue->exists && queue->children.empty() && catalog_.ClosedTo(gang.key.ns, *queue) == nullptr;
-    if (!welcome && !adopting_) queue = &ledger_.queues().Named(catalog_.QueueOf(gang.key.ns));
+    if (!welcome && !cache_.adopting()) queue = &ledger_.queues().Named(catalog_.QueueOf(gang.key.ns));
     tenancy.started_in = queue;
   }
   if (gang.live == 0 && !gang.object) tenancy.started_in = nullptr;
@@ -200,16 +200,20 @@ void Cache::ResolveQueue(GangInfo& gang, const Pod* member) {
   if (queue != gang.queue) MoveToQueue(gang, *queue);
 }
 
-void Cache::Resolve(GangInfo& gang) {
+void GangCache::Resolve(GangInfo& gang) {
   const Pod* member = Spokesman(gang);
   if (member == nullptr && !gang.object) return;
-  if (gang.pod_sets) Measure(gang);
+  if (gang.pod_sets) cache_.pod_sets().Measure(gang);
   if (const int32_t before = std::exchange(gang.priority, PriorityOf(gang)); gang.priority < before && gang.live > 0)
     changes_.NoteEvictable(gang);
   const api::PriorityClass* priority_class = catalog_.FindPriorityClass(gang.spec.priority_class);
   gang.never_preempts =
       (priority_class != nullptr && priority_class->never_preempts) || (gang.pod_sets && gang.pod_sets->never_preempts);
   gang.object ? void(gang.created = gang.object->meta.created) : ReadSpecFromPods(gang, *member);
+  std::string_view user = gang.object ? workload::UserNamedBy(gang.object->meta) : "";
+  if (user.empty() && member != nullptr) user = member->membership.user;
+  // What runs stays counted to the user that it started under.
+  if (gang.live == 0 || gang.user.empty()) gang.user = user.empty() ? std::string_view(gang.key.ns) : user;
   Summary& summary = gang.summary;
   summary.ran_its_course = RanItsCourse(gang);
   if (summary.ran_its_course) Unadmit(gang);
@@ -217,8 +221,91 @@ void Cache::Resolve(GangInfo& gang) {
   if (std::exchange(summary.shielded, shielded) != shielded && member != nullptr) return RefreshMembers(gang);
   ResolveQueue(gang, member);
   // The lifecycle keeps this up, but an engine may be described without ever deciding.
-  if (recovering_)
-    Expect(gang, gang.pod_sets && gang.waiting.empty() && gang.needs_admission() && !summary.ran_its_course);
+  if (cache_.recovering())
+    cache_.pod_sets().Expect(
+        gang, gang.pod_sets && gang.waiting.empty() && gang.needs_admission() && !summary.ran_its_course);
+}
+
+void GangCache::RefreshPodsOf(std::string_view ns, std::string_view controller) {
+  std::vector<Pod*> pods;
+  for (auto entry = by_controller_.lower_bound({controller, nullptr});
+       entry != by_controller_.end() && entry->first == controller; ++entry) {
+    if (entry->second->object.meta.ns == ns) pods.push_back(entry->second);
+  }
+  // Not in the order of their addresses.
+  std::ranges::sort(pods, PodsByName());
+  for (Pod* pod : pods) cache_.pods().Refresh(*pod);
+}
+
+void GangCache::TouchAll() {
+  changes_.cluster = true;
+  all_touched_ = true;
+}
+
+void GangCache::Touch(GangInfo& gang) {
+  if (!std::exchange(gang.touched, true)) touched_.push_back(&gang);
+}
+
+std::vector<GangInfo*> GangCache::TakeTouched() {
+  for (GangInfo* gang : touched_) gang->touched = false;
+  std::ranges::sort(touched_, GangsByKey());
+  return std::exchange(touched_, {});
+}
+
+void GangCache::ResolveTouched() {
+  if (std::exchange(all_touched_, false)) {
+    for (auto& [key, gang] : gangs_) Touch(gang);
+  }
+  for (GangInfo* gang : touched_) Resolve(*gang);
+}
+
+void GangCache::TouchDescribed() {
+  for (auto& [key, gang] : gangs_) {
+    if (gang.pod_sets) Touch(gang);
+  }
+}
+
+void GangCache::DropNomination(GangInfo& gang) {
+  const bool placeholders = gang.nominates_placeholders();
+  for (const Unit& unit : std::exchange(gang.nominated, {})) {
+    for (Pod* pod : unit) {
+      changes_.NoteFreed(pod->assignment->node, 0);
+      Withdraw(ledger_, *pod);
+      if (!pod->object.spec.volumes.empty()) cache_.pods().NoteVolumesChanged();
+      if (!placeholders) cache_.pods().Enlist(*pod);
+    }
+  }
+  if (placeholders) cache_.pod_sets().DismissPlaceholders(gang);
+  Touch(gang);
+}
+
+void GangCache::CountMember(Pod& pod, int sign) {
+  GangInfo& gang = GangInfo::Of(*pod.gang);
+  sign > 0 ? void(gang.members.insert(&pod)) : void(gang.members.erase(&pod));
+  if (const std::optional<api::Owner>& owner = pod.object.meta.controller) {
+    sign > 0 ? void(by_controller_.emplace(owner->name, &pod)) : void(by_controller_.erase({owner->name, &pod}));
+  }
+  const int32_t priority = pod.object.spec.priority.value_or(0);
+  gang.summary.priorities[priority] += sign;
+  if (gang.summary.priorities[priority] == 0) gang.summary.priorities.erase(priority);
+  if (pod.object.finished()) gang.summary.finished += sign;
+  if (pod.object.phase == api::Pod::Phase::kSucceeded) {
+    // A pod that is told to leave may exit with 0 too.
+    gang.persisted.finishing = gang.persisted.finishing || !pod.object.meta.deleted;
+    gang.tally.Add(pod.position, gang.spec, sign);
+  }
+  Touch(gang);
+}
+
+void GangCache::Join(Pod& pod) {
+  const api::Meta& meta = pod.object.meta;
+  pod.membership = catalog_.MembershipOf(pod.object);
+  GangInfo& gang = Named(pod.membership.gang);
+  if (gang.queue == nullptr) gang.queue = &QueueOf(gang, &pod.membership);
+  if (!gang.object && cache_.recovering()) ReadPersisted(gang, Anchor::Kind::kPod, meta, true);
+  pod.gang = &gang;
+  pod.position = workload::PositionOf(pod.object, gang.spec);
+  CountMember(pod, +1);
 }
 
 }  // namespace berth::core

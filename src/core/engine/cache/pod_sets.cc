@@ -1,5 +1,3 @@
-// Reads what a PodGroup says of its pods, and works out what they will ask for.
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 #include <utility>
 
 #include "core/engine/cache/cache.h"
+#include "core/engine/cache/shapes.h"
 #include "core/placement/selection.h"
 #include "model/workload/annotations.h"
 #include "model/workload/requests.h"
@@ -36,13 +35,13 @@ void RaiseToAtLeast(Totals& totals, const Amounts& least) {
 
 }  // namespace
 
-bool Cache::PodSetsDiffer(const GangInfo& gang, const api::PodGroup& object) {
+bool PodSetCache::Differ(const GangInfo& gang, const api::PodGroup& object) {
   const std::string_view text = DescriptionIn(object.meta);
   if (!gang.object) return !text.empty();
   return text != DescriptionIn(gang.object->meta) || (!text.empty() && object.spec != gang.object->spec);
 }
 
-void Cache::ReadPodSets(GangInfo& gang) {
+void PodSetCache::Read(GangInfo& gang) {
   const api::Meta& meta = gang.object->meta;
   if (DescriptionIn(meta).empty()) return;
   auto pod_sets = std::make_unique<PodSets>();
@@ -57,7 +56,7 @@ void Cache::ReadPodSets(GangInfo& gang) {
   for (workload::PodSet& set : pod_sets->sets) {
     if (!catalog_.IsOurs(set.pod) && !catalog_.IsGuest(set.pod)) return;
     AddLikelyTolerations(set.pod.spec);
-    if (ledger_.neighbours().NoteRules(set.pod.spec.neighbour_rules)) profiles_outdated_ = true;
+    cache_.pods().NoteNeighbourRules(set.pod);
     pod_sets->pods += set.count;
   }
   // Something that knows nothing of the description has raised the minimum.
@@ -67,24 +66,24 @@ void Cache::ReadPodSets(GangInfo& gang) {
   ListDependencies(gang, true);
 }
 
-void Cache::ForgetPodSets(GangInfo& gang) {
+void PodSetCache::Forget(GangInfo& gang) {
   if (!gang.pod_sets) return;
   StandDown(gang);
   ListDependencies(gang, false);
   gang.pod_sets.reset();
 }
 
-void Cache::RereadPodSets() {
-  for (auto& [key, gang] : gangs_) {
+void PodSetCache::Reread() {
+  for (auto& [key, gang] : cache_.gangs().all()) {
     if (!gang.object || DescriptionIn(gang.object->meta).empty()) continue;
-    ForgetPodSets(gang);
-    ReadPodSets(gang);
+    Forget(gang);
+    Read(gang);
     SetMinResources(gang, ledger_.names().Intern(workload::MinimumResources(gang.spec)));
   }
 }
 
 // A claim and a template of one name share an entry, which costs no more than a needless look.
-void Cache::ListDependencies(GangInfo& gang, bool listed) {
+void PodSetCache::ListDependencies(GangInfo& gang, bool listed) {
   for (const workload::PodSet& set : gang.pod_sets->sets) {
     for (const api::PodClaim& entry : set.pod.spec.claims) {
       const std::string key =
@@ -96,31 +95,32 @@ void Cache::ListDependencies(GangInfo& gang, bool listed) {
   }
 }
 
-void Cache::TouchDependants(std::string_view key) {
+void PodSetCache::TouchDependants(std::string_view key) {
   if (const auto* gangs = Find(dependants_, key)) {
-    for (GangInfo* gang : *gangs) Touch(*gang);
+    for (GangInfo* gang : *gangs) cache_.gangs().Touch(*gang);
   }
 }
 
-void Cache::PutOne(const api::ResourceClaimTemplate& object) {
+void PodSetCache::PutTemplate(const api::ResourceClaimTemplate& object) {
   const std::string key = object.meta.key();
   templates_[key] = ledger_.inventory().Compile(object.spec);
   TouchDependants(key);
 }
 
-void Cache::EraseTemplate(const std::string& key) {
+void PodSetCache::EraseTemplate(const std::string& key) {
   templates_.erase(key);
   TouchDependants(key);
 }
 
-Result<devices::DemandPtr> Cache::DemandOf(std::string_view ns, const api::PodClaim& entry) {
+Result<devices::DemandPtr> PodSetCache::DemandOf(std::string_view ns, const api::PodClaim& entry) {
   const bool shared = entry.template_name.empty();
   const std::string& name = shared ? entry.claim_name : entry.template_name;
   const auto fail = [&](std::string_view text) {
     return Fail(fmt::format("{} \"{}\"{}", shared ? "ResourceClaim" : "ResourceClaimTemplate", name, text));
   };
   devices::DemandPtr demand;
-  if (const Claim* claim = shared ? FindClaim(api::KeyOf(ns, name)) : nullptr; claim != nullptr && claim->object) {
+  if (const Claim* claim = shared ? cache_.claims().Find(api::KeyOf(ns, name)) : nullptr;
+      claim != nullptr && claim->object) {
     if (claim->object->meta.deleted) return fail(" is being deleted");
     if (claim->object->allocation) return devices::DemandPtr();
     demand = claim->demand;
@@ -133,14 +133,14 @@ Result<devices::DemandPtr> Cache::DemandOf(std::string_view ns, const api::PodCl
 }
 
 // What a claim with alternatives costs shows only when it is placed. Where it will not be, its first choice counts.
-Amounts Cache::LikelyCharges(const GangInfo& gang, const devices::Demand& demand) {
+Amounts PodSetCache::LikelyCharges(const GangInfo& gang, const devices::Demand& demand) {
   Amounts charges = ledger_.names().Intern(ledger_.inventory().NominalCharges(demand));
   const auto out_of_reach = [&](const Amount& each) { return CeilingBelow(*gang.queue, each) != nullptr; };
   if (HasAlternatives(demand) && (!gang.pod_sets->by_amounts || std::ranges::any_of(charges, out_of_reach))) return {};
   return charges;
 }
 
-void Cache::MeasureSet(GangInfo& gang, const workload::PodSet& set, std::set<std::string>& shared, Totals& ask) {
+void PodSetCache::MeasureSet(GangInfo& gang, const workload::PodSet& set, std::set<std::string>& shared, Totals& ask) {
   PodSets& pod_sets = *gang.pod_sets;
   const api::PodSpec& spec = set.pod.spec;
   const workload::Traits traits = workload::TraitsOf(set.pod, &gang.object->meta);
@@ -173,12 +173,12 @@ void Cache::MeasureSet(GangInfo& gang, const workload::PodSet& set, std::set<std
                       !spec.unsupported.empty();
 }
 
-void Cache::Measure(GangInfo& gang) {
+void PodSetCache::Measure(GangInfo& gang) {
   PodSets& pod_sets = *gang.pod_sets;
   // Once a member has succeeded, nothing is kept for pods that may never come.
   if (gang.tally.total() > gang.live) {
     pod_sets.measured = false;
-    Unadmit(gang);
+    cache_.gangs().Unadmit(gang);
     return SetMinResources(gang, {});
   }
   // What it was admitted for stands.
@@ -196,16 +196,16 @@ void Cache::Measure(GangInfo& gang) {
   SetMinResources(gang, ask.Entries());
 }
 
-void Cache::SetMinResources(GangInfo& gang, Amounts amounts) {
+void PodSetCache::SetMinResources(GangInfo& gang, Amounts amounts) {
   if (amounts == gang.min_resources) return;
   gang.min_resources = std::move(amounts);
   if (gang.admitted) ledger_.SetAdmitted(gang, !gang.min_resources.empty());
 }
 
-void Cache::Expect(GangInfo& gang, bool expected) {
+void PodSetCache::Expect(GangInfo& gang, bool expected) {
   Amounts wanted = expected ? gang.min_resources : Amounts();
   // What claims ask is under both keys already.
-  for (const auto& [key, value] : ServedCharges(wanted)) {
+  for (const auto& [key, value] : ServedCharges(cache_, wanted)) {
     const Quantity more = value - workload::AmountOf(wanted, key);
     if (more.positive()) workload::AddTo(wanted, {{.key = key, .value = more}});
   }

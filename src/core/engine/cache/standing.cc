@@ -1,5 +1,3 @@
-// Works out what protects a pod that is on a node, and whether its queue still pays for it.
-
 #include "model/workload/standing.h"
 
 #include <fmt/core.h>
@@ -30,38 +28,39 @@ bool HasSingleWriter(const Volumes& volumes, const api::Pod& pod) {
 
 }  // namespace
 
-void Cache::Stamp(Pod& pod) {
+void Standings::Stamp(Pod& pod) {
   pod.adopted = false;
   pod.stamped = true;
   if (pod.object.meta.deleted) return;
-  findings_.annotations.push_back({.on = {.ref = pod.object.meta.ref()},
-                                   .key = std::string(workload::kStartedUnder),
-                                   .value = std::string(workload::kRulesVersion)});
+  cache_.findings().annotations.push_back({.on = {.ref = pod.object.meta.ref()},
+                                           .key = std::string(workload::kStartedUnder),
+                                           .value = std::string(workload::kRulesVersion)});
 }
 
 // For a pod of ours that has a node. `before` are the traits that it was last counted with.
-void Cache::JudgeStanding(Pod& pod, const workload::Traits& before) {
+void Standings::Judge(Pod& pod, const workload::Traits& before) {
   const api::Meta& meta = pod.object.meta;
   pod.stamped = pod.stamped || meta.annotations.contains(workload::kStartedUnder);
   if (pod.adopted && GainsProtection(before, pod.traits)) Stamp(pod);
   // A pod that no API server has stored, as in a manifest, has no past.
-  if (!pod.stamped && !pod.adopted && !meta.resource_version.empty()) adopting_ ? void(pod.adopted = true) : Stamp(pod);
+  if (!pod.stamped && !pod.adopted && !meta.resource_version.empty())
+    cache_.adopting() ? void(pod.adopted = true) : Stamp(pod);
   if (pod.adopted) pod.traits.essential = pod.traits.essential || pod.traits.daemon || pod.traits.critical;
   const std::optional<Duration>& delay = policy_.max_reclaim_delay;
   pod.slow_to_stop = delay && pod.object.spec.grace_period > std::max<Duration>(*delay, api::PodSpec().grace_period);
 
-  const std::string* due = recovering_ && !pod.warning ? Find(meta.annotations, workload::kEvictAt) : nullptr;
+  const std::string* due = cache_.recovering() && !pod.warning ? Find(meta.annotations, workload::kEvictAt) : nullptr;
   if (const Result<Instant> at = due != nullptr ? ParseTime(*due) : Fail("")) {
-    pod.warning = std::make_unique<Pod::Warning>(std::min(*at, now_ + delay.value_or(Duration())));
-    findings_.warned.push_back(meta.ref());
+    pod.warning = std::make_unique<Pod::Warning>(std::min(*at, cache_.now() + delay.value_or(Duration())));
+    cache_.findings().warned.push_back(meta.ref());
   }
 }
 
-bool Cache::IsLost(const Pod& pod, const Node& node) const {
-  return pod.gang != nullptr && node.silent && pod.object.meta.deleted && *pod.object.meta.deleted <= now_;
+bool Standings::IsLost(const Pod& pod, const Node& node) const {
+  return pod.gang != nullptr && node.silent && pod.object.meta.deleted && *pod.object.meta.deleted <= cache_.now();
 }
 
-void Cache::NoteLost(const Pod& pod) {
+void Standings::NoteLost(const Pod& pod) {
   for (Claim* claim : pod.claims) {
     if (!claim->allocation || claim->allocation->payer == nullptr || claim->live_users > 0) continue;
     Allocation allocation = ledger_.DeallocateClaim(*claim);
@@ -71,7 +70,7 @@ void Cache::NoteLost(const Pod& pod) {
   const api::Meta& meta = pod.object.meta;
   const bool named = meta.controller && meta.controller->kind == "StatefulSet";
   if (!pod.assignment->node->exists || !(named || HasSingleWriter(ledger_.volumes(), pod.object))) return;
-  findings_.notices.push_back(
+  cache_.findings().notices.push_back(
       {.pod = meta.ref(),
        .reason = "NodeUnreachable",
        .message =
@@ -82,16 +81,31 @@ void Cache::NoteLost(const Pod& pod) {
                        named ? "a StatefulSet must not run it twice" : "only one node may write to its volume")});
 }
 
-void Cache::ReviewTerminating() {
+void Standings::ReviewTerminating() {
   next_loss_.reset();
   for (Pod* pod : std::vector(terminating_.begin(), terminating_.end())) {
     const Assignment& assignment = *pod->assignment;
     if (assignment.lost != IsLost(*pod, *assignment.node)) {
-      Refresh(*pod);
+      cache_.pods().Refresh(*pod);
     } else if (!assignment.lost && assignment.node->silent) {
       next_loss_ = Earliest(next_loss_, pod->object.meta.deleted);
     }
   }
+}
+
+void Standings::NoteTerminating(Pod& pod, const Assignment& assignment) {
+  const Instant deadline = pod.object.meta.deleted.value_or(cache_.now());
+  terminating_.insert(&pod);
+  const std::optional<Duration>& delay = policy_.max_reclaim_delay;
+  if (!pod.adopted && !pod.traits.essential && delay &&
+      deadline > cache_.now() + std::max(*delay, api::PodSpec().grace_period)) {
+    slow_leavers_.emplace(pod.object.meta.key(), &pod);
+  }
+  if (assignment.node->silent && !assignment.lost) next_loss_ = Earliest(next_loss_, deadline);
+}
+
+void Standings::ForgetTerminating(Pod& pod) {
+  if (terminating_.erase(&pod) > 0) slow_leavers_.erase(pod.object.meta.key());
 }
 
 }  // namespace berth::core

@@ -10,7 +10,7 @@ namespace berth::core {
 // Whether a tier is defined decides whether a gang is in line at all.
 void Cache::NetworkChanged() {
   ledger_.Unsettle();
-  TouchAll();
+  gangs_.TouchAll();
 }
 
 void Cache::PutOne(api::HyperNode object) {
@@ -26,7 +26,7 @@ void Cache::SetNetworkTiers() {
 
 void Cache::PutOne(const api::ComputeDomain& object) {
   if (!catalog_.Put(object, true)) return;
-  RefreshPods([&](const Pod& pod) {
+  pods_.RefreshIf([&](const Pod& pod) {
     return pod.shape && pod.shape->key.compute_domain.empty() && pod.object.meta.ns == object.meta.ns &&
            std::ranges::count(pod.object.spec.claims, object.claim_template, &api::PodClaim::template_name) > 0;
   });

@@ -151,7 +151,7 @@ Overview OverviewOf(Context& context) {
 
   StringTable<QueueView*> queues;
   for (QueueView& view : overview.queues) queues.emplace(view.name, &view);
-  for (const auto& [key, gang] : context.cache.gangs()) {
+  for (const auto& [key, gang] : context.cache.gangs().all()) {
     QueueView** view = gang.holds_without_pods() ? Find(queues, gang.queue->name) : nullptr;
     if (view != nullptr) (*view)->holds[gang.title()] = Named(HeldWithoutPods(gang), ledger.names());
   }
@@ -170,7 +170,7 @@ Overview OverviewOf(Context& context) {
     size_t places = 0;
     for (const GangInfo* gang : context.scheduling_queue.Of(queue)) add_wait(*gang, &places);
   }
-  for (const auto& [key, gang] : context.cache.gangs()) {
+  for (const auto& [key, gang] : context.cache.gangs().all()) {
     if (gang.live > 0) count(gang, &QueueView::running_gangs);
     if (IsWaiting(gang)) count(gang, &QueueView::waiting_gangs);
     if (gang.filing.equals == nullptr) add_wait(gang, nullptr);

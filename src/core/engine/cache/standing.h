@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <unordered_set>
+
+#include "core/engine/cache/part.h"
+
+namespace berth::core {
+
+// What protects a pod that is on a node, and whether its queue still pays for it.
+class Standings : CachePart {
+ public:
+  explicit Standings(Cache& cache) : CachePart(cache) {}
+
+  void Judge(Pod& pod, const workload::Traits& before);
+  // Records on the pod that today's rules hold for it.
+  void Stamp(Pod& pod);
+
+  void NoteTerminating(Pod& pod, const Assignment& assignment);
+  void ForgetTerminating(Pod& pod);
+  [[nodiscard]] bool IsLost(const Pod& pod, const Node& node) const;
+  void NoteLost(const Pod& pod);
+  // Refreshes the pods that have been lost with their node, or found again.
+  void ReviewTerminating();
+  [[nodiscard]] std::optional<Instant> next_loss() const { return next_loss_; }
+  // By key, the terminating pods that have longer to stop than a borrower may.
+  [[nodiscard]] const StringMap<Pod*>& slow_leavers() const { return slow_leavers_; }
+
+ private:
+  std::unordered_set<Pod*> terminating_;
+  StringMap<Pod*> slow_leavers_;
+  std::optional<Instant> next_loss_;
+};
+
+}  // namespace berth::core
