@@ -45,7 +45,7 @@ Effects Pipeline::Decide(Instant now, std::optional<int64_t> steps) {
   // 5. Estimate starts, and say when to come back.
   Forecast(std::exchange(active_, false));
   if (const std::optional<Instant> due = Earliest(waker_.victims_due(), ceilings_.next_due())) batch_.Arm(*due);
-  if (changes.any) batch_.Arm(now + Duration(1));
+  if (changes.any || context_.ledger.queues().shares_stale()) batch_.Arm(now + Duration(1));
   context_.effects.wake = NextWake();
   return std::exchange(context_.effects, {});
 }

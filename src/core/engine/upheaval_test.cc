@@ -50,9 +50,12 @@ class Upheaval {
       quiet = Do("decide") == "nothing\n" ? quiet + 1 : 0;
     }
     Do("rouse");
+    const StringMap<PodWait> waits = scenario_.world().waits;
     const Effects effects = scenario_.DecideOnce();
-    EXPECT_THAT(effects.starts, ::testing::IsEmpty())
-        << effects.starts.front().bindings.front().pod.name << " was not woken";
+    for (const Start& start : effects.starts) {
+      const std::string& pod = start.bindings.front().pod.name;
+      ADD_FAILURE() << pod << " was not woken: " << waits.at(pod).message;
+    }
     for (const EvictionPlan& plan : effects.evictions) EXPECT_TRUE(plan.report_only) << plan.evictions.front().message;
     for (const Notice& notice : effects.notices) ADD_FAILURE() << notice.pod.name << ": " << notice.message;
   }

@@ -100,6 +100,7 @@ void QueueTree::Erase(std::string_view name) {
 }
 
 void QueueTree::Post(Queue& queue, Account account, const Amounts& amounts, int sign) {
+  shares_stale_ = shares_known_;
   for (const auto& [key, value] : amounts) {
     const Quantity change = sign > 0 ? value : -value;
     (queue.own.*account).at(key) += change;
@@ -153,6 +154,7 @@ std::optional<Quantity> QueueTree::Capacity(ResourceId key) const {
 }
 
 void QueueTree::Settle() {
+  shares_stale_ = false;
   shares_known_ = false;
   const bool fitted = std::ranges::all_of(guaranteed_, [&](const Amount& sum) {
     return std::min(Capacity(sum.key).value_or(sum.value), sum.value) == fitted_to_[sum.key];

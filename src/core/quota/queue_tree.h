@@ -87,6 +87,8 @@ class QueueTree {
   void Settle();
   // Works out Queue::deserved, unless that was done since Settle. Not during a trial.
   void SettleShares();
+  // Whether an account has changed since the shares were last worked out.
+  [[nodiscard]] bool shares_stale() const { return shares_stale_; }
   // Whether, since the last call, shares have moved so that a queue borrows more, or may have more that it wants.
   bool TakeSharesMoved() { return std::exchange(shares_moved_, false); }
   // By id, the queues that use more of the key than they deserve. For after SettleShares.
@@ -153,6 +155,7 @@ class QueueTree {
   bool shape_known_ = false;
   bool shares_known_ = false;
   bool shares_moved_ = false;
+  bool shares_stale_ = false;
 };
 
 }  // namespace berth::core

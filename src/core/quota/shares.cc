@@ -103,6 +103,7 @@ void QueueTree::ShareOut(Queue& parent, ResourceId key) {
 
 void QueueTree::SettleShares() {
   if (std::exchange(shares_known_, true)) return;
+  shares_stale_ = false;
   std::vector<Quantity> before(top_down_.size());
   for (size_t i = 0; i < names_.size(); ++i) {
     const ResourceId key(i);
