@@ -14,6 +14,9 @@ bool Holds(const Pod& pod, ResourceId key) { return AmountHeld(pod, key).positiv
 
 Quantity AmountHeld(const Pod& pod, ResourceId key) {
   Quantity amount = workload::AmountOf(pod.shape->key.requests, key);
+  if (pod.assignment && !pod.assignment->node->gpu_rates.empty()) {
+    amount += workload::AmountOf(pod.assignment->node->GpusIn(pod.shape->key.requests), key);
+  }
   for (const Claim* claim : pod.claims) {
     if (claim->allocation) amount += workload::AmountOf(claim->allocation->charges, key);
   }

@@ -7,6 +7,8 @@
 #include <span>
 #include <utility>
 
+#include "core/eviction/candidates.h"
+
 namespace berth::core {
 namespace {
 
@@ -80,7 +82,7 @@ bool WithinDeserved(const Queue& queue, ResourceId key, Quantity more) {
 Keys DeviceKeysThatCount(const Queue& queue, const Shape& shape, const ResourceNames& names) {
   const auto is_device = [&](ResourceId key) {
     const bool of_claims = workload::AmountOf(shape.key.nominal, key) > workload::AmountOf(shape.key.requests, key);
-    return names.IsDevice(key) || of_claims || std::ranges::count(shape.key.served, key) > 0;
+    return !names.IsGpu(key) && (names.IsDevice(key) || of_claims || std::ranges::count(shape.key.served, key) > 0);
   };
   Keys asked;
   for (const auto& [key, value] : shape.key.nominal) {
@@ -97,9 +99,44 @@ Keys DeviceKeysThatCount(const Queue& queue, const Shape& shape, const ResourceN
   }
   // Another class may select them too.
   for (const auto& [key, value] : stated.empty() ? queue.stated : Amounts()) {
-    if (names.IsDevice(key)) asked.push_back(key);
+    if (names.IsDevice(key) && !names.IsGpu(key)) asked.push_back(key);
   }
   return stated.empty() ? asked : stated;
+}
+
+Keys WithGpuKeys(const Ledger& ledger, const Pod& pod, const Node* node, Keys keys) {
+  if (ledger.gpu_keys().empty()) return keys;
+  const Queue& queue = *pod.gang->queue;
+  const Shape::Key& shape = pod.shape->key;
+  const auto of_accelerators = [&](ResourceId key) {
+    return ledger.names().IsAccelerator(key) || ledger.names().IsDevice(key) ||
+           std::ranges::count(shape.served, key) > 0;
+  };
+  const auto stated = [&](ResourceId key) { return workload::FindAmount(queue.stated, key) != nullptr; };
+  const auto certain = [&](const Ledger::GpuKey& key) { return workload::AmountOf(shape.nominal, key.id).positive(); };
+  if (!certain(ledger.gpu_keys().front()) || std::ranges::none_of(keys, of_accelerators)) return keys;
+  const bool one_model = std::any_of(ledger.gpu_keys().begin() + 1, ledger.gpu_keys().end(), certain);
+  Keys own;
+  Keys contested;
+  for (const Ledger::GpuKey& key : ledger.gpu_keys()) {
+    if (!certain(key) && (one_model || (node != nullptr && !key.nodes.Test(node->rank)))) continue;
+    if (stated(key.id) || queue.guarantee[key.id].positive()) {
+      own.push_back(key.id);
+    } else if (key.deserved) {
+      contested.push_back(key.id);
+    }
+  }
+  if (node == nullptr) {
+    own.insert(own.end(), contested.begin(), contested.end());
+  } else if (own.empty() &&
+             std::ranges::none_of(keys, [&](ResourceId key) { return of_accelerators(key) && stated(key); })) {
+    own = std::move(contested);
+  }
+  if (node != nullptr && !own.empty()) {
+    std::erase_if(keys, [&](ResourceId key) { return of_accelerators(key) && !stated(key); });
+  }
+  keys.insert(keys.end(), own.begin(), own.end());
+  return keys;
 }
 
 Cost CostOfEvicting(const Ledger& ledger, const Pod& pod, Instant now) {
@@ -180,6 +217,7 @@ bool EvictionRules::IsOwedAccelerators(const Pod& pod) const {
   const ResourceNames& names = ledger_.names();
   const Shape::Key& shape = pod.shape->key;
   const auto owed = [&](ResourceId key) { return IsOwed(key); };
+  if (std::ranges::any_of(ledger_.gpu_keys(), owed, &Ledger::GpuKey::id)) return true;
   const bool devices = !pod.solo && shape.feasible->least_stock > 0;
   if (devices && std::ranges::all_of(DeviceKeysThatCount(*options_.queue, *pod.shape, names), owed)) return true;
   return std::ranges::any_of(shape.requests,
@@ -192,6 +230,7 @@ void EvictionRules::AddBorrowers(const Pod& pod, LeadFinder& finder) {
   const ResourceNames& names = ledger_.names();
   Keys keys = DeviceKeysThatCount(*options_.queue, *pod.shape, names);
   for (const auto& [key, value] : pod.shape->key.requests) keys.push_back(key);
+  keys = WithGpuKeys(ledger_, pod, nullptr, std::move(keys));
   std::erase_if(keys, [&](ResourceId key) { return !IsOwed(key); });
   // Of a queue that borrows only accelerators, the pods that hold none are no help by themselves.
   Bitset borrowers;
@@ -292,6 +331,12 @@ bool EvictionRules::Remove(Pod& pod, const Keys& short_of, bool counted) {
   if (&queue != options_.queue) {
     if (std::ranges::find_first_of(short_of, unowed_) != short_of.end()) return false;
     for (const ResourceId key : short_of) {
+      if (ledger_.names().IsGpu(key)) {
+        // The earlier members of the gang may have used up the queue's share of this model.
+        const bool spent = options_.queue->usage.used[key] >= options_.queue->deserved[key];
+        if (spent && options_.gang != nullptr && !options_.preempt) return false;
+        if (pod.accelerators() > 0 && !Holds(pod, key)) continue;
+      }
       if (!counted || Borrows(queue, ancestor, key)) borrowed.push_back(key);
     }
     if (borrowed.empty()) return false;

@@ -22,6 +22,10 @@ bool WithinDeserved(const Queue& queue, ResourceId key, Quantity more);
 // others means nothing.
 Keys DeviceKeysThatCount(const Queue& queue, const Shape& shape, const ResourceNames& names);
 
+// `keys`, with GPU keys in place of those of accelerators where queues state their shares so: the ones that the pod's
+// queue states, or else those that others deserve. Without a node, any that could count on some node are added.
+Keys WithGpuKeys(const Ledger& ledger, const Pod& pod, const Node* node, Keys keys);
+
 // With those that must go with it, to a claimant at no distance.
 Cost CostOfEvicting(const Ledger& ledger, const Pod& pod, Instant now);
 // Calls `visit` with each queue that has pods of its own and borrows the key from `claimant`, until it returns false.

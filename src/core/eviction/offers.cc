@@ -66,17 +66,19 @@ class Gap {
   int64_t sure_devices_ = 0;
 };
 
-Shortage ShortageOf(Ledger& ledger, const Pod& pod, const Gap& gap) {
+Shortage ShortageOf(Ledger& ledger, const Pod& pod, const Node& node, const Gap& gap) {
   Shortage shortage{.sure = gap.resources()};
   shortage.possible = shortage.sure;
   if (ledger.numa().Concerns(pod.shape->key)) {
     for (const auto& [key, value] : pod.shape->key.requests) shortage.possible.push_back(key);
   }
-  if (pod.claims.empty()) return shortage;
-  for (const ResourceId key : DeviceKeysThatCount(*pod.gang->queue, *pod.shape, ledger.names())) {
+  for (const ResourceId key :
+       pod.claims.empty() ? Keys() : DeviceKeysThatCount(*pod.gang->queue, *pod.shape, ledger.names())) {
     shortage.possible.push_back(key);
     if (gap.lacks_devices()) shortage.sure.push_back(key);
   }
+  shortage.sure = WithGpuKeys(ledger, pod, &node, std::move(shortage.sure));
+  shortage.possible = WithGpuKeys(ledger, pod, &node, std::move(shortage.possible));
   return shortage;
 }
 
@@ -107,7 +109,7 @@ std::optional<Cost> Estimator::CostOn(const Node& node) const {
       anything = true;
     }
   }
-  const Shortage shortage = ShortageOf(ledger, pod, gap);
+  const Shortage shortage = ShortageOf(ledger, pod, node, gap);
   // Where the sums agree, it is a neighbour or a particular device that is in the way.
   const bool by_sums = gap.open();
   if (by_sums && !rules.MayRemoveAny(shortage)) return std::nullopt;

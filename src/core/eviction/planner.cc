@@ -150,6 +150,15 @@ class Planner::Draft {
       if (is_stated) return false;
       unowed.push_back(key);
     }
+    // Pods that take any model are kept from the models of which the queue's share would not hold even one of them.
+    for (const Ledger::GpuKey& key : ledger_.gpu_keys()) {
+      const auto fits = [&](const Pod* pod) {
+        const Quantity gpus = workload::AmountOf(pod->shape->key.nominal, ledger_.gpu_keys().front().id);
+        return gpus.positive() &&
+               (mode_.preempt ? gpus <= queue_.deserved[key.id] : WithinDeserved(queue_, key.id, gpus));
+      };
+      if (std::ranges::none_of(pods, fits) && !Contains(unowed, key.id)) unowed.push_back(key.id);
+    }
     if (unowed != offers_.unowed) offers_ = {.unowed = unowed};
     rules_.SetUnowed(std::move(unowed));
     if (mode_.preempt) preemptor_.HoldToDeserved(std::move(stated));
@@ -159,12 +168,14 @@ class Planner::Draft {
   // The keys that the gang would be short of if the reclaimed pods stayed. They must be assigned as terminating.
   Keys ShortKeys() {
     Keys keys;
-    const auto add = [&](ResourceId key) {
+    const auto note = [&](ResourceId key) {
       if (!Contains(keys, key)) keys.push_back(key);
     };
     for (const Unit& unit : plan_.units) {
       for (const Pod* pod : unit) {
         const Node& node = *pod->assignment->node;
+        Keys lacking;
+        const auto add = [&](ResourceId key) { lacking.push_back(key); };
         for (const auto& [key, value] : pod->shape->key.requests) {
           if (node.Free(key) < Quantity() && node.Supplies(*pod->shape, key)) add(key);
         }
@@ -175,9 +186,10 @@ class Planner::Draft {
             if (Contains(preemptor_.grown(), key)) add(key);
           }
         }
+        std::ranges::for_each(WithGpuKeys(ledger_, *pod, &node, std::move(lacking)), note);
       }
     }
-    std::ranges::for_each(preemptor_.Relieved(), add);
+    std::ranges::for_each(preemptor_.Relieved(), note);
     return keys;
   }
 

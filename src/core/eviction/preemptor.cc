@@ -65,7 +65,11 @@ Result<void, Refusal> Preemptor::Assume(Pod& pod) {
     particular_.push_back(&pod);
   if (Result<void, Refusal> placed = PlacePod(parts_.ledger, pod, parts_.terms); !placed) {
     any_particular_ = any_particular_ || placed.error().personal;
-    if (placed.error().kind != Refusal::Kind::kNoRoom ||
+    // At its ceiling on one model, it may still have another that is in use.
+    const std::optional<Limit>& limit = placed.error().limit;
+    const bool other_models =
+        limit && parts_.ledger.names().IsGpu(limit->key) && AmountOf(pod.shape->key.nominal, limit->key) <= limit->room;
+    if ((placed.error().kind != Refusal::Kind::kNoRoom && !other_models) ||
         (!AssumeOnBestOffer(pod) && !AssumeByRemovingAnywhere(pod, placed.error()))) {
       assigned_.pop_back();
       return placed;
@@ -74,6 +78,7 @@ Result<void, Refusal> Preemptor::Assume(Pod& pod) {
   if (anchor_.pod == nullptr && Anchors(pod)) anchor_ = {.pod = &pod, .node = pod.assignment->node};
   any_pinned_ = any_pinned_ || pod.shape->key.pinned;
   NoteGrowth(pod.shape->key.requests);
+  NoteGrowth(pod.assignment->node->GpusIn(pod.shape->key.requests));
   for (const Claim* claim : pod.claims) {
     if (claim->allocation && claim->allocation->unwritten) NoteGrowth(claim->allocation->charges);
   }
@@ -110,6 +115,7 @@ OfferHeap& Preemptor::OffersFor(const Pod& pod) {
                   .asked = DeviceKeysThatCount(*gang_.queue, *pod.shape, names),
                   .shape = fence ? pod.shape->serial : 0};
   for (const Amount& ask : shape.requests) key.asked.push_back(ask.key);
+  key.asked = WithGpuKeys(parts_.ledger, pod, nullptr, std::move(key.asked));
   std::map<Offers::Key, OfferHeap>& heaps = (fenced_offers_ ? *fenced_offers_ : parts_.offers).heaps;
   if (OfferHeap* known = Find(heaps, key)) return *known;
   std::vector<Lead> leads;
@@ -227,7 +233,7 @@ bool Preemptor::TryAssume(Pod& pod, Node& node) {
 bool Preemptor::AssumeOn(Pod& pod, Node& node) {
   Vacancy& vacancy = parts_.vacancy;
   vacancy.RemoveLeaving(node, parts_.now);
-  const Keys short_of = KeysOf(pod, WantOn(pod, node));
+  const Keys short_of = WithGpuKeys(parts_.ledger, pod, &node, KeysOf(pod, WantOn(pod, node)));
   {
     Vacancy::Attempt attempt(vacancy);
     if (RemoveUntilAssumed(pod, node, short_of, true, nullptr)) {
@@ -288,7 +294,7 @@ bool Preemptor::AssumeByRemovingAnywhere(Pod& pod, const Refusal& refusal) {
   if (!pooled && !pod.solo && std::ranges::none_of(parts_.ledger.nodes(), in_the_way)) return false;
   Vacancy::Attempt attempt(parts_.vacancy);
   for (Node* node : parts_.ledger.nodes()) parts_.vacancy.RemoveLeaving(*node, parts_.now);
-  const Keys short_of = KeysOf(pod, {.devices = pooled});
+  const Keys short_of = WithGpuKeys(parts_.ledger, pod, nullptr, KeysOf(pod, {.devices = pooled}));
   const std::vector<Candidate> candidates = CandidatesAnywhere(parts_.ledger, parts_.rules, [&](const Pod& other) {
     return refusal.personal || pod.particular() || HoldsDevices(other);
   });

@@ -39,6 +39,8 @@ struct Recount {
     for (const Claim* claim : pod.claims) live_users[claim] += live ? 1 : 0;
     if (gang == nullptr || pod.assignment->lost) return;
     PostUse(gang->queue, pod.shape->key.requests, pod.assignment->state, pod.shape->key.pinned);
+    PostUse(gang->queue, pod.assignment->node->GpusIn(pod.shape->key.requests), pod.assignment->state,
+            pod.shape->key.pinned);
     if (live) gang_used[gang].Add(pod.shape->key.nominal);
   }
 

@@ -20,6 +20,7 @@ void Ledger::CountDevices() {
   }
   for (const std::string& resource : inventory_.ServedResources()) names_.Intern(resource);
   Amounts devices = WithServedResources(inventory_.TotalsWithout(closed));
+  workload::AddTo(devices, GpusOnOpenNodes());
   std::vector<ResourceId> unbounded;
   for (const std::string& resource : inventory_.ServedResources()) {
     if (const ResourceId key = names_.Intern(resource); workload::FindAmount(devices, key) == nullptr)
@@ -63,7 +64,10 @@ Amounts Ledger::WithdrawnUse(const Node& node) {
     for (const Pod* pod : node.pods) {
       if (pod->Has(State::kNominated)) beyond -= workload::AmountOf(pod->shape->key.requests, key);
     }
-    if (beyond.positive()) workload::AddTo(use, {{.key = key, .value = beyond}});
+    if (!beyond.positive()) continue;
+    const Amounts withdrawn = {{.key = key, .value = beyond}};
+    workload::AddTo(use, withdrawn);
+    workload::AddTo(use, node.GpusIn(withdrawn));
   }
   return use;
 }

@@ -47,10 +47,8 @@ void Ledger::PostPod(Pod& pod, const Assignment& assignment, int sign) {
   Node& node = *assignment.node;
   sign > 0 ? node.used.Add(shape.requests) : node.used.Subtract(shape.requests);
   index_.Touch(node);
-  // The queues have what open nodes offer and what is in use on the others, less what other schedulers' pods take.
-  if (!node.open) queues_.PostCapacity(shape.requests, sign);
-  const bool charged = pod.gang != nullptr && !assignment.lost;
-  if (!charged) queues_.PostCapacity(shape.requests, -sign);
+  PostAmounts(pod, assignment, shape.requests, sign);
+  if (!node.gpu_rates.empty()) PostAmounts(pod, assignment, node.GpusIn(shape.requests), sign);
   Spend(kStepsToPost);
 
   const bool live = assignment.state != State::kTerminating;
@@ -58,18 +56,25 @@ void Ledger::PostPod(Pod& pod, const Assignment& assignment, int sign) {
   if (!live) CountLeaver(node, shape.accelerators, sign);
   for (Claim* claim : pod.claims) CountUser(*claim, live, sign);
   if (live && !shape.compute_domain.empty()) CountInComputeDomain(shape.compute_domain, node.id, sign);
-  if (!charged) return;
+  if (pod.gang == nullptr || assignment.lost || !live) return;
   Gang& gang = *pod.gang;
-  queues_.Post(*gang.queue, live ? &Usage::used : &Usage::leaving, shape.requests, sign);
-  if (!live) return;
-  assignment.state == State::kNominated ? queues_.Post(*gang.queue, &Usage::nominated, shape.requests, sign)
-                                        : ListRunning(pod, sign);
+  if (assignment.state != State::kNominated) ListRunning(pod, sign);
   ListOwned(pod, sign);
-  if (shape.pinned) queues_.Post(*gang.queue, &Usage::pinned, shape.requests, sign);
   gang.tally.Add(pod.position, gang.spec, sign);
   gang.live += sign;
   sign > 0 ? gang.used.Add(shape.nominal) : gang.used.Subtract(shape.nominal);
   if (gang.admitted || !gang.whole_use.empty()) RenewPromise(gang);
+}
+
+void Ledger::PostAmounts(const Pod& pod, const Assignment& assignment, const Amounts& amounts, int sign) {
+  // The queues have what open nodes offer and what is in use on the others, less what other schedulers' pods take.
+  if (!assignment.node->open) queues_.PostCapacity(amounts, sign);
+  if (pod.gang == nullptr || assignment.lost) return queues_.PostCapacity(amounts, -sign);
+  Queue& queue = *pod.gang->queue;
+  if (assignment.state == State::kTerminating) return queues_.Post(queue, &Usage::leaving, amounts, sign);
+  queues_.Post(queue, &Usage::used, amounts, sign);
+  if (assignment.state == State::kNominated) queues_.Post(queue, &Usage::nominated, amounts, sign);
+  if (pod.shape->key.pinned) queues_.Post(queue, &Usage::pinned, amounts, sign);
 }
 
 void Ledger::CountLeaver(Node& node, int64_t accelerators, int sign) {
@@ -199,6 +204,8 @@ void Ledger::RenewPromise(Gang& gang) {
     for (const auto& [key, least] : gang.whole_use) kept.at(key) = std::max(kept[key], least);
   }
   for (const auto& [key, least] : kept.Entries()) {
+    // The pods' shapes only estimate their GPUs, from the nodes that there were at the time.
+    if (names_.IsGpu(key) && gang.live > 0 && gang.whole()) continue;
     if (least > gang.used[key]) gang.promised.push_back({.key = key, .value = least - gang.used[key]});
   }
   if (!gang.promised.empty()) queues_.Post(*gang.queue, &Usage::promised, gang.promised, +1);

@@ -63,6 +63,20 @@ class Ledger {
   void SetPremiumModels(std::vector<std::string> models) { premium_models_ = std::move(models); }
   [[nodiscard]] const std::vector<std::string>& premium_models() const { return premium_models_; }
 
+  // A GPU key that some queue states. "gpu/all" is among them if any is.
+  struct GpuKey {
+    ResourceId id;
+    devices::GpuKey what;
+    // Some queue states that it deserves an amount of it.
+    bool deserved = false;
+    // By rank, the nodes that have such GPUs, in this epoch.
+    Bitset nodes;
+  };
+  // Takes the keys from the queues' specs. True if they have changed, which counts from the next Settle.
+  bool ReadGpuKeys();
+  // "gpu/all" is the first.
+  [[nodiscard]] const std::vector<GpuKey>& gpu_keys() const { return gpu_keys_; }
+
   // Takes in changes to nodes and devices. True if that began a new epoch.
   bool Settle();
   // Makes the devices count among what the cluster has. Call it after Settle, once charges are interned.
@@ -106,6 +120,7 @@ class Ledger {
                                                const std::vector<const Gang*>& gangs) const;
 
   ResourceNames& names() { return names_; }
+  [[nodiscard]] const ResourceNames& names() const { return names_; }
   QueueTree& queues() { return queues_; }
   devices::Inventory& inventory() { return inventory_; }
   Neighbours& neighbours() { return neighbours_; }
@@ -140,6 +155,7 @@ class Ledger {
 
   void Rewind(size_t mark);
   void PostPod(Pod& pod, const Assignment& assignment, int sign);
+  void PostAmounts(const Pod& pod, const Assignment& assignment, const Amounts& amounts, int sign);
   void PostClaim(const Claim& claim, int sign);
   void CountLeaver(Node& node, int64_t accelerators, int sign);
   void ListRunning(Pod& pod, int sign);
@@ -152,6 +168,10 @@ class Ledger {
   Amounts WithServedResources(api::ResourceList devices);
   Amounts WithdrawnUse(const Node& node);
   void Identify(Node& node);
+  void RateGpus(Node& node);
+  void LocateGpus();
+
+  [[nodiscard]] Amounts GpusOnOpenNodes();
   [[nodiscard]] int32_t WholeAccelerators(const Totals& amounts) const;
   [[nodiscard]] NodeState StateOf(const Node& node) const;
 
@@ -187,6 +207,7 @@ class Ledger {
   // By Node::model. A number stands for the same model in every epoch.
   std::vector<std::string> models_;
   std::vector<std::string> premium_models_;
+  std::vector<GpuKey> gpu_keys_;
   api::LabelSelector pool_;
   bool accelerators_last_ = true;
   bool settled_ = false;

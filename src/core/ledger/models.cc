@@ -44,8 +44,9 @@ void Ledger::Identify(Node& node) {
   const devices::NodeStock stock = inventory_.Stock(node.id);
   node.accelerators = listed + stock.packable;
   node.devices = stock.total;
-  node.product = listed > 0 ? ProductByLabel(*node.object) : std::string();
-  name += node.product;
+  const auto lists = [&](ResourceId key) { return node.listed.Test(key.index()); };
+  node.product = std::ranges::any_of(names_.accelerator_keys(), lists) ? ProductByLabel(*node.object) : std::string();
+  if (listed > 0) name += node.product;
   for (const ResourceId key : names_.accelerator_keys()) {
     if (node.allocatable[key].positive()) name += " " + names_.Name(key);
   }

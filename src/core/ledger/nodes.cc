@@ -27,6 +27,7 @@ bool IsDown(const api::Node& node) {
 Amounts OfferOf(const Node& node) {
   if (node.open) return node.allocatable.Entries();
   Totals in_use = node.used;
+  for (const Pod* pod : node.pods) in_use.Add(node.GpusIn(pod->shape->key.requests));
   for (const Claim* claim : node.claims) in_use.Add(claim->allocation->charges);
   return in_use.Entries();
 }
@@ -131,12 +132,14 @@ bool Ledger::Settle() {
     if (node.exists) by_name.push_back(&node);
   }
   for (Node* node : by_name) Identify(*node);
+  for (Node* node : by_name) RateGpus(*node);
   if (nodes_changed) {
     std::vector<const api::Node*> objects(by_name.size());
     std::ranges::transform(by_name, objects.begin(), [](const Node* node) { return node->object.get(); });
     network_.Build(objects);
   }
   index_.Reset(std::move(by_name));
+  LocateGpus();
   ++epoch_;
   return true;
 }

@@ -36,6 +36,14 @@ enum class State : uint8_t {
   kTerminating,
 };
 
+// What one unit of a device plugin's resource counts as, under each GPU key.
+struct GpuRate {
+  ResourceId resource;
+  Amounts each;
+
+  bool operator==(const GpuRate&) const = default;
+};
+
 struct Node {
   NodeId id;
   // False for a node that only pods or claims name. Its object is then blank.
@@ -69,11 +77,15 @@ struct Node {
   int32_t accelerators = 0;
   // What its labels call the accelerators of its device plugin. May be empty.
   std::string product;
+  // Empty unless some queue states a GPU key.
+  std::vector<GpuRate> gpu_rates;
   // Rises whenever one of its devices is released.
   uint64_t release_stamp = 0;
 
   [[nodiscard]] const std::string& name() const { return object->meta.name; }
   [[nodiscard]] Quantity Free(ResourceId key) const { return allocatable[key] - used[key]; }
+  // What these amounts of its resources count as under the GPU keys.
+  [[nodiscard]] Amounts GpusIn(const Amounts& amounts) const;
   // Whether a pod of this shape takes that resource from the node itself, and not through a DeviceClass.
   [[nodiscard]] bool Supplies(const Shape& shape, ResourceId key) const {
     return shape.key.served.empty() || listed.Test(key.index()) ||

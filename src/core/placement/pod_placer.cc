@@ -108,7 +108,7 @@ void PodPlacer::AlsoAllocate(const std::vector<Claim*>& claims) {
 bool PodPlacer::plain() const {
   return pod_.claims.empty() && pod_.object.spec.volumes.empty() && !neighbours_.constrains() &&
          terms_.reserved == nullptr && terms_.cliques == nullptr && !ledger_.numa().Concerns(shape_) &&
-         ledger_.rejections().empty();
+         ledger_.rejections().empty() && (shape_.accelerators == 0 || ledger_.gpu_keys().empty());
 }
 
 std::optional<Limit> PodPlacer::RoomFor(ResourceId key) const {
@@ -143,6 +143,11 @@ std::optional<Refusal> PodPlacer::Veto() const {
   for (const auto& [key, value] : adopted_.empty() ? shape_.requests : with_adopted) {
     const std::optional<Limit> limit = RoomFor(key);
     if (limit && value > limit->room) return OverLimit(*limit, value, ledger_.names());
+  }
+  for (const Ledger::GpuKey& key : ledger_.gpu_keys()) {
+    const Quantity least = pod_.solo ? Quantity() : workload::AmountOf(shape_.nominal, key.id);
+    const std::optional<Limit> limit = least.positive() ? RoomFor(key.id) : std::nullopt;
+    if (limit && least > limit->room) return OverLimit(*limit, least, ledger_.names());
   }
   return std::nullopt;
 }
@@ -207,7 +212,19 @@ std::optional<Obstacle> PodPlacer::CheckNode(const Node& node) const {
     }
     return Obstacle{.kind = Obstacle::Kind::kNeighbours, .text = cause};
   }
+  if (const std::optional<Obstacle> obstacle = CheckPluginGpus(node)) return obstacle;
   return CheckRejections(node);
+}
+
+std::optional<Obstacle> PodPlacer::CheckPluginGpus(const Node& node) const {
+  if (node.gpu_rates.empty()) return std::nullopt;
+  for (const auto& [key, value] : node.GpusIn(shape_.requests)) {
+    const std::optional<Limit> limit = RoomFor(key);
+    if (limit && value + workload::AmountOf(adopted_, key) > limit->room) {
+      return Obstacle{.kind = Obstacle::Kind::kQuota, .key = key};
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<Obstacle> PodPlacer::CheckRejections(const Node& node) const {
@@ -287,12 +304,16 @@ std::optional<Obstacle> PodPlacer::FindDevices(Slot& slot) {
     Quantity* room = node.listed.Test(key.index()) ? Find(quota, ledger_.names().Name(key)) : nullptr;
     if (room != nullptr) *room -= workload::AmountOf(shape_.requests, key);
   }
+  for (const auto& [key, value] : node.GpusIn(shape_.requests)) {
+    if (Quantity* room = Find(quota, ledger_.names().Name(key))) *room -= value;
+  }
   Result<devices::Solution, devices::Shortfall> solution =
       ledger_.inventory().Allocate(node.id, wanted_,
                                    {.quota = quota.empty() ? nullptr : &quota,
                                     .budget = terms_.search_budget,
                                     .withheld = feasible_.withheld,
-                                    .aim = aim_});
+                                    .aim = aim_,
+                                    .only = only_});
   if (slot.extended) wanted_.pop_back();
   if (!solution) return Describe(std::move(solution.error()), node, memorable);
   slot.devices = *std::move(solution);
@@ -365,8 +386,33 @@ bool PodPlacer::GaveUp() const {
   return over_quota_ || refusal_.kind == Refusal::Kind::kClaim || exhausted_searches_ >= kMostExhaustedSearches;
 }
 
-Result<Slot, Refusal> PodPlacer::Best() {
-  if (std::optional<Refusal> veto = Veto()) return std::unexpected(*std::move(veto));
+// Keeps to the nodes that the pod likes best, and leaves a pod with alternatives to its own order.
+std::optional<Slot> PodPlacer::SearchDeservedModels() {
+  const std::vector<Ledger::GpuKey>& keys = ledger_.gpu_keys();
+  const auto has_alternatives = [](const devices::Wanted& claim) { return HasAlternatives(*claim.demand); };
+  if (keys.size() < 2 || tiers().empty() || std::ranges::any_of(wanted_, has_alternatives)) return std::nullopt;
+  const Quantity gpus = workload::AmountOf(shape_.nominal, keys.front().id);
+  if (!gpus.positive()) return std::nullopt;
+  for (const Ledger::GpuKey& key : keys | std::views::drop(1)) {
+    if (workload::AmountOf(shape_.nominal, key.id).positive()) continue;
+    const Queue* queue = pod_.gang->queue;
+    while (queue != nullptr && !StatedShare(*queue, key.id).positive()) queue = queue->parent;
+    if (queue == nullptr || queue->usage.used[key.id] + gpus > StatedShare(*queue, key.id)) continue;
+    std::vector<FeasibleNodes::Tier> confined = {tiers().front()};
+    confined.front().nodes &= key.nodes;
+    auto open = std::exchange(open_tiers_, std::move(confined));
+    Refusal refusal = refusal_;
+    only_ = key.what.name;
+    std::optional<Slot> slot = Search();
+    only_ = {};
+    refusal_ = std::move(refusal);
+    open_tiers_ = std::move(open);
+    if (slot) return slot;
+  }
+  return std::nullopt;
+}
+
+std::optional<Slot> PodPlacer::Search() {
   std::optional<Slot> best;
   int64_t best_preference = 0;
   ForEachByStrategy([&](Node& node, int64_t tier_preference) {
@@ -387,7 +433,14 @@ Result<Slot, Refusal> PodPlacer::Best() {
     return could_be_liked_better || !AllFirstChoices(best->devices);
   });
   aim_.reset();
-  if (best && refusal_.kind != Refusal::Kind::kClaim) return *std::move(best);
+  if (refusal_.kind == Refusal::Kind::kClaim) best.reset();
+  return best;
+}
+
+Result<Slot, Refusal> PodPlacer::Best() {
+  if (std::optional<Refusal> veto = Veto()) return std::unexpected(*std::move(veto));
+  if (std::optional<Slot> deserved = SearchDeservedModels()) return *std::move(deserved);
+  if (std::optional<Slot> best = Search()) return *std::move(best);
   if (refusal_.message.empty() && (terms_.explain || (!wanted_.empty() && (pod_.solo || feasible_.least_stock == 0)))) {
     return LookEverywhere();
   }

@@ -49,8 +49,8 @@ struct Obstacle {
 };
 
 // Finds a node for one waiting pod. Of the nodes that fit, it takes the one that gives the earliest firstAvailable
-// alternatives, then the one that the pod prefers, then the best by the strategy, then the tightest fit, then the first
-// by name. Valid until the ledger next changes.
+// alternatives, then the one that the pod prefers, then one with a model that its queue deserves, then the best by the
+// strategy, then the tightest fit, then the first by name. Valid until the ledger next changes.
 class PodPlacer {
  public:
   PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms);
@@ -98,6 +98,9 @@ class PodPlacer {
 
   // As ForEachCandidate, in the order of the strategy.
   void ForEachByStrategy(const Visitor& visit);
+  std::optional<Slot> Search();
+  std::optional<Slot> SearchDeservedModels();
+  [[nodiscard]] std::optional<Obstacle> CheckPluginGpus(const Node& node) const;
   void Fence(const Bitset& fence);
   void SkipKnownRefusals();
   [[nodiscard]] std::optional<Obstacle> CheckRejections(const Node& node) const;
@@ -155,6 +158,8 @@ class PodPlacer {
   devices::DemandPtr extended_demand_;
   // Where the strategy would have a share go on the node that is being visited.
   std::optional<int32_t> aim_;
+  // The GPU key that the search is confined to, or empty.
+  std::string_view only_;
   bool ignoring_misses_ = false;
   bool over_quota_ = false;
   int exhausted_searches_ = 0;

@@ -122,6 +122,9 @@ Amounts AskOf(Ledger& ledger, const Unit& pods, bool certain) {
       continue;
     }
     workload::AddTo(ask, shape.requests);
+    for (const Amount& each : shape.nominal) {
+      if (!pod->solo && ledger.names().IsGpu(each.key)) workload::AddTo(ask, {each});
+    }
     for (const Claim* claim : pod->claims) {
       if (!claim->demand || (claim->allocation && claim->allocation->payer != nullptr) ||
           (certain && varies(claim->demand)) || !counted.insert(claim).second) {

@@ -40,6 +40,9 @@ Result<Solution, Shortfall> Allocator::Allocate(const View& view, const std::str
 
   limits_.clear();
   if (options.quota != nullptr) ParseLimits(*options.quota, classes, limits_);
+  for (const GpuKey& key : classes.gpu_keys()) {
+    if (key.name == options.only) limits_.push_back({.key = key.name, .gpus = &key, .others = true});
+  }
   if (std::optional<Shortfall> over_quota = PassedLimit()) {
     puzzle_.Pose(view, claims, options, limits_);
     const Outcome outcome = Run(budget);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/devices/capacity.h"
+#include "model/devices/gpus.h"
 #include "model/devices/packing.h"
 
 namespace berth::devices {
@@ -104,6 +105,10 @@ api::ResourceList ChargesOf(const Demand& demand, const api::Allocation& allocat
     const Device* device = DeviceOf(result, catalogue);
     const Class* named = ClassNamedFor(demand, result);
     if (named != nullptr) ChargeClass(charges, *named, result, device, classes);
+    for (const GpuKey& key : classes.gpu_keys()) {
+      if (!key.Counts(device != nullptr ? std::string_view(device->model->product) : "")) continue;
+      if (const Quantity gpus = GpusIn(result, device); gpus.positive()) charges[key.name] += gpus;
+    }
     if (device == nullptr) continue;
     for (const auto& [name, other] : classes.defined()) {
       if (other.get() != named && other->Selects(*device)) ChargeClass(charges, *other, result, device, classes);
@@ -148,6 +153,10 @@ api::ResourceList NominalChargesOf(const Demand& demand, const Catalogue& catalo
 void ParseLimits(const api::ResourceList& quota, const Classes& classes, std::vector<Limit>& limits) {
   for (const auto& [text, room] : quota) {
     const std::string_view key = text;
+    if (const auto gpus = std::ranges::find(classes.gpu_keys(), key, &GpuKey::name); gpus != classes.gpu_keys().end()) {
+      limits.push_back({.key = key, .gpus = &*gpus, .room = room});
+      continue;
+    }
     if (const Class* const* serving = Find(classes.serving(), key)) {
       limits.push_back({.key = key, .device_class = *serving, .room = room});
       continue;
@@ -166,6 +175,9 @@ Quantity CostOf(const Limit& limit, const Ask& ask, const Device& device) {
   // A result names no generation, so it is charged as the newest.
   const Device& newest = *device.usage->newest;
   if (ask.spec->admin_access) return {};
+  if (limit.gpus != nullptr) {
+    return limit.gpus->Counts(newest.model->product) != limit.others ? GpusFor(ask, device) : Quantity();
+  }
   if (limit.device_class != ask.device_class.get() && !limit.device_class->Selects(newest)) return {};
   if (limit.dimension.empty()) return Quantity::Units(1);
   const bool shared = device.model->shareable;

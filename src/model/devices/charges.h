@@ -32,10 +32,14 @@ struct Limit {
   const Class* device_class = nullptr;
   // Empty for a count.
   std::string_view dimension;
+  // In place of the class.
+  const GpuKey* gpus = nullptr;
+  // It is about the accelerators that `gpus` does not count.
+  bool others = false;
   Quantity room;
 };
 
-// Appends the keys that are about a class that exists, or a resource that one serves.
+// Appends the GPU keys, and those that are about a class that exists or a resource that one serves.
 void ParseLimits(const api::ResourceList& quota, const Classes& classes, std::vector<Limit>& limits);
 
 // What ChargesOf will put under the limit's key once `ask` has been given `device`.

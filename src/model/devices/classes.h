@@ -4,9 +4,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "base/interner.h"
 #include "k8s/api/dra.h"
+#include "model/devices/inventory.h"
 #include "model/devices/selector_cache.h"
 
 namespace berth::devices {
@@ -38,12 +41,17 @@ class Classes {
   // The name of the class that serves an extended resource, or null.
   [[nodiscard]] const std::string* Serving(std::string_view resource) const;
 
+  // They sort devices for quota as the classes do.
+  void SetGpuKeys(std::vector<GpuKey> keys) { gpu_keys_ = std::move(keys); }
+  [[nodiscard]] const std::vector<GpuKey>& gpu_keys() const { return gpu_keys_; }
+
  private:
   void ChooseServing();
 
   Interner<std::string, Class> by_name_;
   StringMap<std::shared_ptr<Class>> defined_;
   StringMap<const Class*> serving_;
+  std::vector<GpuKey> gpu_keys_;
 };
 
 }  // namespace berth::devices

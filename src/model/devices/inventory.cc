@@ -9,6 +9,7 @@
 #include "model/devices/charges.h"
 #include "model/devices/classes.h"
 #include "model/devices/demand.h"
+#include "model/devices/gpus.h"
 #include "model/devices/portion.h"
 #include "model/devices/screen.h"
 #include "model/devices/taint_rules.h"
@@ -170,6 +171,16 @@ api::ResourceList Inventory::TotalsWithout(std::span<const NodeId> nodes) {
     }
   }
   return totals;
+}
+
+void Inventory::SetGpuKeys(std::vector<GpuKey> keys) { state_->classes.SetGpuKeys(std::move(keys)); }
+
+api::ResourceList Inventory::GpuTotals(std::span<const NodeId> nodes) const {
+  return GpuTotalsOf(state_->catalogue, nodes, state_->classes.gpu_keys());
+}
+
+api::ResourceList Inventory::LeastGpus(const Demand& demand, NodeId node, Withheld withheld) const {
+  return LeastGpusIn(state_->catalogue.ViewOf(node), demand, withheld, state_->classes.gpu_keys());
 }
 
 const std::vector<std::string>& Inventory::ServedResources() const { return state_->served; }

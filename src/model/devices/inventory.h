@@ -33,6 +33,16 @@ struct Wanted {
 // class's. Admin access is exempt.
 using Withheld = std::span<const std::string>;
 
+// A quota key that counts the accelerators of one model, or of all.
+struct GpuKey {
+  std::string name;
+  // As AsWords gives it. Empty for all.
+  std::string model;
+
+  [[nodiscard]] bool Counts(std::string_view product) const { return product.contains(model); }
+  bool operator==(const GpuKey&) const = default;
+};
+
 struct SearchOptions {
   // What the claims may be charged in all, by quota key. A missing key is unlimited.
   const api::ResourceList* quota = nullptr;
@@ -41,6 +51,8 @@ struct SearchOptions {
   Withheld withheld;
   // A share goes on an accelerator with this many thousandths free if it can, and otherwise on the fullest.
   std::optional<int32_t> aim;
+  // If set, the name of a GPU key under which every accelerator must count.
+  std::string_view only;
 };
 
 struct Solution {
@@ -181,6 +193,14 @@ class Inventory {
   [[nodiscard]] const api::ResourceList& Totals();
   // The same without the devices that only one of `nodes` can use.
   [[nodiscard]] api::ResourceList TotalsWithout(std::span<const NodeId> nodes);
+
+  // Charges and quotas take in these keys from now on. An accelerator counts 1, and a share or a partition its
+  // fraction.
+  void SetGpuKeys(std::vector<GpuKey> keys);
+  // What the devices that these nodes reach come to under each GPU key, without the tainted ones.
+  [[nodiscard]] api::ResourceList GpuTotals(std::span<const NodeId> nodes) const;
+  // The least that the claim can cost on the node, under each GPU key by itself.
+  [[nodiscard]] api::ResourceList LeastGpus(const Demand& demand, NodeId node, Withheld withheld) const;
 
   // Every extendedResourceName of a class.
   [[nodiscard]] const std::vector<std::string>& ServedResources() const;

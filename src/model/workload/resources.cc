@@ -52,9 +52,11 @@ ResourceId ResourceNames::Intern(std::string_view name) {
   if (const ResourceId* known = Find(ids_, name)) return *known;
   const ResourceId key(entries_.size());
   const bool count = name.starts_with("deviceclass/");
-  const bool device = count || name.contains(".deviceclass/");
+  const bool gpu = name.starts_with(kGpuKeyPrefix);
+  const bool device = count || gpu || name.contains(".deviceclass/");
   const bool accelerator = !device && NamesAnAccelerator(name);
-  entries_.push_back({.name = std::string(name), .device = device, .device_count = count, .accelerator = accelerator});
+  entries_.push_back(
+      {.name = std::string(name), .device = device, .device_count = count, .accelerator = accelerator, .gpu = gpu});
   if (device) device_keys_.push_back(key);
   if (accelerator) accelerator_keys_.push_back(key);
   ids_.emplace(name, key);

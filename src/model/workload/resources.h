@@ -21,6 +21,9 @@ inline constexpr ResourceId kCpu{0};
 inline constexpr ResourceId kMemory{1};
 inline constexpr ResourceId kPods{2};
 
+inline constexpr std::string_view kGpuKeyPrefix = "gpu/";
+inline constexpr std::string_view kAllGpus = "gpu/all";
+
 struct Amount {
   ResourceId key;
   Quantity value;
@@ -81,9 +84,11 @@ class ResourceNames {
 
   [[nodiscard]] size_t size() const { return entries_.size(); }
   [[nodiscard]] const std::string& Name(ResourceId key) const { return entries_[key.index()].name; }
-  // A count or capacity of DRA devices, which is no property of a node.
+  // A count or capacity of DRA devices, or a GPU key. What a pod takes of it shows only when the pod is placed.
   [[nodiscard]] bool IsDevice(ResourceId key) const { return entries_[key.index()].device; }
   [[nodiscard]] bool IsDeviceCount(ResourceId key) const { return entries_[key.index()].device_count; }
+  // "gpu/all" or "gpu/MODEL", which count GPUs however they were asked for.
+  [[nodiscard]] bool IsGpu(ResourceId key) const { return entries_[key.index()].gpu; }
   // A device plugin's GPU, TPU or the like, as told by its name.
   [[nodiscard]] bool IsAccelerator(ResourceId key) const { return entries_[key.index()].accelerator; }
   [[nodiscard]] const std::vector<ResourceId>& device_keys() const { return device_keys_; }
@@ -95,6 +100,7 @@ class ResourceNames {
     bool device = false;
     bool device_count = false;
     bool accelerator = false;
+    bool gpu = false;
   };
 
   std::vector<Entry> entries_;

@@ -5,6 +5,7 @@
 
 #include "core/engine/overview.h"
 #include "model/workload/accelerators.h"
+#include "model/workload/resources.h"
 #include "tools/cli/cluster_input.h"
 #include "tools/cli/commands.h"
 #include "tools/cmdline/json_output.h"
@@ -32,7 +33,8 @@ std::set<std::string> BoundedResources(const inspect::Snapshot& snapshot) {
 }
 
 bool CountsDevices(std::string_view key) {
-  return key.starts_with("deviceclass/") || (!key.contains(".deviceclass/") && workload::NamesAnAccelerator(key));
+  return key.starts_with("deviceclass/") || key.starts_with(workload::kGpuKeyPrefix) ||
+         (!key.contains(".deviceclass/") && workload::NamesAnAccelerator(key));
 }
 
 // Devices beside `names`; failing both, cpu.

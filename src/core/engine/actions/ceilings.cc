@@ -15,14 +15,21 @@ namespace {
 
 constexpr Duration kRetryAboveCeiling = std::chrono::seconds(10);
 
+Amounts WithGpus(const Pod& pod, Amounts requests) {
+  workload::AddTo(requests, pod.assignment->node->GpusIn(requests));
+  return requests;
+}
+
 // The use of each queue, less that of the pods that are going to be evicted.
 class Excess {
  public:
   // A ceiling that the pod's queues are above, on a key of which it has more than `before`.
   [[nodiscard]] std::optional<Limit> Of(const Pod& pod, const Amounts& before) {
+    const Amounts now = WithGpus(pod, pod.shape->key.requests);
+    const Amounts was = WithGpus(pod, before);
     for (const Queue* queue = pod.gang->queue; queue != nullptr; queue = queue->parent) {
       for (const auto& [key, most] : queue->capability) {
-        if (workload::AmountOf(pod.shape->key.requests, key) > workload::AmountOf(before, key) &&
+        if (workload::AmountOf(now, key) > workload::AmountOf(was, key) &&
             queue->usage.used[key] - queue->usage.nominated[key] - doomed_[queue->id][key] > most) {
           return Limit{.queue = queue, .key = key, .room = most};
         }
@@ -33,7 +40,7 @@ class Excess {
 
   void Doom(const Pod& pod) {
     for (const Queue* queue = pod.gang->queue; queue != nullptr; queue = queue->parent)
-      doomed_[queue->id].Add(pod.shape->key.requests);
+      doomed_[queue->id].Add(WithGpus(pod, pod.shape->key.requests));
   }
 
  private:

@@ -7,6 +7,7 @@
 #include <concepts>
 #include <utility>
 
+#include "core/engine/cache/shapes.h"
 #include "core/engine/gang/earliest.h"
 #include "model/workload/annotations.h"
 
@@ -171,7 +172,7 @@ void Cache::PutOne(api::Queue object) {
   const bool same_mode = workload::Setting(queue.object.meta, workload::kEvictionMode) ==
                          workload::Setting(object.meta, workload::kEvictionMode);
   if (!ledger_.queues().Put(std::move(object)) && same_mode) return;
-  changes_.demand = true;
+  changes_.demand = queues_changed_ = true;
   // Queues that wait for it as their parent are not under it yet.
   if (!same_shapes || !same_place) {
     pods_.RefreshIf([&](const Pod& pod) {
@@ -209,6 +210,7 @@ void Cache::PolicyChanged(const Policy& before) {
 void Cache::Settle(Instant now, uint64_t moment) {
   now_ = now;
   moment_ = moment;
+  const bool gpu_keys_changed = std::exchange(queues_changed_, false) && ledger_.ReadGpuKeys();
   const bool new_epoch = ledger_.Settle();
   if (new_epoch) {
     changes_.cluster = true;
@@ -223,6 +225,7 @@ void Cache::Settle(Instant now, uint64_t moment) {
   pods_.RefreshOutdated();
   // Pods take limits from the queues above theirs.
   ledger_.queues().Settle();
+  if (gpu_keys_changed || (new_epoch && !ledger_.gpu_keys().empty())) RenewGpus();
   claims_.CountStoredAllocations();
   // A gang that turns out to be in another queue has its pods read again.
   do {
@@ -245,6 +248,12 @@ void Cache::Settle(Instant now, uint64_t moment) {
   }
   changes_.any = changes_.any || changes_.cluster || gangs_.any_touched();
   recovering_ = adopting_ = false;
+}
+
+// What a pod is sure to be charged under the GPU keys depends on which nodes there are.
+void Cache::RenewGpus() {
+  pods_.RefreshIf([&](const Pod& pod) { return HasOutdatedGpus(*this, pod); });
+  gangs_.TouchAll();
 }
 
 // What is in use on a closed node counts towards the cluster, so an arrival there can leave more for the others.

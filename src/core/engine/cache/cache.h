@@ -13,6 +13,7 @@
 #include "core/engine/cache/pods.h"
 #include "core/engine/cache/standing.h"
 #include "core/eviction/budgets.h"
+#include "core/placement/gpu_estimator.h"
 #include "k8s/api/object.h"
 
 namespace berth::core {
@@ -61,7 +62,10 @@ class Cache {
   // Likewise, and when the pods of another scheduler name have just become ours.
   [[nodiscard]] bool adopting() const { return adopting_; }
 
+  GpuEstimator& gpu_estimator() { return gpu_estimator_; }
+
  private:
+  void RenewGpus();
   void PutOne(api::Queue object);
   void EraseQueue(std::string_view name);
   void PutOne(api::DisruptionBudget object);
@@ -87,6 +91,8 @@ class Cache {
   bool recovering_ = true;
   bool adopting_ = true;
   bool classes_changed_ = false;
+  bool queues_changed_ = false;
+  GpuEstimator gpu_estimator_;
   size_t names_counted_ = 0;
   Totals capacity_;
 

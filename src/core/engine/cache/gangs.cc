@@ -1,9 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "core/engine/cache/cache.h"
+#include "core/engine/cache/shapes.h"
 #include "core/engine/gang/persisted_state.h"
 #include "core/placement/pod_placer.h"
 #include "model/workload/annotations.h"
@@ -12,6 +14,11 @@
 
 namespace berth::core {
 namespace {
+
+bool SameApartFromGpus(const Amounts& a, const Amounts& b, const ResourceNames& names) {
+  const auto others = std::views::filter([&](const Amount& each) { return !names.IsGpu(each.key); });
+  return std::ranges::equal(a | others, b | others);
+}
 
 // As in Volcano, task minimums that add up to more than minMember are not held to.
 api::PodGroupSpec InForce(api::PodGroupSpec spec) {
@@ -103,7 +110,8 @@ void GangCache::PutGroup(workload::GangKey::Source source, api::PodGroup object)
   // Volcano makes such a group after its pods, so nothing need be held for them.
   if (workload::IsAutomaticGroup(gang.object->meta)) gang.spec.min_resources.clear();
   Amounts min_resources = ledger_.names().Intern(workload::MinimumResources(gang.spec));
-  if (is_new || new_pod_sets || (!gang.pod_sets && min_resources != gang.min_resources)) {
+  if (is_new || new_pod_sets ||
+      (!gang.pod_sets && !SameApartFromGpus(min_resources, gang.min_resources, ledger_.names()))) {
     // A status is believed only at the start, since whoever creates a PodGroup can write its status too.
     const bool admitted =
         is_new ? cache_.recovering() && SaysAdmitted(gang.object->status) : gang.admitted && gang.live > 0;
@@ -203,7 +211,11 @@ void GangCache::ResolveQueue(GangInfo& gang, const Pod* member) {
 void GangCache::Resolve(GangInfo& gang) {
   const Pod* member = Spokesman(gang);
   if (member == nullptr && !gang.object) return;
-  if (gang.pod_sets) cache_.pod_sets().Measure(gang);
+  if (gang.pod_sets) {
+    cache_.pod_sets().Measure(gang);
+  } else if (gang.object && !gang.min_resources.empty() && !ledger_.gpu_keys().empty()) {
+    cache_.pod_sets().SetMinResources(gang, MinResourcesOf(cache_, gang.spec));
+  }
   if (const int32_t before = std::exchange(gang.priority, PriorityOf(gang)); gang.priority < before && gang.live > 0)
     changes_.NoteEvictable(gang);
   const api::PriorityClass* priority_class = catalog_.FindPriorityClass(gang.spec.priority_class);

@@ -162,6 +162,8 @@ void PodSetCache::MeasureSet(GangInfo& gang, const workload::PodSet& set, std::s
       ask.Add(LikelyCharges(gang, **demand));
     }
   }
+  FeasibleNodes::Key where{.rules = gist.rules, .node_groups = NodeGroupsOf(*gang.queue), .demands = gist.demands};
+  workload::AddTo(each, cache_.gpu_estimator().Least(ledger_, std::move(where), gist.requests));
   for (const auto& [key, value] : each) ask.at(key) += value.Times(set.count);
   pod_sets.gists.push_back(std::move(gist));
 

@@ -32,13 +32,15 @@ class PodSetCache : CachePart {
   // Gives up what the gang holds or wants for pods that do not exist yet.
   void StandDown(GangInfo& gang);
 
+  void SetMinResources(GangInfo& gang, Amounts amounts);
+
  private:
   void ListDependencies(GangInfo& gang, bool listed);
   // Null for a shared claim that is allocated already.
   Result<devices::DemandPtr> DemandOf(std::string_view ns, const api::PodClaim& entry);
   Amounts LikelyCharges(const GangInfo& gang, const devices::Demand& demand);
   void MeasureSet(GangInfo& gang, const workload::PodSet& set, std::set<std::string>& shared, Totals& ask);
-  void SetMinResources(GangInfo& gang, Amounts amounts);
+
   void LinkPlaceholderClaim(Pod& pod, api::PodClaim& entry);
 
   StringMap<devices::DemandPtr> templates_;

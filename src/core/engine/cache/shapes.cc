@@ -71,6 +71,34 @@ Amounts ServedCharges(Cache& cache, const Amounts& requests) {
   return charges;
 }
 
+Amounts LeastGpus(Cache& cache, const Pod& pod, const Amounts& requests) {
+  if (cache.ledger().gpu_keys().empty() || pod.gang == nullptr) return {};
+  FeasibleNodes::Key where{
+      .rules = pod.object.spec.node_rules, .node_groups = NodeGroupsOf(*pod.gang->queue), .daemon = pod.traits.daemon};
+  for (const Claim* claim : pod.claims) {
+    if (claim->demand && claim != pod.extended) where.demands.push_back(claim->demand);
+  }
+  return cache.gpu_estimator().Least(cache.ledger(), std::move(where), requests);
+}
+
+bool HasOutdatedGpus(Cache& cache, const Pod& pod) {
+  if (!pod.pending() || !pod.shape) return false;
+  Amounts known = pod.shape->key.nominal;
+  std::erase_if(known, [&](const Amount& each) { return !cache.ledger().names().IsGpu(each.key); });
+  return known != LeastGpus(cache, pod, pod.shape->key.requests);
+}
+
+Amounts MinResourcesOf(Cache& cache, const api::PodGroupSpec& spec) {
+  Amounts least = cache.ledger().names().Intern(workload::MinimumResources(spec));
+  // Nothing is known of its pods, so no taint and no premium model rules a node out.
+  FeasibleNodes::Key anywhere{.daemon = true};
+  anywhere.rules.tolerations = {{.op = "Exists"}};
+  for (const Amount& gpus : cache.gpu_estimator().Least(cache.ledger(), std::move(anywhere), least)) {
+    if (workload::FindAmount(least, gpus.key) == nullptr) workload::AddTo(least, {gpus});
+  }
+  return least;
+}
+
 Shape::Key ShapeOf(Cache& cache, Pod& pod) {
   ResourceNames& names = cache.ledger().names();
   devices::Inventory& inventory = cache.ledger().inventory();
@@ -93,6 +121,7 @@ Shape::Key ShapeOf(Cache& cache, Pod& pod) {
     if (ClassServing(cache, key) != nullptr) shape.served.push_back(key);
   }
   if (!shape.served.empty()) workload::AddTo(shape.nominal, ServedCharges(cache, shape.requests));
+  workload::AddTo(shape.nominal, LeastGpus(cache, pod, shape.requests));
   const bool named = !object.extended_claim.empty() && !object.spec.node_name.empty();
   if (named || !shape.served.empty()) {
     pod.extended = &cache.claims().Link(pod, named ? object.extended_claim : workload::ExtendedClaimName(object));

@@ -49,6 +49,7 @@ void CountHolders(const Context& context, const std::vector<const Node*>& nodes,
     for (const Pod* pod : node->pods) {
       if (under != nullptr && (pod->gang == nullptr || !pod->gang->queue->IsUnder(*under))) continue;
       Quantity amount = workload::AmountOf(pod->shape->key.requests, key);
+      amount += workload::AmountOf(node->GpusIn(pod->shape->key.requests), key);
       for (const Claim* claim : pod->claims) {
         if (claim->allocation && counted.insert(claim).second)
           amount += workload::AmountOf(claim->allocation->charges, key);
