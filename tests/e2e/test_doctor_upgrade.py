@@ -39,6 +39,8 @@ def test_it_lists_the_namespaces_that_another_namespaces_queue_would_refuse(clus
         o.pod("theirs", queue="vision", namespace="elsewhere", schedulerName="default-scheduler"),
         o.queue("default"),
     )
+    cluster.create(o.queue("speech", parent="lab"), naming("speech", "speech"), o.pod("p", namespace="speech"))
+    cluster.create(naming("admins", "root"))
     cluster.finish_pod("p", namespace="done")
     findings = doctor(cluster)
     assert listed(findings, "queue-access") == ["by-group, by-job, by-pod"]

@@ -26,7 +26,8 @@ std::optional<std::string> QueueClosedTo(const Tenancy& tenancy, const Affected&
                                          const std::string& queue) {
   const std::vector<std::string> path = tenancy.PathFrom(queue);
   const std::string* own = Find(tenancy.queue_of_namespace, ns);
-  if (own != nullptr && *own != "default" && std::ranges::count(path, *own) > 0) return std::nullopt;
+  // Whoever gave the namespace a queue below an owned one has let it in.
+  if (own != nullptr && std::ranges::count(path, *own) > 0) return std::nullopt;
   for (const std::string& name : path) {
     const std::set<std::string>& allowed = tenancy.queues.at(name).allowed_namespaces;
     if (owned.contains(name) && !allowed.contains(ns) && !allowed.contains("*")) return name;
@@ -37,7 +38,7 @@ std::optional<std::string> QueueClosedTo(const Tenancy& tenancy, const Affected&
 void CheckQueueAccess(Examination& exam, const Tenancy& tenancy) {
   Affected owned;
   for (const auto& [ns, queue] : tenancy.queue_of_namespace) {
-    if (queue != "default") owned.insert(queue);
+    if (queue != "default" && queue != "root") owned.insert(queue);
   }
   std::set<std::pair<std::string, std::string>> uses;
   for (const Tenancy::Pod& pod : tenancy.pods) {
