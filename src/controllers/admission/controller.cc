@@ -15,7 +15,7 @@
 #include "k8s/api/decode.h"
 #include "k8s/runtime/collections.h"
 #include "k8s/runtime/deletion.h"
-#include "k8s/runtime/fair_reconciler.h"
+#include "k8s/runtime/reconciler.h"
 #include "model/workload/annotations.h"
 #include "model/workload/membership.h"
 
@@ -330,12 +330,11 @@ class AdmissionController final : public live::Controller {
   Adoption adoption_{services_, [this] { Listed(); }};
   stored_pod::Previewer previewer_{services_, [this](std::string_view ns) { TouchNamespace(ns); },
                                    [this] { reconciler_.Resume(); }};
-  live::FairReconciler reconciler_{services_.loop,
-                                   16,
-                                   {.subject = "PodGroup",
-                                    .ready = [this] { return ready(); },
-                                    .pass = [this](std::string key) { return Pass(std::move(key)); },
-                                    .most_at_once = 128}};
+  live::Reconciler reconciler_{services_.loop,
+                               {.subject = "PodGroup",
+                                .ready = [this] { return ready(); },
+                                .pass = [this](std::string key) { return Pass(std::move(key)); },
+                                .most_at_once = 32}};
 };
 
 }  // namespace

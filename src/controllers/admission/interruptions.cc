@@ -9,7 +9,7 @@
 #include "controllers/admission/requeue.h"
 #include "k8s/api/decode.h"
 #include "k8s/runtime/collections.h"
-#include "k8s/runtime/fair_reconciler.h"
+#include "k8s/runtime/reconciler.h"
 #include "model/workload/annotations.h"
 
 namespace berth::admission {
@@ -228,12 +228,10 @@ class InterruptionController final : public live::Controller {
   // That key, by the pod's uid.
   StringTable<std::string> owner_keys_;
   StringMap<std::set<std::string>> pods_by_node_;
-  live::FairReconciler passes_{services_.loop,
-                               4,
-                               {.subject = "the Job or Ray head with uid",
-                                .ready = [this] { return pod_feed_->synced() && node_feed_->synced(); },
-                                .pass = [this](std::string key) { return Pass(std::move(key)); },
-                                .most_at_once = 16}};
+  live::Reconciler passes_{services_.loop,
+                           {.subject = "the Job or Ray head with uid",
+                            .ready = [this] { return pod_feed_->synced() && node_feed_->synced(); },
+                            .pass = [this](std::string key) { return Pass(std::move(key)); }}};
 };
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace berth::cleanup {
 GpuCleaner::GpuCleaner(const Surroundings& around, std::unique_ptr<PodActivitySource> source)
     : around_(around),
       source_(std::move(source)),
-      passes_(around.services.loop, 4,
+      passes_(around.services.loop,
               {.subject = "the workload with uid",
                .ready = [] { return true; },
                .pass = [this](const std::string& key) { return Pass(key.substr(key.find('/') + 1)); }}) {}

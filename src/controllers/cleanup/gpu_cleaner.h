@@ -5,7 +5,7 @@
 
 #include "controllers/cleanup/activity.h"
 #include "controllers/cleanup/surroundings.h"
-#include "k8s/runtime/fair_reconciler.h"
+#include "k8s/runtime/reconciler.h"
 
 namespace berth::cleanup {
 
@@ -16,7 +16,7 @@ class GpuCleaner {
 
   // Takes a reading of every workload now, and again every poll.
   void Sweep();
-  live::FairReconciler& passes() { return passes_; }
+  live::Reconciler& passes() { return passes_; }
   [[nodiscard]] bool idle() const { return passes_.idle(); }
 
  private:
@@ -29,7 +29,7 @@ class GpuCleaner {
   // What the last sweep found, by uid. A pass uses its case up.
   StringMap<std::optional<Case>> cases_;
   kube::Handle next_sweep_;
-  live::FairReconciler passes_;
+  live::Reconciler passes_;
 };
 
 }  // namespace berth::cleanup

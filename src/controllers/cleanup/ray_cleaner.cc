@@ -36,12 +36,12 @@ RayCleaner::RayCleaner(const Surroundings& around)
                                                     .erase = [this](const api::Ref& ref) { EraseJob(ref.key()); },
                                                     .listed = [this] { passes_.Resume(); },
                                                     .without = kWithoutCleanup})),
-      passes_(around.services.loop, 4,
+      passes_(around.services.loop,
               {.subject = "RayCluster",
                .ready = [this] { return cluster_feed_->synced() && job_feed_->synced() && around_.scopes.synced(); },
                .pass = [this](std::string key) { return Pass(std::move(key)); },
                // Each may wait for a dashboard that never answers.
-               .most_at_once = 128}) {}
+               .most_at_once = 32}) {}
 
 void RayCleaner::TouchAll() {
   for (const auto& [key, cluster] : clusters_) passes_.Touch(key);

@@ -6,7 +6,7 @@
 
 #include "controllers/cleanup/ray_objects.h"
 #include "controllers/cleanup/surroundings.h"
-#include "k8s/runtime/fair_reconciler.h"
+#include "k8s/runtime/reconciler.h"
 
 namespace berth::cleanup {
 
@@ -16,7 +16,7 @@ class RayCleaner {
   explicit RayCleaner(const Surroundings& around);
 
   void TouchAll();
-  live::FairReconciler& passes() { return passes_; }
+  live::Reconciler& passes() { return passes_; }
   [[nodiscard]] bool idle() const { return passes_.idle(); }
 
  private:
@@ -43,7 +43,7 @@ class RayCleaner {
   StringMap<std::string> failures_;
   const live::Feed* cluster_feed_;
   const live::Feed* job_feed_;
-  live::FairReconciler passes_;
+  live::Reconciler passes_;
 };
 
 }  // namespace berth::cleanup
