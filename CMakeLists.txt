@@ -12,6 +12,8 @@ berth_module(base PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson absl_s
 berth_module(k8s/api USES base PRIVATE simdjson::simdjson PkgConfig::yaml)
 berth_module(model/cel USES base PRIVATE PkgConfig::re2 nlohmann_json::nlohmann_json)
 berth_module(model/workload USES k8s/api)
+file(GLOB adapter_sources CONFIGURE_DEPENDS src/model/workload/adapters/*.cc)
+target_sources(berth_model_workload PRIVATE ${adapter_sources})
 berth_module(model/jobs COLD USES model/workload)
 berth_module(model/devices USES k8s/api model/cel)
 berth_module(core/constraints USES k8s/api)

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <string_view>
 
 #include "core/engine/policy.h"
@@ -28,8 +27,8 @@ struct Context {
 };
 
 inline Kind KindOf(const core::Anchor& anchor) {
-  constexpr std::array kKinds = {Kind::kPod, Kind::kPodGroup, Kind::kCoschedulingGroup, Kind::kQueue};
-  return kKinds.at(std::to_underlying(anchor.kind));
+  if (anchor.kind == core::Anchor::Kind::kPodGroup) return KindOfGroup(anchor.api_version);
+  return anchor.kind == core::Anchor::Kind::kPod ? Kind::kPod : Kind::kQueue;
 }
 
 }  // namespace berth::scheduler

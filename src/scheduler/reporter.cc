@@ -13,9 +13,14 @@ constexpr std::string_view kGroupNameAnnotation = "scheduling.k8s.io/group-name"
 constexpr std::string_view kSchedulerNameAnnotation = "berth.dev/scheduler-name";
 constexpr Duration kPauseAfterRefusal = std::chrono::seconds(30);
 
+// Groups of different APIs may share a name.
+std::string Versioned(std::string key, std::string_view api_version) {
+  return api_version.empty() ? std::move(key) : fmt::format("{} of {}", key, api_version);
+}
+
 template <typename T>
-const T* FindSame(const StringTable<T>& objects, const api::Ref& ref) {
-  const T* object = Find(objects, ref.key());
+const T* FindSame(const StringTable<T>& objects, const api::Ref& ref, std::string_view api_version = {}) {
+  const T* object = Find(objects, Versioned(ref.key(), api_version));
   return object != nullptr && object->meta.uid == ref.uid ? object : nullptr;
 }
 
@@ -30,11 +35,9 @@ void Reporter::Put(const api::Object& object) {
     if (!pod->spec.node_name.empty()) entries_.erase(key);
     Review(key);
   } else if (const auto* group = std::get_if<api::PodGroup>(&object)) {
-    groups_[group->meta.key()] = *group;
-    Review({.topic = Topic::kPodGroup, .object = group->meta.key()});
-  } else if (const auto* coscheduled = std::get_if<api::CoschedulingGroup>(&object)) {
-    coscheduling_groups_[coscheduled->meta.key()] = *coscheduled;
-    Review({.topic = Topic::kCoschedulingGroup, .object = coscheduled->meta.key()});
+    const std::string key = Versioned(group->meta.key(), group->api_version);
+    groups_[key] = *group;
+    Review({.topic = Topic::kPodGroup, .object = key});
   } else if (const auto* queue = std::get_if<api::Queue>(&object)) {
     queues_[queue->meta.name] = *queue;
     Review({.topic = Topic::kQueue, .object = queue->meta.name});
@@ -46,17 +49,16 @@ void Reporter::Put(const api::Object& object) {
 }
 
 void Reporter::Erase(const api::Object& object) {
-  const std::string key = api::MetaOf(object).key();
+  const auto* group = std::get_if<api::PodGroup>(&object);
+  const std::string key = Versioned(api::MetaOf(object).key(), group != nullptr ? group->api_version : "");
   const auto drop = [&](Topic topic) { entries_.erase({.topic = topic, .object = key}); };
   if (std::holds_alternative<api::Pod>(object)) {
     TrackMember(key, "");
     drop(Topic::kPod);
-  } else if (std::holds_alternative<api::PodGroup>(object)) {
+  } else if (group != nullptr) {
     groups_.erase(key);
     drop(Topic::kPodGroup);
-  } else if (std::holds_alternative<api::CoschedulingGroup>(object)) {
-    coscheduling_groups_.erase(key);
-    drop(Topic::kCoschedulingGroup);
+
   } else if (std::holds_alternative<api::Queue>(object)) {
     queues_.erase(key);
     drop(Topic::kQueue);
@@ -81,11 +83,8 @@ void Reporter::TrackMember(const std::string& pod, const std::string& group) {
 void Reporter::Add(core::Report report) {
   for (core::GroupReport& each : report.groups) {
     const api::Ref& ref = each.group.ref;
-    if (KindOf(each.group) == Kind::kPodGroup && FindSame(groups_, ref) != nullptr) {
-      Want(Topic::kPodGroup, ref, std::move(each.status));
-    } else if (KindOf(each.group) == Kind::kCoschedulingGroup && FindSame(coscheduling_groups_, ref) != nullptr) {
-      Want(Topic::kCoschedulingGroup, ref, std::move(each.status));
-    }
+    if (FindSame(groups_, ref, each.group.api_version) == nullptr) continue;
+    Want(Topic::kPodGroup, ref, std::move(each.status), each.group.api_version);
   }
   for (core::QueueReport& each : report.queues) {
     if (FindSame(queues_, each.queue) == nullptr) continue;
@@ -114,14 +113,14 @@ void Reporter::ReviewAllButPods() {
     Review(each->first);
 }
 
-Kind Reporter::KindOfTopic(Topic topic) {
-  constexpr std::array kKinds = {Kind::kPodGroup, Kind::kCoschedulingGroup, Kind::kQueue,
-                                 Kind::kQueue,    Kind::kHyperNode,         Kind::kPod};
-  return kKinds.at(std::to_underlying(topic));
+Kind Reporter::KindOfKey(const Key& key) const {
+  if (key.topic == Topic::kPodGroup) return KindOfGroup(groups_.at(key.object).api_version);
+  if (key.topic == Topic::kHyperNode) return Kind::kHyperNode;
+  return key.topic == Topic::kPod ? Kind::kPod : Kind::kQueue;
 }
 
-void Reporter::Want(Topic topic, const api::Ref& ref, Wanted wanted) {
-  const Key key{.topic = topic, .object = ref.key()};
+void Reporter::Want(Topic topic, const api::Ref& ref, Wanted wanted, std::string_view api_version) {
+  const Key key{.topic = topic, .object = Versioned(ref.key(), api_version)};
   Entry& entry = entries_[key];
   if (entry.ref == ref && entry.wanted == wanted) return;
   entry.ref = ref;
@@ -165,7 +164,8 @@ bool Reporter::IsAdmission(const Key& key, const Entry& entry) const {
 
 bool Reporter::IsVolcanos(const api::PodGroup& group) const {
   const std::string* scheduler = Find(group.meta.annotations, kSchedulerNameAnnotation);
-  return !members_.contains(group.meta.key()) && (scheduler == nullptr || !context_.AnswersTo(*scheduler));
+  return !group.foreign() && !members_.contains(group.meta.key()) &&
+         (scheduler == nullptr || !context_.AnswersTo(*scheduler));
 }
 
 void Reporter::WriteDue(Lane lane) {
@@ -190,7 +190,7 @@ std::optional<StatusChange> Reporter::TakeChange(const Key& key) {
 
 Task<> Reporter::WriteOne(Lane lane, Key key, StatusChange change) {
   Entry& entry = entries_.at(key);
-  const Kind kind = KindOfTopic(key.topic);
+  const Kind kind = KindOfKey(key);
   if (kind != Kind::kPod && !context_.sources.HasStatusSubresource(kind)) change.write.subresource = {};
   kube::Request request = change.write.To(context_.sources.ResourceOf(kind), entry.ref);
   entry.writing = true;
@@ -213,7 +213,6 @@ std::optional<StatusChange> Reporter::ChangeFor(const Key& key, const Entry& ent
     return ChangeOf(*pod, *wait, now);
   }
   if (const auto* status = std::get_if<api::PodGroupStatus>(&entry.wanted)) {
-    if (key.topic == Topic::kCoschedulingGroup) return ChangeOf(coscheduling_groups_.at(key.object), *status);
     if (yielding_ && IsVolcanos(groups_.at(key.object))) return std::nullopt;
     return ChangeOf(groups_.at(key.object), *status, now);
   }
@@ -250,8 +249,8 @@ void Reporter::Settle(const Key& key, const kube::Reply& reply, bool was_news) {
     if (stale) Review(key);
     return;
   }
-  LogWarning(fmt::format("could not write the status of {} {}: {}",
-                         context_.sources.TypeOf(KindOfTopic(key.topic)).kind, key.object, reply.Describe()));
+  LogWarning(fmt::format("could not write the status of {} {}: {}", context_.sources.TypeOf(KindOfKey(key)).kind,
+                         key.object, reply.Describe()));
   entry->pause = context_.loop.After(kPauseAfterRefusal, [this, key] { Review(key); });
 }
 

@@ -38,7 +38,7 @@ class Reporter {
   void Stop() { stopped_ = true; }
 
  private:
-  enum class Topic : uint8_t { kPodGroup, kCoschedulingGroup, kQueue, kQueueProblem, kHyperNode, kPod };
+  enum class Topic : uint8_t { kPodGroup, kQueue, kQueueProblem, kHyperNode, kPod };
 
   struct Key {
     Topic topic = Topic::kPod;
@@ -63,8 +63,8 @@ class Reporter {
     kube::Handle pause;
   };
 
-  static Kind KindOfTopic(Topic topic);
-  void Want(Topic topic, const api::Ref& ref, Wanted wanted);
+  [[nodiscard]] Kind KindOfKey(const Key& key) const;
+  void Want(Topic topic, const api::Ref& ref, Wanted wanted, std::string_view api_version = {});
   void Review(const Key& key);
   // An empty `group` is none.
   void TrackMember(const std::string& pod, const std::string& group);
@@ -85,8 +85,9 @@ class Reporter {
   bool yielding_ = false;
   bool stopped_ = false;
 
+  // By key, which for a foreign one ends in its API version.
   StringTable<api::PodGroup> groups_;
-  StringTable<api::CoschedulingGroup> coscheduling_groups_;
+
   StringTable<api::Queue> queues_;
   StringTable<api::HyperNode> hypernodes_;
   // Of the pods that are not Volcano's: the group of each, and how many each group has.

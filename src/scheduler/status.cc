@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "k8s/api/encode.h"
+#include "model/workload/adapters/adapter.h"
 
 namespace berth::scheduler {
 namespace {
@@ -46,12 +47,6 @@ std::string EncodeProgress(const api::PodGroupStatus& status) {
                      status.succeeded, status.failed);
 }
 
-std::string CoschedulingPhase(const api::PodGroupStatus& status, int32_t min_member) {
-  if (status.phase == "Inqueue") return "Scheduling";
-  if (status.phase != "Completed") return status.phase;
-  return status.failed > 0 && status.succeeded < std::max(min_member, 1) ? "Failed" : "Finished";
-}
-
 }  // namespace
 
 std::optional<StatusChange> ChangeOf(const api::Pod& pod, const api::Condition& wait, Instant now) {
@@ -69,28 +64,25 @@ std::optional<StatusChange> ChangeOf(const api::Pod& pod, const api::Condition& 
       .event = Event{.about = pod.meta.ref(), .warning = true, .reason = "FailedScheduling", .message = wait.message}};
 }
 
-std::optional<StatusChange> ChangeOf(const api::PodGroup& group, const api::PodGroupStatus& status, Instant now) {
+std::optional<StatusChange> ChangeOf(const api::PodGroup& group, const api::PodGroupStatus& reported, Instant now) {
+  const api::PodGroupStatus status = group.foreign() ? workload::TranslateStatus(group, reported) : reported;
   const std::vector<api::Condition>& present = group.status.conditions;
   const std::vector<api::Condition> wanted = MergeConditions(present, status.conditions);
   const auto same_gist = [](const api::Condition& a, const api::Condition& b) {
     return std::tie(a.type, a.status, a.reason) == std::tie(b.type, b.status, b.reason);
   };
-  const bool same_progress = SameProgress(group.status, status);
+  const bool same_progress = status.phase.empty() || SameProgress(group.status, status);
   if (same_progress && std::ranges::is_permutation(present, wanted)) return std::nullopt;
 
   std::vector<std::string> conditions;
   conditions.reserve(wanted.size());
   for (const api::Condition& condition : wanted) conditions.push_back(EncodeCondition(condition, now));
-  return StatusChange{.write = PatchStatus(group.meta, fmt::format(R"({},"conditions":[{}])", EncodeProgress(status),
-                                                                   fmt::join(conditions, ","))),
+  std::vector<std::string> fields;
+  if (!status.phase.empty()) fields.push_back(EncodeProgress(status));
+  if (!group.foreign() || !conditions.empty())
+    fields.push_back(fmt::format(R"("conditions":[{}])", fmt::join(conditions, ",")));
+  return StatusChange{.write = PatchStatus(group.meta, fmt::format("{}", fmt::join(fields, ","))),
                       .message_only = same_progress && std::ranges::is_permutation(present, wanted, same_gist)};
-}
-
-std::optional<StatusChange> ChangeOf(const api::CoschedulingGroup& group, const api::PodGroupStatus& status) {
-  api::PodGroupStatus wanted = status;
-  wanted.phase = CoschedulingPhase(status, group.spec.min_member);
-  if (SameProgress(group.status, wanted)) return std::nullopt;
-  return StatusChange{.write = PatchStatus(group.meta, EncodeProgress(wanted))};
 }
 
 std::optional<StatusChange> ChangeOf(const api::Queue& queue, const api::QueueStatus& status) {

@@ -24,8 +24,8 @@ struct StatusChange {
 
 // Reads the reason and the message of `wait`.
 std::optional<StatusChange> ChangeOf(const api::Pod& pod, const api::Condition& wait, Instant now);
-std::optional<StatusChange> ChangeOf(const api::PodGroup& group, const api::PodGroupStatus& status, Instant now);
-std::optional<StatusChange> ChangeOf(const api::CoschedulingGroup& group, const api::PodGroupStatus& status);
+std::optional<StatusChange> ChangeOf(const api::PodGroup& group, const api::PodGroupStatus& reported, Instant now);
+
 std::optional<StatusChange> ChangeOf(const api::Queue& queue, const api::QueueStatus& status);
 std::optional<StatusChange> ChangeOf(const api::HyperNode& hypernode, const api::HyperNodeStatus& status, Instant now);
 std::optional<StatusChange> ProblemChangeOf(const api::Queue& queue, std::string_view problem);

@@ -154,3 +154,21 @@ def undescribed_fields(schema, path):
 def test_every_field_is_described(cluster, plural):
     (version,) = cluster.get("CustomResourceDefinition", f"{plural}.scheduling.volcano.sh")["spec"]["versions"]
     assert list(undescribed_fields(version["schema"]["openAPIV3Schema"], plural)) == []
+
+
+def test_a_reservation_needs_a_selector_a_span_and_a_node(cluster):
+    good = {
+        "nodeSelector": {"matchLabels": {"rack": "a"}},
+        "start": "2030-01-01T10:00:00Z",
+        "end": "2030-01-01T11:00:00Z",
+    }
+    for change, cause in [
+        ({"end": good["start"]}, "must be after spec.start"),
+        ({"nodes": 0}, "greater than or equal to 1"),
+        ({"nodeSelector": {"rack": "a"}}, "needs matchLabels or matchExpressions"),
+    ]:
+        with pytest.raises(ApiError, match=cause):
+            cluster.create(o.manifest("berth.dev/v1alpha1", "Reservation", "r", spec=good | change))
+    cluster.create(o.manifest("berth.dev/v1alpha1", "Reservation", "r", spec=good | {"nodes": 1, "queues": ["q"]}))
+    status = {"phase": "Active", "nodes": ["n"]}
+    assert cluster.patch("Reservation", "r/status", {"status": status})["status"] == status

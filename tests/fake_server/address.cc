@@ -28,7 +28,11 @@ Address Address::Of(std::string_view path) {
   address.name = TakeUpTo(rest, '/');
   address.subresource = rest;
   if (group == "batch" && address.collection == "jobs") address.collection = "batchjobs";
-  if (group == "scheduling.x-k8s.io" && address.collection == "podgroups") address.collection = "coschedulinggroups";
+  if (address.collection == "podgroups") {
+    if (group == "scheduling.x-k8s.io") address.collection = "coschedulinggroups";
+    if (group == "scheduling.k8s.io") address.collection = "kubernetesgroups";
+    if (group == "scheduling.run.ai") address.collection = "kaigroups";
+  }
   return address;
 }
 

@@ -11,7 +11,7 @@ namespace berth::fake {
 struct Address {
   static Address Of(std::string_view path);
 
-  // The plural, or "batchjobs" and "coschedulinggroups", whose plurals are Volcano's too. Empty for discovery.
+  // The plural, or a name such as "batchjobs" where the plural is Volcano's too. Empty for discovery.
   std::string_view collection;
   std::string_view ns;
   std::string_view name;

@@ -20,7 +20,7 @@ constexpr std::string_view kDiscovery =
     R"({"name":"jobs"},{"name":"jobs/status"},{"name":"commands"},{"name":"deviceclasses"},{"name":"resourceslices"},)"
     R"({"name":"resourceclaims"},{"name":"resourceclaimtemplates"},{"name":"devicetaintrules"},{"name":"hypernodes"},)"
     R"({"name":"noderesourcetopologies"},{"name":"computedomains"},{"name":"rayjobs"},{"name":"rayclusters"},)"
-    R"({"name":"performanceprofiles"}]})";
+    R"({"name":"performanceprofiles"},{"name":"reservations"},{"name":"reservations/status"}]})";
 
 constexpr std::string_view kBudgetRefusal =
     R"({"kind":"Status","code":429,"reason":"TooManyRequests","details":{"causes":[{"reason":"DisruptionBudget"}]},)"

@@ -22,9 +22,7 @@ api::Json FirstTemplate(Kind kind, api::Json spec) {
 bool RunsOnASchedule(const api::Owner& owner) { return owner.kind == "CronJob" || owner.kind == "RayCronJob"; }
 
 bool JoinsAPodGroup(const api::Meta& pod) {
-  using Source = workload::GangKey::Source;
-  const Source source = workload::MembershipOf({.meta = pod}, nullptr).gang.source;
-  return source == Source::kPodGroup || source == Source::kCoscheduling;
+  return workload::MembershipOf({.meta = pod}, nullptr).gang.source == workload::GangKey::Source::kPodGroup;
 }
 
 std::string ObstacleOf(const Applicant& applicant, api::Json spec, const api::Meta& pod) {

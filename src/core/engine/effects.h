@@ -43,10 +43,12 @@ struct Start {
 
 // The object that carries a gang's or a queue's annotations.
 struct Anchor {
-  enum class Kind : uint8_t { kPod, kPodGroup, kCoschedulingGroup, kQueue };
+  enum class Kind : uint8_t { kPod, kPodGroup, kQueue };
 
   Kind kind = Kind::kPod;
   api::Ref ref;
+  // As api::PodGroup has it.
+  std::string_view api_version;
 };
 
 // Sets one berth.dev/ annotation, or removes it if `value` is empty.

@@ -10,6 +10,7 @@
 #include "core/engine/test_topology.h"
 #include "core/engine/test_world.h"
 #include "k8s/api/manifest.h"
+#include "model/workload/adapters/adapter.h"
 #include "model/workload/pod_sets.h"
 
 // The scenario language, which testdata/README.md describes.
@@ -78,14 +79,20 @@ class Scenario {
   std::string Run(const std::string& line) {
     using Handler = void (Scenario::*)(const Command&);
     static const StringMap<Handler> handlers = {
-        {"policy", &Scenario::SetPolicy},  {"node", &Scenario::AddNode},      {"queue", &Scenario::AddQueue},
-        {"submit", &Scenario::Submit},     {"apply", &Scenario::Apply},       {"finish", &Scenario::ChangePods},
-        {"fail", &Scenario::ChangePods},   {"delete", &Scenario::ChangePods}, {"recreate", &Scenario::ChangePods},
-        {"refuse", &Scenario::ChangePods}, {"crash", &Scenario::ChangePods},  {"remove", &Scenario::Remove},
-        {"decide", &Scenario::Decide},     {"status", &Scenario::Status},     {"after", &Scenario::Wait},
-        {"reap", &Scenario::Reap},         {"restart", &Scenario::Restart},   {"hypernode", &Scenario::AddHyperNode},
-        {"numa", &Scenario::ReportNuma},   {"reject", &Scenario::ChangePods}, {"job", &Scenario::AddJob},
-        {"create", &Scenario::CreatePods}, {"start", &Scenario::ChangePods},  {"lag", &Scenario::Lag}, {"rouse", &Scenario::Rouse}, {"namespace", &Scenario::AddNamespace}, {"change", &Scenario::ChangePods}, {"terminate", &Scenario::ChangePods}};
+        {"policy", &Scenario::SetPolicy},    {"node", &Scenario::AddNode},
+        {"queue", &Scenario::AddQueue},      {"submit", &Scenario::Submit},
+        {"apply", &Scenario::Apply},         {"finish", &Scenario::ChangePods},
+        {"fail", &Scenario::ChangePods},     {"delete", &Scenario::ChangePods},
+        {"recreate", &Scenario::ChangePods}, {"refuse", &Scenario::ChangePods},
+        {"crash", &Scenario::ChangePods},    {"remove", &Scenario::Remove},
+        {"decide", &Scenario::Decide},       {"status", &Scenario::Status},
+        {"after", &Scenario::Wait},          {"reap", &Scenario::Reap},
+        {"restart", &Scenario::Restart},     {"hypernode", &Scenario::AddHyperNode},
+        {"numa", &Scenario::ReportNuma},     {"reject", &Scenario::ChangePods},
+        {"job", &Scenario::AddJob},          {"create", &Scenario::CreatePods},
+        {"start", &Scenario::ChangePods},    {"lag", &Scenario::Lag},
+        {"rouse", &Scenario::Rouse},         {"namespace", &Scenario::AddNamespace},
+        {"change", &Scenario::ChangePods},   {"terminate", &Scenario::ChangePods}};
     const Command command(line);
     (this->*handlers.at(command.verb()))(command);
     return std::exchange(output_, {});
@@ -127,7 +134,9 @@ class Scenario {
     if (command.Has("premiumModels")) policy.premium_models = Split(command.Text("premiumModels"), ',');
     if (command.Has("cap")) policy.max_evicted_devices_per_minute = command.Int("cap");
     if (command.Has("budget")) policy.search_budget = command.Int("budget");
-    if (command.Has("delay")) policy.max_reclaim_delay = command.Text("delay") == "never" ? std::nullopt : std::optional(ParseDuration(command.Text("delay")).value());
+    if (command.Has("delay"))
+      policy.max_reclaim_delay =
+          command.Text("delay") == "never" ? std::nullopt : std::optional(ParseDuration(command.Text("delay")).value());
     if (command.Has("steps")) world_.steps = command.Int("steps");
   }
 
@@ -137,7 +146,7 @@ class Scenario {
       node.meta.labels.merge(command.Pairs("labels"));
       node.allocatable.merge(command.Resources("resources"));
       node.unschedulable = command.Has("cordoned");
- if (command.Has("unreachable")) node.taints = {{.key = "node.kubernetes.io/unreachable", .effect = "NoSchedule"}};
+      if (command.Has("unreachable")) node.taints = {{.key = "node.kubernetes.io/unreachable", .effect = "NoSchedule"}};
       command.Has("shrunk") ? void(world_.shrunk.insert(name)) : void(world_.shrunk.erase(name));
       world_.Put(node);
       if (!command.Has("dra")) continue;
@@ -258,9 +267,12 @@ class Scenario {
     pod.spec.scheduler_name = command.Text("scheduler", "berth");
     if (command.Has("runs")) pod.spec.active_deadline = ParseDuration(command.Text("runs")).value();
     if (command.Has("pinned")) pod.meta.annotations["volcano.sh/preemptable"] = "false";
-    for (const auto& [kind, owner] : command.Pairs("owner")) pod.meta.controller = {.kind = kind, .name = owner, .uid = owner};
+    for (const auto& [kind, owner] : command.Pairs("owner"))
+      pod.meta.controller = {.kind = kind, .name = owner, .uid = owner};
     for (const auto& [job, topology] : command.Pairs("spread")) {
-      pod.spec.neighbour_rules.spread.push_back({.selector = api::LabelSelector{{{.key = "job", .values = {job}}}}, .topology_key = topology == "host" ? "kubernetes.io/hostname" : topology});
+      pod.spec.neighbour_rules.spread.push_back(
+          {.selector = api::LabelSelector{{{.key = "job", .values = {job}}}},
+           .topology_key = topology == "host" ? "kubernetes.io/hostname" : topology});
     }
     if (command.Has("grace")) pod.spec.grace_period = ParseDuration(command.Text("grace")).value();
     if (command.Has("ownedBy")) pod.owning_pods = {"uid-" + command.Text("ownedBy")};
@@ -357,7 +369,8 @@ class Scenario {
   }
 
   void Apply(const Command& command) {
-    Result<api::Manifests> manifests = api::ParseManifests("---\n" + command.rest());
+    Result<api::Manifests> manifests =
+        api::ParseManifests("---\n" + command.rest(), "text", "default", workload::AdaptedTypes());
     ASSERT_TRUE(manifests) << manifests.error().message;
     for (api::Object& object : manifests->objects) world_.Put(std::move(object));
   }
@@ -426,7 +439,8 @@ class Scenario {
       StringMap<std::set<std::string>> by_cause;
       for (const Eviction& each : plan.evictions) {
         const std::string grace = each.grace ? " in " + FormatDuration(*each.grace) : "";
-        by_cause[fmt::format("{}{}{}: {}", each.reason, each.forced ? " by force" : "", grace, each.message)].insert(each.pod.name);
+        by_cause[fmt::format("{}{}{}: {}", each.reason, each.forced ? " by force" : "", grace, each.message)].insert(
+            each.pod.name);
       }
       for (const auto& [cause, pods] : by_cause) {
         Say(fmt::format("{} {} {}", plan.report_only ? "would evict" : "evict", fmt::join(pods, " "), cause));

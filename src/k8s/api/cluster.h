@@ -1,6 +1,8 @@
 #pragma once
 
+#include <any>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +18,7 @@ struct Node {
   std::vector<Taint> taints;
   // The capacity, if the node states nothing allocatable.
   ResourceList allocatable;
+  std::vector<std::string> declared_features;
 };
 
 struct Namespace {
@@ -51,10 +54,15 @@ struct DisruptionBudget {
   std::vector<std::string> disrupted_pods;
 };
 
-// A ReplicaSet, StatefulSet, DaemonSet or batch Job, whose annotations can make a gang of its pods.
+// What makes pods: a ReplicaSet, StatefulSet, DaemonSet or batch Job, whose annotations can make a gang of them, or an
+// object of a kind that an adapter reads.
 struct Workload {
   Meta meta;
   std::string kind;
+  // Of a batch Job: how many pods it runs at once, or 1 once it has begun to finish. Zero if that is not known.
+  int32_t parallelism = 0;
+  // What the adapter has read of it, for that adapter alone.
+  std::shared_ptr<const std::any> detail;
 };
 
 }  // namespace berth::api

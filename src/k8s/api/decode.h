@@ -9,7 +9,7 @@
 
 #include "k8s/api/object.h"
 
-// The parts of DecodeOrThrow, for this folder alone. All throw FieldError, and read an absent value as empty.
+// The parts of DecodeOrThrow, for other readers of objects. All throw FieldError, and read an absent value as empty.
 namespace berth::api {
 
 // "Kind name: field: cause" for an error inside `object`, less the parts that are unknown. Never throws.
@@ -68,7 +68,8 @@ DisruptionBudget DecodeDisruptionBudget(Json json, Meta meta);
 
 Queue DecodeQueue(Json json, Meta meta);
 PodGroup DecodePodGroup(Json json, Meta meta);
-CoschedulingGroup DecodeCoschedulingGroup(Json json, Meta meta);
+PodGroupStatus DecodePodGroupStatus(Json status);
+Reservation DecodeReservation(Json json, Meta meta);
 
 // v1beta1 nests devices and requests differently from the later versions.
 enum class DraLayout : uint8_t { kV1, kV1Beta1 };

@@ -30,7 +30,8 @@ Node DecodeNode(Json json, Meta meta) {
   Node node{.meta = std::move(meta),
             .unschedulable = json["spec"]["unschedulable"].Bool(),
             .taints = DecodeEach(json["spec"]["taints"], DecodeTaint),
-            .allocatable = DecodeResourceList(json["status"]["allocatable"])};
+            .allocatable = DecodeResourceList(json["status"]["allocatable"]),
+            .declared_features = json["status"]["declaredFeatures"].Strings()};
   if (node.allocatable.empty()) node.allocatable = DecodeResourceList(json["status"]["capacity"]);
   return node;
 }

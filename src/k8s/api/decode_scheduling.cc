@@ -142,6 +142,8 @@ SubGroupPolicy DecodeSubGroupPolicy(Json json) {
           .topology = DecodeNetworkTopology(json["networkTopology"])};
 }
 
+}  // namespace
+
 PodGroupStatus DecodePodGroupStatus(Json json) {
   return {.phase = json["phase"].String(),
           .running = DecodeInt32(json["running"]),
@@ -149,8 +151,6 @@ PodGroupStatus DecodePodGroupStatus(Json json) {
           .failed = DecodeInt32(json["failed"]),
           .conditions = DecodeEach(json["conditions"], DecodeCondition)};
 }
-
-}  // namespace
 
 Queue DecodeQueue(Json json, Meta meta) {
   return {.meta = std::move(meta), .spec = DecodeQueueSpec(json["spec"]), .status = DecodeQueueStatus(json["status"])};
@@ -169,13 +169,6 @@ PodGroup DecodePodGroup(Json json, Meta meta) {
   spec["minTaskMember"].ForEachField(
       [&](std::string_view task, Json count) { group.spec.min_task_member.emplace(task, DecodeCount(count)); });
   return group;
-}
-
-CoschedulingGroup DecodeCoschedulingGroup(Json json, Meta meta) {
-  return {.meta = std::move(meta),
-          .spec = {.min_member = DecodeCount(json["spec"]["minMember"]),
-                   .min_resources = DecodeResourceList(json["spec"]["minResources"])},
-          .status = DecodePodGroupStatus(json["status"])};
 }
 
 }  // namespace berth::api

@@ -26,12 +26,16 @@ std::string_view GroupOf(std::string_view api_version) {
 
 // Throws if a type that berth does not read is a mistake for one that it does. Other projects reuse names such as Job
 // and Queue in groups of their own.
-void RejectMistakenType(Type type, Json json) {
+void RejectMistakenType(Type type, Json json, std::span<const Extension> extensions) {
   if (!IsPrintableAscii(type.kind)) json["kind"].Reject("has characters that are not ASCII");
   const std::string_view group = GroupOf(type.api_version);
   std::vector<std::string_view> versions;
   bool mistaken = false;
-  for (const Type& known : KnownTypes()) {
+  std::vector<Type> types = KnownTypes();
+  for (const Extension& each : extensions) {
+    if (each.decode != nullptr) types.push_back(each.type);
+  }
+  for (const Type& known : types) {
     if (known.api_version == type.api_version && IsMisspelling(type.kind, known.kind)) {
       json["kind"].Reject(fmt::format("unknown kind; did you mean \"{}\"?", known.kind));
     }
@@ -108,8 +112,8 @@ std::string_view CaveatOf(Type type, Json json) {
 
 class ManifestReader {
  public:
-  explicit ManifestReader(std::string_view default_namespace, const Expander& expander = {})
-      : default_namespace_(default_namespace), expander_(expander) {}
+  ManifestReader(std::string_view default_namespace, std::span<const Extension> extensions)
+      : default_namespace_(default_namespace), extensions_(extensions) {}
 
   Result<> Read(const Result<Documents>& documents, std::string_view file) {
     if (!documents) return std::unexpected(documents.error());
@@ -140,8 +144,9 @@ class ManifestReader {
       if (json["items"] || type.kind == "List") return ReadList(json, type);
       if (type.kind.empty()) json["kind"].Reject("is required");
       if (type.api_version.empty()) json["apiVersion"].Reject("is required");
-      if (type.kind == expander_.type.kind && type.api_version == expander_.type.api_version) {
-        if (!json["metadata"]["resourceVersion"]) ReadExpansion(json);
+      for (const Extension& each : extensions_) {
+        if (type.kind != each.type.kind || type.api_version != each.type.api_version) continue;
+        ReadExtension(json, each);
         return {};
       }
       if (Blank(type) || IsPodBatch(type, json)) {
@@ -151,7 +156,7 @@ class ManifestReader {
       } else if (type.api_version == kLimitRangeType.api_version && type.kind == kLimitRangeType.kind) {
         manifests_.limit_ranges.push_back(DecodeLimitRange(json, ReadMeta(json["metadata"], true)));
       } else {
-        RejectMistakenType(type, json);
+        RejectMistakenType(type, json, extensions_);
       }
       if (const std::string_view caveat = CaveatOf(type, json); !caveat.empty()) {
         manifests_.warnings.push_back(Locate(type, json, FieldError(json.Path(), std::string(caveat))));
@@ -180,17 +185,27 @@ class ManifestReader {
       const Object& object = manifests_.objects.emplace_back(DecodeWithMeta(type, json, std::move(meta)));
       if (const Pod* pod = std::get_if<Pod>(&object)) ReadEphemeralClaims(json["spec"]["volumes"], *pod);
     });
+    Heed(doubts, type, json);
+  }
+
+  void Heed(const std::vector<FieldError>& doubts, Type type, Json json) {
     for (const FieldError& doubt : doubts) {
       if (json["metadata"]["resourceVersion"].View().empty()) throw FieldError(doubt);
       manifests_.warnings.push_back(Locate(type, json, doubt));
     }
   }
 
-  void ReadExpansion(Json json) {
+  void ReadExtension(Json json, const Extension& extension) {
+    if (manifests_.objects.size() >= kMaxObjects) json.Reject(fmt::format("more than {} objects", kMaxObjects));
+    const bool expands = extension.expand != nullptr && !json["metadata"]["resourceVersion"];
+    if (!expands && extension.decode == nullptr) return;
     std::vector<std::string> texts;
-    const std::vector<FieldError> doubts =
-        parser_.Review([&] { texts = expander_.expand(json, ReadMeta(json["metadata"], true)); });
-    if (!doubts.empty()) throw FieldError(doubts.front());
+    const std::vector<FieldError> doubts = parser_.Review([&] {
+      const Meta meta = ReadMeta(json["metadata"], true);
+      if (extension.decode != nullptr) manifests_.objects.push_back(extension.decode(json, meta, extension.type));
+      if (expands) texts = extension.expand(json, meta);
+    });
+    Heed(doubts, extension.type, json);
     size_t bytes = 0;
     for (const std::string& text : texts) bytes += text.size();
     CountBatchedPods(json["spec"], std::ssize(texts), bytes);
@@ -264,7 +279,7 @@ class ManifestReader {
   }
 
   std::string_view default_namespace_;
-  Expander expander_;
+  std::span<const Extension> extensions_;
   JsonParser parser_;
   StringMap<int> generated_names_;
   int64_t batched_pods_ = 0;
@@ -296,8 +311,8 @@ Result<std::vector<std::string>> FilesAt(const std::string& path) {
 }
 
 Result<Manifests> ReadManifests(const std::vector<std::string>& paths, std::string_view default_namespace,
-                                const Expander& expander) {
-  ManifestReader reader(default_namespace, expander);
+                                std::span<const Extension> extensions) {
+  ManifestReader reader(default_namespace, extensions);
   for (const std::string& path : paths) {
     const Result<std::vector<std::string>> files = FilesAt(path);
     if (!files) return std::unexpected(files.error());
@@ -310,8 +325,9 @@ Result<Manifests> ReadManifests(const std::vector<std::string>& paths, std::stri
   return reader.Take();
 }
 
-Result<Manifests> ParseManifests(std::string_view text, std::string_view file, std::string_view default_namespace) {
-  ManifestReader reader(default_namespace);
+Result<Manifests> ParseManifests(std::string_view text, std::string_view file, std::string_view default_namespace,
+                                 std::span<const Extension> extensions) {
+  ManifestReader reader(default_namespace, extensions);
   if (const Result<> read = reader.Read(ParseDocuments(text, file), file); !read) return std::unexpected(read.error());
   return reader.Take();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,10 +37,11 @@ struct Manifests {
   std::vector<std::string> warnings;
 };
 
-// Reads a namespaced type whose controller is berth.
-struct Expander {
+// How to read a namespaced type that Blank does not know. Either function may be null. Both throw FieldError.
+struct Extension {
   Type type;
-  // The objects that the controller would make of one that no cluster has stored yet, as JSON. Throws FieldError.
+  Object (*decode)(Json json, Meta meta, Type type) = nullptr;
+  // The objects that its controller would make of one that no cluster has stored yet, as JSON.
   std::vector<std::string> (*expand)(Json json, const Meta& meta) = nullptr;
 };
 
@@ -52,10 +54,11 @@ Result<std::vector<std::string>> FilesAt(const std::string& path);
 // The first bad object is an error of the form "file:line: Kind name: field: cause". That includes misspelt fields and
 // values that an API server would refuse, which are only warnings in an object that has a resourceVersion.
 Result<Manifests> ReadManifests(const std::vector<std::string>& paths, std::string_view default_namespace = "default",
-                                const Expander& expander = {});
+                                std::span<const Extension> extensions = {});
 
 // The same for `text`, which messages call `file`.
 Result<Manifests> ParseManifests(std::string_view text, std::string_view file = "text",
-                                 std::string_view default_namespace = "default");
+                                 std::string_view default_namespace = "default",
+                                 std::span<const Extension> extensions = {});
 
 }  // namespace berth::api

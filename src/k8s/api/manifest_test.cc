@@ -240,6 +240,30 @@ TEST(Decode, ATolerationComparesIntegers) {
   }
 }
 
+TEST(Decode, ReadsAReservationOrSaysWhatIsWrong) {
+  const auto text = [](const std::string& spec) {
+    return "{apiVersion: berth.dev/v1alpha1, kind: Reservation, metadata: {name: r}, spec: {" + spec + "}}";
+  };
+  const std::string hour = "start: '2030-01-01T10:00:00Z', end: '2030-01-01T11:00:00Z', ";
+  const auto booked =
+      ObjectOf<Reservation>("---\n" + text(hour + "nodeSelector: {matchLabels: {rack: a}}, nodes: 2, queues: [q]"));
+  EXPECT_EQ(booked.end - booked.start, std::chrono::hours(1));
+  EXPECT_EQ(booked.nodes, 2);
+  EXPECT_THAT(booked.queues, ElementsAre("q"));
+  EXPECT_FALSE(Matches(booked.node_selector, {{"rack", "b"}}));
+  const std::pair<std::string, std::string> mistakes[] = {
+      {hour + "nodes: 1", "spec.nodeSelector: is required"},
+      {hour + "nodeSelector: {rack: a}", "spec.nodeSelector.rack: unknown field; labels go under matchLabels"},
+      {hour + "nodeSelector: {}, nodes: 0", "spec.nodes: must be at least 1"},
+      {"nodeSelector: {}, end: '2030-01-01T10:00:00Z'", "spec.start: is required"},
+      {"nodeSelector: {}, start: '2030-01-01T10:00:00Z', end: '2030-01-01T10:00:00Z'", "spec.end: must be after"}};
+  for (const auto& [spec, error] : mistakes) {
+    const Result<Manifests> read = ParseManifests("---\n" + text(spec));
+    ASSERT_FALSE(read) << spec;
+    EXPECT_THAT(read.error().message, ::testing::HasSubstr("Reservation r: " + error));
+  }
+}
+
 TEST(Decode, TrustsOnlyACurrentBudgetStatus) {
   const auto allowed = [](const std::string& status, const std::string& meta) {
     return ObjectOf<DisruptionBudget>(Yaml("policy/v1", "PodDisruptionBudget", "status: " + status, meta))

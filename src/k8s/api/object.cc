@@ -25,6 +25,13 @@ Object DecodeWith(Json json, Meta meta) {
 
 Workload DecodeWorkload(Json /*json*/, Meta meta) { return {.meta = std::move(meta)}; }
 
+Workload DecodeBatchJob(Json json, Meta meta) {
+  const Json spec = json["spec"];
+  const int32_t parallelism = DecodeCount(spec["parallelism"], spec ? 1 : 0);
+  const int32_t most = json["status"]["succeeded"].Int() > 0 ? 1 : DecodeCount(spec["completions"], parallelism);
+  return {.meta = std::move(meta), .parallelism = std::min(parallelism, most)};
+}
+
 using enum Scope;
 using enum DraLayout;
 
@@ -53,14 +60,14 @@ constexpr KnownType kKnownTypes[] = {
     {{"resource.k8s.io/v1alpha3", "DeviceTaintRule"}, kCluster, DecodeWith<DecodeDeviceTaintRule>},
     {{"scheduling.volcano.sh/v1beta1", "Queue"}, kCluster, DecodeWith<DecodeQueue>},
     {{"scheduling.volcano.sh/v1beta1", "PodGroup"}, kNamespace, DecodeWith<DecodePodGroup>},
-    {{"scheduling.x-k8s.io/v1alpha1", "PodGroup"}, kNamespace, DecodeWith<DecodeCoschedulingGroup>},
+    {kReservationType, kCluster, DecodeWith<DecodeReservation>},
     {{"scheduling.k8s.io/v1", "PriorityClass"}, kCluster, DecodeWith<DecodePriorityClass>},
     {{"node.k8s.io/v1", "RuntimeClass"}, kCluster, DecodeWith<DecodeRuntimeClass>},
     {{"policy/v1", "PodDisruptionBudget"}, kNamespace, DecodeWith<DecodeDisruptionBudget>},
     {{"apps/v1", "ReplicaSet"}, kNamespace, DecodeWith<DecodeWorkload>},
     {{"apps/v1", "StatefulSet"}, kNamespace, DecodeWith<DecodeWorkload>},
     {{"apps/v1", "DaemonSet"}, kNamespace, DecodeWith<DecodeWorkload>},
-    {{"batch/v1", "Job"}, kNamespace, DecodeWith<DecodeWorkload>},
+    {{"batch/v1", "Job"}, kNamespace, DecodeWith<DecodeBatchJob>},
     {{"v1", "PersistentVolume"}, kCluster, DecodeWith<DecodePersistentVolume>},
     {{"v1", "PersistentVolumeClaim"}, kNamespace, DecodeWith<DecodePersistentVolumeClaim>},
     {{"storage.k8s.io/v1", "StorageClass"}, kCluster, DecodeWith<DecodeStorageClass>},
@@ -95,6 +102,12 @@ const Meta& MetaOf(const Object& object) {
 
 Meta& MetaOf(Object& object) {
   return std::visit([](auto& each) -> Meta& { return each.meta; }, object);
+}
+
+std::string_view VarietyOf(const Object& object) {
+  if (const auto* workload = std::get_if<Workload>(&object)) return workload->kind;
+  const auto* group = std::get_if<PodGroup>(&object);
+  return group != nullptr ? group->api_version.substr(0, group->api_version.find('/')) : "";
 }
 
 std::optional<Object> Blank(Type type) {

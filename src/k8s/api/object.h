@@ -9,6 +9,7 @@
 #include "k8s/api/dra.h"
 #include "k8s/api/json.h"
 #include "k8s/api/pod.h"
+#include "k8s/api/reservation.h"
 #include "k8s/api/scheduling.h"
 #include "k8s/api/storage.h"
 #include "k8s/api/topology.h"
@@ -18,12 +19,15 @@ namespace berth::api {
 // Any object that scheduling depends on, with only the fields that it reads.
 using Object =
     std::variant<Node, Pod, Namespace, PriorityClass, RuntimeClass, DisruptionBudget, Workload, Queue, PodGroup,
-                 CoschedulingGroup, DeviceClass, ResourceSlice, ResourceClaim, ResourceClaimTemplate, DeviceTaintRule,
-                 PersistentVolume, PersistentVolumeClaim, StorageClass, CsiNode, CsiDriver, CsiStorageCapacity,
-                 VolumeAttachment, HyperNode, NodeResourceTopology, ComputeDomain>;
+                 DeviceClass, ResourceSlice, ResourceClaim, ResourceClaimTemplate, DeviceTaintRule, PersistentVolume,
+                 PersistentVolumeClaim, StorageClass, CsiNode, CsiDriver, CsiStorageCapacity, VolumeAttachment,
+                 HyperNode, NodeResourceTopology, ComputeDomain, Reservation>;
 
 const Meta& MetaOf(const Object& object);
 Meta& MetaOf(Object& object);
+
+// What tells apart two objects of one alternative and one key: a Workload's kind, or a foreign PodGroup's API group.
+std::string_view VarietyOf(const Object& object);
 
 // An object of that type with no field set, or nothing if berth does not read the type.
 std::optional<Object> Blank(Type type);

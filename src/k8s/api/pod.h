@@ -44,6 +44,8 @@ struct NodeRules {
   std::optional<NodeSelector> required;
   std::vector<PreferredNodeTerm> preferred;
   std::vector<Toleration> tolerations;
+  // What the node must have among its declared features.
+  std::vector<std::string> features;
 
   auto operator<=>(const NodeRules&) const = default;
 };
@@ -122,6 +124,8 @@ struct PodSpec {
   std::optional<Duration> active_deadline;
   Duration grace_period = std::chrono::seconds(30);
   std::vector<std::string> gates;
+  // spec.schedulingGroup.podGroupName.
+  std::string scheduling_group;
   // In the order of the spec, init containers and sidecars first.
   std::vector<Container> containers;
   // Its class is Guaranteed by its containers' own limits, so a kubelet may pin its CPUs and memory.

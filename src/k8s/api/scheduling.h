@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "k8s/api/meta.h"
+#include "k8s/api/pod.h"
 #include "k8s/api/selectors.h"
 
 namespace berth::api {
@@ -62,6 +64,8 @@ struct NetworkTopology {
   bool hard = true;
   std::optional<int32_t> highest_tier;
   std::string highest_tier_name;
+  // If not empty, the domains are the values of this node label, and tiers play no part.
+  std::string node_label;
 
   auto operator<=>(const NetworkTopology&) const = default;
 };
@@ -87,6 +91,16 @@ struct PodGroupSpec {
   std::vector<SubGroupPolicy> sub_groups;
   std::optional<NetworkTopology> topology;
 
+  // Volcano's API has none of the rest.
+  std::optional<int32_t> priority;
+  bool never_preempts = false;
+  // If one of its pods is evicted, all are.
+  bool disrupted_together = false;
+  // Members that have an equal entry share one claim.
+  std::vector<PodClaim> claims;
+  // Why its pods must wait: it asks for something that berth cannot do.
+  std::string problem;
+
   auto operator<=>(const PodGroupSpec&) const = default;
 };
 
@@ -100,18 +114,16 @@ struct PodGroupStatus {
   auto operator<=>(const PodGroupStatus&) const = default;
 };
 
-// Volcano's.
+// An object that stands for a gang: Volcano's PodGroup, or what an adapter has made of another API's.
 struct PodGroup {
   Meta meta;
   PodGroupSpec spec;
+  // In its own API's words.
   PodGroupStatus status;
-};
+  // Of the other API, and empty for Volcano's. A constant.
+  std::string_view api_version;
 
-// The PodGroup of scheduling.x-k8s.io. Its spec has only min_member and min_resources.
-struct CoschedulingGroup {
-  Meta meta;
-  PodGroupSpec spec;
-  PodGroupStatus status;
+  [[nodiscard]] bool foreign() const { return !api_version.empty(); }
 };
 
 }  // namespace berth::api

@@ -5,6 +5,7 @@
 #include "model/jobs/accessories.h"
 #include "model/jobs/group.h"
 #include "model/jobs/pods.h"
+#include "model/workload/adapters/adapter.h"
 
 namespace berth::jobs {
 namespace {
@@ -22,7 +23,9 @@ void RejectTooMuchText(api::Json json, const Job& job, const std::vector<TaskSta
 }  // namespace
 
 Result<api::Manifests> ReadManifests(const std::vector<std::string>& paths, std::string_view default_namespace) {
-  return api::ReadManifests(paths, default_namespace, {.type = kJobType, .expand = Expand});
+  std::vector<api::Extension> extensions = workload::AdaptedTypes();
+  extensions.push_back({.type = kJobType, .expand = Expand});
+  return api::ReadManifests(paths, default_namespace, extensions);
 }
 
 std::vector<std::string> Expand(api::Json json, const api::Meta& meta) {

@@ -3,39 +3,37 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <tuple>
+#include <utility>
 
+#include "model/workload/adapters/adapter.h"
 #include "model/workload/annotations.h"
-#include "model/workload/network_topology.h"
 
 namespace berth::workload {
 namespace {
 
 using Source = GangKey::Source;
 
-struct GroupKeySpelling {
-  std::string_view key;
-  Source source;
-};
-
-constexpr std::array kGroupKeys = {
-    GroupKeySpelling{"scheduling.k8s.io/group-name", Source::kPodGroup},
-    GroupKeySpelling{"scheduling.x-k8s.io/pod-group", Source::kCoscheduling},
-    GroupKeySpelling{"berth.dev/group", Source::kLabel},
-    GroupKeySpelling{"pod-group.scheduling.sigs.k8s.io/name", Source::kLabel},
-    GroupKeySpelling{"kueue.x-k8s.io/pod-group-name", Source::kLabel},
-};
-
-constexpr std::array<std::string_view, 4> kMinimumKeys = {"berth.dev/min-member", kGroupMinMember,
-                                                          "pod-group.scheduling.sigs.k8s.io/min-available",
-                                                          "kueue.x-k8s.io/pod-group-total-count"};
-
 std::string_view MinimumNamedBy(const api::Meta& meta) {
-  for (const std::string_view key : kMinimumKeys) {
-    if (const std::string_view value = Setting(meta, key); !value.empty()) return value;
+  std::string_view minimum = Setting(meta, "berth.dev/min-member");
+  for (const Adapter& adapter : Adapters()) {
+    if (minimum.empty() && !adapter.minimum_key.empty()) minimum = Setting(meta, adapter.minimum_key);
   }
-  return {};
+  return minimum;
+}
+
+std::optional<GangKey> GangNamedBy(const api::Pod& pod, std::string_view void_group) {
+  for (const Adapter& adapter : Adapters()) {
+    const std::string_view name = adapter.group_of != nullptr ? adapter.group_of(pod) : "";
+    if (name.empty() || name == void_group) continue;
+    return GangKey{pod.meta.ns, std::string(name), Source::kPodGroup, std::string(adapter.api_group())};
+  }
+  std::string_view name = Setting(pod.meta, "berth.dev/group");
+  for (const Adapter& adapter : Adapters()) {
+    if (name.empty() && !adapter.gang_key.empty()) name = Setting(pod.meta, adapter.gang_key);
+  }
+  if (name.empty()) return std::nullopt;
+  return GangKey{.ns = pod.meta.ns, .name = std::string(name), .source = Source::kLabel};
 }
 
 // A Deployment is one gang through a rolling update, in which neither ReplicaSet alone has the minimum.
@@ -56,6 +54,13 @@ std::tuple<std::string_view, size_t, std::string_view> SplitIndex(std::string_vi
 }
 
 }  // namespace
+
+GangKey KeyOfGroup(const api::PodGroup& group) {
+  return {.ns = group.meta.ns,
+          .name = group.meta.name,
+          .source = Source::kPodGroup,
+          .kind = std::string(group.api_version.substr(0, group.api_version.find('/')))};
+}
 
 std::string_view QueueNamedBy(const api::Meta& meta) {
   const std::string_view queue = Setting(meta, kQueueName);
@@ -78,7 +83,8 @@ bool SteersItsPods(const api::Meta& workload) {
   return !MinimumNamedBy(workload).empty() || !QueueNamedBy(workload).empty() || !UserNamedBy(workload).empty();
 }
 
-Membership MembershipOf(const api::Pod& pod, const api::Meta* workload, std::string_view void_group) {
+Membership MembershipOf(const api::Pod& pod, const api::Meta* workload, std::string_view void_group,
+                        const FindWorkload& /*find*/) {
   const api::Meta& meta = pod.meta;
   Membership member{.gang = {.ns = meta.ns, .name = meta.name},
                     .minimum = std::string(MinimumNamedBy(meta)),
@@ -89,11 +95,9 @@ Membership MembershipOf(const api::Pod& pod, const api::Meta* workload, std::str
     if (member.queue.empty()) member.queue = QueueNamedBy(*workload);
     if (!UserNamedBy(*workload).empty()) member.user = UserNamedBy(*workload);
   }
-  for (const auto& [key, source] : kGroupKeys) {
-    if (const std::string_view name = Setting(meta, key); !name.empty() && name != void_group) {
-      member.gang = {.ns = meta.ns, .name = std::string(name), .source = source};
-      return member;
-    }
+  if (std::optional<GangKey> named = GangNamedBy(pod, void_group)) {
+    member.gang = *std::move(named);
+    return member;
   }
   // As in Volcano, a topology holds for the pods of one controller together.
   const std::optional<api::NetworkTopology> topology =

@@ -2,10 +2,12 @@
 
 #include <compare>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "k8s/api/cluster.h"
 #include "k8s/api/pod.h"
 #include "k8s/api/scheduling.h"
 
@@ -13,18 +15,25 @@ namespace berth::workload {
 
 inline constexpr std::string_view kDeployment = "Deployment";
 
+struct Adapter;
+
 // Names a gang.
 struct GangKey {
-  enum class Source : uint8_t { kPodGroup, kCoscheduling, kLabel, kWorkload, kLonePod };
+  enum class Source : uint8_t { kPodGroup, kLabel, kWorkload, kLonePod };
 
   std::string ns;
   std::string name;
   Source source = Source::kLonePod;
-  // Of a workload, since a Job and a StatefulSet may share a name.
+  // What tells gangs of one name apart: a foreign PodGroup's API group, or a workload's kind and revision.
   std::string kind;
 
   auto operator<=>(const GangKey&) const = default;
 };
+
+GangKey KeyOfGroup(const api::PodGroup& group);
+
+// The workload of that kind and name in the pod's namespace, or null.
+using FindWorkload = std::function<const api::Workload*(std::string_view kind, std::string_view name)>;
 
 struct Membership {
   GangKey gang;
@@ -34,12 +43,20 @@ struct Membership {
   std::string queue;
   // Likewise.
   std::string user;
+  // The queue that another scheduler's label names. It counts only if berth has one that answers to it.
+  std::string foreign_queue;
+  // How long the pod may run, by such a label.
+  std::optional<Duration> run_limit;
+  // If an adapter knows the workload behind the pod's controller: that adapter, and the workload's name.
+  const Adapter* adapter = nullptr;
+  std::string workload;
 
   bool operator==(const Membership&) const = default;
 };
 
 // `workload` is the pod's controller, or null if that is not known. Naming `void_group` is as naming none.
-Membership MembershipOf(const api::Pod& pod, const api::Meta* workload, std::string_view void_group = {});
+Membership MembershipOf(const api::Pod& pod, const api::Meta* workload, std::string_view void_group = {},
+                        const FindWorkload& find = {});
 // The name of the PodGroup that Volcano makes for the pods of a controller.
 std::string AutomaticGroupOf(const api::Owner& controller);
 // berth names the groups of the Jobs that it admits likewise, and those are not.

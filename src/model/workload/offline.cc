@@ -42,8 +42,8 @@ class OfflineStore {
   }
 
   template <typename T>
-  T* Get(std::string_view ns, std::string_view name, std::string_view workload_kind = "") {
-    api::Object* object = Find(objects_, Key(IndexOf<T>(), api::KeyOf(ns, name), workload_kind));
+  T* Get(std::string_view ns, std::string_view name, std::string_view variety = "") {
+    api::Object* object = Find(objects_, Key(IndexOf<T>(), api::KeyOf(ns, name), variety));
     return object == nullptr ? nullptr : &std::get<T>(*object);
   }
 
@@ -67,7 +67,7 @@ class OfflineStore {
   }
 
  private:
-  // The type, the object's key, and the kind of a Workload.
+  // The type, the object's key, and its variety.
   using Key = std::tuple<size_t, std::string, std::string>;
 
   template <typename T>
@@ -77,8 +77,7 @@ class OfflineStore {
   }
 
   static Key KeyOf(const api::Object& object) {
-    const auto* workload = std::get_if<api::Workload>(&object);
-    return {object.index(), api::MetaOf(object).key(), workload == nullptr ? "" : workload->kind};
+    return {object.index(), api::MetaOf(object).key(), std::string(api::VarietyOf(object))};
   }
 
   void Stamp(const Key& key, api::Object& object) const {

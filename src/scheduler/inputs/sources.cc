@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <optional>
 
 #include "base/log.h"
 #include "k8s/runtime/collections.h"
+#include "model/workload/adapters/adapter.h"
 
 namespace berth::scheduler {
 namespace {
@@ -15,6 +17,7 @@ std::optional<std::string_view> MakingDoWithout(Kind kind) {
   if (kind == Kind::kHyperNode) return "scheduling without HyperNodes, so a gang with a hard networkTopology may wait,";
   if (kind == Kind::kNodeResourceTopology) return "scheduling without regard to NUMA";
   if (kind == Kind::kComputeDomain) return "knowing a pod's ComputeDomain by its claims' config alone";
+  if (kind == Kind::kReservation) return "scheduling without regard to Reservations";
   return std::nullopt;
 }
 
@@ -22,7 +25,7 @@ std::optional<std::string_view> MakingDoWithout(Kind kind) {
 
 std::vector<live::Collection> SchedulingCollections() {
   using live::MetadataOf;
-  return {
+  std::vector<live::Collection> collections = {
       live::Pods(),
       live::Nodes(),
       live::Namespaces(),
@@ -41,7 +44,7 @@ std::vector<live::Collection> SchedulingCollections() {
       {"VolumeAttachment", "volumeattachments", {"storage.k8s.io/v1"}},
       live::Queues(),
       live::PodGroups(),
-      {.kind = "PodGroup", .plural = "podgroups", .versions = {"scheduling.x-k8s.io/v1alpha1"}, .discovered = true},
+
       live::DeviceClasses(),
       live::ResourceSlices(),
       live::Claims(),
@@ -59,7 +62,30 @@ std::vector<live::Collection> SchedulingCollections() {
        .plural = "computedomains",
        .versions = {"resource.nvidia.com/v1beta1"},
        .discovered = true},
+      {.kind = api::kReservationType.kind,
+       .plural = "reservations",
+       .versions = {api::kReservationType.api_version},
+       .discovered = true},
   };
+  std::ranges::move(AdaptedCollections(), std::back_inserter(collections));
+  return collections;
+}
+
+std::vector<live::Collection> AdaptedCollections() {
+  std::vector<live::Collection> collections;
+  for (const workload::Adapter& each : workload::Adapters()) {
+    if (each.versions.empty()) continue;
+    collections.push_back({.kind = each.kind, .plural = each.plural, .versions = each.versions, .discovered = true});
+  }
+  return collections;
+}
+
+Kind KindOfGroup(std::string_view api_version) {
+  if (api_version.empty()) return Kind::kPodGroup;
+  static const std::vector<live::Collection> adapted = AdaptedCollections();
+  const auto found = std::ranges::find_if(
+      adapted, [&](const live::Collection& each) { return std::ranges::count(each.versions, api_version) > 0; });
+  return static_cast<Kind>(std::to_underlying(Kind::kFirstAdapted) + (found - adapted.begin()));
 }
 
 Sources::Sources(live::Watches& watches, Callbacks callbacks) : callbacks_(std::move(callbacks)) {
@@ -87,13 +113,13 @@ bool Sources::current() const {
 }
 
 void Sources::Put(Kind kind, api::Json json) const {
-  Result<api::Object> object = api::Decode(TypeOf(kind), json);
+  Result<api::Object> object = workload::Decode(TypeOf(kind), json);
   if (!object) return LogWarning("skipping an object that cannot be read: " + object.error().message);
   callbacks_.put(*std::move(object));
 }
 
 void Sources::Erase(Kind kind, const api::Ref& ref) const {
-  api::Object object = api::Blank(TypeOf(kind)).value();
+  api::Object object = workload::Blank(TypeOf(kind));
   api::MetaOf(object) = {.ns = ref.ns, .name = ref.name, .uid = ref.uid};
   callbacks_.erase(object);
 }

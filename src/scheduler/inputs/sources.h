@@ -30,7 +30,7 @@ enum class Kind : uint8_t {
   kVolumeAttachment,
   kQueue,
   kPodGroup,
-  kCoschedulingGroup,
+
   kDeviceClass,
   kResourceSlice,
   kClaim,
@@ -39,10 +39,17 @@ enum class Kind : uint8_t {
   kHyperNode,
   kNodeResourceTopology,
   kComputeDomain,
+  kReservation,
+  // The adapters' collections follow, from this one on.
+  kFirstAdapted,
 };
 
 // In the order of Kind.
 std::vector<live::Collection> SchedulingCollections();
+// Those from kFirstAdapted on.
+std::vector<live::Collection> AdaptedCollections();
+// Of a PodGroup with that api_version.
+Kind KindOfGroup(std::string_view api_version);
 
 // The collections of Kind, decoded. An object that cannot be decoded is logged and skipped.
 class Sources {

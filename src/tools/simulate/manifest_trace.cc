@@ -50,8 +50,7 @@ class JobSorter {
       : objects_(std::move(objects)), meter_(objects_), trace_(trace) {
     for (const api::Object& object : objects_) {
       const api::Meta& meta = api::MetaOf(object);
-      const auto* owner = std::get_if<api::Workload>(&object);
-      by_key_[{object.index(), owner != nullptr ? owner->kind : "", meta.key()}] = &object;
+      by_key_[{object.index(), std::string(api::VarietyOf(object)), meta.key()}] = &object;
     }
     for (const api::Object& object : objects_) {
       const auto* pod = std::get_if<api::Pod>(&object);
@@ -99,17 +98,17 @@ class JobSorter {
   }
 
   [[nodiscard]] const api::Object* GroupOf(const workload::GangKey& key) const {
-    if (key.source == GangSource::kPodGroup) return Named<api::PodGroup>(key.ns, key.name);
-    return key.source == GangSource::kCoscheduling ? Named<api::CoschedulingGroup>(key.ns, key.name) : nullptr;
+    return key.source == GangSource::kPodGroup ? Named<api::PodGroup>(key.ns, key.name, key.kind) : nullptr;
   }
 
   [[nodiscard]] std::string QueueOf(const api::Pod& pod, const api::Object* group) const {
-    const auto* volcano = std::get_if<api::PodGroup>(group);
-    std::string name = volcano != nullptr ? volcano->spec.queue : "";
+    const auto* object = std::get_if<api::PodGroup>(group);
+    const bool volcano = object != nullptr && !object->foreign();
+    std::string name = object != nullptr ? object->spec.queue : "";
     if (name.empty() && group != nullptr) name = workload::QueueNamedBy(api::MetaOf(*group));
-    if (name.empty() && volcano == nullptr) name = workload::MembershipOf(pod, ControllerOf(pod)).queue;
+    if (name.empty() && !volcano) name = workload::MembershipOf(pod, ControllerOf(pod)).queue;
     const api::Object* ns = Named<api::Namespace>("", pod.meta.ns);
-    if (ns != nullptr && (name.empty() || (volcano != nullptr && name == "default"))) {
+    if (ns != nullptr && (name.empty() || (volcano && name == "default"))) {
       name = workload::QueueNamedBy(api::MetaOf(*ns));
     }
     return name.empty() ? "default" : name;
@@ -166,7 +165,7 @@ class JobSorter {
     return {};
   }
 
-  // The type, the kind of a Workload, and the object's key.
+  // The type, the variety, and the object's key.
   using Key = std::tuple<size_t, std::string, std::string>;
 
   std::vector<api::Object> objects_;

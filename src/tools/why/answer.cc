@@ -9,10 +9,9 @@
 namespace berth::inspect {
 namespace {
 
-const api::PodGroupStatus* StatusOfGroup(const api::Object* group) {
-  if (const auto* volcano = std::get_if<api::PodGroup>(group)) return &volcano->status;
-  const auto* other = std::get_if<api::CoschedulingGroup>(group);
-  return other != nullptr ? &other->status : nullptr;
+const api::PodGroupStatus* StatusOfGroup(const api::Object* object) {
+  const auto* group = std::get_if<api::PodGroup>(object);
+  return group != nullptr ? &group->status : nullptr;
 }
 
 void DescribeSettled(const Party& party, Answer& answer) {

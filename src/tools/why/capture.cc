@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "k8s/api/decode.h"
 #include "k8s/client/discovery.h"
+#include "model/workload/adapters/adapter.h"
 #include "scheduler/inputs/sources.h"
 #include "tools/why/scrub.h"
 
@@ -61,7 +62,7 @@ Result<api::Manifests> Capture(kube::Client& client) {
       return manifests.limit_ranges.push_back(
           api::DecodeLimitRange(json, api::DecodeMeta(json["metadata"], "default")));
     }
-    Result<api::Object> object = api::Decode(type, json);
+    Result<api::Object> object = workload::Decode(type, json);
     object ? manifests.objects.push_back(*std::move(object)) : manifests.warnings.push_back(object.error().message);
   });
   if (!visited) return std::unexpected(visited.error());
@@ -74,7 +75,7 @@ Result<std::string> Dump(kube::Client& client) {
   const Result<> visited = VisitCluster(client, [&](api::Type type, api::Json json) {
     // One that the scheduler skips would make the whole dump unreadable.
     if (type.kind != api::kLimitRangeType.kind) {
-      const Result<api::Object> object = api::Decode(type, json);
+      const Result<api::Object> object = workload::Decode(type, json);
       if (!object) return LogWarning("leaving out an object that cannot be read: " + object.error().message);
     }
     text += std::exchange(separator, ",\n");

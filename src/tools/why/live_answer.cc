@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "k8s/runtime/collections.h"
+#include "model/workload/adapters/adapter.h"
 #include "model/workload/endings.h"
+#include "scheduler/inputs/sources.h"
 #include "tools/why/capture.h"
 
 namespace berth::inspect {
@@ -14,14 +17,20 @@ namespace {
 // Only the pods must be readable.
 Result<std::vector<api::Object>> ReadNamespace(kube::Client& client, const std::string& ns) {
   std::vector<api::Object> objects;
-  for (const live::Collection& each :
-       {live::Pods(), live::PodGroups(), live::MetadataOf({"ReplicaSet", "replicasets", {"apps/v1"}}),
-        live::Collection{"PodGroup", "podgroups", {"scheduling.x-k8s.io/v1alpha1"}}}) {
-    const api::Type type{.api_version = each.versions.front(), .kind = each.kind};
-    const Result<> listed = client.List({std::string(type.api_version), std::string(each.plural)},
-                                        {.ns = ns, .metadata_only = each.metadata_only},
-                                        [&](api::Json json) { objects.push_back(api::DecodeOrThrow(type, json)); });
-    if (!listed && each.kind == "Pod") return std::unexpected(listed.error());
+  std::vector<live::Collection> collections = {live::Pods(), live::PodGroups(),
+                                               live::MetadataOf({"ReplicaSet", "replicasets", {"apps/v1"}})};
+  std::ranges::move(scheduler::AdaptedCollections(), std::back_inserter(collections));
+  for (const live::Collection& each : collections) {
+    for (const std::string_view version : each.versions) {
+      const auto add = [&](api::Json json) {
+        if (Result<api::Object> object = workload::Decode({version, each.kind}, json))
+          objects.push_back(*std::move(object));
+      };
+      const Result<> listed = client.List({std::string(version), std::string(each.plural)},
+                                          {.ns = ns, .metadata_only = each.metadata_only}, add);
+      if (listed) break;
+      if (each.kind == "Pod") return std::unexpected(listed.error());
+    }
   }
   return objects;
 }

@@ -15,11 +15,8 @@ namespace {
 using Source = workload::GangKey::Source;
 
 std::optional<workload::GangKey> GangOfGroup(const api::Object& object) {
-  const bool volcano = std::holds_alternative<api::PodGroup>(object);
-  if (!volcano && !std::holds_alternative<api::CoschedulingGroup>(object)) return std::nullopt;
-  const api::Meta& meta = api::MetaOf(object);
-  return workload::GangKey{
-      .ns = meta.ns, .name = meta.name, .source = volcano ? Source::kPodGroup : Source::kCoscheduling};
+  const auto* group = std::get_if<api::PodGroup>(&object);
+  return group != nullptr ? std::optional(workload::KeyOfGroup(*group)) : std::nullopt;
 }
 
 // One namespace's workloads and groups.

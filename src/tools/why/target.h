@@ -29,7 +29,7 @@ struct Party {
   std::vector<const api::Pod*> pods;
   // The gang of the first of them that waits, or else the group that has no pods yet.
   std::optional<workload::GangKey> gang;
-  // Its PodGroup of either kind, if it has one, and its pods that wait.
+  // Its PodGroup, if it has one, and its pods that wait.
   const api::Object* group = nullptr;
   std::vector<const api::Pod*> waiting;
   bool is_pod = false;

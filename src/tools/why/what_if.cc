@@ -14,11 +14,6 @@ constexpr size_t kObjectsInAllTries = 3'000'000;
 constexpr size_t kMostTries = 200;
 constexpr size_t kMostDescribedPods = 10'000;
 
-template <typename Group>
-api::PodGroup AsPodGroup(const Group& group) {
-  return {.meta = group.meta, .spec = group.spec, .status = group.status};
-}
-
 }  // namespace
 
 WhatIf::WhatIf(const Snapshot& snapshot, const Party& party)
@@ -26,7 +21,7 @@ WhatIf::WhatIf(const Snapshot& snapshot, const Party& party)
       party_(party),
       tries_left_(std::clamp<size_t>(kObjectsInAllTries / (objects().size() + 1), 1, kMostTries)) {
   if (const auto* group = std::get_if<api::PodGroup>(party.group)) ask_.group = *group;
-  if (const auto* group = std::get_if<api::CoschedulingGroup>(party.group)) ask_.group = AsPodGroup(*group);
+
   for (const api::Pod* pod : party.waiting) ask_.pods.push_back(*pod);
   if (ask_.group && ask_.pods.empty()) AddDescribedPods();
   // These sum up the pods, and would follow any change to them.
@@ -90,11 +85,7 @@ WhatIf::Outcome WhatIf::Try(Ask ask) {
   for (const api::Pod& pod : ask.pods) wanted.insert(pod.meta.key());
   // A later object replaces an earlier one of its name.
   std::vector<api::Object> changed = objects();
-  if (ask.group && std::holds_alternative<api::CoschedulingGroup>(*party_.group)) {
-    changed.emplace_back(api::CoschedulingGroup{ask.group->meta, ask.group->spec, ask.group->status});
-  } else if (ask.group) {
-    changed.emplace_back(*ask.group);
-  }
+  if (ask.group) changed.emplace_back(*ask.group);
   if (ask.queue) changed.emplace_back(*ask.queue);
   // A claim's spec never changes in a cluster, so the engine must not see the old one.
   std::set<std::string> claims;

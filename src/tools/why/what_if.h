@@ -11,7 +11,6 @@ namespace berth::inspect {
 
 // What a waiting gang asks for, and may be asked to change.
 struct Ask {
-  // A coscheduling group is held as one of these too.
   std::optional<api::PodGroup> group;
   // If its pods do not exist yet, those that its group describes.
   std::vector<api::Pod> pods;

@@ -27,6 +27,8 @@ scheduling:
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes/status], verbs: [patch]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch]}
   - {apiGroups: [topology.node.k8s.io], resources: [noderesourcetopologies], verbs: [list, watch]}
+  - {apiGroups: [berth.dev], resources: [reservations], verbs: [list, watch]}
+  - {apiGroups: [berth.dev], resources: [reservations/status], verbs: [patch]}
   # The leader's Lease. RBAC cannot limit creation by name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create], namespace: kube-system}
   - apiGroups: [coordination.k8s.io]

@@ -14,8 +14,6 @@
 namespace berth::core {
 namespace {
 
-using Source = workload::GangKey::Source;
-
 template <typename T, typename... Types>
 concept OneOf = (std::same_as<T, Types> || ...);
 
@@ -61,12 +59,7 @@ void Cache::Put(api::Object object) {
                  [&](api::ResourceClaim& claim) { claims_.Put(std::move(claim)); },
                  [&](api::PodGroup& group) {
                    SetAutomaticGroup(group, true);
-                   gangs_.PutGroup(Source::kPodGroup, std::move(group));
-                 },
-                 [&](api::CoschedulingGroup& group) {
-                   gangs_.PutGroup(Source::kCoscheduling, {.meta = std::move(group.meta),
-                                                           .spec = std::move(group.spec),
-                                                           .status = std::move(group.status)});
+                   gangs_.PutGroup(std::move(group));
                  },
                  [&](api::Namespace& each) { SetNamespace(each, true); },
                  [&](api::Workload& each) {
@@ -88,6 +81,7 @@ void Cache::Put(api::Object object) {
                  [&]<OneOf<api::HyperNode, api::ComputeDomain> T>(T& each) { PutOne(std::move(each)); },
                  [&](api::NodeResourceTopology& each) { ledger_.numa().Put(std::move(each)); },
                  [&](api::RuntimeClass&) {},
+                 [&](api::Reservation&) {},
              },
              object);
 }
@@ -102,9 +96,9 @@ void Cache::Erase(const api::Object& object) {
                  [&](const api::ResourceClaimTemplate&) { pod_sets_.EraseTemplate(meta.key()); },
                  [&](const api::PodGroup& group) {
                    SetAutomaticGroup(group, false);
-                   gangs_.EraseGroup(Source::kPodGroup, meta);
+                   gangs_.EraseGroup(workload::KeyOfGroup(group));
                  },
-                 [&](const api::CoschedulingGroup&) { gangs_.EraseGroup(Source::kCoscheduling, meta); },
+
                  [&](const api::Queue&) { EraseQueue(meta.name); },
                  [&](const api::Namespace& each) { SetNamespace(each, false); },
                  [&](const api::Workload& each) {
@@ -133,13 +127,14 @@ void Cache::Erase(const api::Object& object) {
                  [&](const api::NodeResourceTopology&) { ledger_.numa().Erase(meta.name); },
                  [&](const api::ComputeDomain& each) { catalog_.Put(each, false); },
                  [&](const api::RuntimeClass&) {},
+                 [&](const api::Reservation&) {},
              },
              object);
 }
 
 void Cache::SetAutomaticGroup(const api::PodGroup& object, bool exists) {
-  if (!catalog_.Put(object, exists)) return;
-  const GangInfo* known = gangs_.Find({.ns = object.meta.ns, .name = object.meta.name, .source = Source::kPodGroup});
+  if (object.foreign() || !catalog_.Put(object, exists)) return;
+  const GangInfo* known = gangs_.Find(workload::KeyOfGroup(object));
   const api::Meta& meta = exists || known == nullptr || !known->object ? object.meta : known->object->meta;
   if (meta.controller) gangs_.RefreshPodsOf(meta.ns, meta.controller->name);
 }

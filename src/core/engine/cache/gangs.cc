@@ -9,7 +9,7 @@
 #include "core/engine/gang/persisted_state.h"
 #include "core/placement/pod_placer.h"
 #include "model/workload/annotations.h"
-#include "model/workload/network_topology.h"
+#include "model/workload/gang_spec.h"
 #include "model/workload/requests.h"
 
 namespace berth::core {
@@ -83,9 +83,9 @@ void GangCache::Unadmit(GangInfo& gang) {
   changes_.NoteQuotaFreed();
 }
 
-void GangCache::PutGroup(workload::GangKey::Source source, api::PodGroup object) {
-  GangInfo& gang = Named({.ns = object.meta.ns, .name = object.meta.name, .source = source});
-  if (gang.object && gang.object->meta.uid != object.meta.uid) EraseGroup(source, object.meta);
+void GangCache::PutGroup(api::PodGroup object) {
+  GangInfo& gang = Named(workload::KeyOfGroup(object));
+  if (gang.object && gang.object->meta.uid != object.meta.uid) EraseGroup(gang.key);
   const bool is_new = !gang.object;
   changes_.demand = changes_.demand || is_new;
   const bool new_pod_sets = cache_.pod_sets().Differ(gang, object);
@@ -122,8 +122,8 @@ void GangCache::PutGroup(workload::GangKey::Source source, api::PodGroup object)
   Touch(gang);
 }
 
-void GangCache::EraseGroup(workload::GangKey::Source source, const api::Meta& meta) {
-  GangInfo* gang = Find({.ns = meta.ns, .name = meta.name, .source = source});
+void GangCache::EraseGroup(const workload::GangKey& key) {
+  GangInfo* gang = Find(key);
   if (gang == nullptr || !gang->object) return;
   RefreshMembers(*gang);
   Unadmit(*gang);
@@ -142,7 +142,7 @@ void GangCache::EraseGroup(workload::GangKey::Source source, const api::Meta& me
 Queue& GangCache::QueueOf(const GangInfo& gang, const workload::Membership* member) {
   std::string_view name;
   if (gang.object) name = gang.spec.queue.empty() ? workload::QueueNamedBy(gang.object->meta) : gang.spec.queue;
-  const bool volcano = gang.object && gang.key.source == workload::GangKey::Source::kPodGroup;
+  const bool volcano = gang.object && !gang.object->foreign();
   if (name.empty() && !volcano && member != nullptr) name = member->queue;
   // The schema fills in "default", so in a PodGroup that is no choice.
   if (name.empty() || (volcano && name == "default")) name = catalog_.QueueOf(gang.key.ns);

@@ -15,8 +15,8 @@ class GangCache : CachePart {
  public:
   explicit GangCache(Cache& cache) : CachePart(cache) {}
 
-  void PutGroup(workload::GangKey::Source source, api::PodGroup object);
-  void EraseGroup(workload::GangKey::Source source, const api::Meta& meta);
+  void PutGroup(api::PodGroup object);
+  void EraseGroup(const workload::GangKey& key);
   GangInfo* Find(const workload::GangKey& key);
   std::map<workload::GangKey, GangInfo>& all() { return gangs_; }
   [[nodiscard]] const std::map<workload::GangKey, GangInfo>& all() const { return gangs_; }

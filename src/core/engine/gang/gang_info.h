@@ -179,14 +179,11 @@ struct GangInfo : Gang {
   }
   // It holds quota or nodes for pods that do not exist yet.
   [[nodiscard]] bool holds_without_pods() const { return admitted && (!promised.empty() || nominates_placeholders()); }
-  [[nodiscard]] bool is_group() const {
-    return key.source == workload::GangKey::Source::kPodGroup || key.source == workload::GangKey::Source::kCoscheduling;
-  }
+  [[nodiscard]] bool is_group() const { return key.source == workload::GangKey::Source::kPodGroup; }
   // Its PodGroup, or else its first pod. It must have one or the other.
   [[nodiscard]] Anchor NaturalAnchor() const {
     if (!object) return {.kind = Anchor::Kind::kPod, .ref = (*members.begin())->object.meta.ref()};
-    const bool volcano = key.source == workload::GangKey::Source::kPodGroup;
-    return {.kind = volcano ? Anchor::Kind::kPodGroup : Anchor::Kind::kCoschedulingGroup, .ref = object->meta.ref()};
+    return {.kind = Anchor::Kind::kPodGroup, .ref = object->meta.ref(), .api_version = object->api_version};
   }
 };
 

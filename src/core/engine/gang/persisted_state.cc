@@ -53,7 +53,7 @@ void ReadPersisted(GangInfo& gang, Anchor::Kind kind, const api::Meta& meta, boo
     if (const std::string* value = Find(meta.annotations, kStateKeys[i])) values[i] = *value;
   }
   if (values == AnnotationValues()) return;
-  gang.stored.anchor = {.kind = kind, .ref = meta.ref()};
+  gang.stored.anchor = kind == Anchor::Kind::kPod ? Anchor{.ref = meta.ref()} : gang.NaturalAnchor();
   gang.stored.annotations = values;
   if (!trusted) return;
   gang.persisted.room_freed_for = workload::ReadInt(values[0]).value_or(0);

@@ -1,16 +1,17 @@
-#include "model/workload/network_topology.h"
+// How pods use Volcano's API. Its PodGroup is berth's own, and k8s/api reads it.
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cctype>
-#include <string_view>
 
+#include "model/workload/adapters/adapter.h"
 #include "model/workload/annotations.h"
 
 namespace berth::workload {
+namespace {
 
-Result<std::optional<api::NetworkTopology>> TopologyNamedBy(const api::Meta& pod) {
+Result<std::optional<api::NetworkTopology>> VolcanoTopology(const api::Meta& pod) {
   constexpr std::string_view kMode = "volcano.sh/network-topology-mode";
   constexpr std::string_view kHighestTier = "volcano.sh/network-topology-highest-tier";
   const std::string_view mode = Setting(pod, kMode);
@@ -24,6 +25,14 @@ Result<std::optional<api::NetworkTopology>> TopologyNamedBy(const api::Meta& pod
     return Fail(fmt::format("{} is \"{}\", which is not a whole number", kHighestTier, tier));
   }
   return topology;
+}
+
+}  // namespace
+
+Adapter VolcanoAdapter() {
+  return {.group_of = [](const api::Pod& pod) { return Setting(pod.meta, "scheduling.k8s.io/group-name"); },
+          .minimum_key = kGroupMinMember,
+          .topology = VolcanoTopology};
 }
 
 }  // namespace berth::workload
