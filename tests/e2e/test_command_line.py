@@ -49,5 +49,6 @@ def test_queues_shows_devices_and_only_what_else_a_queue_states():
         return {line[table[0].index("RESOURCE") :].split()[0] for line in table[1:]}
 
     count, memory = f"deviceclass/{o.DRIVER}", f"memory.deviceclass/{o.DRIVER}"
-    assert shown() == {count}
-    assert shown(deserved={memory: "80Gi"}, capability={"cpu": "8"}) == {count, memory, "cpu"}
+    # The class serves the extended resource too.
+    assert shown() == {count, o.PLUGIN_GPU}
+    assert shown(deserved={memory: "80Gi"}, capability={"cpu": "8"}) == {count, o.PLUGIN_GPU, memory, "cpu"}

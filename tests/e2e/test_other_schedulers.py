@@ -102,9 +102,20 @@ def test_a_bound_pod_that_has_not_started_is_evicted_and_people_are_told(cluster
     assert devices(cluster, "ours") == ["n/gpu-1"]
 
 
-def test_a_started_pod_and_another_schedulers_are_only_reported(cluster, scheduler):
+def test_a_started_pod_gives_way_to_another_schedulers(cluster, scheduler):
     cluster.create(*o.gpu_node("n", 2))
     give(cluster, "ours", phase="Running", nodeName="n")
+    give(cluster, "theirs", phase="Running", schedulerName=OTHER, nodeName="n")
+    scheduler.start()
+    eventually(lambda: pod_names(cluster), ["theirs"])
+    eventually(
+        lambda: [(pod, text.split(":")[0]) for pod, text in events(cluster, "Evict")], [("ours", "DeviceCollision")]
+    )
+
+
+def test_pods_that_may_not_be_disturbed_are_only_reported(cluster, scheduler):
+    cluster.create(*o.gpu_node("n", 2))
+    give(cluster, "ours", phase="Running", nodeName="n", priorityClassName="system-cluster-critical")
     give(cluster, "theirs", schedulerName=OTHER)
     claims = cluster.items("ResourceClaim")
     process = wait_until_deciding(scheduler.start())
