@@ -210,13 +210,24 @@ class JobController final : public live::Controller {
   // Its replacement needs its name. If its node is only cut off, the two may run at once for a time.
   live::Attempt GiveUp(Tracked* tracked, api::Ref pod, std::string node) {
     const Result<> deleted = co_await calls_.ForceDelete(tracker_.pods().resource(), pod);
-    if (PodState* state = Find(tracked->observed.pods, pod.name);
-        deleted && state != nullptr && state->uid == pod.uid) {
+    if (PodState* state = tracker_.FindPod(pod); deleted && state != nullptr && state->uid == pod.uid) {
       state->grace_end.reset();
       Tell(*tracked->job, true, "PodGivenUp",
            fmt::format("removed pod {}, since its grace period is over and node {} is unreachable", pod.name, node));
     }
     co_return deleted;
+  }
+
+  // The pods of an earlier Job of this name that are lost with their node, and have names that this one needs.
+  void GiveUpPredecessors(Tracked& tracked, const Job& job, const Chores& chores,
+                          std::vector<live::Attempt>& attempts) {
+    for (const Vacancy& vacancy : chores.create.pods) {
+      api::Ref ref{.ns = job.meta.ns, .name = job.PodName(*vacancy.task, vacancy.index)};
+      const PodState* pod = tracker_.FindPod(ref);
+      if (pod == nullptr || pod->given_up_at().value_or(Instant::max()) > loop_.Now()) continue;
+      ref.uid = pod->uid;
+      if (!LeaveToAdministrator(tracked, ref, *pod)) attempts.push_back(GiveUp(&tracked, ref, pod->node));
+    }
   }
 
   // True if the pod has a volume that its replacement must not write to as well.
@@ -237,6 +248,7 @@ class JobController final : public live::Controller {
 
   live::Attempt ClearAway(Tracked* tracked, const Job* job, const Status* status, const Chores* chores) {
     std::vector<live::Attempt> attempts;
+    if (tracked->observed.refusal) GiveUpPredecessors(*tracked, *job, *chores, attempts);
     bool rejected = false;
     for (const std::string& name : chores->dismiss) {
       const PodState& pod = tracked->observed.pods.at(name);

@@ -69,6 +69,11 @@ std::shared_ptr<Tracked> Tracker::FindJob(std::string_view key) const {
   return found != nullptr ? *found : nullptr;
 }
 
+PodState* Tracker::FindPod(const api::Ref& ref) {
+  const std::shared_ptr<Tracked>* owner = Find(pod_owners_, ref.key());
+  return owner != nullptr ? Find((*owner)->observed.pods, ref.name) : nullptr;
+}
+
 std::vector<std::string> Tracker::keys(std::string_view ns) const {
   const std::string prefix = api::KeyOf(ns, "");
   std::vector<std::string> keys;

@@ -63,6 +63,8 @@ class Tracker {
   [[nodiscard]] std::vector<std::string> keys(std::string_view ns = {}) const;
   // Whether some Job, perhaps one that has been deleted, has a pod of that key.
   [[nodiscard]] bool HasPod(std::string_view key) const { return pod_owners_.contains(key); }
+  // The state of such a pod, or null.
+  [[nodiscard]] PodState* FindPod(const api::Ref& ref);
   // The name of a volume of a leaving pod that only one node may write to. Empty if it has none.
   [[nodiscard]] std::string SingleWriterVolumeOf(std::string_view ns, const PodState& pod) const;
   [[nodiscard]] const Priorities& priorities() const { return priorities_; }

@@ -55,7 +55,8 @@ void Engine::BindingFailed(const Binding& binding, std::string cause, Instant no
   Cache& cache = parts_->context.cache;
   if (Pod* pod = cache.pods().Find(binding.pod); pod != nullptr && pod->assumed) {
     // Whatever refuses its binding will do so again, and others would be evicted for nothing each time.
-    if (!ObjectionTo(binding) && (pod->won_eviction || pod->failures > 0))
+    // Its claims are no guide, since undoing the start may have freed them already.
+    if (!parts_->pipeline.conflict_resolver().ObjectionTo(*pod) && (pod->won_eviction || pod->failures > 0))
       pod->evicts_from = now + (kBarAfterFailure * PauseFactor(pod->failures + 1));
     cache.pods().Refresh(*pod);
     pod->assumed.reset();

@@ -74,7 +74,7 @@ class Planner::Draft {
         trial_(ledger_),
         terms_(TermsForPlan(planner.terms_, mode.preempt ? &queue_ : queue_.parent, excluded)),
         offers_(offers),
-        vacancy_(ledger_, &gang),
+        vacancy_(ledger_, &gang, planner.entitled_),
         rules_(ledger_, planner.budgets_, planner.victims_, vacancy_,
                {.queue = &queue_,
                 .gang = &gang,
@@ -281,6 +281,7 @@ std::optional<RoomPlan> Planner::Try(Gang& gang, const Mode& mode, const Request
 }
 
 std::optional<RoomPlan> Planner::MakeRoom(Gang& gang, const Request& request) {
+  entitled_ = !request.entitled.empty();
   const bool sound = !gang.queue->suspect;
   const bool reclaim = sound && request.reclaim && AnyoneBorrows(*gang.queue);
   const bool preempt = sound && request.preempt;

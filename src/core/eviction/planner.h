@@ -92,6 +92,8 @@ class Planner {
   Instant now_;
   VictimIndex victims_{ledger_, now_};
   std::map<Claimants, Offers> offers_;
+  // The gang at hand is within its queue's stated share.
+  bool entitled_ = false;
   // A protected pod has been in the way.
   bool met_protection_ = false;
   std::optional<Instant> retry_at_;

@@ -74,6 +74,13 @@ TEST_F(Evictions, PodsThatAreLeavingAnywaySpareTheRest) {
   EXPECT_THAT(VictimsFor(Waiting("owner", "b", {1})), Optional(IsEmpty()));
 }
 
+TEST_F(Evictions, AStatedShareDoesNotWaitOutAnothersLongGracePeriod) {
+  Pod& slow = FirstOf(Borrower());
+  slow.slow_to_stop = true;
+  ledger_.ChangeState(slow, State::kTerminating);
+  EXPECT_THAT(VictimsFor(Waiting("owner", "b", {1}), {.reclaim = true, .entitled = {gpu_}}), Optional(SizeIs(1)));
+}
+
 TEST_F(Evictions, AProtectedBorrowerIsTheLastChoice) {
   FirstOf(Running("protected", "a", {3}, "n")).traits.preemptable = false;
   Running("plain", "a", {1}, "n");
@@ -87,6 +94,13 @@ TEST_F(Evictions, OnlyAStatedShareOverridesABudget) {
   Gang& owner = Waiting("owner", "b", {2});
   EXPECT_EQ(VictimsFor(owner), std::nullopt);
   EXPECT_THAT(VictimsFor(owner, {.reclaim = true, .entitled = {gpu_}}), Optional(SizeIs(2)));
+}
+
+TEST_F(Evictions, OneProtectedMemberDoesNotKeepAWholeGangAboveTheShare) {
+  FirstOf(Running("loan", "a", {1, 1, 1, 1}, "n")).traits.cooldown = std::chrono::hours(24);
+  Gang& owner = Waiting("owner", "b", {1});
+  EXPECT_EQ(VictimsFor(owner), std::nullopt);
+  EXPECT_THAT(VictimsFor(owner, {.reclaim = true, .entitled = {gpu_}}), Optional(SizeIs(4)));
 }
 
 TEST_F(Evictions, AnAdoptedPodKeepsItsProtection) {

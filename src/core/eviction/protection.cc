@@ -1,6 +1,8 @@
 #include "core/eviction/protection.h"
 
 #include <algorithm>
+#include <set>
+#include <string_view>
 
 #include "core/eviction/candidates.h"
 
@@ -52,11 +54,36 @@ Spending& Protections::SpendingOf(const Budgets::Budget& budget) {
   return budgets_spent_.try_emplace(&budget, Quantity::Units(Budgets::Allowance(budget, ledger_))).first->second;
 }
 
+// The rest of the gang's minimum, and of the subgroups that have a protected pod.
+void Protections::NoteSheltered(const Gang& gang) {
+  int32_t wanted = gang.spec.min_member;
+  std::set<std::string_view> subgroups;
+  std::vector<const Pod*> others;
+  for (const Pod* pod : gang.members) {
+    if (!pod->Has(State::kBound) && !pod->Has(State::kAssumed)) continue;
+    if (!IsProtected(*pod)) {
+      others.push_back(pod);
+      continue;
+    }
+    --wanted;
+    if (pod->position.policy >= 0) subgroups.insert(pod->position.subgroup);
+  }
+  const auto apart = [&](const Pod* pod) { return !subgroups.contains(pod->position.subgroup); };
+  std::ranges::stable_sort(others, {}, apart);
+  for (const Pod* pod : others) {
+    if (wanted-- > 0 || !apart(pod)) sheltered_.insert(pod);
+  }
+}
+
 Spending& Protections::SurplusOf(const Queue& queue, ResourceId key) {
   if (Spending* known = Find(surpluses_, std::pair(queue.id, key))) return *known;
+  std::set<const Gang*> noted;
+  for (const Pod* pod : ledger_.RunningIn(queue)) {
+    if (pod->gang->live > 1 && IsProtected(*pod) && noted.insert(pod->gang).second) NoteSheltered(*pod->gang);
+  }
   Quantity use;
   for (const Pod* pod : ledger_.RunningIn(queue)) {
-    if (pod->shape->key.pinned || IsProtected(*pod)) use += AmountHeld(*pod, key);
+    if (pod->shape->key.pinned || IsProtected(*pod) || sheltered_.contains(pod)) use += AmountHeld(*pod, key);
   }
   return surpluses_.try_emplace({queue.id, key}, use - queue.deserved[key]).first->second;
 }
@@ -90,7 +117,7 @@ bool Protections::Allow(const Unit& pods, const Keys& borrowed) {
 
 void Protections::Spend(const Unit& pods) {
   for (const Pod* pod : pods) {
-    if (IsOverridden(*pod)) {
+    if (IsOverridden(*pod) || sheltered_.contains(pod)) {
       for (const ResourceId key : entitled_) SurplusOf(*pod->gang->queue, key).Add(*pod, AmountHeld(*pod, key));
       continue;
     }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "core/eviction/budgets.h"
@@ -47,6 +48,7 @@ class Protections {
  private:
   [[nodiscard]] bool IsProtected(const Pod& pod) const;
   [[nodiscard]] bool IsOverridden(const Pod& pod) const;
+  void NoteSheltered(const Gang& gang);
   Spending& SpendingOf(const Budgets::Budget& budget);
   Spending& SurplusOf(const Queue& queue, ResourceId key);
 
@@ -59,6 +61,8 @@ class Protections {
   std::map<const Budgets::Budget*, Spending> budgets_spent_;
   // What each queue's protected pods have beyond what it deserves.
   std::map<std::pair<QueueId, ResourceId>, Spending> surpluses_;
+  // Pods without protection that cannot go unless a protected one does. Only for lookup.
+  std::set<const Pod*> sheltered_;
   mutable bool met_ = false;
   mutable std::optional<Instant> retry_at_;
 };

@@ -14,6 +14,9 @@ namespace {
 // A pod with a finalizer that nobody removes may never go.
 constexpr Duration kOverdue = std::chrono::minutes(5);
 
+// An adopted pod's grace period is never cut, so it may be a victim that the claimant has to wait for.
+bool Lingers(const Pod& pod) { return pod.slow_to_stop && !pod.adopted && !(pod.evicted && pod.evicted->cuts_grace); }
+
 }  // namespace
 
 bool IsLeaving(const Pod& pod, Instant now) {
@@ -77,7 +80,9 @@ void Vacancy::Remove(Claim& claim) {
 void Vacancy::RemoveLeaving(Node& node, Instant now) {
   // Removing moves the last of each list into the gap, so they are walked from the end.
   for (size_t i = node.pods.size(); i-- > 0;) {
-    if (IsLeaving(*node.pods[i], now)) Remove(*node.pods[i]);
+    Pod& pod = *node.pods[i];
+    if (!IsLeaving(pod, now)) continue;
+    if (!entitled_ || !Lingers(pod) || pod.gang == nullptr || pod.gang->queue == claimant_->queue) Remove(pod);
   }
   for (size_t i = node.claims.size(); i-- > 0;) {
     if (IsLeaving(*node.claims[i], now)) Remove(*node.claims[i]);

@@ -53,8 +53,10 @@ class Vacancy {
     bool kept_ = false;
   };
 
-  // Claims that `claimant`'s pods name are never removed. It may be null.
-  Vacancy(Ledger& ledger, const Gang* claimant) : ledger_(ledger), claimant_(claimant) {}
+  // Claims that `claimant`'s pods name are never removed. It may be null. An `entitled` one, which is within its
+  // queue's stated share, does not count on another queue's pods that may take long to stop.
+  Vacancy(Ledger& ledger, const Gang* claimant, bool entitled = false)
+      : ledger_(ledger), claimant_(claimant), entitled_(entitled) {}
 
   // Also removes the claims that would then be deallocated, and ends the promise to a victim's gang.
   void Remove(Pod& pod, Keys borrowed = {});
@@ -92,6 +94,7 @@ class Vacancy {
 
   Ledger& ledger_;
   const Gang* claimant_;
+  bool entitled_;
   std::vector<Entry> entries_;
   // These are not rolled back; what is stale in them is told by the ledger.
   std::map<Claim*, Allocation> allocations_;

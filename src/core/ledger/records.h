@@ -182,6 +182,7 @@ struct Pod {
     Instant at;
     // The gang that needed its room, or null.
     std::shared_ptr<const workload::GangKey> for_gang;
+    bool cuts_grace = false;
   };
   std::unique_ptr<Eviction> evicted;
 
@@ -211,7 +212,7 @@ struct Pod {
   bool adopted = false;
   // It is known to have started under today's rules.
   bool stamped = false;
-  // Its grace period is longer than a borrower's may be.
+  // Its grace period, or once it is deleted what was left of that, is longer than a borrower's may be.
   bool slow_to_stop = false;
   // What it was last counted with on a node, from a change until it is next counted.
   Amounts last_requests;

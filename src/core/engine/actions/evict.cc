@@ -271,7 +271,10 @@ Evictor::Outcome Evictor::Evict(GangInfo& gang, const Planner::Request& request)
 
 void Evictor::Nominate(GangInfo& gang, RoomPlan plan, EvictionPlan evictions) {
   const auto claimant = std::make_shared<const workload::GangKey>(gang.key);
-  for (const Victim& victim : plan.victims) Record(*victim.pod, claimant);
+  for (size_t i = 0; i < plan.victims.size(); ++i) {
+    Record(*plan.victims[i].pod, claimant);
+    plan.victims[i].pod->evicted->cuts_grace = evictions.evictions[i].grace.has_value();
+  }
   warnings_.WithdrawFor(gang);
   gang.nominated = std::move(plan.units);
   gang.persisted.room_freed_for = 0;
@@ -294,13 +297,16 @@ void Evictor::HurryLeavers(const GangInfo& gang) {
   context_.ledger.queues().SettleShares();
   const Keys entitled = EntitlementOf(gang);
   const Unit next = NextPods(gang);
-  std::map<QueueId, Totals> hurried;
+  const auto is_hurried = [](const Pod& pod) { return pod.evicted && pod.evicted->cuts_grace; };
+  std::map<QueueId, Totals> lingering;
+  for (const auto& [key, pod] : context_.cache.standings().slow_leavers()) {
+    if (!is_hurried(*pod)) lingering[pod->gang->queue->id].Add(pod->shape->key.nominal);
+  }
   const auto borrowed = [&](const Pod& pod) {
     const Queue& queue = *pod.gang->queue;
     return &queue != gang.queue && queue.spec().reclaimable && !queue.suspect &&
            std::ranges::any_of(entitled, [&](ResourceId key) {
-             return Holds(pod, key) &&
-                    queue.usage.used[key] + queue.usage.leaving[key] - hurried[queue.id][key] > queue.deserved[key];
+             return Holds(pod, key) && queue.usage.used[key] + lingering[queue.id][key] > queue.deserved[key];
            });
   };
   const auto of_use = [&](const Node& node) {
@@ -310,10 +316,13 @@ void Evictor::HurryLeavers(const GangInfo& gang) {
            });
   };
   EvictionPlan plan;
+
   for (const auto& [key, pod] : context_.cache.standings().slow_leavers()) {
-    if (pod->evicted || pod->rest_until > context_.now || !borrowed(*pod) || !of_use(*pod->assignment->node)) continue;
-    pod->evicted = std::make_unique<Pod::Eviction>(context_.now);
-    hurried[pod->gang->queue->id].Add(pod->shape->key.nominal);
+    if (is_hurried(*pod) || pod->rest_until > context_.now || !borrowed(*pod) || !of_use(*pod->assignment->node))
+      continue;
+    pod->evicted =
+        std::make_unique<Pod::Eviction>(context_.now, std::make_shared<const workload::GangKey>(gang.key), true);
+    lingering[pod->gang->queue->id].Subtract(pod->shape->key.nominal);
     plan.evictions.push_back({.pod = pod->object.meta.ref(),
                               .reason = "Reclaimed",
                               .message = fmt::format("{} of queue \"{}\" needs what this terminating pod has borrowed",

@@ -97,10 +97,8 @@ void Standings::NoteTerminating(Pod& pod, const Assignment& assignment) {
   const Instant deadline = pod.object.meta.deleted.value_or(cache_.now());
   terminating_.insert(&pod);
   const std::optional<Duration>& delay = policy_.max_reclaim_delay;
-  if (!pod.adopted && !pod.traits.essential && delay &&
-      deadline > cache_.now() + std::max(*delay, api::PodSpec().grace_period)) {
-    slow_leavers_.emplace(pod.object.meta.key(), &pod);
-  }
+  pod.slow_to_stop = delay && deadline > cache_.now() + std::max(*delay, api::PodSpec().grace_period);
+  if (pod.slow_to_stop && !pod.adopted && !pod.traits.essential) slow_leavers_.emplace(pod.object.meta.key(), &pod);
   if (assignment.node->silent && !assignment.lost) next_loss_ = Earliest(next_loss_, deadline);
 }
 
