@@ -135,6 +135,143 @@ def test_running_pods_endless_pods_and_bad_times(tmp_path):
     assert 'default/p: metadata.annotations[berth.dev/arrival]: "noon" is not a time' in done.stderr
 
 
+def timed_pod(name, annotations, **spec):
+    pod = o.pod(name, **spec)
+    pod["metadata"].setdefault("annotations", {}).update({f"berth.dev/{k}": v for k, v in annotations.items()})
+    return pod
+
+
+def test_a_job_that_never_starts_counts_in_the_waits(tmp_path):
+    trace = helios(tmp_path, "a,1,8\n", "fits,a,8,0,100\nhuge,a,16,40,5\n")
+    result = simulate(*trace)
+    assert (result["started"], result["finished"], result["leftWaiting"]) == (1, 1, 1)
+    assert result["maxWaitSeconds"] == result["maxTotalWaitSeconds"] == 60 + 86400
+    assert result["meanWaitSeconds"] == result["queues"][0]["meanTotalWaitSeconds"] == (60 + 86400) / 2
+    assert "over 24" in run_berth("simulate", *trace).stdout
+
+
+def test_a_job_that_ran_from_the_start_does_not_lower_the_mean_wait():
+    pods = timed_pod("old", {"duration": "1m"}, gpus=1, nodeName="n1"), timed_pod("new", {"duration": "1m"}, gpus=1)
+    result = simulate("-f", "-", stdin="".join(map(json.dumps, (o.node("n1", gpus=1), *pods))))
+    assert (result["started"], result["meanWaitSeconds"]) == (2, 60)
+
+
+def test_each_run_pays_for_its_start_up(tmp_path):
+    trace = helios(tmp_path, "a,1,8\nb,1,8\n", "big,a,16,0,3600\nowner,b,8,2700,100\n")
+    result = simulate(*trace, "--startup", "5m", "--timeline", tmp_path / "out.csv")
+    assert runs_in(tmp_path / "out.csv") == [
+        ("big", "0", "2700", "Reclaimed", "900"),
+        ("owner", "2700", "3100", "Completed", "0"),
+        ("big", "3100", "5200", "Completed", "0"),
+    ]
+    assert result["goodput"] == pytest.approx((16 * 3600 + 8 * 100) / (16 * 4800 + 8 * 400))
+    assert (result["mostEvictions"], result["maxWaitSeconds"], result["maxTotalWaitSeconds"]) == (1, 0, 400)
+
+
+def test_iso_times_users_and_lengths(tmp_path):
+    trace = helios(tmp_path, "a,1,8\n", "")
+    header = "job_id,user,vc,gpu_num,submit_time,duration\n"
+    trace[1].write_text(header + "2,bo,a,8,2025-01-31T10:31:40+01:00,60\n1,<al>,a,8,2025-01-31 09:30,4000\n")
+    result = simulate(*trace, "--report", tmp_path / "out.html")
+    assert [(user["name"], user["meanWaitSeconds"]) for user in result["users"]] == [("<al>", 0), ("bo", 3900)]
+    assert [(each["jobs"], each["maxWaitSeconds"]) for each in result["lengths"]] == [(1, 3900), (0, 0), (1, 0), (0, 0)]
+    assert {"<al>", "under 10 min"} <= Page(tmp_path / "out.html").texts
+    assert "by user" in run_berth("simulate", *trace).stdout
+    for times, message in [
+        (("2025-01-31 09:30", "5"), "jobs.csv:3: column submit_time: some rows have seconds and others have dates"),
+        (("2025-02-30 09:30",), '"2025-02-30 09:30" is not a time'),
+        (("01/02/2025 09:30",), "is neither seconds nor a time"),
+        (("45670.396",), "a spreadsheet's day numbers"),
+    ]:
+        trace[1].write_text(header + "".join(f"{i},u,a,1,{time},1\n" for i, time in enumerate(times)))
+        assert message in run_berth("simulate", *trace).stderr
+
+
+def test_jobs_keep_to_their_models_and_more_of_one_can_be_tried(tmp_path):
+    trace = helios(tmp_path, "a,2,16\n", "")
+    header = "job_id,vc,gpu_num,gpu_model,submit_time,duration\n"
+    trace[1].write_text(header + "1,a,8,NVIDIA H100 80GB,0,100\n2,a,8,h100,10,100\n3,a,8,,20,100\n")
+    assert "has no column gpu_model" in run_berth("simulate", *trace).stderr
+    trace[3].write_text("vc,gpu_model,nodes,gpus\na,A100,1,8\na,H100,1,8\n")
+    (tmp_path / "more.csv").write_text("vc,gpu_model,nodes,gpus\na,A100,1,8\na,H100,2,16\n")
+    result = simulate(*trace, "--compare", tmp_path / "more.csv", "--timeline", tmp_path / "out.csv")
+    runs = [(run["job"], run["start"], run["nodes"]) for run in read_rows(tmp_path / "out.csv")]
+    assert runs == [("1", "0", "a-1"), ("3", "20", "a-0"), ("2", "100", "a-1")]
+    assert (result["queues"][0]["deserved"], result["compared"][0]["maxWaitSeconds"]) == (16, 0)
+    trace[1].write_text(header + "1,a,8,A10,0,100\n")
+    assert 'jobs.csv:2: column gpu_model: "A10" has no row in' in run_berth("simulate", *trace).stderr
+
+
+@pytest.mark.parametrize(
+    "deserved", [{"deviceclass/gpu.example.com": "3"}, {"gpu/all": "3", "gpu/h100": "1"}, {"gpu/a": "1", "gpu/b": "2"}]
+)
+def test_deserved_is_in_gpus_however_it_is_stated(deserved):
+    queue = o.manifest("scheduling.volcano.sh/v1beta1", "Queue", "default", {}, spec={"deserved": deserved})
+    pool = {"name": "n1", "generation": 1, "resourceSliceCount": 1}
+    spec = {"driver": "gpu.example.com", "nodeName": "n1", "pool": pool, "devices": [{"name": "d0"}]}
+    devices = o.manifest("resource.k8s.io/v1", "ResourceSlice", "n1", {}, spec=spec)
+    result = simulate("-f", "-", stdin="".join(map(json.dumps, (o.node("n1"), devices, queue, o.pod("p")))))
+    assert result["queues"][0]["deserved"] == 3
+
+
+def faults_file(folder, *spans):
+    events = [
+        {"node_id": node, "event_time": day, "event_type": kind}
+        for node, *days in spans
+        for day, kind in zip(days, ("fault_start", "fault_end"), strict=False)
+    ]
+    (folder / "faults.json").write_text(json.dumps(events))
+    return "--faults", folder / "faults.json"
+
+
+def test_a_fault_restarts_the_whole_gang(tmp_path):
+    trace = helios(tmp_path, "a,2,16\n", "gang,a,16,0,86400\n")
+    faults = faults_file(tmp_path, ("a-1", 0.01, 0.02), ("a-1", 0.015, 0.5))
+    result = simulate(*trace, *faults, "--timeline", tmp_path / "out.csv", "--report", tmp_path / "out.html")
+    assert runs_in(tmp_path / "out.csv") == [
+        ("gang", "0", "864", "NodeFailed", "864"),
+        ("gang", "43200", "129600", "Completed", "0"),
+    ]
+    assert (result["evictions"], result["goodput"]) == (0, pytest.approx(2 / 3))
+    figures = result["faults"]
+    assert (figures["nodeFaults"], figures["maxRestartSeconds"]) == (1, 43200 - 864)
+    assert (figures["withinShare"]["interruptions"], figures["withinShare"]["restartedWithinAMinute"]) == (1, 0)
+    assert "Restarts within a minute" in Page(tmp_path / "out.html").texts
+    later = simulate(*trace, *faults, "--faults-from", "0.25")
+    assert (later["faults"]["interruptions"], later["maxWaitSeconds"]) == (0, 21600)
+    never = simulate(*trace, *faults_file(tmp_path, ("a-0", 0.01)))
+    assert (never["faults"]["neverRestarted"], never["faults"]["maxRestartSeconds"]) == (1, 86400)
+
+
+def test_a_borrower_restarts_on_a_spare_node(tmp_path):
+    trace = helios(tmp_path, "a,2,8\nb,1,16\n", "gang,a,16,0,86400\n")
+    figures = simulate(*trace, *faults_file(tmp_path, ("a-0", 0.5, 2)))["faults"]
+    assert (figures["restartedWithinAMinute"], figures["withinShare"]["interruptions"]) == (1, 0)
+
+
+def test_the_servers_of_a_fault_trace_repeat_and_bad_events_are_named(tmp_path):
+    trace = helios(tmp_path, "a,601,4808\n", "1,a,1,0,86400\n")
+    assert simulate(*trace, *faults_file(tmp_path, ("x", 0.1, 0.2), ("y", 0.3, 0.4)))["faults"]["nodeFaults"] == 4
+    for text, message in [
+        ('[{"node_id": "x", "event_time": 1,\n"event_type": "reboot"}]', "faults.json:2: [0].event_type: must be"),
+        ('[{"node_id": "x", "event_time": -1, "event_type": "fault_end"}]', "event_time: must be a number of days"),
+        ("", "faults.json: the file is empty"),
+    ]:
+        (tmp_path / "faults.json").write_text(text)
+        done = run_berth("simulate", *trace, "--faults", tmp_path / "faults.json")
+        assert (done.returncode, message in done.stderr) == (1, True), done.stderr
+
+
+def test_an_estimate_is_set_against_the_real_start():
+    first = timed_pod("first", {"duration": "40m", "running-estimate": "1h"}, gpus=1)
+    second = timed_pod("second", {"arrival": "1m", "duration": "1m"}, gpus=1)
+    manifests = "".join(map(json.dumps, (o.node("n1", gpus=1), first, second)))
+    assert "estimates" not in simulate("-f", "-", stdin=manifests)
+    figures = simulate("-f", "-", "--estimates", stdin=manifests)["estimates"]
+    assert (figures["waited"], figures["estimated"], figures["meanLatenessSeconds"]) == (1, 1, -1200)
+    assert [(kind["name"], kind["medianErrorSeconds"]) for kind in figures["kinds"]] == [("declared", 1200)]
+
+
 def test_a_fill_compares_policies_and_has_a_report(tmp_path):
     result = simulate(*OPENB, "--fill", "--placements", tmp_path / "out.csv", "--report", tmp_path / "out.html")
     rows = zip(read_rows(OPENB[3]), read_rows(tmp_path / "out.csv"), strict=True)

@@ -25,7 +25,7 @@ def check_job(job: Row, runs: list[Row], speedup: float) -> None:
         start, end, lost = float(run["start"]), float(run["end"]), float(run["lost"])
         assert start >= ready - SLACK, run
         assert sorted((gpus for _, gpus in seats(run)), reverse=True) == [8] * whole + [rest] * bool(rest), run
-        assert run["outcome"] == ("Completed" if run is runs[-1] else "Reclaimed"), run
+        assert run["outcome"] in (("Completed",) if run is runs[-1] else ("Reclaimed", "Rebalanced", "Yielded")), run
         assert abs(lost - (0 if run is runs[-1] else round(end - start, 3) % CHECKPOINT)) < SLACK, run
         ready, done = end, done + end - start - lost
     assert abs(done - float(job["duration"])) < SLACK, job

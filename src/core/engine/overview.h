@@ -60,6 +60,8 @@ struct WaitView {
   // From 1, among the gangs of its queue that can start once there is room. 0 if it is not one of them.
   size_t place = 0;
   std::optional<Instant> estimated_start;
+  // What the estimate rests on: "declared" run times. Empty without one.
+  std::string estimate_kind;
 };
 
 struct Tenant {

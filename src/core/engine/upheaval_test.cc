@@ -13,7 +13,7 @@ namespace {
 
 class Upheaval {
  public:
-  explicit Upheaval(uint32_t seed) : random_(seed) {}
+  Upheaval(uint32_t seed, bool gpu_keys) : random_(seed), gpu_keys_(gpu_keys) {}
 
   void Run(int steps) {
     Do("queue default");
@@ -77,7 +77,8 @@ class Upheaval {
   std::string NewNode() {
     std::string line = fmt::format("node n{} cpu=12 gpus=4", nodes_++);
     line += Pick({" dra=HH", " dra=HAH", " dra=H shareable", ""});
-    return line + Pick({" labels=zone:x", " labels=zone:y"});
+    line += Pick({" labels=zone:x", " labels=zone:y"});
+    return gpu_keys_ ? line + Pick({",gpu-model:H", ",gpu-model:A", ",nvidia.com/gpu.replicas:2"}) : line;
   }
 
   std::string NewJob() {
@@ -100,6 +101,12 @@ class Upheaval {
   std::string NewQueue() {
     std::string line = "queue " + Pick({"a", "b", "c", "dept"});
     line += Sometimes(2, {"parent=dept", "parent=dept", "parent=a"});
+    if (gpu_keys_ && Below(4) > 0) {
+      line += Sometimes(
+          2, {"deserved=gpu/all:4", "deserved=gpu/h:3", "deserved=gpu/h:1,gpu/a:2", "deserved=gpu/a:1,gpu:2"});
+      return line +
+             Sometimes(2, {"capability=gpu/all:5", "capability=gpu/h:2", "guarantee=gpu/h:2", "guarantee=gpu/all:3"});
+    }
     line += Sometimes(2, {"deserved=gpu:4", "deserved=dra:2", "deserved=gpu:2,dra:1,cpu:9", "deserved=vram:80Gi"});
     line += Sometimes(
         3, {"capability=gpu:5", "capability=dra:2", "capability=vram:100Gi", "guarantee=gpu:2", "guarantee=dra:1"});
@@ -143,6 +150,7 @@ class Upheaval {
   }
 
   std::mt19937 random_;
+  bool gpu_keys_;
   Scenario scenario_;
 
   size_t nodes_ = 0;
@@ -151,14 +159,17 @@ class Upheaval {
   std::string history_;
 };
 
-TEST(Property, NoUpheavalUpsetsTheLedger) {
+void RunUpheavals(bool gpu_keys) {
   const uint32_t only = FromEnvironment("BERTH_SEED", 0);
   for (uint32_t seed = std::max(only, 1U); seed <= (only > 0 ? only : FromEnvironment("BERTH_SEEDS", 150)); ++seed) {
-    Upheaval upheaval(seed);
+    Upheaval upheaval(seed, gpu_keys);
     upheaval.Run(60);
-    ASSERT_FALSE(HasFailure()) << "seed " << seed << ":\n" << upheaval.history();
+    ASSERT_FALSE(::testing::Test::HasFailure()) << "seed " << seed << ":\n" << upheaval.history();
   }
 }
+
+TEST(Property, NoUpheavalUpsetsTheLedger) { RunUpheavals(false); }
+TEST(Property, NoUpheavalUpsetsTheGpuKeys) { RunUpheavals(true); }
 
 }  // namespace
 }  // namespace berth::core::testing

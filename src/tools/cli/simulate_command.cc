@@ -25,6 +25,10 @@ Result<> CheckTraceFlags(const SimulateOptions& options) {
   if (options.fill && (!options.timeline.empty() || options.speedup != 1)) {
     return Fail("--fill has no clock, so it takes neither --timeline nor --speedup");
   }
+  if (options.fill && (!options.faults.empty() || options.estimates || options.startup != SimulateOptions().startup)) {
+    return Fail("--fill has no clock, so it takes none of --startup, --faults and --estimates");
+  }
+  if (options.faults.empty() && options.faults_from != 0) return Fail("--faults-from needs --faults");
   if (!options.compare.empty() && std::ranges::count(TraceFiles(options), "-") > 0) {
     return Fail("--compare reads the trace once for each run, so it cannot come from standard input");
   }
@@ -73,6 +77,14 @@ void AddSimulate(cmdline::Command berth) {
   command.Option("--checkpoint", options.checkpoint, "How often a job saves its work; 0 for never")
       .Takes("TIME")
       .ShowDefault();
+  command.Option("--startup", options.startup, "How long each run holds its GPUs before it works")
+      .Takes("TIME")
+      .ShowDefault();
+  command.Option("--faults", options.faults, "Node faults, in the form of InfiniteHBD's trace").Takes("FILE");
+  command.Option("--faults-from", options.faults_from, "The day of those faults to begin on")
+      .Takes("DAY")
+      .Within(0, 46'000);
+  command.Switch("--estimates", options.estimates, "Measure the error of estimated starts; slower");
   command.Option("--config", options.config, "The scheduler's configuration file").Takes("FILE");
   command.Option("--policy", options.policy, "The policy of the first run").OneOf(PolicyNames()).ShowDefault();
   command.Option("--compare", options.compare, "Run again with another policy, configuration, quota file or manifest")

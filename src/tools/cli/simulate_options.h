@@ -18,6 +18,11 @@ struct SimulateOptions {
   bool fill = false;
   double speedup = 1;
   std::string checkpoint = "30m";
+  std::string startup = "0s";
+  std::string faults;
+  // The day of the fault trace on which the replay begins.
+  double faults_from = 0;
+  bool estimates = false;
   std::string config;
   std::string policy = "berth";
   // Names of policies, and files.

@@ -38,7 +38,7 @@ std::string TableAsText(const simulate::Table& table) {
 
 std::vector<std::string> TraceFiles(const SimulateOptions& options) {
   std::vector<std::string> paths = options.files;
-  paths.insert(paths.end(), {options.jobs, options.quotas, options.pods, options.nodes});
+  paths.insert(paths.end(), {options.jobs, options.quotas, options.pods, options.nodes, options.faults});
   std::erase(paths, "");
   return paths;
 }

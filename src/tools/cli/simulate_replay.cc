@@ -11,6 +11,7 @@
 #include "tools/cli/simulate_variants.h"
 #include "tools/cmdline/report.h"
 #include "tools/simulate/alterations.h"
+#include "tools/simulate/faults.h"
 #include "tools/simulate/helios.h"
 #include "tools/simulate/manifest_trace.h"
 #include "tools/simulate/openb_trace.h"
@@ -50,16 +51,21 @@ Result<ReplayInput> ReadReplayInput(const Variant& variant) {
   // The pods of a table name no scheduler, so they are for this one whatever it is called.
   if (!from_manifests) policy.scheduler_names = core::Policy().scheduler_names;
   if (trace->jobs.empty()) trace->warnings.emplace_back("the trace has no job");
+  if (!variant.options.faults.empty()) {
+    const Duration from = simulate::FromSeconds(variant.options.faults_from * 86'400);
+    if (Result<> added = simulate::AddFaults(variant.options.faults, from, *trace); !added)
+      return std::unexpected(added.error());
+  }
   simulate::SpeedUp(*trace, variant.options.speedup);
   if (variant.partitioned) simulate::Partition(*trace);
   return ReplayInput{.name = variant.name, .trace = *std::move(trace), .policy = std::move(policy)};
 }
 
-Result<simulate::Replayed> PlayVariant(ReplayInput input, Duration checkpoint) {
+Result<simulate::Replayed> PlayVariant(ReplayInput input, simulate::ReplayOptions options) {
   ProgressBar bar(input.name);
-  Result<simulate::History> history = simulate::Replay(
-      input.trace,
-      {.policy = input.policy, .checkpoint = checkpoint, .progress = [&](double done) { bar.Show(done); }});
+  options.policy = input.policy;
+  options.progress = [&](double done) { bar.Show(done); };
+  Result<simulate::History> history = simulate::Replay(input.trace, options);
   if (!history) return Fail(fmt::format("{}: {}", input.name, history.error().message));
   simulate::Summary summary = simulate::Summarise(input.trace, *history);
   return simulate::Replayed{.name = std::move(input.name),
@@ -78,8 +84,12 @@ void WarnOfStuckJobs(const simulate::Replayed& replay) {
 }
 
 std::string ReplaysAsText(const std::vector<simulate::Replayed>& replays) {
-  return fmt::format("{}\n{}\n{}", TableAsText(OverviewTable(replays)), TableAsText(SizeTable(replays)),
-                     TableAsText(QueueWaitTable(replays)));
+  std::string text = TableAsText(OverviewTable(replays));
+  for (const std::optional<simulate::Table>& table : {FaultTable(replays), EstimateTable(replays)}) {
+    if (table) text += "\n" + TableAsText(*table);
+  }
+  for (const simulate::Table& table : WaitTables(replays)) text += "\n" + TableAsText(table);
+  return text;
 }
 
 }  // namespace
@@ -87,6 +97,9 @@ std::string ReplaysAsText(const std::vector<simulate::Replayed>& replays) {
 int RunReplay(const SimulateOptions& options) {
   const Result<Duration> checkpoint = ParseDuration(options.checkpoint);
   if (!checkpoint) return cmdline::ReportFailure({"--checkpoint: " + checkpoint.error().message});
+  const Result<Duration> startup = ParseDuration(options.startup);
+  if (!startup) return cmdline::ReportFailure({"--startup: " + startup.error().message});
+  if (*startup > std::chrono::days(1)) return cmdline::ReportFailure({"--startup: it is longer than a day"});
   const Result<std::vector<Variant>> variants = VariantsOf(options);
   if (!variants) return cmdline::ReportFailure(variants.error());
 
@@ -103,7 +116,8 @@ int RunReplay(const SimulateOptions& options) {
   }
   std::vector<simulate::Replayed> replays;
   for (ReplayInput& input : inputs) {
-    Result<simulate::Replayed> played = PlayVariant(std::move(input), *checkpoint);
+    Result<simulate::Replayed> played =
+        PlayVariant(std::move(input), {.checkpoint = *checkpoint, .startup = *startup, .estimates = options.estimates});
     if (!played) return cmdline::ReportFailure(played.error());
     replays.push_back(*std::move(played));
     WarnOfStuckJobs(replays.back());

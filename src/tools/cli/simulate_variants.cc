@@ -74,7 +74,7 @@ Result<> Alter(Variant& variant, const std::string& change) {
 
 // A report of one run would have nothing to set it against.
 std::vector<std::string> ComparisonsOf(const SimulateOptions& options) {
-  if (!options.compare.empty() || options.report.empty()) return options.compare;
+  if (!options.compare.empty() || options.report.empty() || options.faults == "-") return options.compare;
   if (options.policy != "berth") return {"berth"};
   if (!options.jobs.empty() && options.jobs != "-" && options.quotas != "-") return {"static"};
   if (!options.pods.empty() && options.pods != "-" && options.nodes != "-") return {"best-fit", "spread"};

@@ -43,6 +43,13 @@ Result<std::optional<Duration>> ReadTiming(const std::vector<const api::Meta*>& 
   return std::nullopt;
 }
 
+std::string UserOf(const std::vector<const api::Meta*>& sources, const std::string& ns) {
+  for (const api::Meta* meta : sources) {
+    if (const std::string_view user = workload::UserNamedBy(*meta); !user.empty()) return std::string(user);
+  }
+  return ns;
+}
+
 // Sorts the objects of a cluster into jobs and the rest.
 class JobSorter {
  public:
@@ -151,9 +158,11 @@ class JobSorter {
     if (!arrival || !duration) return std::unexpected(arrival ? duration.error() : arrival.error());
     Job job{.name = api::KeyOf(key.ns, key.name),
             .queue = QueueOf(std::get<api::Pod>(*pods.front()), group),
+            .user = UserOf(sources, key.ns),
             .arrival = running ? Duration() : arrival->value_or(Duration()),
             .duration = *duration,
-            .gpus = std::llround(std::min(std::ceil(gpus), 1e15))};
+            .gpus = std::llround(std::clamp(std::ceil(gpus), 0.0, 1e15)),
+            .began_before = running};
     std::vector<api::Object> objects;
     for (const api::Object* part : parts) {
       taken_.insert(part);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "model/devices/product.h"
 #include "model/workload/resources.h"
 
 namespace berth::simulate {
@@ -41,6 +42,8 @@ Meter::Meter(const std::vector<api::Object>& cluster) {
   for (const api::Object& object : cluster) {
     if (const auto* slice = std::get_if<api::ResourceSlice>(&object)) slices.push_back(&slice->spec);
     if (const auto* node = std::get_if<api::Node>(&object)) nodes.push_back(node);
+    if (const auto* each = std::get_if<api::DeviceClass>(&object))
+      served_[each->meta.name] = each->extended_resource_name;
   }
   for (const api::Node* node : nodes) {
     for (const auto& [name, value] : node->allocatable) {
@@ -98,14 +101,42 @@ double Meter::Of(const api::Allocation& allocation) const {
   return sum;
 }
 
-double Meter::DeservedBy(const api::Queue& queue) const {
-  if (counts_cpus_) return Of(queue.spec.deserved);
-  double sum = 0;
-  for (const auto& [name, value] : queue.spec.deserved) {
-    // That would be a capacity, such as memory.
-    if (!name.contains(".deviceclass/") && IsAcceleratorName(name)) sum += InUnits(value);
+// How many of the largest devices that much of a capacity comes to.
+double Meter::DevicesHolding(std::string_view dimension, Quantity amount) const {
+  Quantity largest;
+  for (const auto& [name, weight] : devices_) {
+    for (const auto& [key, size] : weight.capacity) {
+      if (key == dimension || key.ends_with(fmt::format("/{}", dimension))) largest = std::max(largest, size);
+    }
   }
-  return sum;
+  return largest.positive() ? InUnits(amount) / InUnits(largest) : 0;
+}
+
+double Meter::OfQuota(const api::ResourceList& amounts) const {
+  constexpr std::string_view kClass = "deviceclass/";
+  if (counts_cpus_) return Of(amounts);
+  if (const Quantity* all = Find(amounts, workload::kAllGpus)) return InUnits(*all);
+  double of_models = 0;
+  double of_resources = 0;
+  StringMap<double> of_classes;
+  for (const auto& [name, value] : amounts) {
+    const size_t at = name.find(kClass);
+    if (name.starts_with(workload::kGpuKeyPrefix)) {
+      of_models += InUnits(value);
+    } else if (at == std::string::npos) {
+      of_resources += IsAcceleratorName(name) ? InUnits(value) : 0;
+    } else if (at == 0) {
+      of_classes[name.substr(kClass.size())] = InUnits(value);
+    } else {
+      of_classes.try_emplace(name.substr(at + kClass.size()), DevicesHolding(name.substr(0, at - 1), value));
+    }
+  }
+  for (const auto& [name, gpus] : of_classes) {
+    const std::string* resource = Find(served_, name);
+    const bool counted = resource != nullptr && amounts.contains(*resource);
+    if (!counted && !devices_.empty() && devices::DrivesAccelerators(devices::AsWords(name))) of_resources += gpus;
+  }
+  return std::max(of_models, of_resources);
 }
 
 }  // namespace berth::simulate

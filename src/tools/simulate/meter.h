@@ -22,7 +22,8 @@ class Meter {
   // Of a node's resources, or of a pod's requests.
   [[nodiscard]] double Of(const api::ResourceList& resources) const;
   [[nodiscard]] double Of(const api::Allocation& allocation) const;
-  [[nodiscard]] double DeservedBy(const api::Queue& queue) const;
+  // Of a queue's amounts, in which several keys may measure the same GPUs.
+  [[nodiscard]] double OfQuota(const api::ResourceList& amounts) const;
 
  private:
   struct Weight {
@@ -31,10 +32,13 @@ class Meter {
   };
 
   void AddDevices(const std::vector<const api::ResourceSliceSpec*>& slices);
+  [[nodiscard]] double DevicesHolding(std::string_view dimension, Quantity amount) const;
 
   std::set<std::string, std::less<>> resources_;
   // By "driver/pool/device".
   StringTable<Weight> devices_;
+  // The extended resource that each DeviceClass serves.
+  StringMap<std::string> served_;
   double capacity_ = 0;
   bool counts_cpus_ = false;
 };

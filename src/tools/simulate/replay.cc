@@ -10,16 +10,15 @@
 #include <utility>
 
 #include "model/workload/requests.h"
+#include "tools/simulate/estimates.h"
 #include "tools/simulate/meter.h"
 #include "tools/simulate/virtual_cluster.h"
 
 namespace berth::simulate {
 namespace {
 
-// Once nothing is left to arrive or to end, the engine's timers get this long to change something.
-constexpr Duration kLastChance = std::chrono::days(1);
 // A timer can recur for ever, as that of a group whose pods never come. Once timers have changed nothing this often and
-// for as long as above, they are put off by a part of the quiet time, so that a century takes a moment.
+// for kLastChance, they are put off by a part of the quiet time, so that a century takes a moment.
 constexpr int kMostIdleWakes = 200;
 constexpr int kQuietParts = 10;
 
@@ -41,7 +40,8 @@ std::vector<Run> JoinRuns(std::vector<Run> runs) {
 class Player {
  public:
   Player(const Trace& trace, const ReplayOptions& options)
-      : trace_(trace), options_(options), meter_(trace.cluster), cluster_(options.policy) {
+      : trace_(trace), options_(options), meter_(trace.cluster), cluster_(options.policy), watch_(trace) {
+    if (options.estimates) history_.estimates.emplace();
     due_.resize(trace.jobs.size());
     std::iota(due_.rbegin(), due_.rend(), 0);
     std::ranges::stable_sort(due_, std::greater(), [&](size_t job) { return trace.jobs[job].arrival; });
@@ -58,7 +58,9 @@ class Player {
         return Fail(fmt::format("with job {}, more than {} pods wait or run at one time", trace_.jobs[due_.back()].name,
                                 options_.most_pods));
       }
+      PlayFaults();
       Decide();
+      if (history_.estimates) watch_.Look(cluster_.engine(), now_, *history_.estimates);
       PutOffIdleTimers();
       if (evictions_ > options_.most_evictions) {
         return Fail(fmt::format("more than {} pods are evicted in the first {}", options_.most_evictions,
@@ -77,6 +79,8 @@ class Player {
     std::optional<Duration> left;
     // Absent while it waits.
     std::optional<Duration> started;
+    // Of its present run.
+    Duration startup{};
     Run::Seat seat;
   };
 
@@ -85,15 +89,102 @@ class Player {
     size_t unfinished = 0;
     size_t running = 0;
     Duration waiting_since{};
+    // Its place among the history's interruptions, until it runs again.
+    std::optional<size_t> interruption;
+    // A node of its has failed, and its pods are about to be deleted.
+    bool doomed = false;
+    bool given_up = false;
   };
 
   [[nodiscard]] Instant clock() const { return trace_.origin + now_; }
 
-  [[nodiscard]] std::optional<Duration> NextMoment() const {
+  std::optional<Duration> NextMoment() {
     std::optional<Duration> next;
     if (!due_.empty()) next = trace_.jobs[due_.back()].arrival;
     if (!ends_.empty()) next = std::min(next.value_or(Duration::max()), ends_.begin()->first);
+    // With nothing left to arrive or end, only a repair can change anything.
+    faults_matter_ = next || (nodes_down_ > 0 && AnyPodWaits());
+    if (const FaultEvent* fault = NextFault())
+      next = std::min(next.value_or(Duration::max()), std::max(fault->at, now_));
     return wake_ && *wake_ <= next.value_or(last_news_ + kLastChance) ? wake_ : next;
+  }
+
+  [[nodiscard]] const FaultEvent* NextFault() const {
+    return faults_matter_ && trace_.faults && faults_played_ < trace_.faults->size() ? &(*trace_.faults)[faults_played_]
+                                                                                     : nullptr;
+  }
+
+  [[nodiscard]] bool AnyPodWaits() const {
+    return std::ranges::any_of(pods_, [](const auto& entry) { return !entry.second.started; });
+  }
+
+  // The engine sees each step that it would in a cluster: the taints, then the jobs without pods, then the new pods.
+  void PlayFaults() {
+    std::set<std::string_view> failed;
+    for (const FaultEvent* fault = NextFault(); fault != nullptr && fault->at <= now_; fault = NextFault()) {
+      const auto& node = std::get<api::Node>(trace_.cluster[fault->node]);
+      if (fault->begins && fault->at >= Duration()) {
+        ++history_.faults;
+        failed.insert(node.meta.name);
+      }
+      cluster_.SetNode(node, !fault->begins);
+      nodes_down_ += fault->begins ? 1 : -1;
+      last_news_ = now_;
+      ++faults_played_;
+    }
+    const std::vector<std::string> doomed = failed.empty() ? std::vector<std::string>() : Interrupt(failed);
+    if (doomed.empty()) return;
+    Decide();
+    std::vector<api::Pod> deleted;
+    for (const std::string& key : doomed) {
+      CutShort(key, kNodeFailed);
+      deleted.push_back(cluster_.Delete(key));
+    }
+    Decide();
+    for (const api::Pod& pod : deleted) {
+      jobs_.at(pods_.at(pod.meta.key()).job).doomed = false;
+      cluster_.Recreate(pod, clock());
+    }
+  }
+
+  // Marks the jobs that have a pod on one of the nodes, and returns all their running pods.
+  std::vector<std::string> Interrupt(const std::set<std::string_view>& nodes) {
+    std::map<size_t, double> gpus;
+    StringMap<double> held;
+    for (const auto& [key, pod] : pods_) {
+      if (pod.started && nodes.contains(pod.seat.node)) gpus[pod.job] = 0;
+      if (pod.started) held[trace_.jobs[pod.job].queue] += pod.seat.gpus;
+    }
+    std::vector<std::string> doomed;
+    for (const auto& [key, pod] : pods_) {
+      double* of_job = pod.started ? Find(gpus, pod.job) : nullptr;
+      if (of_job == nullptr) continue;
+      *of_job += pod.seat.gpus;
+      doomed.push_back(key);
+    }
+    for (const auto& [index, size] : gpus) {
+      constexpr double kRounding = 1e-6;
+      const std::string& queue = trace_.jobs[index].queue;
+      LiveJob& job = jobs_.at(index);
+      job.doomed = true;
+      job.interruption = history_.interruptions.size();
+      history_.interruptions.push_back(
+          {.job = index, .at = now_, .gpus = size, .within_share = held[queue] <= ShareOf(queue) + kRounding});
+    }
+    return doomed;
+  }
+
+  // What the queue states that it deserves, or else its share by weight.
+  double ShareOf(const std::string& name) {
+    for (const api::Object& object : trace_.cluster) {
+      const auto* queue = std::get_if<api::Queue>(&object);
+      const double stated = queue != nullptr && queue->meta.name == name ? meter_.OfQuota(queue->spec.deserved) : 0;
+      if (stated > 0 && options_.policy.quota_model == core::Policy::QuotaModel::kCapacity) return stated;
+    }
+    for (const core::QueueView& queue : cluster_.engine().DescribeQueues(clock())) {
+      if (queue.name == name) return meter_.OfQuota(queue.deserved);
+    }
+    return 0;
   }
 
   void PutOffIdleTimers() {
@@ -105,6 +196,7 @@ class Player {
 
   void Arrive(size_t index) {
     history_.end = last_news_ = now_;
+    if (options_.estimates) watch_.Arrived(index);
     LiveJob& job = jobs_[index] = {.objects = trace_.jobs[index].objects(), .waiting_since = now_};
     for (api::Object& object : job.objects) {
       api::Meta& meta = api::MetaOf(object);
@@ -116,7 +208,7 @@ class Player {
       if (pod == nullptr) continue;
       ++job.unfinished;
       pods_[pod->meta.key()] = {.job = index, .left = trace_.jobs[index].duration};
-      if (!pod->spec.node_name.empty()) NoteStart(pod->meta.key());
+      if (!pod->spec.node_name.empty()) NoteStart(pod->meta.key(), Duration());
     }
   }
 
@@ -130,7 +222,7 @@ class Player {
       for (const core::Start& start : effects.starts) {
         for (const core::Binding& binding : start.bindings) {
           cluster_.Bind(binding, clock());
-          NoteStart(binding.pod.key());
+          NoteStart(binding.pod.key(), options_.startup);
           again = true;
         }
       }
@@ -142,17 +234,24 @@ class Player {
     }
   }
 
-  void NoteStart(const std::string& key) {
+  void NoteStart(const std::string& key, Duration startup) {
     history_.end = now_;
     const api::Pod& object = *cluster_.engine().FindPod(key);
     LivePod& pod = pods_.at(key);
     pod.started = now_;
+    pod.startup = startup;
     pod.seat = {.node = object.spec.node_name, .gpus = meter_.Of(workload::EffectiveRequests(object.spec))};
     // A claim that serves the pod's extended resources holds the very GPUs that it requests.
     if (!object.extended_claim.empty()) pod.seat.gpus = 0;
     for (const api::Allocation* allocation : cluster_.AllocationsOf(object)) pod.seat.gpus += meter_.Of(*allocation);
-    if (pod.left) ends_.emplace(now_ + *pod.left, key);
-    if (LiveJob& job = jobs_.at(pod.job); job.running++ == 0) EndWait(pod.job, job);
+    if (pod.left) ends_.emplace(now_ + startup + *pod.left, key);
+    LiveJob& job = jobs_.at(pod.job);
+    if (job.running++ == 0) EndWait(pod.job, job);
+    if (options_.estimates) watch_.Started(pod.job);
+    if (job.interruption && !job.doomed) {
+      history_.interruptions[*job.interruption].restart = now_;
+      job.interruption.reset();
+    }
   }
 
   void EndWait(size_t index, const LiveJob& job) {
@@ -164,12 +263,13 @@ class Player {
     history_.end = now_;
     LivePod& pod = pods_.at(key);
     const Duration start = std::exchange(pod.started, std::nullopt).value_or(now_);
-    if (pod.left) ends_.erase({start + *pod.left, key});
+    if (pod.left) ends_.erase({start + pod.startup + *pod.left, key});
     history_.runs.push_back({.job = pod.job,
                              .start = start,
                              .end = now_,
                              .outcome = std::string(outcome),
                              .lost = lost,
+                             .startup = lost > Duration() ? Duration() : std::min(pod.startup, now_ - start),
                              .seats = {pod.seat}});
     if (LiveJob& job = jobs_.at(pod.job); --job.running == 0) job.waiting_since = now_;
   }
@@ -186,22 +286,36 @@ class Player {
     LiveJob& job = jobs_.at(index);
     if (--job.unfinished > 0) return;
     for (const api::Object& object : job.objects) cluster_.engine().Erase(object);
+    if (!job.given_up) ++history_.finished;
     jobs_.erase(index);
     ++finished_;
     if (options_.progress) options_.progress(static_cast<double>(finished_) / static_cast<double>(trace_.jobs.size()));
   }
 
-  void Evict(const core::Eviction& eviction) {
-    ++evictions_;
-    const std::string key = eviction.pod.key();
+  // Returns the work that the run has saved.
+  Duration CutShort(const std::string& key, std::string_view outcome) {
     LivePod& pod = pods_.at(key);
     const Duration ran = now_ - pod.started.value_or(now_);
-    const Duration lost = options_.checkpoint > Duration() ? ran % options_.checkpoint : ran;
-    NoteStop(key, eviction.reason, lost);
-    if (pod.left) *pod.left -= ran - lost;
+    const Duration worked = std::max(Duration(), ran - pod.startup);
+    const Duration saved = options_.checkpoint > Duration() ? worked - (worked % options_.checkpoint) : Duration();
+    NoteStop(key, outcome, ran - saved);
+    if (pod.left) *pod.left -= saved;
+    return saved;
+  }
+
+  void Evict(const core::Eviction& eviction) {
+    const std::string key = eviction.pod.key();
+    const LivePod* pod = Find(pods_, key);
+
+    if (pod == nullptr || !pod->started || jobs_.at(pod->job).doomed) return;
+    ++evictions_;
+    const Duration saved = CutShort(key, eviction.reason);
     // A pod that runs out of time with nothing gained would do so for ever.
-    if (eviction.reason == "RunTimeExceeded" && (!pod.left || lost == ran)) return Retire(key);
-    cluster_.Replace(key, clock());
+    if (eviction.reason == "RunTimeExceeded" && (!pod->left || saved == Duration())) {
+      jobs_.at(pod->job).given_up = true;
+      return Retire(key);
+    }
+    cluster_.Recreate(cluster_.Delete(key), clock());
   }
 
   void Close() {
@@ -225,6 +339,7 @@ class Player {
   const ReplayOptions& options_;
   Meter meter_;
   VirtualCluster cluster_;
+  EstimateWatch watch_;
   History history_;
 
   Duration now_{};
@@ -240,6 +355,9 @@ class Player {
   StringMap<LivePod> pods_;
   size_t finished_ = 0;
   size_t evictions_ = 0;
+  size_t faults_played_ = 0;
+  bool faults_matter_ = true;
+  int64_t nodes_down_ = 0;
 };
 
 }  // namespace

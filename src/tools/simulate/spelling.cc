@@ -96,4 +96,29 @@ Result<double> ReadNumber(std::string_view text, char separator) {
   return negative ? -number : number;
 }
 
+bool LooksLikeDate(std::string_view text) {
+  return text.size() > 4 && text.find_first_not_of("0123456789") == 4 && text[4] == '-';
+}
+
+Result<Instant> ReadDateTime(std::string_view text) {
+  constexpr size_t kDate = std::string_view("2025-01-31").size();
+  std::string rest(text.substr(std::min(text.size(), kDate + 1)));
+  std::erase(rest, ' ');
+  const size_t zone_at = std::min(rest.size(), rest.find_first_not_of("0123456789:.,"));
+  std::string clock = rest.substr(0, zone_at);
+  std::string zone = rest.substr(zone_at);
+  std::ranges::replace(clock, ',', '.');
+  if (text.size() == kDate) clock = "00:00";
+  if (clock.find(':') == 1) clock.insert(0, "0");
+  if (std::ranges::count(clock, ':') == 1) clock += ":00";
+  if (zone.empty() || zone == "UTC" || zone == "z") zone = "Z";
+  if (zone.size() == std::string_view("+08").size()) zone += "00";
+  if (zone.size() == std::string_view("+0800").size()) zone.insert(3, ":");
+  const Result<Instant> time = ParseTime(std::string(text.substr(0, kDate)) + "T" + clock + zone);
+  if (!time || (text.size() > kDate && !std::string_view("Tt ").contains(text[kDate]))) {
+    return Fail("is not a time such as 2025-01-31 09:30:00 or 2025-01-31T09:30:00+01:00");
+  }
+  return time;
+}
+
 }  // namespace berth::simulate

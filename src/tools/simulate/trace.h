@@ -21,14 +21,27 @@ inline constexpr int64_t kMaxTraceSeconds = 4'000'000'000;
 struct Job {
   std::string name;
   std::string queue;
+  // Empty if the trace does not say.
+  std::string user;
   // From the start of the replay.
   Duration arrival{};
   // How long each of its pods must run. The engine is never told. Absent for a job that does not end.
   std::optional<Duration> duration;
   // What it asks for, in whole GPUs.
   int64_t gpus = 0;
+  // It ran before the replay began, so its wait is not known.
+  bool began_before = false;
   // Its pods, and the group and claims that come and go with them. Made on arrival, to keep a long trace small.
   std::function<std::vector<api::Object>()> objects;
+};
+
+// A node goes down, or comes back.
+struct FaultEvent {
+  // Negative if that was before the replay began.
+  Duration at{};
+  // An index into the trace's cluster.
+  size_t node = 0;
+  bool begins = true;
 };
 
 // A cluster and the work that comes to it.
@@ -40,6 +53,8 @@ struct Trace {
   // The queue that a node belongs to under static partitions.
   StringMap<std::string> owners;
   std::vector<Job> jobs;
+  // In order of time. Absent if no faults were asked for.
+  std::optional<std::vector<FaultEvent>> faults;
   // It is cut out of a longer history, so the cluster's draining after the last arrival says nothing.
   bool excerpt = false;
   std::vector<std::string> warnings;

@@ -67,10 +67,21 @@ void VirtualCluster::Finish(const std::string& pod_key) {
   Unreserve(pod);
 }
 
-void VirtualCluster::Replace(const std::string& pod_key, Instant now) {
-  const api::Pod old = *engine_.FindPod(pod_key);
+api::Pod VirtualCluster::Delete(const std::string& pod_key) {
+  api::Pod old = *engine_.FindPod(pod_key);
   engine_.Erase(old);
   Unreserve(old);
+  return old;
+}
+
+void VirtualCluster::SetNode(api::Node node, bool reachable) {
+  for (const char* effect : {"NoSchedule", "NoExecute"}) {
+    if (!reachable) node.taints.push_back({.key = "node.kubernetes.io/unreachable", .effect = effect});
+  }
+  engine_.Put(std::move(node));
+}
+
+void VirtualCluster::Recreate(const api::Pod& old, Instant now) {
   api::Pod pod{.meta = old.meta, .spec = old.spec};
   pod.meta.uid = fmt::format("replacement {}", ++replacements_);
   pod.meta.created = now;

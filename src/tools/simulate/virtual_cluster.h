@@ -20,8 +20,11 @@ class VirtualCluster {
   void Release(const core::ClaimRelease& release);
   // These two free the pod's devices. The first keeps it as Succeeded, which its gang must know while others run.
   void Finish(const std::string& pod_key);
-  // The pod goes, and its controller makes another of the same name.
-  void Replace(const std::string& pod_key, Instant now);
+  api::Pod Delete(const std::string& pod_key);
+  // The controller of a deleted pod makes another of the same name.
+  void Recreate(const api::Pod& old, Instant now);
+  // Shows the node as it is, or with the taints that it gets when its kubelet falls silent.
+  void SetNode(api::Node node, bool reachable);
   // Of a running pod: the allocations for which it is the first consumer.
   [[nodiscard]] std::vector<const api::Allocation*> AllocationsOf(const api::Pod& pod) const;
 

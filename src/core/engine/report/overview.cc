@@ -130,7 +130,8 @@ std::optional<WaitView> WaitOf(Context& context, const GangInfo& gang) {
                    context.ledger.names()),
       .reason = std::string(ReasonOf(refusal->kind)),
       .message = refusal->message,
-      .estimated_start = gang.reported.estimated_start};
+      .estimated_start = gang.reported.estimated_start,
+      .estimate_kind = gang.reported.estimated_start ? "declared" : ""};
 }
 
 std::vector<QueueView> QueueViewsOf(Context& context) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,8 +20,11 @@ struct Replayed {
 
 // Each has a column for each replay.
 Table OverviewTable(const std::vector<Replayed>& replays);
-Table SizeTable(const std::vector<Replayed>& replays);
-Table QueueWaitTable(const std::vector<Replayed>& replays);
+// By size, length, queue and, where the trace has them, user.
+std::vector<Table> WaitTables(const std::vector<Replayed>& replays);
+// Nothing unless the replays were asked for them.
+std::optional<Table> FaultTable(const std::vector<Replayed>& replays);
+std::optional<Table> EstimateTable(const std::vector<Replayed>& replays);
 
 std::string ReplaysAsJson(const std::vector<Replayed>& replays);
 // A page that fetches nothing. `source` says what was replayed.

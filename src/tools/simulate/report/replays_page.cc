@@ -131,19 +131,25 @@ std::string ReplaysAsHtml(const std::vector<Replayed>& replays, const std::strin
   const Summary& first = replays.front().summary;
   const TimeAxis axis(replays);
   std::string html = HeadlinesAsHtml(
-      {{ShortSpan(first.wait.mean), "mean wait"},
+      {{(first.wait.left_waiting > 0 ? "over " : "") + ShortSpan(first.wait.mean_total), "mean total wait"},
        {Percent(first.allocated), fmt::format("of {}s allocated", first.unit)},
        {first.queued > Duration() ? Percent(first.allocated_while_queued) : "-", "allocated while jobs queue"},
        {Percent(first.lost_to_eviction), "of the time lost to eviction"}});
-  html +=
-      SectionAsHtml("Side by side",
-                    fmt::format("A wait runs from a job's arrival to its first start. The figures above are for {}.",
-                                replays.front().name),
-                    TableAsHtml(OverviewTable(replays)));
+  html += SectionAsHtml("Side by side",
+                        fmt::format("A wait runs from a job's arrival to its first start. The total wait adds those "
+                                    "after evictions and faults. The figures above are for {}.",
+                                    replays.front().name),
+                        TableAsHtml(OverviewTable(replays)));
   html += SectionAsHtml("Allocation", "How much of the cluster is in use.", AllocationChart(axis, replays));
-  html += SectionAsHtml(
-      "Waiting", "Jobs that have arrived or been evicted, and have no pod running.",
-      WaitingChart(axis, replays) + TableAsHtml(SizeTable(replays)) + TableAsHtml(QueueWaitTable(replays)));
+  std::string waiting = WaitingChart(axis, replays);
+  for (const Table& table : WaitTables(replays)) waiting += TableAsHtml(table);
+  html += SectionAsHtml("Waiting", "Jobs that have arrived or been evicted, and have no pod running.", waiting);
+  if (const std::optional<Table> table = FaultTable(replays)) {
+    html += SectionAsHtml("Node faults", "A job that loses a node restarts all its pods.", TableAsHtml(*table));
+  }
+  if (const std::optional<Table> table = EstimateTable(replays)) {
+    html += SectionAsHtml("Estimates", "Each job's first estimate against its real start.", TableAsHtml(*table));
+  }
   std::string shares;
   for (const Replayed& replay : replays) shares += ShareChart(axis, replay, LargestQueues(first, kMostStacked));
   html += SectionAsHtml("Each queue's share", "The part of the cluster that each queue holds.", shares);
