@@ -6,11 +6,20 @@ berth_module(agent/node COLD USES agent/nvml model/machine k8s/runtime agent/rpc
 berth_module(agent/report COLD USES agent/node model/gpu_reports)
 berth_module(agent/usage COLD USES agent/node model/gpu_reports)
 berth_module(agent/runtime COLD USES agent/node)
-berth_module(agent/inspect COLD USES agent/runtime model/gpu_reports)
+# The hook runs in any image, so it is static, and takes none of the build's flags, such as a sanitizer's.
+set(hook_program ${CMAKE_BINARY_DIR}/cuda-hook)
+add_custom_command(OUTPUT ${hook_program} DEPENDS src/agent/hook/main.cc
+                   COMMAND ${CMAKE_CXX_COMPILER} -std=c++17 -Wall -Os -static -s -fno-exceptions -Wl,--gc-sections
+                           -o ${hook_program} ${PROJECT_SOURCE_DIR}/src/agent/hook/main.cc)
+set_source_files_properties(src/agent/runtime/hook.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON
+                            OBJECT_DEPENDS ${hook_program} COMPILE_DEFINITIONS BERTH_HOOK_PROGRAM="${hook_program}")
+berth_module(agent/cuda COLD USES agent/runtime PRIVATE ${CMAKE_DL_LIBS})
+berth_module(agent/inspect COLD USES agent/cuda model/gpu_reports)
+berth_module(agent/selftest COLD USES agent/inspect)
 berth_module(agent/dra COLD USES agent/runtime PRIVATE berth_agent_wire)
 berth_module(agent/plugin COLD USES agent/dra PRIVATE berth_agent_wire)
 berth_module(agent/imex COLD USES agent/dra model/domains)
-berth_module(agent COLD USES tools/cmdline agent/plugin agent/imex agent/inspect agent/report agent/usage)
+berth_module(agent COLD USES tools/cmdline agent/plugin agent/imex agent/selftest agent/report agent/usage)
 
 add_executable(berth-agent src/agent/main.cc)
 target_link_libraries(berth-agent PRIVATE berth_agent fmt::fmt)
@@ -18,7 +27,7 @@ target_precompile_headers(berth-agent REUSE_FROM precompiled)
 
 if(BUILD_TESTING)
   add_library(fake_nvml MODULE tests/fake_nvml/devices.cc tests/fake_nvml/mig.cc tests/fake_nvml/readings.cc
-                               tests/fake_nvml/world.cc)
+                               tests/fake_nvml/world.cc tests/fake_nvml/cuda.cc)
   target_include_directories(fake_nvml PRIVATE src)
   target_compile_options(fake_nvml PRIVATE ${berth_test_options})
   target_link_libraries(fake_nvml PRIVATE nlohmann_json::nlohmann_json)

@@ -62,7 +62,8 @@ mount_cgroups() {
 
 hide_files_and_settings() {
   local folder setting copy
-  for folder in /var/lib /var/log /opt /etc/cni; do
+  mkdir -p /dev/char
+  for folder in /var/lib /var/log /opt /etc/cni /dev/char; do
     [[ -d $folder ]] || continue
     mkdir -p "$scratch/fs$folder"
     mount --bind "$scratch/fs$folder" "$folder"

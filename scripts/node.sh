@@ -48,3 +48,17 @@ test_node() {
   done
   return "$status"
 }
+
+# ./dev test gpu. The options go to pytest.
+test_gpu() {
+  if [[ ! -e /dev/nvidiactl && ! -d /proc/driver/nvidia ]]; then
+    echo "Skipped: this machine has no NVIDIA GPU with a loaded driver"
+    return
+  fi
+  build berth berth-agent
+  say "Self-test"
+  build/bin/berth-agent selftest
+  need_packages "${TEST_PACKAGES[@]}"
+  need_control_plane || die "the test needs a real control plane. $CONTROL_PLANE_ADVICE"
+  BERTH_TEST_GPU=1 test_node -k test_real_gpu "$@"
+}

@@ -27,6 +27,8 @@ void ReadPaths(api::Json value, Config& config) {
       {"kubeletConfig", &Host::kubelet_config},
       {"containerdConfig", &Host::containerd_config},
       {"driver", &Host::driver_root},
+      {"driverLibraries", &Host::driver_libraries},
+      {"imexTLS", &Host::imex_tls_folder},
       {"cdi", &Host::cdi_folder},
       {"state", &Host::state_folder},
       {"proc", &Host::proc_folder},
@@ -42,8 +44,8 @@ void ReadPaths(api::Json value, Config& config) {
 }
 
 void ReadApplicationXids(api::Json value, Config& config) {
-  config.inspection.application_xids.clear();
-  for (const api::Json xid : value.Items()) config.inspection.application_xids.insert(api::ReadAtLeast(xid, 1));
+  config.inspection.application_xids.emplace();
+  for (const api::Json xid : value.Items()) config.inspection.application_xids->insert(api::ReadAtLeast(xid, 1));
 }
 
 struct ConfigKey {
@@ -57,6 +59,9 @@ constexpr auto kConfigKeys = std::to_array<ConfigKey>({
     {"tuning", [](api::Json v, Config& c) { c.tuning = ReadTuningOptions(v); }},
     {"assumeCDI", [](api::Json v, Config& c) { c.inspection.assume_cdi = v.Bool(); }},
     {"applicationXids", ReadApplicationXids},
+    {"containerHook", [](api::Json v, Config& c) { c.inspection.container_hook = v.Bool(); }},
+    {"guardToolkit", [](api::Json v, Config& c) { c.inspection.guard_toolkit = v.Bool(); }},
+    {"driverTimeout", [](api::Json v, Config& c) { c.inspection.driver_timeout = api::ReadPositiveSpan(v); }},
     {"evictOnFailure", [](api::Json v, Config& c) { c.evict_on_failure = v.Bool(); }},
     {"metrics", [](api::Json v, Config& c) { c.metrics = ReadMonitorSettings(v); }},
     {"plugin", [](api::Json v, Config& c) { c.plugin = plugin::ReadPluginSettings(v); }},
@@ -72,6 +77,9 @@ Config ReadConfigKeys(api::Json root) {
     if (root[key.name]) key.read(root[key.name], config);
   }
   config.inspection.health = IsOn(config, "health");
+  config.inspection.offers = IsOn(config, "plugin");
+  config.inspection.gpus = std::ranges::any_of(
+      PartNames(), [&](std::string_view part) { return IsOn(config, part) && part != "topology" && part != "tuning"; });
   return config;
 }
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "agent/inspect/inspector.h"
+#include "agent/inspect/settings.h"
 #include "agent/node/host.h"
 #include "agent/plugin/settings.h"
 #include "agent/tuning/options.h"

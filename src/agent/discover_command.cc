@@ -8,6 +8,7 @@
 #include "agent/discovery.h"
 #include "agent/host_flags.h"
 #include "agent/inspect/driver.h"
+#include "agent/inspect/memory.h"
 #include "tools/cmdline/report.h"
 
 namespace berth::agent {
@@ -34,6 +35,7 @@ void DiscoverGpus(const Host& host, Discovery& found) {
   if (driver) found.versions = driver->nvml->versions();
   const Result<nvml::Survey> survey = driver ? driver->nvml->SurveyGpus() : std::unexpected(driver.error());
   if (survey) found.survey = *survey;
+  RecallNode(host).Name(found.survey.gpus);
   if (found.survey.gpus.empty()) found.why_no_gpu = survey ? WhyNoGpu(found.survey) : survey.error().message;
 }
 

@@ -6,6 +6,8 @@ namespace {
 void AddCommands(cmdline::Command agent) {
   AddRun(agent);
   AddDiscover(agent);
+  AddSelftest(agent);
+  AddProbe(agent);
   AddTune(agent);
 }
 

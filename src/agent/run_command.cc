@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -79,7 +81,7 @@ class Agent {
     // A rolling update waits for a new agent that can publish, but not for a node that lacks a driver.
     const NodeState& state = inspector_.state();
     const bool has_offers = state.validated() && std::ranges::any_of(state.gpus, &NodeGpu::offered);
-    server_.Beat(!stop_by_ && state.node && (!has_offers || unpublished.empty()));
+    server_.Beat(!stop_by_ && state.node && state.inspected && (!has_offers || unpublished.empty()));
     beat_ = loop_.After(kAgentBeat, [this] { Beat(); });
   }
 
@@ -130,7 +132,10 @@ Result<> ServeNode(const RunOptions& options) {
 int RunAgent(const RunOptions& options) {
   options.log.Apply();
   const Result<> served = ServeNode(options);
-  return served ? cmdline::kExitSuccess : cmdline::ReportFailure(served.error());
+  const int status = served ? cmdline::kExitSuccess : cmdline::ReportFailure(served.error());
+  // A thread may still be in the driver, whose destructors would wait for it or pull its data away.
+  (void)std::fflush(nullptr);
+  std::_Exit(status);
 }
 
 }  // namespace

@@ -19,9 +19,9 @@ CLUSTER_UUID = "01234567-89ab-cdef-0123-456789abcdef"
 FABRIC = {"cluster": CLUSTER_UUID, "clique": 7}
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def root():
-    """Short enough for the paths of sockets."""
+    """Short enough for the paths of sockets. It is made first, so that it outlasts the agents."""
     with tempfile.TemporaryDirectory(prefix="host") as folder:
         yield Path(folder)
 

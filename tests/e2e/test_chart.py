@@ -106,9 +106,21 @@ def test_the_agent_follows_its_selector_and_can_leave_the_gpus_to_others():
     assert not [name for _, name in rendered(agent={"enabled": False}) if "agent" in name or name in CLASSES]
 
 
+def test_agents_overlap_only_where_the_kubelet_allows_it():
+    def strategy(version):
+        return rendered(f"--kube-version={version}")["DaemonSet", "berth-agent"]["spec"]["updateStrategy"]
+
+    assert strategy("1.33.1-eks-a1b2c3") == {"rollingUpdate": {"maxSurge": "10%", "maxUnavailable": 0}}
+    assert strategy("1.32.4") == {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": "10%"}}
+
+
 def test_an_update_of_the_agent_never_stops_a_resident_driver():
     objects = rendered(agent={"driver": {"image": "example.com/driver"}})
     assert objects["DaemonSet", "berth-driver"]["spec"]["updateStrategy"] == {"type": "OnDelete"}
+    mounts = {
+        each["mountPath"] for each in pod_spec(objects, "DaemonSet", "berth-driver")["containers"][0]["volumeMounts"]
+    }
+    assert {"/lib/firmware", "/sys/module/firmware_class/parameters/path"} <= mounts
     assert "initContainers" not in pod_spec(objects, "DaemonSet", "berth-agent")
 
     objects = rendered(agent={"driver": {"image": "example.com/installer", "resident": False}})

@@ -30,6 +30,25 @@ def top(cluster, *flags):
     return run_berth("top", f"--kubeconfig={cluster.kubeconfig}", *flags).stdout
 
 
+def test_errors_links_and_throttling_are_counted_and_a_pod_is_not_charged_for_the_page_cache(cluster, tmp_path):
+    fields = {"3": 7, "6": 1, "52": 9, "74": 5 * 10**9, "138": 3}
+    host = GpuHost(tmp_path, [a100(0, fields=fields, ownNumaNode=2, cachedMiB=20480), a100(1)])
+    host.gpus[0]["readings"]["throttleReasons"] = 4
+    cluster.create(gpu_worker())
+    host.change(0, processes=[process(host, 100, hold(cluster, "next", "gpu-0"))])
+    agent = start_agent(cluster, host, metrics=QUICK)
+    eventually(lambda: values(agent, "berth_pod_gpu_memory_used_bytes"), [GI])
+    wanted = {"ECC_SBE_VOL_TOTAL": [7], "ECC_DBE_AGG_TOTAL": [1], "NVLINK_REPLAY_ERROR_COUNT_TOTAL": [9]}
+    wanted |= {
+        "POWER_VIOLATION": [5e9],
+        "THERMAL_VIOLATION": [],
+        "CLOCK_THROTTLE_REASONS": [4],
+        "MEMORY_TEMP": [38, 38],
+    }
+    assert {name: values(agent, f"DCGM_FI_DEV_{name}") for name in wanted} == wanted
+    assert values(agent, "berth_gpu_nvlink_sent_bytes_total") == [3072]
+
+
 def test_metrics_and_top_tell_each_pods_use(cluster, tmp_path):
     host = GpuHost(tmp_path, [a100(index, gpm=index == 0, mig=index == 3) for index in range(8)])
     instance = {"id": 5, "profile": 9, "start": 4, "uuid": "MIG-1"}

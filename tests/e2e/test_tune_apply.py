@@ -3,8 +3,10 @@
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
+import yaml
 
 from harness.tuned_host import (
     BUSYBOX,
@@ -283,3 +285,35 @@ def test_latency_is_held_against_the_limit(host):
         {"microseconds": 21, "samples": 1},
     ]
     assert "oslat is not installed" in host.tune("check", profile(), "--latency=oslat").stderr
+
+
+def test_a_kernel_without_nvidias_module_is_refused(host):
+    host.write("sys/module/nvidia/version", "580.126.20")
+    before = host.snapshot()
+    done = host.tune("apply", profile(**REALTIME))
+    assert done.returncode == 1 and f"kernel {REALTIME_KERNELS[-1]} has no nvidia module" in done.stderr
+    assert host.snapshot() == before
+    host.write(f"lib/modules/{REALTIME_KERNELS[-1]}/modules.dep", "updates/dkms/nvidia.ko.xz: kernel/drm.ko")
+    assert "reboot needed" in succeed(host, "apply", profile(**REALTIME))
+
+
+def test_the_nodes_own_reservations_and_thresholds_are_kept(host):
+    host.write("etc/default/kubelet", "KUBELET_ARGS=--config=/etc/kubelet.json --config-dir=/etc/own")
+    own = {"kubeReserved": {"memory": "1Gi"}, "evictionHard": {"memory.available": "200Mi", "nodefs.available": "5%"}}
+    host.write("etc/kubelet.json", json.dumps(own))
+    host.write("etc/own/40-nodeadm.conf", "kubeReserved:\n  memory: 8362Mi")
+    for _ in range(2):
+        succeed(host, "apply", profile(numa={"topologyPolicy": "restricted"}))
+        config = yaml.safe_load(host.read("etc/own/90-berth-tuning.conf"))
+        assert config["kubeReserved"] == {"memory": "8362Mi"}
+        assert own["evictionHard"].items() <= config["evictionHard"].items()
+        assert config["reservedMemory"][0]["limits"] == {"memory": f"{8362 + 500 + 200}Mi"}
+
+
+def test_the_undo_record_of_the_first_release_restores_the_host(host):
+    before = host.snapshot()
+    succeed(host, "apply", FULL)
+    record = (Path(__file__).parent / "released/tuning.json").read_text()
+    host.write(RECORD, record.replace(json.loads(record)["bootID"], json.loads(host.read(RECORD))["bootID"]))
+    succeed(host, "revert")
+    assert host.snapshot() == before

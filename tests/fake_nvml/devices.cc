@@ -1,5 +1,9 @@
 // What the GPUs are, and how they are joined.
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstdio>
+#include <fstream>
 #include <iterator>
 
 #include "world.h"
@@ -30,11 +34,16 @@ Status VisitLink(Device* device, U32 link, const std::function<Status(const std:
 }  // namespace
 
 Status nvmlInit_v2() {
-  return VisitMachine(
-      [](const Json& machine) { return machine.empty() ? kDriverNotLoaded : machine.value("init", 0); });
+  const Status status =
+      VisitMachine([](const Json& machine) { return machine.empty() ? kDriverNotLoaded : machine.value("init", 0); });
+  if (status == kSuccess) std::ofstream(FileOf("client-" + std::to_string(getpid()))) << "";
+  return status;
 }
 
-Status nvmlShutdown() { return kSuccess; }
+Status nvmlShutdown() {
+  (void)std::remove(FileOf("client-" + std::to_string(getpid())).c_str());
+  return kSuccess;
+}
 
 Status nvmlSystemGetDriverVersion(char* text, U32 size) {
   return VisitMachine([&](const Json& machine) {
@@ -83,6 +92,7 @@ Status nvmlDeviceGetName(Device* device, char* text, U32 size) {
 
 Status nvmlDeviceGetMinorNumber(Device* device, U32* minor) { return GetNumber(device, "minor", minor); }
 
+Status nvmlDeviceGetNumaNodeId(Device* device, U32* node) { return GetNumber(device, "ownNumaNode", node); }
 Status nvmlDeviceGetBrand(Device* device, U32* brand) { return GetNumber(device, "brand", brand); }
 
 Status nvmlDeviceGetArchitecture(Device* device, U32* value) { return GetNumber(device, "architecture", value); }

@@ -1,4 +1,4 @@
-// MIG instances. Each has at most one compute instance, and then a UUID.
+// MIG instances. Each has at most one compute instance, and then a UUID. That fills it, unless it is "narrow".
 #include <algorithm>
 #include <random>
 
@@ -31,14 +31,22 @@ bool HasRoom(const Json& gpu, const Json& instances, U32 profile_id, const Place
 
 Status nvmlDeviceGetMigMode(Device* device, U32* current, U32* pending) {
   return VisitGpu(device, [&](const Json& gpu) {
-    *current = *pending = gpu.at("mig").get<bool>();
+    *current = *pending = InMigMode(gpu);
+    return gpu.contains("mig") ? kSuccess : kNotSupported;
+  });
+}
+
+Status nvmlDeviceSetMigMode(Device* device, U32 mode, Status* activation) {
+  return VisitState(device, [&](const Json& gpu, Json& state) {
+    *activation = gpu.at("processes").empty() ? kSuccess : kInUse;
+    if (*activation == kSuccess) state["mig"] = mode != 0;
     return kSuccess;
   });
 }
 
 Status nvmlDeviceGetGpuInstanceProfileInfoV(Device* device, U32 kind, GpuInstanceProfile* info) {
   return VisitGpu(device, [&](const Json& gpu) {
-    if (!gpu.value("mig", false)) return kNotSupported;
+    if (!InMigMode(gpu)) return kNotSupported;
     const Json& profile = gpu.at("migProfiles").at(kind);
     *info = {.id = profile.at("id"),
              .sliceCount = profile.at("slices"),
@@ -85,7 +93,7 @@ Status nvmlDeviceGetGpuInstanceById(Device* device, U32 id, GpuInstance** found)
 Status nvmlDeviceCreateGpuInstanceWithPlacement(Device* device, U32 id, const Placement* placement,
                                                 GpuInstance** made) {
   return VisitState(device, [&](const Json& gpu, Json& state) {
-    if (!gpu.value("mig", false)) return kNotSupported;
+    if (!InMigMode(gpu)) return kNotSupported;
     const Json& profile = ProfileOf(gpu, id);
     const std::vector<U32> starts = profile.at("starts");
     if (std::ranges::count(starts, placement->start) == 0 || profile.at("size") != placement->size) {
@@ -127,13 +135,14 @@ Status nvmlGpuInstanceGetComputeInstanceProfileInfo(GpuInstance* handle, U32 kin
     const Json& profile = ProfileOf(gpu, instance.at("profile"));
     *info = {
         .sliceCount = profile.at("slices"), .instanceCount = 1, .multiprocessorCount = profile.at("multiprocessors")};
-    return kind == 0 ? kSuccess : kNotSupported;
+    if (kind == 1) *info = {.id = 1, .sliceCount = 1, .instanceCount = profile.at("slices"), .multiprocessorCount = 1};
+    return kind <= 1 ? kSuccess : kNotSupported;
   });
 }
 
-Status nvmlGpuInstanceGetComputeInstances(GpuInstance* handle, U32 /*id*/, ComputeInstance** found, U32* count) {
+Status nvmlGpuInstanceGetComputeInstances(GpuInstance* handle, U32 id, ComputeInstance** found, U32* count) {
   return VisitInstance(handle, [&](const Json&, const Json& instance) {
-    *count = instance.contains("uuid");
+    *count = instance.contains("uuid") && instance.value("narrow", false) == (id == 1);
     *found = HandleOf<ComputeInstance>(handle->gpu, handle->instance);
     return kSuccess;
   });

@@ -1,5 +1,7 @@
 // What the GPUs do: events, sensors and processes.
 #include <chrono>
+#include <csignal>
+#include <filesystem>
 #include <fstream>
 #include <limits>
 #include <set>
@@ -68,8 +70,9 @@ Status nvmlEventSetWait_v2(EventSet* set, EventData* event, U32 /*timeout*/) {
       set->read = file.tellg();
       U32 gpu = 0;
       U64 code = 0;
-      std::istringstream(line) >> gpu >> code;
-      *event = {.device = HandleOf<Device>(gpu), .eventType = kXidEvent, .eventData = code};
+      U32 instance = kAllOrNone;
+      std::istringstream(line + " " + std::to_string(kAllOrNone)) >> gpu >> code >> instance;
+      *event = {.device = HandleOf<Device>(gpu), .eventType = kXidEvent, .eventData = code, .gpuInstanceId = instance};
       if (set->gpus.contains(gpu)) return kSuccess;
     }
     return kTimeout;
@@ -81,7 +84,7 @@ Status nvmlDeviceGetMemoryInfo_v2(Device* device, Memory* memory) {
   const auto fill = [&](const Json& gpu, const Json& owner) {
     memory->total = owner.at("memoryMiB").get<U64>() << 20U;
     memory->reserved = 0;
-    memory->used = SumOfProcesses(gpu, *device, "memoryMiB") << 20U;
+    memory->used = (SumOfProcesses(gpu, *device, "memoryMiB") + gpu.value("cachedMiB", 0U)) << 20U;
     memory->free = memory->total - memory->used;
     return kSuccess;
   };
@@ -94,7 +97,7 @@ Status nvmlDeviceGetUtilizationRates(Device* device, Utilization* rates) {
   return VisitGpu(device, [&](const Json& gpu) {
     *rates = {.gpu = static_cast<U32>(SumOfProcesses(gpu, *device, "utilization")),
               .memory = gpu.at("readings").at("memoryUtilization")};
-    return gpu.value("mig", false) ? kNotSupported : kSuccess;
+    return InMigMode(gpu) ? kNotSupported : kSuccess;
   });
 }
 
@@ -120,24 +123,45 @@ Status nvmlDeviceGetClockInfo(Device* device, U32 clock, U32* value) {
   return GetReading(device, clock == kMemoryClock ? "memoryMegahertz" : "smMegahertz", value);
 }
 
+Status nvmlDeviceGetCurrentClocksThrottleReasons(Device* device, U64* bits) {
+  return GetReading(device, "throttleReasons", bits);
+}
 Status nvmlDeviceGetPcieReplayCounter(Device* device, U32* value) { return GetReading(device, "replays", value); }
 
 Status nvmlDeviceGetRemappedRows(Device* device, U32* correctable, U32* uncorrectable, U32* pending, U32* failed) {
   *uncorrectable = *pending = *failed = 0;
+  VisitGpu(device, [&](const Json& gpu) {
+    *failed = gpu.value("remapFailed", false);
+    return kSuccess;
+  });
   return GetReading(device, "remappedRows", correctable);
 }
 
 Status nvmlDeviceGetFieldValues(Device* device, int count, FieldValue* values) {
   for (FieldValue& field : std::span(values, count)) {
-    const bool known = field.fieldId == kMemoryTemperatureField;
-    field.nvmlReturn = known ? GetReading(device, "memoryCelsius", &field.value) : kNotSupported;
+    field.nvmlReturn = VisitGpu(device, [&](const Json& gpu) {
+      const bool heat = field.fieldId == kMemoryTemperatureField;
+      field.value = heat ? gpu.at("readings").at("memoryCelsius") : gpu.at("fields").at(std::to_string(field.fieldId));
+      // A narrow value leaves the rest of the union as it was.
+      field.valueType = heat || field.fieldId == kRecoveryActionField ? kUnsignedIntValue : 3;
+      if (field.valueType == kUnsignedIntValue) field.value |= U64{0xdead} << 32U;
+      return kSuccess;
+    });
   }
   return kSuccess;
 }
 
 Status nvmlDeviceGetComputeRunningProcesses_v3(Device* device, U32* count, ProcessInfo* infos) {
   return VisitGpu(device, [&](const Json& gpu) {
-    const Json& processes = gpu.at("processes");
+    Json processes = gpu.at("processes");
+    for (const auto& entry : std::filesystem::directory_iterator(FileOf(""))) {
+      const std::string name = entry.path().filename();
+      if (!name.starts_with("context-")) continue;
+      const int pid = std::stoi(name.substr(name.find('-') + 1));
+      std::string uuid;
+      std::ifstream(entry.path()) >> uuid;
+      if (uuid == gpu.at("uuid") && kill(pid, 0) == 0) processes.push_back({{"pid", pid}, {"memoryMiB", 416U}});
+    }
     if (std::exchange(*count, processes.size()) < processes.size()) return kInsufficientSize;
     for (const Json& process : processes) {
       *infos++ = {.pid = process.at("pid"),
@@ -160,7 +184,7 @@ Status nvmlDeviceGetMPSComputeRunningProcesses_v3(Device* /*device*/, U32* /*cou
 Status nvmlDeviceGetProcessUtilization(Device* device, ProcessSample* samples, U32* count, U64 /*since*/) {
   const U64 now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
   return VisitGpu(device, [&](const Json& gpu) {
-    if (gpu.value("mig", false)) return kNotSupported;
+    if (InMigMode(gpu)) return kNotSupported;
     if (std::exchange(*count, 0) < gpu.at("processes").size()) return kInsufficientSize;
     for (const Json& process : gpu.at("processes")) {
       const U32 busy = process.value("utilization", 0U);

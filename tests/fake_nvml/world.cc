@@ -63,6 +63,10 @@ Status VisitMachine(const std::function<Status(const Json&)>& visit) {
 }
 
 Status VisitGpu(const Place* place, const std::function<Status(const Json&)>& visit) {
+  const auto hung = [&](const Json& machine) {
+    return machine.at("gpus").at(place->gpu).value("hung", false) ? kTimeout : kSuccess;
+  };
+  while (VisitMachine(hung) == kTimeout) usleep(50'000);
   return VisitMachine([&](const Json& machine) {
     const Json& gpu = machine.at("gpus").at(place->gpu);
     return gpu.value("lost", false) ? kGpuIsLost : visit(gpu);
@@ -92,6 +96,12 @@ Status VisitInstance(const Place* place, const std::function<Status(const Json&,
     }
     return kNotFound;
   });
+}
+
+bool InMigMode(const Json& gpu) {
+  return ReadFile("state.json")
+      .value(gpu.at("uuid").get<std::string>(), Json::object())
+      .value("mig", gpu.value("mig", false));
 }
 
 const Json& ProfileOf(const Json& gpu, U32 id) {

@@ -5,6 +5,7 @@
 #include "agent/dra/claim.h"
 #include "agent/dra/pool.h"
 #include "base/hash.h"
+#include "base/text.h"
 
 namespace berth::agent::dra {
 namespace {
@@ -104,6 +105,13 @@ TEST(Slices, StayWithinTheLimitsOfEachLayout) {
   EXPECT_EQ(LayoutOf(LargePool(), {.taints = false, .counters = true, .counters_apart = true}),
             "64/0 5/0 3/0 3/0 3/0 3/0 3/0 3/0 3/0 3/0 3/0 0/8 0/1 ");
   EXPECT_EQ(LayoutOf({}, {}), "0/0 ");
+}
+
+TEST(Checkpoint, OfTheFirstReleaseLosesNothing) {
+  const std::string text = ReadWholeFile(BERTH_SOURCE_DIR "/tests/e2e/released/checkpoint").value();
+  const Claims claims = DecodeCheckpoint(text).value();
+  EXPECT_EQ(claims.size(), 2);
+  EXPECT_EQ(EncodeCheckpoint(claims), text);
 }
 
 }  // namespace

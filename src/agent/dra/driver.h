@@ -41,7 +41,7 @@ class Driver {
   [[nodiscard]] virtual Pool Describe(const Features& features) const = 0;
 
   // Checks a new claim, and notes in it what TearDown must know. Gives what it has to wait for, or an empty text.
-  virtual Result<std::string> Admit(Claim& claim, const Claims& others) = 0;
+  virtual live::Task<Result<std::string>> Admit(Claim& claim, const Claims& others) = 0;
   // Does whatever is not yet done. It is repeated every few seconds while the claim lasts.
   virtual live::Task<Result<Setup>> SetUp(const Claim& claim) = 0;
   virtual live::Attempt TearDown(const Claim& claim) = 0;

@@ -98,7 +98,7 @@ live::Task<Result<Preparer::Progress>> Preparer::Advance(api::Ref ref) {
     if (fetched->grants.empty()) co_return Fail(fmt::format("it is gone, or has no device of {} here", driver_.name()));
     const Result<> released = co_await Release(*session, ref.uid);
     if (!released) co_return std::unexpected(released.error());
-    const Result<std::string> obstacle = driver_.Admit(*fetched, claims);
+    const Result<std::string> obstacle = co_await driver_.Admit(*fetched, claims);
     if (!obstacle) co_return std::unexpected(obstacle.error());
     if (!obstacle->empty()) co_return Progress{.pending = *obstacle};
     claims.emplace(ref.uid, *std::move(fetched));

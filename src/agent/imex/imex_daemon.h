@@ -11,7 +11,7 @@
 namespace berth::agent::imex {
 
 // Runs it with these peers, of which this node is one. Gives what it still waits for, or an empty text once it is
-// ready. A restart breaks the memory that is shared, so it happens when a peer joins, but not when one leaves.
+// ready. A restart breaks the memory that is shared, so only an old driver has one, when a peer joins.
 live::Task<Result<std::string>> EnsureDaemon(const Context& context, std::vector<domains::Member> peers);
 
 // Whether it has been started since it was last removed.

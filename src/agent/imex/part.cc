@@ -77,14 +77,14 @@ class Channels final : public Part, public dra::Driver {
     return {.devices = {std::move(channel)}};
   }
 
-  Result<std::string> Admit(dra::Claim& claim, const dra::Claims& others) override {
+  live::Task<Result<std::string>> Admit(dra::Claim& claim, const dra::Claims& others) override {
     const dra::Grant& grant = claim.grants.front();
     if (claim.grants.size() > 1 || grant.device != kChannelDevice || grant.admin_access) {
-      return Fail(fmt::format("only {} can be claimed, once, and without admin access", kChannelDevice));
+      co_return Fail(fmt::format("only {} can be claimed, once, and without admin access", kChannelDevice));
     }
-    if (const Result<ChannelConfig> config = ConfigOf(grant); !config) return std::unexpected(config.error());
-    if (others.empty()) return std::string();
-    return "the channel is still held by the claim " + others.begin()->second.ref.key();
+    if (const Result<ChannelConfig> config = ConfigOf(grant); !config) co_return std::unexpected(config.error());
+    if (others.empty()) co_return std::string();
+    co_return "the channel is still held by the claim " + others.begin()->second.ref.key();
   }
 
   live::Task<Result<dra::Setup>> SetUp(const dra::Claim& claim) override {

@@ -13,10 +13,15 @@ namespace {
 
 constexpr const char* kNvmlName = "libnvidia-ml.so.1";
 
-// Where the host's packages, the GPU Operator and GKE put a driver.
+// Where the host's packages, the GPU Operator, GKE on its hosts and in its pods, Talos and NixOS put a driver.
 std::vector<std::string> DriverRootsOf(const Host& host) {
   if (!host.driver_root.empty()) return {host.driver_root};
-  return {"/", "/run/nvidia/driver", "/home/kubernetes/bin/nvidia"};
+  return {"/",
+          "/run/nvidia/driver",
+          "/home/kubernetes/bin/nvidia",
+          "/usr/local/nvidia",
+          "/usr/local/glibc",
+          "/run/opengl-driver"};
 }
 
 Result<LoadedDriver> LoadFirstDriver(const Host& host) {
@@ -25,11 +30,13 @@ Result<LoadedDriver> LoadFirstDriver(const Host& host) {
   for (const std::string& root : roots) {
     const std::optional<std::filesystem::path> file = FindDriverLibrary(host, root, kNvmlName);
     if (!file) continue;
-    auto library = nvml::Library::Load(host.At(*file));
+    auto library = nvml::Library::Load(host.At(host.Resolve(*file)));
     if (library) return LoadedDriver{.nvml = *std::move(library), .root = root};
     if (!failure) failure = library.error();
   }
   if (failure) return std::unexpected(*failure);
+  if (!host.driver_libraries.empty())
+    return Fail(fmt::format("{} has no {}", host.driver_libraries.string(), kNvmlName));
 
   // Wherever this process's own loader finds it.
   auto library = nvml::Library::Load(kNvmlName);

@@ -3,26 +3,23 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "agent/inspect/health.h"
 #include "agent/inspect/memory.h"
 #include "agent/inspect/rivals.h"
+#include "agent/inspect/settings.h"
+#include "agent/node/driver_lane.h"
 #include "agent/node/host.h"
 #include "agent/node/state.h"
 #include "k8s/client/event_loop.h"
 #include "k8s/runtime/watches.h"
 
 namespace berth::agent {
-
-struct InspectionSettings {
-  bool assume_cdi = false;
-  // Whether Xids and lost GPUs count as faults.
-  bool health = true;
-  // Those that a program causes, and that leave the GPU sound.
-  std::set<uint64_t> application_xids = {13, 31, 43, 45, 68, 109};
-};
 
 // The one writer of the NodeState: takes the node through bring-up, and then follows its GPUs' health, cordons and
 // rivals.
@@ -39,14 +36,22 @@ class Inspector {
   void Tick();
   void PutNode(api::Json node);
 
-  void BringUp();
-  [[nodiscard]] Result<> FindGpus();
-  [[nodiscard]] Result<> ValidateGpus();
+  void ReleaseDriver();
+  void GuardRuntime();
+  live::Task<> BringUp();
+  live::Task<> TakeSteps();
+  live::Attempt OpenDriver();
+  live::Task<Result<nvml::Survey>> SurveyGpus();
+  live::Attempt FindGpus();
+  live::Attempt ValidateGpus();
+  live::Attempt TestCuda(NodeGpu gpu);
+  [[nodiscard]] Result<DriverFiles> FindFiles();
+  [[nodiscard]] bool NeedsTest(const NodeGpu& gpu) const;
   void Reach(Step step, const std::string& obstacle);
 
-  void TakeXids();
   // Derives each GPU's fault, cordon and rival, and tells of whatever has changed.
   void Settle();
+  void WarnOnce(const std::string& subject, const Result<>& outcome);
   void Announce();
 
   kube::EventLoop& loop_;
@@ -59,8 +64,20 @@ class Inspector {
   // As last stored, and as last announced.
   NodeMemory stored_;
   std::vector<NodeGpu> announced_;
-  std::set<std::string> watched_;
-  StringMap<Instant> lost_;
+  // The last warning on each subject, which is not repeated.
+  StringMap<std::string> warned_;
+  // The rest is of one loaded driver, and by UUID where it is of a GPU.
+  struct Session {
+    DriverLane survey;
+    std::set<std::string> watched;
+    StringMap<DriverLane> tests;
+    // Why a GPU's MIG mode could not be restored, or its test failed, and when to test it again.
+    StringMap<std::string> unfit;
+    StringMap<Duration> next_test;
+    std::optional<HealthWatch> health;
+    live::TaskSet bring_up;
+  };
+  std::unique_ptr<Session> session_ = std::make_unique<Session>();
   Duration next_survey_{};
   Duration next_look_{};
   kube::Handle tick_;

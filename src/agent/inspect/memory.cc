@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/log.h"
@@ -18,8 +19,18 @@ NodeMemory DecodeMemory(api::Json stored, std::string_view boot_id) {
   if (stored["version"].Int() != kMemoryVersion) stored["version"].Reject("is not known");
   NodeMemory memory{.runtime = stored["runtime"].String()};
   for (const std::string& name : stored["cordoned"].Strings()) memory.cordoned.insert(name);
+  stored["numbers"].ForEachField([&](std::string_view uuid, api::Json number) {
+    memory.numbers[std::string(uuid)] = static_cast<int>(number.Int());
+  });
+  for (const std::string& uuid : stored["inMigMode"].Strings()) memory.in_mig_mode.insert(uuid);
+  for (const std::string& uuid : stored["owedMigMode"].Strings()) memory.owed_mig_mode.insert(uuid);
+  for (const std::string& uuid : stored["tested"].Strings()) memory.tested.insert(uuid);
+  memory.released = stored["released"].Bool();
   // A reboot resets every GPU.
-  if (stored["bootId"].View() != boot_id) return memory;
+  if (stored["bootId"].View() != boot_id) {
+    memory.ForgetDriver();
+    return memory;
+  }
   stored["faults"].ForEachField([&](std::string_view uuid, api::Json fault) {
     memory.faults[std::string(uuid)] = {.xid = static_cast<uint64_t>(fault["xid"].Int()),
                                         .since = fault["since"].Time().value_or(Instant())};
@@ -28,6 +39,30 @@ NodeMemory DecodeMemory(api::Json stored, std::string_view boot_id) {
 }
 
 }  // namespace
+
+void NodeMemory::ForgetDriver() {
+  owed_mig_mode.merge(in_mig_mode);
+  in_mig_mode.clear();
+  tested.clear();
+}
+
+void NodeMemory::Name(std::span<nvml::Gpu> gpus) {
+  std::set<int> taken;
+  for (const nvml::Gpu& gpu : gpus) {
+    if (const int* number = Find(numbers, gpu.uuid)) taken.insert(*number);
+  }
+  for (const bool by_minor : {true, false}) {
+    for (const nvml::Gpu& gpu : gpus) {
+      if (numbers.contains(gpu.uuid) || (by_minor && taken.contains(gpu.minor))) continue;
+      int number = by_minor ? gpu.minor : 0;
+      while (!taken.insert(number).second) ++number;
+      // A card that was replaced leaves its name to the new one.
+      std::erase_if(numbers, [&](const auto& each) { return each.second == number; });
+      numbers[gpu.uuid] = number;
+    }
+  }
+  for (nvml::Gpu& gpu : gpus) gpu.number = numbers[gpu.uuid];
+}
 
 NodeMemory RecallNode(const Host& host) {
   if (!host.Has(MemoryFile(host))) return {};
@@ -52,7 +87,12 @@ Result<> RememberNode(const Host& host, const NodeMemory& memory) {
                                  {"bootId", host.BootId()},
                                  {"runtime", memory.runtime},
                                  {"cordoned", memory.cordoned},
-                                 {"faults", faults}};
+                                 {"faults", faults},
+                                 {"numbers", memory.numbers},
+                                 {"inMigMode", memory.in_mig_mode},
+                                 {"owedMigMode", memory.owed_mig_mode},
+                                 {"tested", memory.tested},
+                                 {"released", memory.released}};
   return host.Replace(MemoryFile(host), stored.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 

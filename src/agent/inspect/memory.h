@@ -1,6 +1,7 @@
 #pragma once
 
 #include <set>
+#include <span>
 #include <string>
 
 #include "agent/node/host.h"
@@ -17,6 +18,19 @@ struct NodeMemory {
   std::set<std::string> cordoned;
   // The fatal Xids of this boot, by UUID.
   StringMap<Fault> faults;
+  // The rest is by UUID too. The number in each GPU's name, so that claims and cordons stay with their GPU.
+  StringMap<int> numbers;
+  // Those in a MIG mode that lasts only while the driver is loaded, and those that are to get that mode back.
+  std::set<std::string> in_mig_mode;
+  std::set<std::string> owed_mig_mode;
+  // Those on which CUDA has been tried since the driver was loaded.
+  std::set<std::string> tested;
+  bool released = false;
+
+  // The driver has been loaded afresh, or may be.
+  void ForgetDriver();
+  // Gives each GPU the name that it had, and a new one that of its minor number, if that is free.
+  void Name(std::span<nvml::Gpu> gpus);
 
   bool operator==(const NodeMemory&) const = default;
 };

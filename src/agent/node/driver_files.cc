@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <map>
 
 #include "agent/node/commands.h"
@@ -25,16 +27,58 @@ constexpr std::string_view kDebianLibraries = "usr/lib/x86_64-linux-gnu";
 #endif
 
 constexpr auto kHostLibraryFolders =
-    std::to_array<std::string_view>({kDebianLibraries, "usr/lib64", "lib64", "usr/lib"});
+    std::to_array<std::string_view>({kDebianLibraries, "usr/lib64", "lib64", "usr/lib", "lib", "usr/local/lib"});
+// Debian and Bottlerocket keep the driver apart from the other libraries.
+constexpr auto kLibrarySubfolders = std::to_array<std::string_view>({"", "nvidia/current", "nvidia/tesla"});
+// These belong to the driver, but have versions of their own.
+constexpr auto kCompanionLibraries =
+    std::to_array<std::string_view>({"libnvidia-nvvm70.so", "libnvidia-egl-", "libnvidia-api.so"});
+// What tells Vulkan, EGL, OpenCL and OptiX of the driver, by the folder in which a container gets it.
+constexpr auto kLoaderFiles = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"/etc", "vulkan/icd.d"},
+    {"/etc", "vulkan/implicit_layer.d"},
+    {"/etc", "OpenCL/vendors"},
+    {"/usr/share", "glvnd/egl_vendor.d"},
+    {"/usr/share", "egl/egl_external_platform.d"},
+    {"/usr/share", "nvidia"},
+});
+constexpr auto kDataFolders = std::to_array<std::string_view>({"etc", "usr/local/share", "usr/share", "share", ""});
 // Between them, what the loaders of the Debian and Red Hat families search without a cache.
 constexpr auto kContainerLibraryFolders = std::to_array<std::string_view>({kDebianLibraries, "usr/lib64"});
 constexpr auto kNeededLibraries = std::to_array<std::string_view>({"libcuda.so.1", "libnvidia-ml.so.1"});
-constexpr auto kProgramFolders = std::to_array<std::string_view>({"usr/bin", "usr/sbin", "usr/local/bin", "bin"});
+constexpr auto kProgramFolders =
+    std::to_array<std::string_view>({"usr/bin", "usr/sbin", "usr/local/bin", "bin", "usr/libexec/nvidia/tesla/bin"});
 constexpr auto kPrograms =
     std::to_array<std::string_view>({"nvidia-smi", "nvidia-debugdump", "nvidia-persistenced", "nvidia-cuda-mps-control",
                                      "nvidia-cuda-mps-server", "nvidia-imex", "nvidia-imex-ctl"});
 constexpr auto kDriverSockets =
     std::to_array<std::string_view>({"run/nvidia-persistenced/socket", "run/nvidia-fabricmanager/socket"});
+
+bool Is32Bit(const Host& host, const fs::path& library) {
+  std::array<char, 5> start{};
+  std::ifstream(host.At(library)).read(start.data(), start.size());
+  return std::string_view(start.data(), start.size()) == "\177ELF\1";
+}
+
+std::vector<fs::path> LibraryCandidates(const Host& host, const fs::path& root, std::string_view name) {
+  if (!host.driver_libraries.empty()) return {host.driver_libraries / name};
+  std::vector<fs::path> files;
+  for (const std::string_view subfolder : kLibrarySubfolders) {
+    for (const std::string_view folder : kHostLibraryFolders) files.push_back(root / folder / subfolder / name);
+  }
+  // In each of its formats, the cache holds whole paths that end in a zero byte.
+  const std::string cache = host.Read(root / "etc/ld.so.cache").value_or("");
+  for (const std::string_view text : SplitAt(cache, '\0')) {
+    if (text.starts_with('/') && text.ends_with(name) && !text.contains("/stubs/"))
+      files.push_back(root / text.substr(1));
+  }
+  if (const char* folders = std::getenv("LD_LIBRARY_PATH"); folders && host.root == "/" && root == "/") {
+    for (const std::string_view folder : SplitAt(folders, ':')) {
+      if (folder.starts_with('/') && !folder.contains("/stubs")) files.push_back(fs::path(folder) / name);
+    }
+  }
+  return files;
+}
 
 // From each name of a library of this driver to its file. The other names are the links that ldconfig made.
 std::map<std::string, fs::path> FindLibraries(const Host& host, const fs::path& folder, std::string_view version) {
@@ -42,16 +86,23 @@ std::map<std::string, fs::path> FindLibraries(const Host& host, const fs::path& 
   for (const std::string& name : host.List(folder)) {
     if (!name.starts_with("lib") || !name.contains(".so")) continue;
     const fs::path file = host.Resolve(folder / name);
-    if (!file.string().ends_with(fmt::format(".so.{}", version)) || !host.Has(file)) continue;
+    const bool companion = std::ranges::any_of(kCompanionLibraries, [&](auto each) { return name.starts_with(each); });
+    if ((!companion && !file.string().ends_with(fmt::format(".so.{}", version))) || !host.Has(file)) continue;
     libraries[name] = libraries[file.filename()] = file;
   }
   return libraries;
 }
 
 Result<> AddLibraries(const Host& host, std::string_view version, DriverFiles& driver) {
-  const std::optional<fs::path> cuda = FindDriverLibrary(host, driver.root, kNeededLibraries.front());
-  auto libraries = cuda ? FindLibraries(host, cuda->parent_path(), version) : std::map<std::string, fs::path>();
+  std::map<std::string, fs::path> libraries;
   for (const std::string_view needed : kNeededLibraries) {
+    const std::optional<fs::path> file =
+        libraries.contains(std::string(needed)) ? std::nullopt : FindDriverLibrary(host, driver.root, needed);
+    if (file) {
+      libraries.merge(FindLibraries(host, file->parent_path(), version));
+      const fs::path behind = host.Resolve(*file).parent_path();
+      if (behind != host.Resolve(file->parent_path())) libraries.merge(FindLibraries(host, behind, version));
+    }
     if (libraries.contains(std::string(needed))) continue;
     return Fail(fmt::format("{} of driver {} is in no library folder under {}", needed, version, driver.root.string()));
   }
@@ -66,12 +117,30 @@ Result<> AddLibraries(const Host& host, std::string_view version, DriverFiles& d
   return {};
 }
 
+void AddLoaderFiles(const Host& host, DriverFiles& driver) {
+  for (const auto& [base, folder] : kLoaderFiles) {
+    std::map<std::string, fs::path> files;
+    for (const std::string_view data : kDataFolders) {
+      const fs::path source = driver.root / data / folder;
+      for (const std::string& name : host.List(source)) {
+        const bool wanted =
+            folder == "nvidia" ? name == "nvoptix.bin" : name.contains("nvidia") && !name.contains("i686");
+        if (wanted && host.Has(source / name)) files.emplace(name, host.Resolve(source / name));
+      }
+    }
+    for (const auto& [name, file] : files) driver.mounts.push_back({fs::path(base) / folder / name, file});
+  }
+}
+
 void AddOtherFiles(const Host& host, std::string_view version, DriverFiles& driver) {
+  std::vector<fs::path> folders;
+  for (const std::string_view folder : kProgramFolders) folders.push_back(driver.root / folder);
+  // Beside the libraries, as in /usr/local/nvidia.
+  folders.push_back(fs::path(driver.mounts.front().host_path).parent_path().parent_path() / "bin");
   for (const std::string_view program : kPrograms) {
-    const auto* folder =
-        std::ranges::find_if(kProgramFolders, [&](auto each) { return host.Has(driver.root / each / program); });
-    if (folder == kProgramFolders.end()) continue;
-    driver.mounts.push_back({fs::path("/usr/bin") / program, host.Resolve(driver.root / *folder / program)});
+    const auto folder = std::ranges::find_if(folders, [&](const fs::path& each) { return host.Has(each / program); });
+    if (folder != folders.end())
+      driver.mounts.push_back({fs::path("/usr/bin") / program, host.Resolve(*folder / program)});
   }
   const fs::path firmware = fs::path("lib/firmware/nvidia") / version;
   for (const std::string& name : host.List(driver.root / firmware)) {
@@ -114,8 +183,8 @@ std::optional<std::string> DriverFiles::Program(std::string_view name) const {
 }
 
 std::optional<fs::path> FindDriverLibrary(const Host& host, const fs::path& root, std::string_view name) {
-  for (const std::string_view folder : kHostLibraryFolders) {
-    if (host.Has(root / folder / name)) return root / folder / name;
+  for (const fs::path& file : LibraryCandidates(host, root, name)) {
+    if (host.Has(file) && !Is32Bit(host, file)) return file;
   }
   return std::nullopt;
 }
@@ -134,8 +203,8 @@ Result<DeviceNode> EnsureDeviceNode(const Host& host, const DriverFiles& driver,
   if (!number) return Fail(fmt::format("{} is missing, and the kernel has no {} device; load its module", path, kind));
   std::error_code ignored;
   fs::create_directories(file.parent_path(), ignored);
-  // The modes that the driver's own tools give: on the host, a capability node grants by being readable.
-  const mode_t mode = kind == "nvidia-caps" ? 0444 : 0666;
+  // On the host, a capability node grants by being readable.
+  const mode_t mode = kind == "nvidia-caps" ? 0400 : 0666;
   if ((mknod(file.c_str(), S_IFCHR | mode, gnu_dev_makedev(*number, minor)) != 0 && errno != EEXIST) ||
       chmod(file.c_str(), mode) != 0) {
     return Fail(fmt::format("{} is missing, and cannot be made: {}", node.host_path, std::strerror(errno)));
@@ -154,6 +223,7 @@ Result<DriverFiles> FindDriverFiles(const Host& host, const fs::path& root, std:
   DriverFiles driver{.root = root};
   if (const Result<> added = AddLibraries(host, version, driver); !added) return std::unexpected(added.error());
   AddOtherFiles(host, version, driver);
+  AddLoaderFiles(host, driver);
   std::vector<Result<DeviceNode>> nodes = {EnsureDeviceNode(host, driver, "/dev/nvidiactl", "nvidia", 255),
                                            EnsureDeviceNode(host, driver, "/dev/nvidia-uvm", "nvidia-uvm", 0),
                                            EnsureDeviceNode(host, driver, "/dev/nvidia-uvm-tools", "nvidia-uvm", 1)};
@@ -169,6 +239,26 @@ Result<DriverFiles> FindDriverFiles(const Host& host, const fs::path& root, std:
 
 Result<DeviceNode> GpuDeviceNode(const Host& host, const DriverFiles& driver, int minor) {
   return EnsureDeviceNode(host, driver, fmt::format("/dev/nvidia{}", minor), "nvidia", minor);
+}
+
+std::vector<DeviceNode> GraphicsDeviceNodes(const Host& host, const std::string& pci_address) {
+  std::vector<DeviceNode> nodes;
+  for (const std::string& name : host.List(fs::path("/sys/bus/pci/devices") / pci_address / "drm")) {
+    const std::string path = "/dev/dri/" + name;
+    struct stat found{};
+    if (stat(host.At(path).c_str(), &found) != 0 || !S_ISCHR(found.st_mode)) continue;
+    nodes.push_back({path, path, gnu_dev_major(found.st_rdev), gnu_dev_minor(found.st_rdev)});
+  }
+  return nodes;
+}
+
+Result<> EnsureImexControlNode(const Host& host) {
+  const auto minor = LookUpNumber(host, "driver/nvidia/capabilities/fabric-imex-mgmt", "DeviceFileMinor:");
+  if (!minor) return {};
+  const std::string path = fmt::format("/dev/nvidia-caps/nvidia-cap{}", *minor);
+  const Result<DeviceNode> node = EnsureDeviceNode(host, DriverFiles(), path, "nvidia-caps", *minor);
+  if (!node) return std::unexpected(node.error());
+  return {};
 }
 
 Result<std::vector<DeviceNode>> MigDeviceNodes(const Host& host, const DriverFiles& driver, int gpu_minor,

@@ -10,8 +10,8 @@
 #include "agent/node/host.h"
 #include "base/result.h"
 
-// What a container needs of the host's driver. It takes no hook: each library is mounted under all of its names, in
-// folders that the loader searches by itself.
+// What a container needs of the host's driver. Each library is mounted under all of its names, in folders that the
+// loader searches by itself.
 namespace berth::agent {
 
 // Where a container has libcuda and NVML once more, for programs that look for them in the loader's cache and then in
@@ -31,6 +31,7 @@ struct DeviceNode {
 
 struct Mount {
   std::string path;
+  // Empty for a small folder in memory, which any user may write.
   std::string host_path;
   // A socket is mounted writable and noexec, and all else read-only.
   bool socket = false;
@@ -42,6 +43,8 @@ struct DriverFiles {
   // For every container that has a GPU.
   std::vector<DeviceNode> control_nodes;
   std::vector<Mount> mounts;
+  // The command that runs in the container before its own. Empty for none.
+  std::vector<std::string> hook;
 
   // The host's path of one of the driver's programs, such as "nvidia-imex", if it is installed.
   [[nodiscard]] std::optional<std::string> Program(std::string_view name) const;
@@ -58,6 +61,10 @@ Result<> LoadUnifiedMemoryModule(const Host& host);
 Result<DriverFiles> FindDriverFiles(const Host& host, const std::filesystem::path& root, std::string_view version);
 
 Result<DeviceNode> GpuDeviceNode(const Host& host, const DriverFiles& driver, int minor);
+// Those under /dev/dri, for Vulkan and EGL. None without the module nvidia-drm.
+std::vector<DeviceNode> GraphicsDeviceNodes(const Host& host, const std::string& pci_address);
+// nvidia-imex runs on the host, whose /dev lacks this node if the driver is in a container.
+Result<> EnsureImexControlNode(const Host& host);
 // The two capability nodes that a MIG instance needs beside its GPU's.
 Result<std::vector<DeviceNode>> MigDeviceNodes(const Host& host, const DriverFiles& driver, int gpu_minor,
                                                uint32_t gpu_instance, uint32_t compute_instance);

@@ -20,8 +20,10 @@ struct Host {
   std::filesystem::path state_folder = "/var/lib/berth";
   std::filesystem::path cdi_folder = "/var/run/cdi";
   std::filesystem::path proc_folder = "/proc";
+  std::filesystem::path imex_tls_folder = "/etc/berth/imex-tls";
   // Each is looked for in the usual places if it is empty.
   std::filesystem::path driver_root;
+  std::filesystem::path driver_libraries;
   std::filesystem::path containerd_config;
   std::filesystem::path kubelet_config;
 

@@ -5,17 +5,42 @@
 namespace berth::agent {
 
 std::string Fault::Describe() const {
-  return kind == Kind::kLost ? "lost from the bus" : "fatal Xid " + std::to_string(xid);
+  switch (kind) {
+    case Kind::kLost:
+      return "lost from the bus";
+    case Kind::kRemapFailed:
+      return "a memory row could not be remapped";
+    case Kind::kNeedsReset:
+      return "the driver asks for a reset";
+    case Kind::kNeedsReboot:
+      return "the driver asks for a reboot";
+    case Kind::kUnresponsive:
+      return "the driver does not answer";
+    case Kind::kXid:
+      break;
+  }
+  return "fatal Xid " + std::to_string(xid);
+}
+
+std::optional<Fault::Kind> FaultKindOf(nvml::Condition condition) {
+  switch (condition) {
+    case nvml::Condition::kLost:
+      return Fault::Kind::kLost;
+    case nvml::Condition::kRemapFailed:
+      return Fault::Kind::kRemapFailed;
+    case nvml::Condition::kNeedsReset:
+      return Fault::Kind::kNeedsReset;
+    case nvml::Condition::kNeedsReboot:
+      return Fault::Kind::kNeedsReboot;
+    case nvml::Condition::kSound:
+      break;
+  }
+  return std::nullopt;
 }
 
 const NodeGpu* NodeState::FindGpu(std::string_view id) const {
   const auto found = std::ranges::find_if(gpus, [&](const NodeGpu& gpu) { return gpu.uuid == id || gpu.name() == id; });
   return found == gpus.end() ? nullptr : &*found;
-}
-
-std::vector<nvml::MigInstance> NodeState::InstancesOn(const NodeGpu& gpu) const {
-  if (!gpu.mig_enabled) return {};
-  return nvml->MigInstances(gpu.uuid).value_or(std::vector<nvml::MigInstance>());
 }
 
 }  // namespace berth::agent

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,7 +24,7 @@ inline constexpr std::string_view kManagedByAgent = "berth-agent";
 inline constexpr std::string_view kOwnSocketMark = "berth";
 
 struct Fault {
-  enum class Kind : uint8_t { kXid, kLost };
+  enum class Kind : uint8_t { kXid, kLost, kRemapFailed, kNeedsReset, kNeedsReboot, kUnresponsive };
 
   Kind kind = Kind::kXid;
   uint64_t xid = 0;
@@ -34,11 +35,15 @@ struct Fault {
   bool operator==(const Fault&) const = default;
 };
 
+// Nothing for a GPU that is sound.
+std::optional<Fault::Kind> FaultKindOf(nvml::Condition condition);
+
 struct NodeGpu : nvml::Gpu {
   std::optional<int> numa_node;
   // "pci0000:64", or empty if unknown.
   std::string pcie_root;
   DeviceNode device_node;
+  std::vector<DeviceNode> graphics_nodes;
 
   // Why it failed validation, or empty.
   std::string invalid;
@@ -46,11 +51,15 @@ struct NodeGpu : nvml::Gpu {
   std::string rival;
   std::optional<Fault> fault;
   bool cordoned = false;
-  // The last Xid of any kind, or 0.
+  // The last Xid of any kind, or 0, and later ones that concern only one GPU instance.
   uint64_t last_xid = 0;
+  std::map<uint32_t, uint64_t> instance_xids;
+  // As last seen, up to a few seconds ago.
+  std::vector<nvml::MigInstance> instances;
 
   // If not, it must not be published at all.
   [[nodiscard]] bool offered() const { return invalid.empty() && rival.empty(); }
+  [[nodiscard]] bool unresponsive() const { return fault && fault->kind == Fault::Kind::kUnresponsive; }
   // If not, no new pod may get it: taint it, withdraw it or report it unhealthy.
   [[nodiscard]] bool healthy() const { return !fault && !cordoned; }
   bool operator==(const NodeGpu&) const = default;
@@ -66,10 +75,15 @@ struct NodeState {
   // The step that bring-up has come to, and what holds it there.
   Step step = Step::kDriver;
   std::string obstacle;
-  // Null until the driver is found. It is never replaced, and outlives every part.
-  std::unique_ptr<nvml::Library> nvml;
+  // Whether the first bring-up has ended, or is overdue. Until then, `step` says nothing about the node.
+  bool inspected = false;
+  // The agent has been asked to let go of the driver, and offers no GPU.
+  bool released = false;
+  // Null until the driver is found, and while it is released. Call it only through a DriverLane.
+  std::shared_ptr<nvml::Library> nvml;
+  nvml::Versions versions;
   DriverFiles driver;
-  // By minor number. A GPU that is lost stays, with its fault.
+  // By the number in their names. A GPU that is lost stays, with its fault.
   std::vector<NodeGpu> gpus;
   // What the driver said of each GPU that it counts but cannot describe.
   std::vector<std::string> undescribed;
@@ -82,12 +96,10 @@ struct NodeState {
   // "containerd://1.7.24", or empty.
   std::string runtime;
 
-  // Whether the GPUs that are `offered` may be published. Once true, it stays so.
+  // Whether the GPUs that are `offered` may be published.
   [[nodiscard]] bool validated() const { return step == Step::kPublication; }
   // By UUID, or by a name such as "gpu-3".
   [[nodiscard]] const NodeGpu* FindGpu(std::string_view id) const;
-  // Asks the driver. None if it does not say.
-  [[nodiscard]] std::vector<nvml::MigInstance> InstancesOn(const NodeGpu& gpu) const;
 };
 
 }  // namespace berth::agent

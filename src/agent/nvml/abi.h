@@ -26,13 +26,32 @@ inline constexpr Status kInUse = 19;
 inline constexpr Status kInsufficientResources = 23;
 inline constexpr Status kGpuNotFound = 28;
 
-inline constexpr U32 kGpuInstanceProfiles = 17;
-inline constexpr U32 kComputeInstanceProfiles = 8;
+inline constexpr U32 kGpuInstanceProfiles = 18;
+inline constexpr U32 kComputeInstanceProfiles = 9;
 inline constexpr U32 kRemoteGpu = 0;
 inline constexpr U32 kRemoteSwitch = 2;
 inline constexpr U32 kSmClock = 1;
 inline constexpr U32 kMemoryClock = 2;
 inline constexpr U32 kMemoryTemperatureField = 82;
+inline constexpr U32 kRecoveryActionField = 230;
+inline constexpr U32 kCorrectedErrorsField = 3;
+inline constexpr U32 kUncorrectedErrorsField = 4;
+inline constexpr U32 kLifetimeCorrectedErrorsField = 5;
+inline constexpr U32 kLifetimeUncorrectedErrorsField = 6;
+inline constexpr U32 kLinkFlitErrorsField = 38;
+inline constexpr U32 kLinkDataErrorsField = 45;
+inline constexpr U32 kLinkReplaysField = 52;
+inline constexpr U32 kLinkRecoveriesField = 59;
+inline constexpr U32 kPowerThrottledField = 74;
+inline constexpr U32 kHeatThrottledField = 75;
+inline constexpr U32 kLinkSentField = 138;
+inline constexpr U32 kLinkReceivedField = 139;
+inline constexpr U32 kUnsignedIntValue = 1;
+inline constexpr U32 kSignedIntValue = 5;
+inline constexpr U32 kRebootAction = 2;
+inline constexpr U32 kRecoverImexAction = 5;
+// As a field's scope, all links. As an instance's ID, none.
+inline constexpr U32 kAllOrNone = 0xFFFFFFFF;
 inline constexpr U32 kFabricComplete = 3;
 inline constexpr U32 kEngineActive = 1;
 inline constexpr U32 kTensorActive = 5;
@@ -114,8 +133,8 @@ struct FieldValue {
   int64_t timestamp, latencyUsec;
   U32 valueType;
   Status nvmlReturn;
-  // The first bytes of an eight-byte union.
-  U32 value;
+  // A union, of which `valueType` says how many bytes count.
+  U64 value;
 };
 struct GpmMetric {
   U32 metricId;
@@ -156,6 +175,9 @@ struct GpmMetrics {
   X(nvmlDeviceGetNvLinkRemotePciInfo_v2, Device*, U32, PciInfo*)                                   \
   X(nvmlDeviceGetGpuFabricInfo, Device*, FabricInfo*)                                              \
   X(nvmlDeviceGetMigMode, Device*, U32*, U32*)                                                     \
+  X(nvmlDeviceSetMigMode, Device*, U32, Status*)                                                   \
+  X(nvmlDeviceGetNumaNodeId, Device*, U32*)                                                        \
+  X(nvmlDeviceGetCurrentClocksThrottleReasons, Device*, U64*)                                      \
   X(nvmlDeviceGetGpuInstanceProfileInfoV, Device*, U32, GpuInstanceProfile*)                       \
   X(nvmlDeviceGetGpuInstancePossiblePlacements_v2, Device*, U32, Placement*, U32*)                 \
   X(nvmlDeviceGetGpuInstances, Device*, U32, GpuInstance**, U32*)                                  \

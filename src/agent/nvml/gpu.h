@@ -52,6 +52,10 @@ struct MigInstance {
   uint32_t compute_instance = 0;
   // "MIG-...". Empty for a GPU instance without a compute instance, as an interrupted creation leaves it.
   std::string uuid;
+  // The UUIDs of its compute instances, if they are anything but one that fills it. `uuid` is then the first.
+  std::vector<std::string> subdivisions;
+
+  bool operator==(const MigInstance&) const = default;
 };
 
 // The nearest PCIe part that two GPUs share, from the best to the worst.
@@ -66,9 +70,11 @@ struct Peer {
 };
 
 struct Gpu {
-  // NVML's order, which can change with a reboot. Device nodes and device names go by `minor`.
+  // NVML's order, and the number of its device node. Both can change with a reboot or a reset.
   int index = 0;
   int minor = 0;
+  // The number in its name, where that is not `minor`.
+  std::optional<int> number;
   std::string uuid;
   // "NVIDIA A100-SXM4-40GB", "Nvidia", "Ampere"
   std::string product;
@@ -82,6 +88,8 @@ struct Gpu {
   // "0000:65:00.0"
   std::string pci_address;
 
+  // Its memory is a NUMA node of the host, where pages stay in use after their process has ended.
+  bool is_numa_node = false;
   bool mig_capable = false;
   bool mig_enabled = false;
   // Empty unless MIG is enabled.
@@ -98,7 +106,7 @@ struct Gpu {
   std::string fabric_problem;
 
   // "gpu-3"
-  [[nodiscard]] std::string name() const { return "gpu-" + std::to_string(minor); }
+  [[nodiscard]] std::string name() const { return "gpu-" + std::to_string(number.value_or(minor)); }
   bool operator==(const Gpu&) const = default;
 };
 
@@ -120,7 +128,11 @@ struct Xid {
   // Empty if the driver names no GPU.
   std::string uuid;
   uint64_t code = 0;
+  std::optional<uint32_t> gpu_instance;
 };
+
+// What keeps a GPU from new work, as it says itself.
+enum class Condition : uint8_t { kSound, kLost, kRemapFailed, kNeedsReset, kNeedsReboot };
 
 struct Process {
   // In the host's PID namespace.
@@ -151,6 +163,22 @@ struct Sample {
   std::optional<double> correctable_remapped_rows;
   std::optional<double> uncorrectable_remapped_rows;
   std::optional<double> remap_failed;
+  // ECC errors since the driver was loaded, and in the GPU's life.
+  std::optional<double> corrected_errors;
+  std::optional<double> uncorrected_errors;
+  std::optional<double> lifetime_corrected_errors;
+  std::optional<double> lifetime_uncorrected_errors;
+  // Over all NVLinks.
+  std::optional<double> link_flit_errors;
+  std::optional<double> link_data_errors;
+  std::optional<double> link_replays;
+  std::optional<double> link_recoveries;
+  std::optional<double> link_sent_kibibytes;
+  std::optional<double> link_received_kibibytes;
+  // NVML's bits for why the clocks are held down, and for how long power and heat have done so.
+  std::optional<double> throttle_reasons;
+  std::optional<double> power_throttled_nanoseconds;
+  std::optional<double> heat_throttled_nanoseconds;
   // Means since the last sample, on Hopper and newer: in percent, and in MiB a second.
   std::optional<double> engine_active;
   std::optional<double> tensor_active;

@@ -73,6 +73,13 @@ std::string TextOf(const abi::Function<abi::Device*, char*, abi::U32>& get, abi:
   return get(device, text.data(), text.size() - 1) == abi::kSuccess ? text.data() : "";
 }
 
+std::optional<uint64_t> ReadField(const abi::Functions& call, abi::Device* gpu, abi::U32 id, abi::U32 scope) {
+  abi::FieldValue field{.fieldId = id, .scopeId = scope};
+  if (call.nvmlDeviceGetFieldValues(gpu, 1, &field) || field.nvmlReturn) return std::nullopt;
+  const bool narrow = field.valueType == abi::kUnsignedIntValue || field.valueType == abi::kSignedIntValue;
+  return narrow ? static_cast<abi::U32>(field.value) : field.value;
+}
+
 Result<abi::Device*> Library::State::Find(const std::string& uuid) {
   const std::scoped_lock lock(mutex);
   if (abi::Device** device = berth::Find(devices, uuid)) return *device;
@@ -84,6 +91,7 @@ Result<std::unique_ptr<Library>> Library::Load(const std::string& path) {
   if (!handle) return Fail(dlerror());
   auto state = std::make_unique<State>();
   state->call = ResolveFunctions(handle);
+  state->handle = handle;
   if (const abi::Status status = state->call.nvmlInit_v2()) {
     // So that the next try finds a library that has been replaced.
     dlclose(handle);
@@ -96,6 +104,7 @@ Result<std::unique_ptr<Library>> Library::Load(const std::string& path) {
   const Result<Versions> versions = ReadVersions(library->state_->call);
   if (!versions) return std::unexpected(versions.error());
   library->state_->versions = *versions;
+  library->state_->call.nvmlEventSetCreate(&library->state_->events);
   return library;
 }
 
@@ -105,6 +114,7 @@ Library::~Library() {
   for (const auto& [device, sample] : state_->profiles) state_->call.nvmlGpmSampleFree(sample);
   if (state_->events) state_->call.nvmlEventSetFree(state_->events);
   state_->call.nvmlShutdown();
+  dlclose(state_->handle);
 }
 
 const std::string& Library::path() const { return state_->path; }
@@ -119,24 +129,40 @@ bool Library::IsLost(const std::string& uuid) const {
   return status == abi::kGpuIsLost || status == abi::kResetRequired || status == abi::kGpuNotFound;
 }
 
+Condition Library::ConditionOf(const std::string& uuid) const {
+  const Result<abi::Device*> gpu = state_->Find(uuid);
+  if (!gpu || IsLost(uuid)) return Condition::kLost;
+  abi::U32 correctable = 0;
+  abi::U32 uncorrectable = 0;
+  abi::U32 pending = 0;
+  abi::U32 failed = 0;
+  if (!state_->call.nvmlDeviceGetRemappedRows(*gpu, &correctable, &uncorrectable, &pending, &failed) && failed) {
+    return Condition::kRemapFailed;
+  }
+  const uint64_t action = ReadField(state_->call, *gpu, abi::kRecoveryActionField).value_or(0);
+  if (action == 0 || action == abi::kRecoverImexAction) return Condition::kSound;
+  return action == abi::kRebootAction ? Condition::kNeedsReboot : Condition::kNeedsReset;
+}
+
 Result<> Library::WatchXids(const std::string& uuid) {
   const Result<abi::Device*> gpu = state_->Find(uuid);
   if (!gpu) return std::unexpected(gpu.error());
-  abi::Status status = state_->events ? abi::kSuccess : state_->call.nvmlEventSetCreate(&state_->events);
-  if (status == abi::kSuccess) status = state_->call.nvmlDeviceRegisterEvents(*gpu, abi::kXidEvent, state_->events);
+  const abi::Status status =
+      state_->events ? state_->call.nvmlDeviceRegisterEvents(*gpu, abi::kXidEvent, state_->events) : abi::kNotSupported;
   if (status != abi::kSuccess) return Failure("watching " + uuid + " for Xids", status);
   return {};
 }
 
 std::vector<Xid> Library::TakeXids() {
   std::vector<Xid> xids;
-  const std::scoped_lock lock(state_->mutex);
   abi::EventData event{};
   while (state_->events && xids.size() < kMostXidsAtOnce &&
          state_->call.nvmlEventSetWait_v2(state_->events, &event, 0) == abi::kSuccess) {
+    const std::scoped_lock lock(state_->mutex);
     const auto gpu =
         std::ranges::find_if(state_->devices, [&](const auto& each) { return each.second == event.device; });
     xids.push_back({.uuid = gpu == state_->devices.end() ? "" : gpu->first, .code = event.eventData});
+    if (event.gpuInstanceId != abi::kAllOrNone) xids.back().gpu_instance = event.gpuInstanceId;
   }
   return xids;
 }

@@ -9,7 +9,8 @@
 
 namespace berth::agent::nvml {
 
-// NVIDIA's management library, loaded at run time. GPUs are named by UUID. Any thread may call the const functions.
+// NVIDIA's management library, loaded at run time. GPUs are named by UUID. Any thread may call it, and any call
+// but `path` and `versions` may block for ever, the destructor too.
 class Library {
  public:
   // `path` is as for dlopen. The error says plainly what is wrong with the driver.
@@ -31,11 +32,17 @@ class Library {
   // With its compute instances. Succeeds if there is no such instance.
   [[nodiscard]] Result<> DestroyMigInstance(const std::string& uuid, uint32_t gpu_instance) const;
 
+  // Needs no reset from Hopper on.
+  [[nodiscard]] Result<> EnableMig(const std::string& uuid) const;
+
   // Whether the GPU has fallen off the bus, or answers nothing until it is reset.
   [[nodiscard]] bool IsLost(const std::string& uuid) const;
+  [[nodiscard]] Condition ConditionOf(const std::string& uuid) const;
+  // True if the driver does not say.
+  [[nodiscard]] bool HasProcesses(const std::string& uuid) const;
   // Has TakeXids report this GPU's Xids from now on.
   Result<> WatchXids(const std::string& uuid);
-  // Never waits.
+  // Does not wait for one.
   std::vector<Xid> TakeXids();
 
   Sample SampleGpu(const std::string& uuid);

@@ -21,6 +21,27 @@ std::vector<MigPlacement> PlacementsOf(const abi::Functions& call, abi::Device* 
   return placements;
 }
 
+std::vector<abi::ComputeInstanceProfile> ComputeProfilesOf(const abi::Functions& call, abi::GpuInstance* handle) {
+  std::vector<abi::ComputeInstanceProfile> profiles;
+  for (abi::U32 kind = 0; kind < abi::kComputeInstanceProfiles; ++kind) {
+    abi::ComputeInstanceProfile profile{};
+    if (!call.nvmlGpuInstanceGetComputeInstanceProfileInfo(handle, kind, 0, &profile)) profiles.push_back(profile);
+  }
+  return profiles;
+}
+
+// Whether it has a compute instance with all of its slices.
+bool IsFilled(const abi::Functions& call, abi::GpuInstance* handle) {
+  const std::vector<abi::ComputeInstanceProfile> profiles = ComputeProfilesOf(call, handle);
+  const auto widest = std::ranges::max_element(profiles, {}, &abi::ComputeInstanceProfile::sliceCount);
+  return std::ranges::any_of(profiles, [&](const abi::ComputeInstanceProfile& profile) {
+    std::array<abi::ComputeInstance*, kMostOfProfile> found{};
+    abi::U32 count = found.size();
+    return profile.sliceCount == widest->sliceCount &&
+           !call.nvmlGpuInstanceGetComputeInstances(handle, profile.id, found.data(), &count) && count > 0;
+  });
+}
+
 Result<MigInstance> DescribeInstance(const abi::Functions& call, abi::Device* gpu, abi::GpuInstance* handle) {
   abi::GpuInstanceInfo info{};
   if (const abi::Status status = call.nvmlGpuInstanceGetInfo(handle, &info)) {
@@ -29,20 +50,13 @@ Result<MigInstance> DescribeInstance(const abi::Functions& call, abi::Device* gp
   MigInstance instance{.profile_id = info.profileId,
                        .placement = {.start = info.placement.start, .size = info.placement.size},
                        .gpu_instance = info.id};
-  if (abi::Device* device = MigDeviceOf(call, gpu, info.id)) {
-    call.nvmlDeviceGetComputeInstanceId(device, &instance.compute_instance);
-    instance.uuid = TextOf(call.nvmlDeviceGetUUID, device);
-  }
+  const std::vector<abi::Device*> devices = MigDevicesOf(call, gpu, info.id);
+  if (devices.empty()) return instance;
+  call.nvmlDeviceGetComputeInstanceId(devices.front(), &instance.compute_instance);
+  instance.uuid = TextOf(call.nvmlDeviceGetUUID, devices.front());
+  if (IsFilled(call, handle)) return instance;
+  for (abi::Device* device : devices) instance.subdivisions.push_back(TextOf(call.nvmlDeviceGetUUID, device));
   return instance;
-}
-
-std::vector<abi::ComputeInstanceProfile> ComputeProfilesOf(const abi::Functions& call, abi::GpuInstance* handle) {
-  std::vector<abi::ComputeInstanceProfile> profiles;
-  for (abi::U32 kind = 0; kind < abi::kComputeInstanceProfiles; ++kind) {
-    abi::ComputeInstanceProfile profile{};
-    if (!call.nvmlGpuInstanceGetComputeInstanceProfileInfo(handle, kind, 0, &profile)) profiles.push_back(profile);
-  }
-  return profiles;
 }
 
 abi::Status FillInstance(const abi::Functions& call, abi::GpuInstance* handle) {
@@ -90,16 +104,26 @@ std::vector<MigProfile> MigProfilesOf(const abi::Functions& call, abi::Device* g
   return profiles;
 }
 
-abi::Device* MigDeviceOf(const abi::Functions& call, abi::Device* gpu, uint32_t gpu_instance) {
+std::vector<abi::Device*> MigDevicesOf(const abi::Functions& call, abi::Device* gpu, uint32_t gpu_instance) {
+  std::vector<abi::Device*> devices;
   abi::U32 most = 0;
   call.nvmlDeviceGetMaxMigDeviceCount(gpu, &most);
   for (abi::U32 index = 0; index < most; ++index) {
     abi::Device* device = nullptr;
     abi::U32 id = 0;
     if (call.nvmlDeviceGetMigDeviceHandleByIndex(gpu, index, &device)) continue;
-    if (!call.nvmlDeviceGetGpuInstanceId(device, &id) && id == gpu_instance) return device;
+    if (!call.nvmlDeviceGetGpuInstanceId(device, &id) && id == gpu_instance) devices.push_back(device);
   }
-  return nullptr;
+  return devices;
+}
+
+Result<> Library::EnableMig(const std::string& uuid) const {
+  const Result<abi::Device*> gpu = state_->Find(uuid);
+  if (!gpu) return std::unexpected(gpu.error());
+  abi::Status activation = abi::kSuccess;
+  const abi::Status status = state_->call.nvmlDeviceSetMigMode(*gpu, 1, &activation);
+  if (status || activation) return Failure("turning MIG mode on again", status ? status : activation);
+  return {};
 }
 
 Result<std::vector<MigInstance>> Library::MigInstances(const std::string& uuid) const {

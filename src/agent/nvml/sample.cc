@@ -31,6 +31,28 @@ void SampleMemory(const abi::Functions& call, abi::Device* device, Sample& sampl
   sample.memory_reserved_bytes = memory.reserved;
 }
 
+struct Field {
+  abi::U32 id;
+  std::optional<double> Sample::* value;
+  abi::U32 scope = 0;
+};
+
+constexpr auto kFields = std::to_array<Field>({
+    {abi::kMemoryTemperatureField, &Sample::memory_celsius},
+    {abi::kCorrectedErrorsField, &Sample::corrected_errors},
+    {abi::kUncorrectedErrorsField, &Sample::uncorrected_errors},
+    {abi::kLifetimeCorrectedErrorsField, &Sample::lifetime_corrected_errors},
+    {abi::kLifetimeUncorrectedErrorsField, &Sample::lifetime_uncorrected_errors},
+    {abi::kLinkFlitErrorsField, &Sample::link_flit_errors},
+    {abi::kLinkDataErrorsField, &Sample::link_data_errors},
+    {abi::kLinkReplaysField, &Sample::link_replays},
+    {abi::kLinkRecoveriesField, &Sample::link_recoveries},
+    {abi::kLinkSentField, &Sample::link_sent_kibibytes, abi::kAllOrNone},
+    {abi::kLinkReceivedField, &Sample::link_received_kibibytes, abi::kAllOrNone},
+    {abi::kPowerThrottledField, &Sample::power_throttled_nanoseconds},
+    {abi::kHeatThrottledField, &Sample::heat_throttled_nanoseconds},
+});
+
 // What a MIG instance shares with the rest of its GPU.
 void SampleBoard(const abi::Functions& call, abi::Device* gpu, Sample& sample) {
   abi::U32 value = 0;
@@ -40,8 +62,8 @@ void SampleBoard(const abi::Functions& call, abi::Device* gpu, Sample& sample) {
   if (!call.nvmlDeviceGetClockInfo(gpu, abi::kMemoryClock, &value)) sample.memory_megahertz = value;
   if (!call.nvmlDeviceGetPcieReplayCounter(gpu, &value)) sample.pcie_replays = value;
   if (abi::U64 energy = 0; !call.nvmlDeviceGetTotalEnergyConsumption(gpu, &energy)) sample.millijoules = energy;
-  abi::FieldValue field{.fieldId = abi::kMemoryTemperatureField};
-  if (!call.nvmlDeviceGetFieldValues(gpu, 1, &field) && !field.nvmlReturn) sample.memory_celsius = field.value;
+  if (abi::U64 bits = 0; !call.nvmlDeviceGetCurrentClocksThrottleReasons(gpu, &bits)) sample.throttle_reasons = bits;
+  for (const Field& field : kFields) sample.*field.value = ReadField(call, gpu, field.id, field.scope);
   abi::U32 uncorrectable = 0;
   abi::U32 pending = 0;
   abi::U32 failed = 0;
@@ -117,7 +139,9 @@ void Library::State::Profile(abi::Device* gpu, std::optional<uint32_t> gpu_insta
     call.nvmlGpmSampleFree(now);
     return;
   }
+  std::unique_lock lock(mutex);
   abi::GpmSample* before = std::exchange(profiles[{gpu, gpu_instance}], now);
+  lock.unlock();
   if (!before) return;
   abi::GpmMetrics query{.numMetrics = kMetrics.size(), .sample1 = before, .sample2 = now};
   for (size_t i = 0; i < kMetrics.size(); ++i) query.metrics[i].metricId = kMetrics[i].first;
@@ -137,17 +161,25 @@ Sample Library::SampleGpu(const std::string& uuid) {
   SampleEngines(state_->call, *gpu, sample);
   state_->Profile(*gpu, std::nullopt, sample);
   sample.processes = ListProcesses(state_->call, *gpu);
-  if (sample.processes) MeasureProcesses(state_->call, *gpu, state_->processes_seen[*gpu], sample);
+  std::unique_lock lock(state_->mutex);
+  uint64_t& seen = state_->processes_seen[*gpu];
+  lock.unlock();
+  if (sample.processes) MeasureProcesses(state_->call, *gpu, seen, sample);
   return sample;
+}
+
+bool Library::HasProcesses(const std::string& uuid) const {
+  const Result<abi::Device*> gpu = state_->Find(uuid);
+  const auto processes = gpu ? ListProcesses(state_->call, *gpu) : std::nullopt;
+  return !processes || !processes->empty();
 }
 
 Sample Library::SampleMigInstance(const std::string& uuid, const MigInstance& instance) {
   Sample sample;
   const Result<abi::Device*> gpu = state_->Find(uuid);
   if (!gpu) return sample;
-  if (abi::Device* device = MigDeviceOf(state_->call, *gpu, instance.gpu_instance)) {
-    SampleMemory(state_->call, device, sample);
-  }
+  const std::vector<abi::Device*> devices = MigDevicesOf(state_->call, *gpu, instance.gpu_instance);
+  if (!devices.empty()) SampleMemory(state_->call, devices.front(), sample);
   SampleBoard(state_->call, *gpu, sample);
   state_->Profile(*gpu, instance.gpu_instance, sample);
   return sample;

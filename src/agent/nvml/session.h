@@ -31,13 +31,15 @@ struct Functions {
 }  // namespace abi
 
 struct Library::State {
+  void* handle = nullptr;
   abi::Functions call;
   std::string path;
   Versions versions;
   abi::EventSet* events = nullptr;
 
-  // From the survey. Once one GPU is lost, NVML may refuse to look up any by its UUID.
+  // For the three maps. It is never held over a call to the driver.
   std::mutex mutex;
+  // From the survey. Once one GPU is lost, NVML may refuse to look up any by its UUID.
   StringMap<abi::Device*> devices;
 
   // What the next sample is measured from: by GPU and GPU instance, and by GPU.
@@ -55,7 +57,9 @@ std::unexpected<Error> Failure(std::string_view what, abi::Status status);
 std::string TextOf(const abi::Function<abi::Device*, char*, abi::U32>& get, abi::Device* device);
 
 std::vector<MigProfile> MigProfilesOf(const abi::Functions& call, abi::Device* gpu);
-// The device of a GPU instance's first compute instance, or null.
-abi::Device* MigDeviceOf(const abi::Functions& call, abi::Device* gpu, uint32_t gpu_instance);
+// Nothing if the GPU or the driver lacks that field.
+std::optional<uint64_t> ReadField(const abi::Functions& call, abi::Device* gpu, abi::U32 id, abi::U32 scope = 0);
+// The devices of a GPU instance's compute instances.
+std::vector<abi::Device*> MigDevicesOf(const abi::Functions& call, abi::Device* gpu, uint32_t gpu_instance);
 
 }  // namespace berth::agent::nvml

@@ -73,6 +73,7 @@ Result<Gpu> DescribeGpu(const abi::Functions& call, abi::U32 index, abi::Device*
   }
   call.nvmlDeviceGetCudaComputeCapability(device, &gpu.compute_major, &gpu.compute_minor);
 
+  gpu.is_numa_node = call.nvmlDeviceGetNumaNodeId(device, &number) == abi::kSuccess || gpu.addressing_mode == "ATS";
   abi::U32 pending = 0;
   gpu.mig_capable = call.nvmlDeviceGetMigMode(device, &number, &pending) == abi::kSuccess;
   gpu.mig_enabled = gpu.mig_capable && number != 0;

@@ -68,7 +68,8 @@ std::vector<api::Taint> TaintsOf(const NodeGpu& gpu) {
   if (gpu.fault && gpu.fault->kind == Fault::Kind::kXid) {
     taints.push_back({"gpu.nvidia.com/xid", std::to_string(gpu.fault->xid), "NoSchedule"});
   } else if (gpu.fault) {
-    taints.push_back({"gpu.nvidia.com/gpu-lost", "", "NoSchedule"});
+    taints.push_back(
+        {gpu.fault->kind == Fault::Kind::kLost ? "gpu.nvidia.com/gpu-lost" : "berth.dev/failed", "", "NoSchedule"});
   }
   if (gpu.cordoned) taints.push_back({"berth.dev/cordoned", "", "NoSchedule"});
   return taints;
@@ -157,7 +158,7 @@ std::string_view GpuNameOf(std::string_view device) { return device.substr(0, de
 
 const nvml::MigInstance* InstanceAt(const GpuPart& part, std::span<const nvml::MigInstance> instances) {
   for (const nvml::MigInstance& instance : instances) {
-    if (part.Is(instance) && !instance.uuid.empty()) return &instance;
+    if (part.Is(instance) && !instance.uuid.empty() && instance.subdivisions.empty()) return &instance;
   }
   return nullptr;
 }
@@ -165,6 +166,7 @@ const nvml::MigInstance* InstanceAt(const GpuPart& part, std::span<const nvml::M
 Result<ContainerEdits> EditsFor(const Host& host, const DriverFiles& driver, const NodeGpu& gpu,
                                 const nvml::MigInstance* instance) {
   ContainerEdits edits{.nodes = {gpu.device_node}};
+  if (!gpu.mig_enabled) edits.nodes.insert(edits.nodes.end(), gpu.graphics_nodes.begin(), gpu.graphics_nodes.end());
   if (instance == nullptr) return edits;
   const auto nodes = MigDeviceNodes(host, driver, gpu.minor, instance->gpu_instance, instance->compute_instance);
   if (!nodes) return std::unexpected(nodes.error());

@@ -34,7 +34,7 @@ std::optional<GpuPart> FindPart(const NodeState& state, std::string_view device)
 // "gpu-3", of any of that GPU's devices.
 std::string_view GpuNameOf(std::string_view device);
 
-// The finished instance at that place, or null.
+// The finished and undivided instance at that place, or null.
 const nvml::MigInstance* InstanceAt(const GpuPart& part, std::span<const nvml::MigInstance> instances);
 // The device nodes of a GPU, or of one of its instances.
 Result<ContainerEdits> EditsFor(const Host& host, const DriverFiles& driver, const NodeGpu& gpu,

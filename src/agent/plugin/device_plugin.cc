@@ -10,7 +10,7 @@
 namespace berth::agent::plugin {
 namespace {
 
-// MIG instances, and the CDI file, can change without notice.
+// The CDI file can change without notice.
 constexpr Duration kRefreshPeriod = std::chrono::seconds(10);
 
 }  // namespace
@@ -35,9 +35,9 @@ void DevicePlugin::Refresh() {
   StringMap<std::vector<ResourceServer::Device>> offers;
   for (const NodeGpu& gpu : state.gpus) {
     if (!gpu.offered()) continue;
-    const std::vector<nvml::MigInstance> instances = state.InstancesOn(gpu);
+
     for (const GpuPart& part : PartsOf(gpu)) {
-      const nvml::MigInstance* instance = InstanceAt(part, instances);
+      const nvml::MigInstance* instance = InstanceAt(part, gpu.instances);
       if (gpu.mig_enabled && instance == nullptr) continue;
       const std::string& uuid = instance == nullptr ? gpu.uuid : instance->uuid;
       const Result<ContainerEdits> edits = EditsFor(context_.host, state.driver, gpu, instance);

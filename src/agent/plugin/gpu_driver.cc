@@ -51,34 +51,33 @@ dra::Pool GpuDriver::Describe(const dra::Features& features) const {
   dra::Pool pool;
   for (const NodeGpu& gpu : state.gpus) {
     if (!gpu.offered() || !free_for_dra_.contains(gpu.uuid)) continue;
-    std::vector<nvml::MigInstance> instances;
-    if (!usable.counters) instances = state.InstancesOn(gpu);
-    AddToPool(gpu, state.nvml->versions(), instances, usable, pool);
+    AddToPool(gpu, state.versions, gpu.instances, usable, pool);
   }
   return pool;
 }
 
-Result<std::string> GpuDriver::Admit(dra::Claim& claim, const dra::Claims& others) {
-  if (settings_.mode != Mode::kDra) return Fail("this node now offers its GPUs through the device plugin");
+live::Task<Result<std::string>> GpuDriver::Admit(dra::Claim& claim, const dra::Claims& others) {
+  if (settings_.mode != Mode::kDra) co_return Fail("this node now offers its GPUs through the device plugin");
   for (dra::Grant& grant : claim.grants) {
     const Result<GpuPart> part = PartOf(grant);
-    if (!part) return std::unexpected(part.error());
-    if (const auto limits = LimitsOf(grant, MemoryOf(*part)); !limits) return std::unexpected(limits.error());
+    if (!part) co_return std::unexpected(part.error());
+    if (const auto limits = LimitsOf(grant, MemoryOf(*part)); !limits) co_return std::unexpected(limits.error());
     if (grant.admin_access) continue;
     if (!grant.share_id.empty() && grant.memory_bytes == 0) {
-      return Fail(fmt::format("request {} asks for no memory, which only admin access may", grant.request));
+      co_return Fail(fmt::format("request {} asks for no memory, which only admin access may", grant.request));
     }
     if (!free_for_dra_.contains(part->gpu->uuid)) {
-      return fmt::format("{} is not available, or is held through a device plugin", grant.device);
+      co_return fmt::format("{} is not available, or is held through a device plugin", grant.device);
     }
     if (const dra::Claim* occupant = FindOccupant(context_.state, grant, others)) {
-      return fmt::format("{} is still held by the claim {}", grant.device, occupant->ref.key());
+      co_return fmt::format("{} is still held by the claim {}", grant.device, occupant->ref.key());
     }
-    const auto instances = InstancesOn(*part->gpu);
-    if (!instances) return std::unexpected(instances.error());
-    grant.made = part->profile != nullptr && InstanceAt(*part, *instances) == nullptr;
+    if (part->profile == nullptr) continue;
+    const MigInstances::Found found = co_await mig_.Find(*part);
+    if (!found) co_return std::unexpected(found.error());
+    grant.made = !*found;
   }
-  return std::string();
+  co_return std::string();
 }
 
 live::Task<Result<dra::Setup>> GpuDriver::SetUp(const dra::Claim& claim) {
@@ -91,7 +90,7 @@ live::Task<Result<dra::Setup>> GpuDriver::SetUp(const dra::Claim& claim) {
     if (!part) co_return std::unexpected(part.error());
     const Result<std::optional<MpsLimits>> limits = LimitsOf(grant, MemoryOf(*part));
     if (!limits) co_return std::unexpected(limits.error());
-    Result<dra::Setup::Device> device = SetUpDevice(grant, *part);
+    Result<dra::Setup::Device> device = co_await SetUpDevice(grant, claim.ref.uid + grant.device);
     if (!device) co_return Fail(fmt::format("{}: {}", grant.device, device.error().message));
     needs_mps |= limits->has_value();
     if (!grant.admin_access) AddMpsDevice(served, {device->facts["uuid"], limits->value_or(MpsLimits())});
@@ -103,10 +102,10 @@ live::Task<Result<dra::Setup>> GpuDriver::SetUp(const dra::Claim& claim) {
   if (!needs_mps) co_return setup;
 
   Mps mps(context_, claim.ref.uid);
-  const Result<std::string> pending = co_await mps.Ensure(std::move(served));
+  const Result<std::string> pending = co_await mps.Ensure(served);
   if (!pending) co_return std::unexpected(pending.error());
   setup.pending = *pending;
-  mps.AddClientEdits(setup.common);
+  mps.AddClientEdits(served, setup.common);
   co_return setup;
 }
 
@@ -116,15 +115,10 @@ live::Attempt GpuDriver::TearDown(const dra::Claim& claim) {
   if (!stopped) co_return stopped;
   for (const dra::Grant& grant : claim.grants) {
     const std::optional<GpuPart> part = FindPart(context_.state, grant.device);
-    // The reset that a lost GPU needs takes its instances away.
-    if (!grant.made || !part || context_.state.nvml->IsLost(part->gpu->uuid)) continue;
-    const Result<std::vector<nvml::MigInstance>> instances = InstancesOn(*part->gpu);
-    if (!instances) co_return std::unexpected(instances.error());
-    for (const nvml::MigInstance& instance : *instances) {
-      if (!part->Is(instance)) continue;
-      const Result<> destroyed = context_.state.nvml->DestroyMigInstance(part->gpu->uuid, instance.gpu_instance);
-      if (!destroyed) co_return destroyed;
-    }
+    instances_.erase(claim.ref.uid + grant.device);
+    if (!grant.made || !part) continue;
+    const MigInstances::Found destroyed = co_await mig_.Destroy(*part);
+    if (!destroyed) co_return std::unexpected(destroyed.error());
   }
   co_return Result<>();
 }
@@ -135,43 +129,28 @@ Result<GpuPart> GpuDriver::PartOf(const dra::Grant& grant) const {
   return *part;
 }
 
-Result<std::vector<nvml::MigInstance>> GpuDriver::InstancesOn(const NodeGpu& gpu) const {
-  if (!gpu.mig_enabled) return {};
-  return context_.state.nvml->MigInstances(gpu.uuid);
-}
-
-// No claim holds what is in the way, or this one would not have been admitted. The driver keeps an instance in use.
-Result<nvml::MigInstance> GpuDriver::EnsureInstance(const GpuPart& part) const {
-  const nvml::Library& nvml = *context_.state.nvml;
-  const Result<std::vector<nvml::MigInstance>> instances = InstancesOn(*part.gpu);
-  if (!instances) return std::unexpected(instances.error());
-  if (const nvml::MigInstance* instance = InstanceAt(part, *instances)) return *instance;
-  for (const nvml::MigInstance& instance : *instances) {
-    if (!part.Overlaps(instance.placement)) continue;
-    const Result<> destroyed = nvml.DestroyMigInstance(part.gpu->uuid, instance.gpu_instance);
-    if (!destroyed) return std::unexpected(destroyed.error());
-  }
-  return nvml.CreateMigInstance(part.gpu->uuid, part.profile->id, part.placement);
-}
-
-Result<dra::Setup::Device> GpuDriver::SetUpDevice(const dra::Grant& grant, const GpuPart& part) const {
-  const NodeGpu& gpu = *part.gpu;
+live::Task<Result<dra::Setup::Device>> GpuDriver::SetUpDevice(const dra::Grant& grant, std::string key) {
+  const Result<GpuPart> part = PartOf(grant);
+  if (!part) co_return std::unexpected(part.error());
+  const NodeGpu gpu = *part->gpu;
   std::optional<nvml::MigInstance> instance;
-  if (part.profile != nullptr && grant.admin_access) {
-    // It only looks on, so it makes and removes nothing.
-    const auto instances = InstancesOn(gpu);
-    if (!instances) return std::unexpected(instances.error());
-    if (const nvml::MigInstance* found = InstanceAt(part, *instances)) instance = *found;
-  } else if (part.profile != nullptr) {
-    Result<nvml::MigInstance> made = EnsureInstance(part);
-    if (!made) return std::unexpected(made.error());
-    instance = *std::move(made);
+  if (const nvml::MigInstance* known = Find(instances_, key); known && std::ranges::count(gpu.instances, *known) > 0) {
+    instance = *known;
+  } else if (part->profile != nullptr) {
+    // Admin access only looks on. Otherwise no claim holds what is in the way, or this one would not have been
+    // admitted.
+    live::Task<MigInstances::Found> looking = grant.admin_access ? mig_.Find(*part) : mig_.Ensure(*part);
+    const MigInstances::Found found = co_await looking;
+    if (!found) co_return std::unexpected(found.error());
+    instance = *found;
+    if (instance) instances_[key] = *instance;
   }
   Result<ContainerEdits> edits = EditsFor(context_.host, context_.state.driver, gpu, instance ? &*instance : nullptr);
-  if (!edits) return std::unexpected(edits.error());
-  return dra::Setup::Device{.edits = *std::move(edits),
-                            .facts = {{"uuid", instance ? instance->uuid : gpu.uuid}, {"pciBusID", gpu.pci_address}},
-                            .fault = gpu.fault ? gpu.fault->Describe() : ""};
+  if (!edits) co_return std::unexpected(edits.error());
+  dra::Setup::Device device{.edits = *std::move(edits), .fault = gpu.fault ? gpu.fault->Describe() : ""};
+  device.facts["uuid"] = instance ? instance->uuid : gpu.uuid;
+  device.facts["pciBusID"] = gpu.pci_address;
+  co_return device;
 }
 
 }  // namespace berth::agent::plugin

@@ -15,7 +15,10 @@ constexpr Duration kHoldersPause = std::chrono::seconds(1);
 
 // NVIDIA's plugin adds "::N" to the UUID of a replica. GKE's names a GPU "nvidia3", and its parts "nvidia3/gi1".
 bool IsPartOf(const NodeGpu& gpu, std::span<const nvml::MigInstance> instances, std::string_view id) {
-  const auto is_it = [&](const nvml::MigInstance& each) { return !each.uuid.empty() && id.starts_with(each.uuid); };
+  const auto is_it = [&](const nvml::MigInstance& each) {
+    return (!each.uuid.empty() && id.starts_with(each.uuid)) ||
+           std::ranges::any_of(each.subdivisions, [&](const std::string& uuid) { return id.starts_with(uuid); });
+  };
   return id.starts_with(gpu.uuid) || id.substr(0, id.find('/')) == fmt::format("nvidia{}", gpu.minor) ||
          std::ranges::any_of(instances, is_it);
 }
@@ -59,7 +62,7 @@ void Handover::Note(Holdings holdings) {
   held_.clear();
   for (const NodeGpu& gpu : context_.state.gpus) {
     if (!gpu.offered() || free_.contains(gpu.uuid)) continue;
-    (IsHeldOtherwise(gpu, context_.state.InstancesOn(gpu), holdings, mode_) ? held_ : free_).insert(gpu.uuid);
+    (IsHeldOtherwise(gpu, gpu.instances, holdings, mode_) ? held_ : free_).insert(gpu.uuid);
   }
 }
 

@@ -22,6 +22,8 @@ struct MpsLimits {
   // For each process.
   std::optional<int64_t> memory_bytes;
   std::optional<int64_t> thread_percentage;
+  // Processes of different users may use the GPU at once.
+  bool multi_user = false;
 
   bool operator==(const MpsLimits&) const = default;
 };
@@ -43,10 +45,12 @@ class Mps {
   // Gives what it still waits for, or an empty text once the limits hold.
   live::Task<Result<std::string>> Ensure(std::vector<Device> devices);
   live::Attempt Remove();
-  void AddClientEdits(ContainerEdits& edits) const;
+  void AddClientEdits(const std::vector<Device>& devices, ContainerEdits& edits) const;
 
  private:
   [[nodiscard]] Result<> Start(Program control, const std::vector<Device>& devices) const;
+  // Sets them for servers to come and for any that has started already, and reads them back.
+  [[nodiscard]] live::Attempt SetLimits(const Program& control, const std::vector<Device>& devices) const;
 
   const Context& context_;
   std::filesystem::path pipes_;

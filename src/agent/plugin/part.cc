@@ -1,5 +1,7 @@
 #include "agent/plugin/part.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <optional>
 #include <set>
@@ -7,6 +9,7 @@
 #include <utility>
 
 #include "agent/dra/plugin.h"
+#include "agent/node/collections.h"
 #include "agent/plugin/device_plugin.h"
 #include "agent/plugin/gpu_driver.h"
 #include "agent/plugin/handover.h"
@@ -18,6 +21,7 @@ namespace berth::agent::plugin {
 namespace {
 
 constexpr Duration kModePause = std::chrono::milliseconds(500);
+constexpr Duration kChoicePatience = std::chrono::seconds(10);
 
 // What the modes share: an instance begins once the GPUs are validated, and no instance in the other mode is left.
 class Offering : public Part {
@@ -150,9 +154,80 @@ class PluginOffering final : public Offering {
   DevicePlugin plugin_;
 };
 
+// Takes the mode in which a pod that asks for nvidia.com/gpu can run, once. Without the gate DRAExtendedResource, the
+// API server drops the field of the DeviceClass that would let it run under DRA.
+class ChosenOffering final : public Part {
+ public:
+  // Both are made now, for their watches. Neither does anything until it is told of the node.
+  explicit ChosenOffering(const Context& context)
+      : context_(context), dra_(context, {.mode = Mode::kDra}), plugin_(context, {.mode = Mode::kDevicePlugin}) {
+    classes_ = &context.services.watches.Subscribe(
+        Where(live::DeviceClasses(), fmt::format("metadata.name={}", kGpuDriver)),
+        {.put =
+             [this](api::Json object) {
+               serves_plain_pods_ = !object["spec"]["extendedResourceName"].View().empty();
+               Changed();
+             },
+         .erase = [](const api::Ref&) {},
+         .listed = [this] { Changed(); },
+         .without = "offering GPUs through the device plugin"});
+    patience_ = context.loop.After(kChoicePatience, [this] {
+      impatient_ = true;
+      Changed();
+    });
+  }
+
+  void Changed() override {
+    if (!chosen_ && !stopped_) {
+      const std::optional<Mode> mode = Choose();
+      if (!mode) return;
+      LogInfo(fmt::format("offering GPUs in the mode {}", mode == Mode::kDra ? "dra" : "devicePlugin"));
+      chosen_ = mode == Mode::kDra ? static_cast<Part*>(&dra_) : &plugin_;
+    }
+    if (chosen_) chosen_->Changed();
+  }
+  [[nodiscard]] Result<> Published() const override {
+    return chosen_ ? chosen_->Published() : Fail("the agent has not yet learnt which mode the cluster needs");
+  }
+  void Stop() override {
+    stopped_ = true;
+    if (chosen_) chosen_->Stop();
+  }
+  [[nodiscard]] bool idle() const override { return !chosen_ || chosen_->idle(); }
+
+ private:
+  [[nodiscard]] std::optional<Mode> Choose() const {
+    if (serves_plain_pods_) return *serves_plain_pods_ ? Mode::kDra : Mode::kDevicePlugin;
+    if (classes_->synced() && !classes_->served()) return Mode::kDevicePlugin;
+    // The class may be about to be installed.
+    if (!impatient_) return std::nullopt;
+    if (classes_->synced()) return Mode::kDra;
+    // The API server is out of reach, which the device plugin can do without.
+    const bool was_plugin = context_.host.Has(context_.host.state_folder / "device-plugin.lock");
+    return was_plugin ? std::optional(Mode::kDevicePlugin) : std::nullopt;
+  }
+
+  const Context& context_;
+  DraOffering dra_;
+  PluginOffering plugin_;
+  const live::Feed* classes_ = nullptr;
+  std::optional<bool> serves_plain_pods_;
+  bool impatient_ = false;
+  bool stopped_ = false;
+  Part* chosen_ = nullptr;
+  kube::Handle patience_;
+};
+
 }  // namespace
 
 std::unique_ptr<Part> MakePart(const Context& context, const Settings& settings) {
+  if (settings.mode == Mode::kAuto) {
+    // Workloads that were written for claims must go on running.
+    const bool has_claims =
+        settings.memory_slices || context.host.Has(context.host.state_folder / kGpuDriver / "checkpoint");
+    if (!has_claims) return std::make_unique<ChosenOffering>(context);
+    return MakePart(context, {.mode = Mode::kDra, .memory_slices = settings.memory_slices});
+  }
   if (settings.mode == Mode::kDra) return std::make_unique<DraOffering>(context, settings);
   return std::make_unique<PluginOffering>(context, settings);
 }

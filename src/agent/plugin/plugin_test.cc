@@ -119,7 +119,7 @@ TEST(Limits, RefuseWhatCannotBeHonoured) {
   const auto error = [](std::string_view sharing) { return LimitsOf(Sharing(sharing), kGi).error().message; };
   EXPECT_THAT(error(R"({"strategy":"Magic"})"), HasSubstr("request gpu: sharing.strategy: must be TimeSlicing or MPS"));
   EXPECT_THAT(error(R"({"timeSlicingConfig":{"interval":"Long"}})"), HasSubstr("only Default"));
-  EXPECT_THAT(error(R"({"strategy":"MPS","mpsConfig":{"multiUser":true}})"), HasSubstr("multiUser: unknown key"));
+  EXPECT_THAT(error(R"({"strategy":"MPS","mpsConfig":{"magic":true}})"), HasSubstr("magic: unknown key"));
   EXPECT_THAT(error(R"({"strategy":"MPS","mpsConfig":{"defaultActiveThreadPercentage":0}})"), HasSubstr("1 to 100"));
   EXPECT_THAT(error("[]"), HasSubstr("sharing"));
 }

@@ -8,7 +8,7 @@
 namespace berth::agent::plugin {
 
 Settings ReadPluginSettings(api::Json section) {
-  static constexpr auto kModes = std::to_array<std::string_view>({"dra", "devicePlugin"});
+  static constexpr auto kModes = std::to_array<std::string_view>({"dra", "devicePlugin", "auto"});
   api::RejectUnknownKeys(section, {"mode", "memorySlices"});
   Settings settings;
   if (section["mode"]) settings.mode = api::ReadChoice<Mode>(section["mode"], kModes);

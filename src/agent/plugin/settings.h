@@ -6,11 +6,11 @@
 
 namespace berth::agent::plugin {
 
-enum class Mode : uint8_t { kDra, kDevicePlugin };
+enum class Mode : uint8_t { kDra, kDevicePlugin, kAuto };
 
 // The section `plugin` of the agent's configuration; docs/plugins.md describes each key.
 struct Settings {
-  Mode mode = Mode::kDra;
+  Mode mode = Mode::kAuto;
   bool memory_slices = false;
 };
 

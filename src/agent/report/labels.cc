@@ -13,9 +13,6 @@
 namespace berth::agent {
 namespace {
 
-// MIG instances come and go without notice.
-constexpr Duration kInstancesPause = std::chrono::seconds(30);
-
 // Words joined by dashes, with only what a label's value may hold.
 std::string LabelValue(std::string text) {
   constexpr size_t kLongestValue = 63;
@@ -87,9 +84,9 @@ void AddMigLabels(const NodeState& state, StringMap<std::optional<std::string>>&
   }
   StringMap<int> counts;
   for (const NodeGpu& gpu : state.gpus) {
-    for (const nvml::MigInstance& instance : state.InstancesOn(gpu)) {
+    for (const nvml::MigInstance& instance : gpu.instances) {
       const auto profile = std::ranges::find(gpu.mig_profiles, instance.profile_id, &nvml::MigProfile::id);
-      if (profile == gpu.mig_profiles.end() || instance.uuid.empty()) continue;
+      if (profile == gpu.mig_profiles.end() || instance.uuid.empty() || !instance.subdivisions.empty()) continue;
       for (const auto& [key, value] : ProfileLabels(gpu, *profile, ++counts[profile->name])) {
         labels[profile->resource() + "." + key] = LabelValue(value);
       }
@@ -100,19 +97,14 @@ void AddMigLabels(const NodeState& state, StringMap<std::optional<std::string>>&
 class Labeller final : public Part {
  public:
   explicit Labeller(const Context& context)
-      : loop_(context.loop),
-        state_(context.state),
-        keeper_(context.services, {.what = "labels", .plan = [this] { return Plan(); }}) {}
+      : state_(context.state), keeper_(context.services, {.what = "labels", .plan = [this] { return Plan(); }}) {}
 
-  void Changed() override {
-    keeper_.Touch();
-    again_ = loop_.After(kInstancesPause, [this] { Changed(); });
-  }
+  void Changed() override { keeper_.Touch(); }
   void Stop() override { keeper_.Stop(); }
 
  private:
   [[nodiscard]] std::optional<kube::Request> Plan() const {
-    if (!state_.node) return std::nullopt;
+    if (!state_.node || !state_.inspected) return std::nullopt;
     // NVIDIA's feature discovery, which leaves this mark, runs beside NVIDIA's plugin.
     const bool has_rival = !std::ranges::all_of(state_.gpus, &std::string::empty, &NodeGpu::rival);
     if (has_rival && state_.node->labels.contains("nvidia.com/gfd.timestamp")) return std::nullopt;
@@ -126,10 +118,8 @@ class Labeller final : public Part {
     return live::Write{.body = patch.dump(), .last = true}.To({"v1", "nodes"}, state_.node->ref());
   }
 
-  kube::Loop& loop_;
   const NodeState& state_;
   Keeper keeper_;
-  kube::Handle again_;
 };
 
 }  // namespace
@@ -138,7 +128,7 @@ StringMap<std::optional<std::string>> GpuLabels(const NodeState& state) {
   StringMap<std::optional<std::string>> labels;
   if (!state.gpus.empty() || !state.machine.gpus.empty()) labels["nvidia.com/gpu.present"] = "true";
   if (state.gpus.empty()) return labels;
-  for (const api::Labels& group : {HardwareLabels(state), VersionLabels(state.nvml->versions())}) {
+  for (const api::Labels& group : {HardwareLabels(state), VersionLabels(state.versions)}) {
     for (const auto& [key, value] : group) labels["nvidia.com/" + key] = LabelValue(value);
   }
   AddMigLabels(state, labels);

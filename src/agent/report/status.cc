@@ -47,6 +47,7 @@ api::Condition ConditionOf(const NodeState& state) {
   const auto lacking = [](const char* reason, const std::string& message) {
     return api::Condition{.status = "False", .reason = reason, .message = message};
   };
+  if (state.released) return lacking("DriverReleased", state.obstacle);
   switch (state.step) {
     case Step::kDriver:
       return lacking(state.machine.gpus.empty() ? "NoGPU" : "DriverMissing", state.obstacle);
@@ -114,7 +115,7 @@ class StatusReporter final : public Part {
 
   [[nodiscard]] std::optional<kube::Request> PlanCondition() const {
     const api::Condition wanted = ConditionOf(context_.state);
-    if (!context_.state.node || wanted == shown_) return std::nullopt;
+    if (!context_.state.node || !context_.state.inspected || wanted == shown_) return std::nullopt;
     const std::string now = FormatTime(context_.loop.Now());
     nlohmann::json condition = {{"type", kGpusReady},
                                 {"status", wanted.status},
@@ -131,7 +132,7 @@ class StatusReporter final : public Part {
 
   [[nodiscard]] std::optional<kube::Request> PlanList() const {
     const std::optional<api::Meta>& node = context_.state.node;
-    if (!node) return std::nullopt;
+    if (!node || !context_.state.inspected) return std::nullopt;
     const std::string wanted = GpuListOf(context_.state);
     const std::string* shown = Find(node->annotations, gpu_reports::kGpusAnnotation);
     if (shown ? *shown == wanted : wanted.empty()) return std::nullopt;

@@ -17,6 +17,8 @@ struct ContainerEdits {
   std::vector<std::string> env;
   std::vector<DeviceNode> nodes;
   std::vector<Mount> mounts;
+  // As in DriverFiles.
+  std::vector<std::string> hook;
 
   [[nodiscard]] bool empty() const { return env.empty() && nodes.empty() && mounts.empty(); }
 };

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
+#include <sys/xattr.h>
 
 #include <cerrno>
 #include <system_error>
@@ -21,6 +22,13 @@ Result<> EnsureFolder(const Host& host, const std::filesystem::path& folder, std
   if (std::filesystem::create_directories(here, error)) std::filesystem::permissions(here, mode, error);
   if (error) return Fail(fmt::format("cannot make {}: {}", folder.native(), error.message()));
   return {};
+}
+
+Result<> LabelForContainers(const Host& host, const std::filesystem::path& path) {
+  constexpr std::string_view kLabel = "system_u:object_r:container_file_t:s0";
+  if (!host.Has("/sys/fs/selinux/enforce")) return {};
+  if (setxattr(host.At(path).c_str(), "security.selinux", kLabel.data(), kLabel.size(), 0) == 0) return {};
+  return SystemFailure("cannot give " + path.string() + " its SELinux label");
 }
 
 Result<> RemoveFiles(const Host& host, const std::filesystem::path& path) {

@@ -16,6 +16,8 @@ namespace berth::agent {
 Result<> EnsureText(const Host& host, const std::filesystem::path& file, std::string_view text);
 Result<> EnsureFolder(const Host& host, const std::filesystem::path& folder,
                       std::filesystem::perms mode = std::filesystem::perms{0755});
+// Lets containers use it, where SELinux is on.
+Result<> LabelForContainers(const Host& host, const std::filesystem::path& path);
 // A file, or a folder and all in it.
 Result<> RemoveFiles(const Host& host, const std::filesystem::path& path);
 

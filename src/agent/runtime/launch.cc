@@ -40,10 +40,13 @@ const char* EnterHost(const std::vector<Descriptor>& namespaces, const std::vect
     const Descriptor members(open(file.c_str(), O_WRONLY | O_CLOEXEC));
     [[maybe_unused]] const ssize_t joined = write(members.get(), "0", 1);
   }
-  if (program.shared_memory.empty()) return nullptr;
+  if (program.shared_memory.empty() && program.hosts.empty()) return nullptr;
+  const auto bind = [](const std::filesystem::path& source, const char* target) {
+    return source.empty() || mount(source.c_str(), target, nullptr, MS_BIND, nullptr) == 0;
+  };
   const bool mounted = unshare(CLONE_NEWNS) == 0 && mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) == 0 &&
-                       mount(program.shared_memory.c_str(), "/dev/shm", nullptr, MS_BIND, nullptr) == 0;
-  return mounted ? nullptr : "cannot give it its own /dev/shm";
+                       bind(program.shared_memory, "/dev/shm") && bind(program.hosts, "/etc/hosts");
+  return mounted ? nullptr : "cannot give it its own /dev/shm or /etc/hosts";
 }
 
 }  // namespace

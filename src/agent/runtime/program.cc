@@ -108,6 +108,10 @@ Result<> Daemon::Start(const Program& program) const {
   return {};
 }
 
+void Daemon::Signal(int signal) const {
+  if (const std::optional<pid_t> pid = Pid()) kill(*pid, signal);
+}
+
 live::Task<> Daemon::Stop(kube::Loop& loop) const {
   const std::optional<pid_t> pid = Pid();
   if (!pid) co_return;

@@ -28,6 +28,8 @@ struct Program {
   std::vector<std::string> env;
   // If set, the folder that it sees as /dev/shm.
   std::filesystem::path shared_memory;
+  // If set, the file that it sees as /etc/hosts.
+  std::filesystem::path hosts;
 };
 
 // One of the driver's programs, with an environment in which it finds the others and the driver's libraries.
@@ -50,6 +52,7 @@ class Daemon {
   [[nodiscard]] std::string LastWords() const;
 
   [[nodiscard]] Result<> Start(const Program& program) const;
+  void Signal(int signal) const;
   // Asks it to end, and kills it after a few seconds.
   live::Task<> Stop(kube::Loop& loop) const;
 

@@ -115,6 +115,20 @@ bool HasKernel(const System& system, KernelType kernel) {
   return kernel == KernelType::kDefault || RunningKernel(system) == kernel || !NewestKernel(system, kernel).empty();
 }
 
+Result<> CheckGpuModule(const System& system, KernelType kernel) {
+  const std::string release = NewestKernel(system, kernel);
+  if (release.empty() || release == system.Text("/proc/sys/kernel/osrelease") || !system.host.Has("/sys/module/nvidia"))
+    return {};
+  const std::string modules = system.Text("/lib/modules/" + release + "/modules.dep");
+  // The second is Debian's name for it.
+  if (modules.contains("/nvidia.ko") || modules.contains("/nvidia-current")) return {};
+  // A driver's container builds the module at each boot, but refuses to for a real-time kernel.
+  if (kernel != KernelType::kRealTime && system.host.Has("/run/nvidia/driver/lib/modules")) return {};
+  return Fail(fmt::format(
+      "kernel {} has no nvidia module, so the node would lose its GPUs; build one, or set tuning.assumeGPUDriver",
+      release));
+}
+
 Result<std::vector<Item>> BootItems(const System& system, const std::vector<std::string>& args, KernelType kernel) {
   const std::string release = NewestKernel(system, kernel);
   if (system.FindProgram("grubby")) return GrubbyItems(args, release);

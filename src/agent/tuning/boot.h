@@ -22,6 +22,8 @@ std::set<std::string> RunningFeatures(const System& system);
 
 // Whether a kernel of that type is running or installed.
 bool HasKernel(const System& system, tuning::KernelType kernel);
+// Fails if the host has NVIDIA's module loaded, and would boot a kernel of that type without it.
+Result<> CheckGpuModule(const System& system, tuning::KernelType kernel);
 
 // What has the next boot use that kernel and those arguments, through grubby or else a drop-in for GRUB. A host with
 // neither must be running with them already.

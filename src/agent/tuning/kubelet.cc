@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/string_map.h"
 #include "base/text.h"
+#include "k8s/api/yaml.h"
 #include "model/tuning/kubelet_config.h"
 #include "model/tuning/yaml_output.h"
 
@@ -37,13 +39,14 @@ std::vector<std::string> LogicalLines(std::string_view text) {
   return lines;
 }
 
-// The value of --config-dir in `line`, or empty.
-std::string ConfigDirIn(std::string_view line) {
-  constexpr std::string_view kFlag = "--config-dir";
-  const size_t flag = line.find(kFlag);
-  const size_t start = flag == std::string_view::npos ? flag : line.find_first_not_of("= \t\"'", flag + kFlag.size());
-  if (start == std::string_view::npos || line[start] != '/') return "";
-  return std::string(line.substr(start, line.find_first_of(" \t\"'", start) - start));
+// The path that `line` gives `flag`, or empty.
+std::string PathAfter(std::string_view flag, std::string_view line) {
+  for (size_t at = line.find(flag); at != std::string_view::npos; at = line.find(flag, at + 1)) {
+    const size_t start = line.find_first_not_of("= \t\"'", at + flag.size());
+    if (start != std::string_view::npos && line[start] == '/')
+      return std::string(line.substr(start, line.find_first_of(" \t\"'", start) - start));
+  }
+  return "";
 }
 
 }  // namespace
@@ -61,11 +64,13 @@ KubeletSetup::KubeletSetup(const System& system, const TuningOptions& options) :
     if (!name.contains(kOwnDropInMark)) ReadUnitFile(path);
   }
   if (!options.kubelet_config_dir.empty()) config_dir_ = options.kubelet_config_dir;
+  if (!system.host.kubelet_config.empty()) config_file_ = system.host.kubelet_config;
 }
 
 void KubeletSetup::ReadUnitFile(const std::string& path) {
   const auto note_flag = [&](std::string_view line) {
-    if (std::string folder = ConfigDirIn(line); !folder.empty()) config_dir_ = std::move(folder);
+    if (std::string folder = PathAfter("--config-dir", line); !folder.empty()) config_dir_ = std::move(folder);
+    if (std::string file = PathAfter("--config", line); !file.empty()) config_file_ = std::move(file);
     for (const std::string_view flag : kFlagsThatOutrank) {
       if (line.contains(fmt::format("{}=", flag)) || line.contains(fmt::format("{} ", flag))) overrides_.insert(flag);
     }
@@ -104,10 +109,24 @@ std::string KubeletSetup::Disagreement(const tuning::Profile& profile) const {
       wanted);
 }
 
+std::vector<std::string> KubeletSetup::OwnConfigs() const {
+  std::vector<std::string> files =
+      system_.Glob((config_dir_.empty() ? std::string(kUsualConfigDir) : config_dir_) + "/*.conf");
+  std::erase_if(files, [](const std::string& file) { return file.ends_with("/90-berth-tuning.conf"); });
+  std::ranges::sort(files);
+  files.insert(files.begin(), config_file_);
+  std::vector<std::string> configs;
+  for (const std::string& file : files) {
+    const Result<api::Documents> read = api::ReadDocuments(system_.host.At(file));
+    if (read && !read->documents.empty()) configs.push_back(read->documents.front().json);
+  }
+  return configs;
+}
+
 std::vector<Item> KubeletSetup::Items(const tuning::Profile& profile) const {
   const std::string folder = config_dir_.empty() ? std::string(kUsualConfigDir) : config_dir_;
   std::vector<Item> items = {
-      OwnFile(folder + "/90-berth-tuning.conf", tuning::ToYaml(tuning::KubeletConfigOf(profile)))};
+      OwnFile(folder + "/90-berth-tuning.conf", tuning::ToYaml(tuning::KubeletConfigOf(profile, OwnConfigs())))};
   if (has_unit() && config_dir_.empty()) {
     items.push_back(OwnFile(UnitDropIn("config-dir"),
                             fmt::format("[Service]\nExecStart=\nExecStart={} --config-dir={}\n", command_, folder)));

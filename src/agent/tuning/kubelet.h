@@ -42,6 +42,8 @@ class KubeletSetup {
 
  private:
   void ReadUnitFile(const std::string& path);
+  // The kubelet's configuration and drop-ins, apart from berth's, as JSON and in the order in which they apply.
+  [[nodiscard]] std::vector<std::string> OwnConfigs() const;
 
   const System& system_;
   const TuningOptions& options_;
@@ -49,6 +51,7 @@ class KubeletSetup {
   std::string command_;
   // The folder of drop-ins that it reads without berth's help, or empty.
   std::string config_dir_;
+  std::string config_file_ = "/var/lib/kubelet/config.yaml";
   // Those of its flags that outrank a profile's settings.
   std::set<std::string_view> overrides_;
 };

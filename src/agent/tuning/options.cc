@@ -17,12 +17,13 @@ std::string ReadHostPath(api::Json value, const std::string& fallback) {
 }  // namespace
 
 TuningOptions ReadTuningOptions(api::Json section) {
-  api::RejectUnknownKeys(
-      section, {"reboot", "rebootSentinel", "installKernel", "kubeletUnit", "kubeletConfigDir", "driftInterval"});
+  api::RejectUnknownKeys(section, {"reboot", "rebootSentinel", "installKernel", "assumeGPUDriver", "kubeletUnit",
+                                   "kubeletConfigDir", "driftInterval"});
   TuningOptions options;
   options.reboot = section["reboot"].Bool();
   options.reboot_sentinel = ReadHostPath(section["rebootSentinel"], options.reboot_sentinel);
   options.install_kernel = section["installKernel"].Strings();
+  options.assume_gpu_driver = section["assumeGPUDriver"].Bool();
   options.kubelet_unit = section["kubeletUnit"].String(options.kubelet_unit);
   if (!options.kubelet_unit.ends_with(".service") || !tuning::IsMadeOf(options.kubelet_unit, "_.@-")) {
     section["kubeletUnit"].Reject("must name a service, such as kubelet.service");

@@ -16,6 +16,8 @@ struct TuningOptions {
   std::string reboot_sentinel = "/var/run/reboot-required";
   // A command of the host's that installs a missing kernel. It gets "realtime" or "64k-pages" as its last argument.
   std::vector<std::string> install_kernel;
+  // NVIDIA's module will be there for another kernel, though it is not in /lib/modules yet.
+  bool assume_gpu_driver = false;
   std::string kubelet_unit = "kubelet.service";
   // Where the kubelet already reads drop-ins. Empty to find that out from its unit, or else to arrange it.
   std::string kubelet_config_dir;

@@ -43,22 +43,25 @@ struct TuningOutcome {
   std::string handler;
 };
 
-// Sysctls under net. and ethtool act on the caller's network. The agent's pod cannot simply have the host's, since two
-// agents listen on the same port during an update. Only the calling thread and its children move.
-Result<> JoinHostNetwork(const Host& host) {
-  // Not through Host::At, since this link leads to no path.
-  const std::filesystem::path link = host.root / "proc/1/ns/net";
-  if (std::error_code ignored; host.root == "/" || !std::filesystem::is_symlink(link, ignored)) return {};
-  const int space = open(link.c_str(), O_RDONLY | O_CLOEXEC);
-  const bool joined = space >= 0 && setns(space, CLONE_NEWNET) == 0;
-  if (space >= 0) close(space);
-  if (!joined) return Fail("cannot enter the host's network, which takes a privileged container");
+// Sysctls under net. and ethtool act on the caller's network, and kernel.shm* on its IPC. The agent's pod cannot simply
+// have the host's network, since two agents listen on the same port during an update. Only the calling thread and its
+// children move.
+Result<> JoinHostNamespaces(const Host& host) {
+  for (const char* name : {"net", "ipc"}) {
+    // Not through Host::At, since this link leads to no path.
+    const std::filesystem::path link = host.root / "proc/1/ns" / name;
+    if (std::error_code ignored; host.root == "/" || !std::filesystem::is_symlink(link, ignored)) continue;
+    const int space = open(link.c_str(), O_RDONLY | O_CLOEXEC);
+    const bool joined = space >= 0 && setns(space, 0) == 0;
+    if (space >= 0) close(space);
+    if (!joined) return Fail("cannot enter the host's network and IPC, which takes a privileged container");
+  }
   return {};
 }
 
 TuningOutcome CarryOut(const TuningOrder& order) {
   // Without a profile there is mostly nothing to revert, and an agent that tunes nothing needs no privilege.
-  if (const Result<> joined = JoinHostNetwork(order.system.host); !joined && order.profile) {
+  if (const Result<> joined = JoinHostNamespaces(order.system.host); !joined && order.profile) {
     return {.tuned = std::unexpected(joined.error())};
   }
   const auto converge = [&] {
@@ -83,7 +86,7 @@ class TuningPart final : public Part {
         options_(std::move(options)),
         reconciler_(context.loop,
                     {.subject = "the node's",
-                     .ready = [this] { return context_.state.node && profiles_->synced(); },
+                     .ready = [this] { return context_.state.node && context_.state.inspected && profiles_->synced(); },
                      .pass = [this](const std::string& key) { return key == kTuneKey ? Tune() : Publish(); }}) {
     profiles_ = &context.services.watches.Subscribe(live::PerformanceProfiles(),
                                                     {.put =

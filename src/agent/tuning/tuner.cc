@@ -223,6 +223,12 @@ Result<Tuned> ApplyProfile(const System& system, const TuningOptions& options, c
   if (!wanted) return std::unexpected(wanted.error());
   if (const Result<> has = EnsureKernel(system, options, profile.kernel); !has) return std::unexpected(has.error());
   const std::vector<std::string> args = tuning::KernelArgsOf(profile, &hardware);
+  if (const Result<> has = CheckGpuModule(system, profile.kernel); !has && !options.assume_gpu_driver)
+    return std::unexpected(has.error());
+  if (hardware.machine.gpus.size() > 1 && std::ranges::count(args, "intel_iommu=on") > 0) {
+    wanted->warnings.emplace_back(
+        "intel_iommu=on turns on PCIe ACS, which can slow or hang transfers between GPUs; test NCCL");
+  }
   const Result<std::vector<Item>> boot = BootItems(system, args, profile.kernel);
   if (!boot) return std::unexpected(boot.error());
   wanted->items.insert(wanted->items.end(), boot->begin(), boot->end());

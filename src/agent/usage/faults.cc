@@ -50,7 +50,8 @@ class FaultResponder final : public Part {
       if (!gpu.fault) continue;
       tell({.about = holding.pod}, gpu);
       // A later pod has tolerated the taint, perhaps to examine the GPU.
-      if (!evict_ || holding.pod_created > gpu.fault->since) continue;
+      // A driver that does not answer may only be slow.
+      if (!evict_ || gpu.unresponsive() || holding.pod_created > gpu.fault->since) continue;
       victims_[holding.pod.key()] = holding.pod;
       const api::Ref* known = Find(earlier, holding.pod.key());
       if (!known || *known != holding.pod) evictions_.Touch(holding.pod.key());

@@ -160,7 +160,7 @@ bool Holders::Locate(Holding& holding) {
   }
   for (const NodeGpu& gpu : state.gpus) {
     if (mig_places_.contains(device)) break;
-    for (const nvml::MigInstance& each : state.InstancesOn(gpu)) {
+    for (const nvml::MigInstance& each : gpu.instances) {
       mig_places_[each.uuid] = {gpu.uuid, each.placement.start};
     }
   }

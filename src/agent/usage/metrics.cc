@@ -51,6 +51,47 @@ constexpr auto kDcgmFields = std::to_array<DcgmField>({
      &Sample::uncorrectable_remapped_rows,
      1,
      true},
+    {{"DCGM_FI_DEV_ECC_SBE_VOL_TOTAL", "Corrected ECC errors since the driver was loaded."},
+     &Sample::corrected_errors,
+     1,
+     true},
+    {{"DCGM_FI_DEV_ECC_DBE_VOL_TOTAL", "Uncorrected ECC errors since the driver was loaded."},
+     &Sample::uncorrected_errors,
+     1,
+     true},
+    {{"DCGM_FI_DEV_ECC_SBE_AGG_TOTAL", "Corrected ECC errors in the GPU's life."},
+     &Sample::lifetime_corrected_errors,
+     1,
+     true},
+    {{"DCGM_FI_DEV_ECC_DBE_AGG_TOTAL", "Uncorrected ECC errors in the GPU's life."},
+     &Sample::lifetime_uncorrected_errors,
+     1,
+     true},
+    {{"DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL", "CRC errors in NVLink flow control."},
+     &Sample::link_flit_errors,
+     1,
+     true},
+    {{"DCGM_FI_DEV_NVLINK_CRC_DATA_ERROR_COUNT_TOTAL", "CRC errors in NVLink data."},
+     &Sample::link_data_errors,
+     1,
+     true},
+    {{"DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL", "NVLink packets sent again."}, &Sample::link_replays, 1, true},
+    {{"DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL", "Recoveries of an NVLink."}, &Sample::link_recoveries, 1, true},
+    {{"DCGM_FI_DEV_POWER_VIOLATION", "Time throttled for power, in ns."},
+     &Sample::power_throttled_nanoseconds,
+     1,
+     true},
+    {{"DCGM_FI_DEV_THERMAL_VIOLATION", "Time throttled for heat, in ns."},
+     &Sample::heat_throttled_nanoseconds,
+     1,
+     true},
+    {{"DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", "Why the clocks are held down, as NVML's bits."},
+     &Sample::throttle_reasons},
+    {{"berth_gpu_nvlink_sent_bytes_total", "Data sent over NVLink."}, &Sample::link_sent_kibibytes, 1.0 / 1024, true},
+    {{"berth_gpu_nvlink_received_bytes_total", "Data received over NVLink."},
+     &Sample::link_received_kibibytes,
+     1.0 / 1024,
+     true},
     {{"DCGM_FI_PROF_GR_ENGINE_ACTIVE", "Time with the compute engine busy, from 0 to 1."}, &Sample::engine_active, 100},
     {{"DCGM_FI_PROF_PIPE_TENSOR_ACTIVE", "Time with the tensor cores busy, from 0 to 1."}, &Sample::tensor_active, 100},
     {{"DCGM_FI_PROF_DRAM_ACTIVE", "Use of the memory's bandwidth, from 0 to 1."}, &Sample::dram_active, 100},
@@ -96,7 +137,9 @@ void AddHolderLabels(const DeviceReading& device, const Holding& holding, const 
 }
 
 void SetDcgmFields(const DeviceReading& device, const live::MetricLabels& labels, live::Gauges& gauges) {
-  gauges.Set(kLastXid, labels, static_cast<double>(device.gpu->last_xid));
+  const auto& own_xids = device.gpu->instance_xids;
+  const auto own = device.instance ? own_xids.find(device.instance->gpu_instance) : own_xids.end();
+  gauges.Set(kLastXid, labels, static_cast<double>(own == own_xids.end() ? device.gpu->last_xid : own->second));
   for (const DcgmField& field : kDcgmFields) {
     const std::optional<double>& value = device.sample.*field.value;
     if (!value) continue;

@@ -21,27 +21,24 @@ std::optional<std::vector<ProcessReading>> ProcessesIn(const Host& host, const n
   return found;
 }
 
-void ReadGpu(const Host& host, nvml::Library& library, const NodeGpu& gpu, std::vector<Holding> holdings,
+void ReadGpu(const Host& host, const GpuSamples& samples, const NodeGpu& gpu, std::vector<Holding> holdings,
              std::vector<DeviceReading>& readings) {
-  const nvml::Sample whole = library.SampleGpu(gpu.uuid);
-  std::vector<nvml::MigInstance> instances;
-  if (gpu.mig_enabled) instances = library.MigInstances(gpu.uuid).value_or(instances);
-  for (const nvml::MigInstance& instance : instances) {
-    DeviceReading reading{.gpu = &gpu,
-                          .instance = instance,
-                          .sample = library.SampleMigInstance(gpu.uuid, instance),
-                          .processes = ProcessesIn(host, whole, instance)};
+  const nvml::Sample& whole = samples.whole;
+  for (const auto& [instance, sample] : samples.instances) {
+    const uint32_t start = instance.placement.start;
+    DeviceReading reading{
+        .gpu = &gpu, .instance = instance, .sample = sample, .processes = ProcessesIn(host, whole, instance)};
     const auto profile = std::ranges::find(gpu.mig_profiles, instance.profile_id, &nvml::MigProfile::id);
     if (profile != gpu.mig_profiles.end()) {
       reading.profile = profile->name;
       reading.memory_bytes = profile->memory_bytes;
     }
-    const auto is_here = [&](const Holding& each) { return each.mig_start == instance.placement.start; };
+    const auto is_here = [&](const Holding& each) { return each.mig_start == start; };
     std::ranges::copy_if(holdings, std::back_inserter(reading.holdings), is_here);
     std::erase_if(holdings, is_here);
     readings.push_back(std::move(reading));
   }
-  if (!instances.empty() && holdings.empty()) return;
+  if (!samples.instances.empty() && holdings.empty()) return;
   readings.push_back({.gpu = &gpu,
                       .memory_bytes = gpu.memory_bytes,
                       .sample = whole,
@@ -93,13 +90,24 @@ PodShare ShareByProcesses(const DeviceReading& device, const std::string& pod_ui
 
 }  // namespace
 
-std::vector<DeviceReading> ReadDevices(const Host& host, const NodeState& state, const std::vector<Holding>& holdings) {
+GpuSamples TakeSamples(nvml::Library& library, const nvml::Gpu& gpu) {
+  GpuSamples samples{.whole = library.SampleGpu(gpu.uuid)};
+  if (!gpu.mig_enabled) return samples;
+  for (const nvml::MigInstance& instance : library.MigInstances(gpu.uuid).value_or(std::vector<nvml::MigInstance>())) {
+    samples.instances.emplace_back(instance, library.SampleMigInstance(gpu.uuid, instance));
+  }
+  return samples;
+}
+
+std::vector<DeviceReading> ReadDevices(const Host& host, const NodeState& state, const StringMap<GpuSamples>& samples,
+                                       const std::vector<Holding>& holdings) {
   std::vector<DeviceReading> readings;
   for (const NodeGpu& gpu : state.gpus) {
     std::vector<Holding> here;
     std::ranges::copy_if(holdings, std::back_inserter(here),
                          [&](const Holding& each) { return each.gpu_uuid == gpu.uuid; });
-    ReadGpu(host, *state.nvml, gpu, std::move(here), readings);
+    const GpuSamples* sampled = Find(samples, gpu.uuid);
+    ReadGpu(host, sampled ? *sampled : GpuSamples(), gpu, std::move(here), readings);
   }
   return readings;
 }
@@ -111,6 +119,11 @@ PodShare ShareOf(const DeviceReading& device, const std::string& pod_uid) {
   });
   if (!alone) return device.processes ? ShareByProcesses(device, pod_uid) : PodShare();
   PodShare share{.utilization = UtilizationOf(device)};
+  if (device.gpu->is_numa_node) {
+    // The GPU's own figure includes what earlier pods have left in the host's page cache.
+    if (device.processes) share.memory_bytes = ShareByProcesses(device, pod_uid).memory_bytes;
+    return share;
+  }
   if (device.sample.memory_used_bytes) share.memory_bytes = static_cast<int64_t>(*device.sample.memory_used_bytes);
   return share;
 }

@@ -27,8 +27,17 @@ struct DeviceReading {
   std::vector<Holding> holdings;
 };
 
-// Each MIG instance, and each GPU that has none or has a holder outside them.
-std::vector<DeviceReading> ReadDevices(const Host& host, const NodeState& state, const std::vector<Holding>& holdings);
+struct GpuSamples {
+  nvml::Sample whole;
+  std::vector<std::pair<nvml::MigInstance, nvml::Sample>> instances;
+};
+
+// Asks the driver, and so may block.
+GpuSamples TakeSamples(nvml::Library& library, const nvml::Gpu& gpu);
+
+// Each MIG instance, and each GPU that has none or has a holder outside them. `samples` is by UUID, and may lack some.
+std::vector<DeviceReading> ReadDevices(const Host& host, const NodeState& state, const StringMap<GpuSamples>& samples,
+                                       const std::vector<Holding>& holdings);
 
 // One pod's part of a device. What cannot be told from the others' is absent, never zero.
 struct PodShare {

@@ -20,7 +20,8 @@ Turn BeginStep(const Node& node, Step step, Instant now) {
           .boot_id = node.report->boot_id,
           .step = step,
           .since = now,
-          .was_cordoned = node.turn ? node.turn->was_cordoned : node.cordoned};
+          .was_cordoned = node.turn ? node.turn->was_cordoned : node.cordoned,
+          .had_gpus = node.turn ? node.turn->had_gpus : node.offers_gpus};
 }
 
 Turn FailedTurn(Turn turn, std::string why, Instant now) {
@@ -32,6 +33,7 @@ Turn FailedTurn(Turn turn, std::string why, Instant now) {
 
 // A node stays Ready for a while after it has gone down, so the kubelet must also have reported from this boot.
 bool IsBackInService(const Node& node) {
+  if (node.turn->had_gpus && !node.offers_gpus) return false;
   if (!node.ready || node.boot_id.empty()) return node.ready;
   return !node.report || node.report->boot_id.empty() || node.report->boot_id == node.boot_id;
 }
@@ -54,7 +56,9 @@ Node DecodeNode(api::Json object) {
             .turn = tuning::TurnOf(meta.annotations)};
   for (const api::Json& condition : status["conditions"].Items()) {
     if (condition["type"].View() == "Ready") node.ready = condition["status"].View() == "True";
+    if (condition["type"].View() == "berth.dev/GPUsReady") node.offers_gpus = condition["status"].View() == "True";
   }
+  node.offers_gpus |= status["allocatable"]["nvidia.com/gpu"].View("0") != "0";
   return node;
 }
 
@@ -126,6 +130,8 @@ std::optional<Turn> Rollout::Advance(const Node& node, const Occupancy& occupanc
   if (turn.step == Step::kFailed) return node.cordoned ? node.turn : std::nullopt;
   if (standing.state == State::kFailed) return FailedTurn(turn, standing.message, now);
   if (now - turn.since < settings_.restart_timeout) return turn;
+  if (node.ready && turn.had_gpus && !node.offers_gpus)
+    return FailedTurn(turn, "its GPUs were not back within " + FormatDuration(settings_.restart_timeout), now);
   return FailedTurn(turn, "it was not back, tuned and Ready within " + FormatDuration(settings_.restart_timeout), now);
 }
 

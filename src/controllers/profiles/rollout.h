@@ -20,6 +20,8 @@ struct Node {
   api::Labels labels;
   bool cordoned = false;
   bool ready = false;
+  // Through berth-agent or a device plugin.
+  bool offers_gpus = false;
   // As the kubelet reports them.
   std::string boot_id;
   bool runs_crio = false;

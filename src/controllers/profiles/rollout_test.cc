@@ -86,6 +86,22 @@ TEST_F(RolloutTest, ANodeIsBackOnlyOnceItsKubeletHasReportedFromTheNewBoot) {
   EXPECT_EQ(AdvanceA({}), std::nullopt);
 }
 
+TEST_F(RolloutTest, ANodeThatComesBackWithoutItsGpusStopsAll) {
+  Node& node = nodes_.at("a");
+  node.offers_gpus = true;
+  TakeNext();
+  AdvanceA({});
+  AdvanceA({});
+  node.offers_gpus = false;
+  node.report->restart = tuning::Restart::kNone;
+  node.boot_id = node.report->boot_id = "new";
+  EXPECT_EQ(AdvanceA(minutes(29)), Step::kRestarting);
+  EXPECT_EQ(AdvanceA(minutes(1)), Step::kFailed);
+  EXPECT_EQ(TakeNext(), "");
+  node.offers_gpus = true;
+  EXPECT_EQ(AdvanceA({}), std::nullopt);
+}
+
 TEST_F(RolloutTest, APauseReleasesANodeThatHasNotRestarted) {
   TakeNext();
   settings_.paused = true;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "base/quantity.h"
 
@@ -33,7 +34,20 @@ Result<> CheckStringMaps(const json& config) {
   return {};
 }
 
-Result<json> CompleteKubeletConfig(const Profile& profile) {
+void KeepNodesValues(const json& node, bool static_memory, json& config) {
+  for (const char* map : {"kubeReserved", "systemReserved", "evictionHard"}) {
+    if (!node.contains(map) || !node[map].is_object()) continue;
+    for (const auto& [key, value] : node[map].items()) {
+      if (!value.is_string()) continue;
+      // The memory manager's reservation must equal the sum of these, which a percentage or a stated one rules out.
+      const bool summed = static_memory && key.starts_with("memory");
+      if (summed && (config.contains("reservedMemory") || !Quantity::Parse(value.get<std::string>()))) continue;
+      config[map].emplace(key, value);
+    }
+  }
+}
+
+Result<json> CompleteKubeletConfig(const Profile& profile, const std::vector<std::string>& node_configs = {}) {
   json config = json::parse(profile.kubelet_base);
   if (Result<> typed = CheckStringMaps(config); !typed) return std::unexpected(typed.error());
   config["apiVersion"] = "kubelet.config.k8s.io/v1beta1";
@@ -54,6 +68,10 @@ Result<json> CompleteKubeletConfig(const Profile& profile) {
   config["topologyManagerPolicy"] = profile.topology_policy;
   config["reservedSystemCPUs"] =
       (profile.reserved | profile.ovs_dpdk | (profile.mixed_cpus ? profile.shared : CpuSet())).ToList();
+  const bool single_node = profile.topology_policy == "single-numa-node";
+  const bool static_memory = single_node || profile.topology_policy == "restricted";
+  for (const std::string& text : node_configs | std::views::reverse)
+    KeepNodesValues(json::parse(text, nullptr, false), static_memory, config);
   config["kubeReserved"].emplace("memory", "500Mi");
   config["systemReserved"].emplace("memory", "500Mi");
   json& eviction = config["evictionHard"];
@@ -62,9 +80,8 @@ Result<json> CompleteKubeletConfig(const Profile& profile) {
   eviction.emplace("imagefs.available", "15%");
   eviction.emplace("nodefs.inodesFree", "5%");
 
-  const bool single_node = profile.topology_policy == "single-numa-node";
   if (single_node) config["cpuManagerPolicyOptions"].emplace("full-pcpus-only", "true");
-  if (!single_node && profile.topology_policy != "restricted") return config;
+  if (!static_memory) return config;
   config["memoryManagerPolicy"] = "Static";
   if (config.contains("reservedMemory")) return config;
   const Result<Quantity> kept = MemoryKeptFromPods(config);
@@ -83,6 +100,8 @@ Result<> CheckKubeletBase(const Profile& profile) {
   return {};
 }
 
-json KubeletConfigOf(const Profile& profile) { return CompleteKubeletConfig(profile).value(); }
+json KubeletConfigOf(const Profile& profile, const std::vector<std::string>& node_configs) {
+  return CompleteKubeletConfig(profile, node_configs).value();
+}
 
 }  // namespace berth::tuning

@@ -63,6 +63,7 @@ std::string Encode(const Turn& turn) {
   mark["step"] = NameOf(turn.step);
   mark["since"] = FormatTime(turn.since);
   mark["wasCordoned"] = turn.was_cordoned;
+  if (turn.had_gpus) mark["hadGPUs"] = true;
   if (!turn.message.empty()) mark["message"] = turn.message;
   return FinishMark(std::move(mark));
 }
@@ -97,6 +98,7 @@ std::optional<Turn> TurnOf(const api::Labels& annotations) {
     turn.step = api::ReadChoice<Turn::Step>(mark["step"], kStepWords);
     turn.since = mark["since"].Time().value_or(Instant());
     turn.was_cordoned = mark["wasCordoned"].Bool();
+    turn.had_gpus = mark["hadGPUs"].Bool();
     turn.message = mark["message"].String();
   });
   if (unreadable.empty()) return turn;

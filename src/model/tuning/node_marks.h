@@ -49,6 +49,8 @@ struct Turn {
   Instant since;
   // Someone else had cordoned the node, so it stays so.
   bool was_cordoned = false;
+  // It offered GPUs when its turn began, and is not back until it does again.
+  bool had_gpus = false;
   // What the step waits for, or why it failed.
   std::string message;
 

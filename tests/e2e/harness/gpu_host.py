@@ -39,7 +39,9 @@ def a100(index: int, **changes: Any) -> Json:
     """A GPU's description. Two share a host bridge, and four a NUMA node.
 
     Among `changes`: mig=True; nvlinks=["switch", pci_address(1)]; fabric={"cluster": UUID, "clique": 1}; lost=True;
-    gpm=True, for the profiling counters of newer GPUs; processes=[{"pid", "memoryMiB", "utilization", "gpuInstance"}].
+    gpm=True, for the profiling counters of newer GPUs; processes=[{"pid", "memoryMiB", "utilization", "gpuInstance"}];
+    hung=True; remapFailed=True; fields={"230": 1}, by NVML's field IDs; cudaError=802; miscalculates=True;
+    ownNumaNode=2 with cachedMiB, the memory that ended processes have left.
     """
     return {
         "uuid": f"GPU-{index:08x}-5a5f-aa66-7660-471eed407181",
@@ -110,9 +112,9 @@ class GpuHost:
         self.gpus[index].update(changes)
         self.save()
 
-    def raise_xid(self, index: int, code: int) -> None:
+    def raise_xid(self, index: int, code: int, gpu_instance: int | None = None) -> None:
         with (self.folder / "xids").open("a") as xids:
-            xids.write(f"{index} {code}\n")
+            xids.write(f"{index} {code} {gpu_instance or ''}\n")
 
     def state(self, index: int) -> Json:
         """What callers have changed: {"instances": [{"id", "profile", "start", "uuid"}]}."""
@@ -120,19 +122,23 @@ class GpuHost:
         states = json.loads(file.read_text()) if file.exists() else {}
         return {"instances": [], **states.get(self.gpus[index]["uuid"], {})}
 
+    def is_open(self, pid: int) -> bool:
+        """Whether that process is a client of the driver."""
+        return (self.folder / f"client-{pid}").exists()
+
     def reboot(self) -> None:
-        """Forgets what a reboot would: MIG instances, /run and the boot ID."""
+        """Forgets what a reboot would: a MIG mode that was set, MIG instances, /run and the boot ID."""
         assert self.root != Path("/")
         (self.folder / "state.json").unlink(missing_ok=True)
         for folder in ("run", "var/run"):
             shutil.rmtree(self.root / folder, ignore_errors=True)
         self.write("proc/sys/kernel/random/boot_id", f"{uuid.uuid4()}\n")
 
-    def install_driver(self, under: str = "") -> None:
+    def install_driver(self, under: str = "", libraries: str = LIBRARY_FOLDER) -> None:
         base = self.root / under
         for name, major in _LIBRARIES.items():
-            file = self.write(str(Path(under, LIBRARY_FOLDER, f"{name}.so.{DRIVER_VERSION}")), "")
-            if name == "libnvidia-ml":
+            file = self.write(str(Path(under, libraries, f"{name}.so.{DRIVER_VERSION}")), "")
+            if name in ("libnvidia-ml", "libcuda"):
                 shutil.copy(FAKE_NVML, file)
             link = file.with_name(f"{name}.so.{major}")
             link.unlink(missing_ok=True)
@@ -183,6 +189,7 @@ class GpuHost:
                 capabilities += [f"gpu{gpu['minor']}/gi{instance}/{each}" for each in ("access", "ci0/access")]
         minors = "".join(f"{name} {minor}\n" for minor, name in enumerate(capabilities, 1))
         self.write("proc/driver/nvidia-caps/mig-minors", minors)
+        self.write("proc/driver/nvidia/capabilities/fabric-imex-mgmt", "DeviceFileMinor: 4323\nDeviceFileMode: 256\n")
 
 
 def _make_node(path: Path, numbers: int) -> None:

@@ -9,7 +9,8 @@ from pathlib import Path
 from . import objects
 from .agent import fetch, start_agent
 from .client import Json
-from .gpu_host import GpuHost
+from .gpu_host import AGENT, GpuHost
+from .images import busybox_image
 from .node import NODE, Node, shell_pod
 from .processes import ROOT, Process
 from .waiting import eventually
@@ -23,11 +24,18 @@ IMEX_NOTES = Path("/run/fake-imex")
 _PROGRAMS = {
     "nvidia-cuda-mps-control": """cd "$CUDA_MPS_PIPE_DIRECTORY"
         if [ "$1" = -f ]; then
-          echo "$CUDA_VISIBLE_DEVICES" >/dev/shm/mps-devices; : >commands; echo $$ >pid; exec sleep infinity
+          echo "$CUDA_VISIBLE_DEVICES" >/dev/shm/mps-devices; : >commands; echo "$2" >flags
+          echo $$ >pid; exec sleep infinity
         fi
-        kill -0 "$(cat pid)" && cat >>commands""",
+        kill -0 "$(cat pid)" || exit
+        while read -r command device rest; do case $command in
+          get_server_list) cat ../servers 2>/dev/null || : ;;
+          get_default_device_pinned_mem_limit) sed -n "s/^set_${command#get_} $device //p" commands | tail -1 ;;
+          *) [ -e ../deaf ] || echo $command $device $rest >>commands ;;
+        esac; done""",
     "nvidia-imex": f'. "$2"; mkdir -p {IMEX_NOTES}; cd {IMEX_NOTES}\n'
-    'cp "$IMEX_NODE_CONFIG_FILE" peers; echo $$ >pid; exec sleep infinity',
+    """look_up() { grep -Ff "$IMEX_NODE_CONFIG_FILE" /etc/hosts | cut -d' ' -f1 >peers; }
+        trap look_up USR1; look_up; cp "$2" config; echo $$ >pid; while :; do sleep infinity & wait; done""",
     "nvidia-imex-ctl": f'kill -0 "$(cat {IMEX_NOTES}/pid)" && echo READY',
 }
 # As in its pod, the agent sees the host under a folder. The mounts exist only for the agent.
@@ -55,6 +63,37 @@ def call_plugin(socket: Path, method: str, message: bytes) -> bytes:
     done = subprocess.run([*command, f"http://localhost/{method}"], input=request, capture_output=True, timeout=120)
     done.check_returncode()
     return done.stdout[5:]
+
+
+def call_for_claim(host: GpuHost, method: str, claim: Json) -> bytes:
+    """NodePrepareResources or NodeUnprepareResources, for an agent that has no kubelet."""
+
+    def field(number: int, value: bytes) -> bytes:
+        return bytes([number << 3 | 2, len(value)]) + value
+
+    (socket,) = eventually(lambda: list(host.root.glob("var/lib/kubelet/plugins/berth/berth-gpu-*")))
+    names = (claim["metadata"][key].encode() for key in ("namespace", "uid", "name"))
+    message = field(1, b"".join(field(number, name) for number, name in enumerate(names, 1)))
+    return call_plugin(socket, f"k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin/{method}", message)
+
+
+def with_libraries(*programs: Path | str) -> dict[str, bytes]:
+    """For an image: this machine's loader, and the libraries that the programs need."""
+    needed = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs], text=True))
+    return {path[1:]: Path(path).read_bytes() for path in needed}
+
+
+def run_cuda_pod(node: Node, files: dict[str, bytes], env: str = "") -> str:
+    """Runs the agent's CUDA kernel in a container that has claimed a GPU, and gives its output."""
+    program = node.cluster.dir / "probe"
+    subprocess.run(["strip", "-o", program, AGENT], check=True)
+    files = files | with_libraries(AGENT) | {"probe": program.read_bytes()}
+    node.import_image(busybox_image("localhost/cuda:1", ["/bin/sh"], files))
+    pod = shell_pod("cuda", f"{env} /probe probe kernel 2>&1; true", claim="cuda")
+    pod["spec"]["containers"][0]["image"] = "localhost/cuda:1"
+    node.cluster.create(objects.claim("cuda", objects.request(device_class=GPU_CLASS)), pod)
+    node.await_phase("Succeeded", "cuda")
+    return node.logs("cuda")
 
 
 def is_running(pid: int) -> bool:

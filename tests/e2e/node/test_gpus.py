@@ -3,9 +3,7 @@
 import json
 import os
 import re
-import shutil
 import signal
-import subprocess
 from functools import partial
 from pathlib import Path
 
@@ -14,8 +12,8 @@ import pytest
 from harness import eventually, stays
 from harness import objects as o
 from harness.domains import CLIQUE_LABEL, compute_domain, join, members_of
-from harness.gpu_host import DRIVER_VERSION, LIBRARY_FOLDER, a100
-from harness.gpu_node import DRIVER_ROOT, GPU_CLASS, IMEX_NOTES, GpuNode, call_plugin, is_running
+from harness.gpu_host import FAKE_NVML, a100
+from harness.gpu_node import GPU_CLASS, IMEX_NOTES, GpuNode, call_plugin, is_running, run_cuda_pod, with_libraries
 from harness.images import busybox_image
 from harness.node import CDI_FOLDER, KUBELET_ROOT, NODE, shell_pod
 
@@ -111,7 +109,7 @@ def test_each_container_sees_exactly_its_own_devices(gpus, capsys):
     uuid = GPUS[1]["uuid"]
     for pod, limit in (("small", "8192M"), ("large", "30720M")):
         expected = exactly_gpus(1)
-        expected["env"].add("CUDA_MPS_PIPE_DIRECTORY=/tmp/nvidia-mps")
+        expected["env"] |= {"CUDA_MPS_PIPE_DIRECTORY=/tmp/nvidia-mps", f"CUDA_MPS_PINNED_DEVICE_MEM_LIMIT=0={limit}"}
         limits = {f"set_default_device_pinned_mem_limit {uuid} {limit}", "set_default_active_thread_percentage 100"}
         assert gpus.seen_by(pod) == expected | {"mps": {uuid, *limits}}
 
@@ -268,22 +266,55 @@ def test_the_device_plugin_waits_for_the_pods_of_a_removed_driver(gpus):
     eventually(lambda: CHECKPOINT.exists() and "theirs" in CHECKPOINT.read_text())
 
 
-def test_a_stock_image_finds_the_driver_without_a_cache(gpus):
-    """With this machine's own loader and C library. Any small library will do as libcuda."""
-    program = shutil.which("true")
-    needed = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", program], text=True))
-    files = {path[1:]: Path(path).read_bytes() for path in needed} | {"dynamic": Path(program).read_bytes()}
-    gpus.node.import_image(busybox_image("localhost/glibc:1", ["/bin/sh"], files))
-    libc = next(Path(path) for path in needed if "libc.so" in path)
-    shutil.copy(libc.with_name("libutil.so.1"), DRIVER_ROOT / LIBRARY_FOLDER / f"libcuda.so.{DRIVER_VERSION}")
+def test_a_stock_image_runs_cuda_without_a_cache(gpus):
+    """With this machine's own loader and C library, and the stand-in for libcuda."""
     gpus.start_agent()
-    script = """LD_PRELOAD=libcuda.so.1 LD_TRACE_LOADED_OBJECTS=1 /dynamic; ls $TRITON_LIBCUDA_PATH/libcuda.so
-        ls /usr/local/nvidia/lib64/libcuda.so.1"""
-    pod = shell_pod("stock", f"set -e; {script}", claim="stock")
-    pod["spec"]["containers"][0]["image"] = "localhost/glibc:1"
-    gpus.cluster.create(o.claim("stock", gpu(0)), pod)
-    gpus.node.await_phase("Succeeded", "stock")
-    assert re.search(r"libcuda.so.1 => /usr/lib\S*/libcuda.so.1", gpus.node.logs("stock"))
+    files = with_libraries(FAKE_NVML) | {"machine.json": json.dumps(gpus.host.machine).encode()}
+    prelude = "ls $TRITON_LIBCUDA_PATH/libcuda.so /usr/local/nvidia/lib64/libcuda.so.1 >/dev/null && BERTH_FAKE_NVML=/"
+    assert run_cuda_pod(gpus.node, files, prelude) == "passed: a kernel computed 256 values correctly\n"
+
+
+def test_an_image_uses_its_own_libcuda_only_if_that_is_newer_than_the_driver(gpus):
+    gpus.start_agent()
+    script = "cat /usr/local/nvidia/lib/libcuda.so.1 2>/dev/null; cat /etc/ld.so.cache"
+    for index, (name, version) in enumerate(
+        {"newer": "590.44.01", "older": "575.57.08", "locked": "590.44.01"}.items()
+    ):
+        files = {f"usr/local/cuda/compat/libcuda.so.{each}": b"compat\n" for each in ("1", version)}
+        files |= {"etc/ld.so.cache": b"stale\n", "sbin/ldconfig": b'#!/bin/sh\necho "$*" >/etc/ld.so.cache\n'}
+        gpus.node.import_image(busybox_image(f"localhost/{name}:1", ["/bin/sh"], files))
+        pod = shell_pod(name, script, claim=name)
+        pod["spec"]["containers"][0]["image"] = f"localhost/{name}:1"
+        if name == "locked":
+            locked = {"runAsUser": 1000, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
+            pod["spec"]["containers"][0]["securityContext"] = locked
+        gpus.cluster.create(o.claim(name, gpu(index)), pod)
+    gpus.node.await_phase("Succeeded", "newer", "older", "locked")
+    cached = "-X /usr/local/nvidia/lib /usr/lib64\n"
+    assert [gpus.node.logs(name) for name in ("newer", "older", "locked")] == [
+        "compat\n" + cached,
+        cached,
+        "compat\nstale\n",
+    ]
+
+
+def test_a_restarted_mps_daemon_is_held_to_the_limit_and_so_is_its_early_server(gpus):
+    gpus.start_agent()
+    sharing = {"strategy": "MPS", "mpsConfig": {"multiUser": True, "defaultPinnedDeviceMemoryLimit": "2Gi"}}
+    parameters = {"apiVersion": "resource.nvidia.com/v1beta1", "kind": "GpuConfig", "sharing": sharing}
+    gpus.cluster.create(o.claim("shared", gpu(0), config=[{"opaque": {"driver": GPU_CLASS, "parameters": parameters}}]))
+    gpus.submit("shared", claim="shared")
+    gpus.seen_by("shared")
+    (folder,) = MPS.glob("*")
+    assert (folder / "pipes/flags").read_text() == "-M\n"
+
+    (folder / "servers").write_text("4242\n")
+    (folder / "deaf").touch()
+    os.kill(mps_daemons()[0], signal.SIGKILL)
+    eventually(lambda: "has not taken the memory limit" in str(device_statuses(gpus.cluster, "shared")))
+    (folder / "deaf").unlink()
+    limit = f"set_device_pinned_mem_limit 4242 {GPUS[0]['uuid']} 2048M"
+    eventually(lambda: limit in (folder / "pipes/commands").read_text())
 
 
 def test_the_device_plugin_offers_the_mig_instances_that_exist(gpus):
@@ -315,6 +346,7 @@ def test_a_claim_that_cannot_be_honoured_says_why_and_holds_nothing(gpus):
 
 def test_a_compute_domain_gives_its_pod_the_channel_and_the_daemon_its_peers(gpus):
     cluster = gpus.cluster
+    gpus.host.write("etc/berth/imex-tls/tls.key", "")
     gpus.start_agent()
     clique = eventually(lambda: cluster.get("Node", NODE)["metadata"]["labels"].get(CLIQUE_LABEL))
     cluster.create(compute_domain("domain", "channel", numNodes=3))
@@ -339,12 +371,14 @@ def test_a_compute_domain_gives_its_pod_the_channel_and_the_daemon_its_peers(gpu
     stays(lambda: is_running(first))
     join(cluster, template, "late", "192.0.2.4", clique)
     eventually(lambda: (IMEX_NOTES / "peers").read_text().split(), [gpus.node.address, "192.0.2.4"])
+    assert daemon() == first
+    assert (gpus.host.root / "dev/nvidia-caps/nvidia-cap4323").is_char_device()
+    assert "IMEX_SERVER_KEY=/etc/berth/imex-tls/tls.key" in (IMEX_NOTES / "config").read_text()
+    os.killpg(first, signal.SIGKILL)
     second = eventually(lambda: daemon() != first and daemon())
-    os.kill(second, signal.SIGKILL)
-    third = eventually(lambda: daemon() != second and daemon())
 
     gpus.node.delete_pods("rank")
-    assert not any(map(is_running, (first, second, third)))
+    assert not any(map(is_running, (first, second)))
     for name in ("far", "late"):
         cluster.delete("ResourceClaim", name)
     for name in ("far", "near", "late"):

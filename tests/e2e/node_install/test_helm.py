@@ -114,7 +114,7 @@ def test_install_upgrade_and_uninstall(node):
     values = {
         "image": {"pullPolicy": "Never"},
         "agent": {
-            "config": {"assumeCDI": True},
+            "config": {"assumeCDI": True, "guardToolkit": False},
             "env": [{"name": name, "value": f"/host{folder}"} for name, folder in host.env.items()],
             "driver": {"image": BUSYBOX, "pullPolicy": "Never"},
         },

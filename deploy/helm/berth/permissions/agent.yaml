@@ -21,6 +21,7 @@ metrics:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, patch], namespace: kube-system}
 plugin:
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [create, update, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch]}

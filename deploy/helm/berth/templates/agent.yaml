@@ -20,8 +20,13 @@ kind: DaemonSet
 metadata: {{- include "berth.metadata" $this | nindent 2 }}
 spec:
   updateStrategy:
+    {{- if semverCompare ">=1.33.0-0" .Capabilities.KubeVersion.Version }}
     # Both agents serve the kubelet for a moment, so that it is never without a plugin.
     rollingUpdate: {maxSurge: {{ .Values.agent.maxSurge }}, maxUnavailable: 0}
+    {{- else }}
+    # An older kubelet forgets a DRA driver when either of two plugins goes.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: {{ .Values.agent.maxSurge }}}
+    {{- end }}
   selector:
     matchLabels: {{- include "berth.selector" $this | nindent 6 }}
   template:
@@ -84,8 +89,13 @@ spec:
           volumeMounts:
             - {name: run-nvidia, mountPath: /run/nvidia, mountPropagation: Bidirectional}
             - {name: os-release, mountPath: /host-etc/os-release, readOnly: true}
+            # The module loads its firmware before the container has mounted its root under /run/nvidia.
+            - {name: firmware, mountPath: /lib/firmware}
+            - {name: firmware-path, mountPath: /sys/module/firmware_class/parameters/path}
       volumes:
         - {name: run-nvidia, hostPath: {path: /run/nvidia, type: DirectoryOrCreate}}
         - {name: os-release, hostPath: {path: /etc/os-release}}
+        - {name: firmware, hostPath: {path: /run/nvidia/driver/lib/firmware, type: DirectoryOrCreate}}
+        - {name: firmware-path, hostPath: {path: /sys/module/firmware_class/parameters/path}}
 {{- end }}
 {{- end }}

@@ -5,7 +5,7 @@
 
 {{- if and $api .Values.agent.enabled .Values.deviceClasses.enabled }}
 {{- $config := include "berth.config" (list $ "agent") | fromYaml }}
-{{- $gpus := and (dig "parts" "plugin" true $config) (eq (dig "plugin" "mode" "dra" $config) "dra") }}
+{{- $gpus := and (dig "parts" "plugin" true $config) (ne (dig "plugin" "mode" "auto" $config) "devicePlugin") }}
 {{- $channels := dig "parts" "computeDomains" true $config }}
 {{- range .Files.Get "files/device-classes.yaml" | splitList "\n---\n" }}
 {{- $class := set (fromYaml .) "apiVersion" $api }}
