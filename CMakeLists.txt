@@ -15,6 +15,7 @@ berth_module(model/workload USES k8s/api)
 file(GLOB adapter_sources CONFIGURE_DEPENDS src/model/workload/adapters/*.cc)
 target_sources(berth_model_workload PRIVATE ${adapter_sources})
 berth_module(model/jobs COLD USES model/workload)
+berth_module(model/usage COLD USES k8s/api)
 berth_module(model/devices USES k8s/api model/cel)
 berth_module(core/constraints USES k8s/api)
 berth_module(core/quota USES model/workload)
@@ -45,12 +46,13 @@ berth_module(controllers/cleanup COLD USES controllers/settings model/gpu_report
 berth_module(controllers/domains COLD USES model/domains k8s/runtime)
 berth_module(controllers/jobs COLD USES controllers/stored_pod k8s/runtime model/jobs PRIVATE OpenSSL::Crypto)
 berth_module(scheduler/inputs COLD USES core/engine k8s/runtime controllers/settings)
-berth_module(scheduler USES scheduler/inputs controllers/admission controllers/cleanup controllers/domains
+berth_module(scheduler/usage COLD USES core/engine k8s/runtime model/usage)
+berth_module(scheduler USES scheduler/inputs scheduler/usage controllers/admission controllers/cleanup controllers/domains
              controllers/jobs PRIVATE nlohmann_json::nlohmann_json)
 berth_module(tools/sandbox COLD USES k8s/client PRIVATE OpenSSL::Crypto)
 berth_module(tools/doctor COLD USES k8s/client model/workload)
 berth_module(tools/why COLD USES scheduler/inputs)
-berth_module(tools/cli COLD USES tools/cmdline tools/doctor model/gpu_reports tools/why model/jobs
+berth_module(tools/cli COLD USES tools/cmdline tools/doctor model/gpu_reports tools/why model/jobs model/usage
              scheduler tools/sandbox tools/simulate/report)
 
 berth_embed(berth_tools_doctor scheduler_permissions.inc deploy/helm/berth/permissions/scheduler.yaml)

@@ -15,6 +15,7 @@
 #include "scheduler/reporter.h"
 #include "scheduler/rival.h"
 #include "scheduler/shadow.h"
+#include "scheduler/usage/accountant.h"
 #include "scheduler/volcano_defaults.h"
 
 namespace berth::scheduler {
@@ -49,6 +50,7 @@ class Scheduler::Machine {
         writes_(loop, transport),
         editor_(loop, engine_, sources_, writes_),
         events_(loop, writes_),
+        accountant_(loop, watches_, writes_, engine_, {.read_only = options.shadow, .wake = [this] { Wake(); }}),
         builtin_queues_(context(), [this] { Wake(); }),
         reporter_(context()),
         binder_(context(),
@@ -81,7 +83,9 @@ class Scheduler::Machine {
     Wake();
   }
 
-  [[nodiscard]] bool ready() const { return sources_.synced() && rival_.synced() && volcano_defaults_.synced(); }
+  [[nodiscard]] bool ready() const {
+    return sources_.synced() && rival_.synced() && volcano_defaults_.synced() && accountant_.ready();
+  }
 
   [[nodiscard]] size_t backlog() const { return binder_.backlog(); }
 
@@ -97,6 +101,7 @@ class Scheduler::Machine {
   void Stop(std::function<void()> done) {
     stopping_ = true;
     binder_.Stop();
+    accountant_.Stop();
     for (const auto& controller : controllers_) controller->Stop();
     // The engine counts the dropped Starts as made, so what it reports is no longer true.
     reporter_.Stop();
@@ -140,9 +145,11 @@ class Scheduler::Machine {
     RefreshPolicy();
     RefreshRivalControllers();
     if (!std::exchange(announced_, true)) LogInfo("every list is in; scheduling with " + Describe(policy_));
+    accountant_.BeforeDecision();
     const auto begun = std::chrono::steady_clock::now();
     core::Effects effects = engine_.Decide(loop_.Now(), kStepsPerDecision);
     MeterDecision(std::chrono::steady_clock::now() - begun);
+    accountant_.AfterDecision();
     CarryOut(std::move(effects));
     Report();
   }
@@ -241,7 +248,7 @@ class Scheduler::Machine {
   void AwaitIdle(Duration deadline, std::function<void()> done) {
     stop_ = loop_.After(kStopPoll, [this, deadline, done = std::move(done)] {
       const bool idle = binder_.idle() && evictor_.idle() && builtin_queues_.idle() && events_.idle() &&
-                        std::ranges::all_of(controllers_, &live::Controller::idle);
+                        accountant_.idle() && std::ranges::all_of(controllers_, &live::Controller::idle);
       if (!idle && loop_.Elapsed() < deadline) return AwaitIdle(deadline, done);
       if (!idle) LogWarning("stopping with writes outstanding; the next scheduler takes up what they leave");
       done();
@@ -263,6 +270,7 @@ class Scheduler::Machine {
   WriteQueue writes_;
   Editor editor_;
   Events events_;
+  usage::Accountant accountant_;
   BuiltinQueues builtin_queues_;
   Reporter reporter_;
   Binder binder_;

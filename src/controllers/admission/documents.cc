@@ -11,6 +11,7 @@
 #include "base/hash.h"
 #include "k8s/api/encode.h"
 #include "model/workload/annotations.h"
+#include "model/workload/membership.h"
 #include "model/workload/requests.h"
 
 namespace berth::admission {
@@ -151,6 +152,8 @@ void AddSettings(const Applicant& applicant, const json& pod, json& group) {
     const std::string_view value = workload::Setting(applicant.meta, key);
     if (!value.empty()) group["metadata"]["annotations"][std::string(key)] = value;
   }
+  const std::string_view user = workload::UserNamedBy(applicant.meta);
+  if (!user.empty()) group["metadata"]["annotations"]["berth.dev/user"] = user;
 }
 
 std::string WholeGroup(const Applicant& applicant, json group) {

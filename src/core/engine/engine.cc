@@ -7,6 +7,7 @@
 #include "core/engine/actions/context.h"
 #include "core/engine/pipeline.h"
 #include "core/engine/report/reporter.h"
+#include "core/engine/report/use.h"
 #include "core/engine/report/views.h"
 
 namespace berth::core {
@@ -38,6 +39,11 @@ void Engine::SetPolicy(Policy policy) {
   parts_->settled = false;
   const Policy before = std::exchange(parts_->context.policy, std::move(policy));
   parts_->context.cache.PolicyChanged(before);
+}
+
+void Engine::Recall(const Past& past) {
+  parts_->settled = false;
+  parts_->context.history.Recall(past);
 }
 
 void Engine::Put(api::Object object) {
@@ -116,6 +122,14 @@ std::optional<Diagnosis> Engine::Diagnose(const workload::GangKey& gang) {
   const GangInfo* entrant = parts_->settled ? parts_->context.cache.gangs().Find(gang) : nullptr;
   return entrant != nullptr ? DiagnosisOf(parts_->context, *entrant) : std::nullopt;
 }
+
+std::optional<PodUse> Engine::UseOf(const api::Ref& pod) const { return core::UseOf(parts_->context.cache, pod); }
+
+std::vector<OpenJob> Engine::OpenJobs(const std::string& ns, const std::string& group) const {
+  return core::OpenJobs(parts_->context.cache, ns, group);
+}
+
+StringMap<int64_t> Engine::FairGpus() const { return core::FairGpus(parts_->context.ledger); }
 
 const api::Pod* Engine::FindPod(std::string_view key) const {
   const Pod* pod = parts_->context.cache.pods().Find(key);

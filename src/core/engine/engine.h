@@ -10,9 +10,12 @@
 #include "core/engine/effects.h"
 #include "core/engine/overview.h"
 #include "core/engine/policy.h"
+#include "core/engine/use.h"
 #include "k8s/api/object.h"
 
 namespace berth::core {
+
+struct Past;
 
 // Chooses which waiting gangs start, and which running pods make room for them. It has no I/O, clock or threads, and
 // equal sequences of calls give equal results. Objects may arrive in any order. Not thread-safe.
@@ -24,6 +27,8 @@ class Engine {
   ~Engine();
 
   void SetPolicy(Policy policy);
+  // Adds usage from before the first Decide. It may come in parts, also after that.
+  void Recall(const Past& past);
 
   // Adds or updates an object; one with a known name and a new uid replaces the old. A pod that the engine has placed
   // stays placed, and a claim allocated, while updates still show it without a node or an allocation.
@@ -55,6 +60,13 @@ class Engine {
   [[nodiscard]] std::vector<QueueView> DescribeQueues(Instant now);
   // Nothing unless the last call was Decide, and that left the gang waiting.
   [[nodiscard]] std::optional<Diagnosis> Diagnose(const workload::GangKey& gang);
+
+  // What a pod that has, or had, a node holds, and for whom. Nothing if it has changed since the last Decide.
+  [[nodiscard]] std::optional<PodUse> UseOf(const api::Ref& pod) const;
+  // Those whose gang has that name.
+  [[nodiscard]] std::vector<OpenJob> OpenJobs(const std::string& ns, const std::string& group) const;
+  // By queue, in thousandths: the GPUs that it states as deserved, or else its share by weight whatever the demand.
+  [[nodiscard]] StringMap<int64_t> FairGpus() const;
 
   // The object as it was last put, or null. Valid until the next call that changes the engine.
   [[nodiscard]] const api::Pod* FindPod(std::string_view key) const;

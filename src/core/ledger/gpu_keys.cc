@@ -1,5 +1,7 @@
 // The GPU keys that queues state, and what device plugins' resources count as under them.
 
+#include "core/ledger/gpu_keys.h"
+
 #include <algorithm>
 #include <array>
 #include <string>
@@ -20,6 +22,8 @@ int64_t MigSlices(std::string_view words) {
   return unit != std::string_view::npos && words[unit - 1] >= '1' && words[unit - 1] <= '7' ? words[unit - 1] - '0' : 0;
 }
 
+}  // namespace
+
 // NVIDIA's plugin offers a MIG device, or each replica of a shared GPU, as one unit. Its names and labels say so.
 Quantity GpusInOne(const Node& node, std::string_view resource, std::string_view product) {
   Int128 nanos = Quantity::kNanosPerUnit;
@@ -31,8 +35,6 @@ Quantity GpusInOne(const Node& node, std::string_view resource, std::string_view
   const std::string* replicas = Find(node.object->meta.labels, std::string(resource) + ".replicas");
   return Quantity::Nanos(nanos / std::max(1, replicas != nullptr ? workload::ReadInt(*replicas).value_or(1) : 1));
 }
-
-}  // namespace
 
 Amounts Node::GpusIn(const Amounts& amounts) const {
   Amounts gpus;

@@ -117,6 +117,16 @@ api::ResourceList ChargesOf(const Demand& demand, const api::Allocation& allocat
   return charges;
 }
 
+api::ResourceList GpusByProduct(const api::Allocation& allocation, Catalogue& catalogue) {
+  api::ResourceList gpus;
+  for (const api::DeviceResult& result : allocation.results) {
+    const Device* device = DeviceOf(result, catalogue);
+    const Quantity amount = GpusIn(result, device);
+    if (amount.positive()) gpus[device != nullptr ? device->model->product : ""] += amount;
+  }
+  return gpus;
+}
+
 api::Allocation WithdrawnPart(const api::Allocation& allocation, Catalogue& catalogue) {
   api::Allocation part;
   for (const api::DeviceResult& result : allocation.results) {

@@ -19,6 +19,7 @@ namespace berth::devices {
 
 api::ResourceList ChargesOf(const Demand& demand, const api::Allocation& allocation, Catalogue& catalogue,
                             const Classes& classes);
+api::ResourceList GpusByProduct(const api::Allocation& allocation, Catalogue& catalogue);
 // The results whose devices are gone or tainted.
 api::Allocation WithdrawnPart(const api::Allocation& allocation, Catalogue& catalogue);
 // By class, the other classes that select every one of its devices.

@@ -179,6 +179,10 @@ api::ResourceList Inventory::GpuTotals(std::span<const NodeId> nodes) const {
   return GpuTotalsOf(state_->catalogue, nodes, state_->classes.gpu_keys());
 }
 
+api::ResourceList Inventory::GpusByProduct(const api::Allocation& allocation) {
+  return devices::GpusByProduct(allocation, state_->catalogue);
+}
+
 api::ResourceList Inventory::LeastGpus(const Demand& demand, NodeId node, Withheld withheld) const {
   return LeastGpusIn(state_->catalogue.ViewOf(node), demand, withheld, state_->classes.gpu_keys());
 }

@@ -199,6 +199,8 @@ class Inventory {
   void SetGpuKeys(std::vector<GpuKey> keys);
   // What the devices that these nodes reach come to under each GPU key, without the tainted ones.
   [[nodiscard]] api::ResourceList GpuTotals(std::span<const NodeId> nodes) const;
+  // An allocation's GPUs by product, whatever the keys. A device that is gone has the empty one.
+  [[nodiscard]] api::ResourceList GpusByProduct(const api::Allocation& allocation);
   // The least that the claim can cost on the node, under each GPU key by itself.
   [[nodiscard]] api::ResourceList LeastGpus(const Demand& demand, NodeId node, Withheld withheld) const;
 

@@ -8,6 +8,8 @@ namespace berth::cli {
 void AddScheduler(cmdline::Command berth);
 void AddWhy(cmdline::Command berth);
 void AddQueues(cmdline::Command berth);
+void AddUsage(cmdline::Command berth);
+void AddHistory(cmdline::Command berth);
 void AddTop(cmdline::Command berth);
 void AddDevice(cmdline::Command berth);
 void AddPlan(cmdline::Command berth);

@@ -7,6 +7,8 @@ void AddCommands(cmdline::Command berth) {
   AddScheduler(berth);
   AddWhy(berth);
   AddQueues(berth);
+  AddUsage(berth);
+  AddHistory(berth);
   AddTop(berth);
   AddDevice(berth);
   AddPlan(berth);

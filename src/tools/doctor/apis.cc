@@ -84,6 +84,7 @@ void CheckCrds(Examination& exam) {
       {"podgroups.scheduling.volcano.sh", ""},
       {"jobs.batch.volcano.sh", "Volcano Jobs"},
       {"commands.bus.volcano.sh", "aborting and resuming Jobs"},
+      {"usagerecords.berth.dev", "berth usage, and fairness that outlasts a restart"},
       {"hypernodes.topology.volcano.sh", "network topology as HyperNodes"},
       {"noderesourcetopologies.topology.node.k8s.io", "NUMA alignment"},
       {"computedomains.resource.nvidia.com", "multi-node NVLink"},

@@ -41,7 +41,7 @@ _RESOURCES = {
     **_group("apps/v1", "Deployment ReplicaSet StatefulSet DaemonSet"),
     **_group("batch/v1", "Job"),
     "VolcanoJob": _Resource("batch.volcano.sh/v1alpha1", "jobs", namespaced=True),
-    **_group("berth.dev/v1alpha1", cluster_scoped="Reservation"),
+    **_group("berth.dev/v1alpha1", "UsageRecord", "Reservation"),
     **_group("bus.volcano.sh/v1alpha1", "Command"),
     **_group("coordination.k8s.io/v1", "Lease"),
     **_group("networking.k8s.io/v1", "NetworkPolicy"),

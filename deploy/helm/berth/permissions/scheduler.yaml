@@ -29,6 +29,7 @@ scheduling:
   - {apiGroups: [topology.node.k8s.io], resources: [noderesourcetopologies], verbs: [list, watch]}
   - {apiGroups: [berth.dev], resources: [reservations], verbs: [list, watch]}
   - {apiGroups: [berth.dev], resources: [reservations/status], verbs: [patch]}
+  - {apiGroups: [berth.dev], resources: [usagerecords], verbs: [get, list, watch, create, patch, delete]}
   # The leader's Lease. RBAC cannot limit creation by name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create], namespace: kube-system}
   - apiGroups: [coordination.k8s.io]

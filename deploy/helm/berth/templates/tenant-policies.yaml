@@ -119,4 +119,83 @@ spec:
       reason: Forbidden
 ---
 {{ include "berth.policyBinding" $this }}
+
+{{- $this = list $ "user" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{- include "berth.clusterMetadata" $this | nindent 2 }}
+spec:
+  matchConstraints:
+    resourceRules: {{- include "berth.workloadRules" "[CREATE, UPDATE]" | trim | nindent 6 }}
+  matchConditions:
+    # Controllers and other service accounts pass on the name that a person gave.
+    - name: by-a-person
+      expression: "!request.userInfo.username.startsWith('system:')"
+  variables:
+    - name: were
+      expression: |-
+        oldObject == null ? [] : {{- include "berth.usersNamedBy" "oldObject" | nindent 8 }}
+    - name: others
+      expression: |-
+        {{- include "berth.usersNamedBy" "object" | nindent 8 }}
+        .filter(name, name != '' && name != request.userInfo.username && !(name in variables.were))
+  validations:
+    - expression: >-
+        size(variables.others) == 0 ? true :
+        variables.others.all(name, name == variables.others[0]) &&
+        authorizer.group('').resource('users').name(string(variables.others[0])).check('impersonate').allowed() ||
+        authorizer.group('').resource('users').check('impersonate').allowed()
+      messageExpression: >-
+        'the annotation berth.dev/user must be your own name, ' + request.userInfo.username + ', or be left out'
+      reason: Forbidden
+---
+{{ include "berth.policyBinding" $this }}
+
+{{- $mutating := "" }}
+{{- range list "v1beta1" "v1" }}
+  {{- if $.Capabilities.APIVersions.Has (printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" .) }}
+    {{- $mutating = printf "admissionregistration.k8s.io/%s" . }}
+  {{- end }}
+{{- end }}
+{{- if $mutating }}
+---
+apiVersion: {{ $mutating }}
+kind: MutatingAdmissionPolicy
+metadata: {{- include "berth.clusterMetadata" $this | nindent 2 }}
+spec:
+  failurePolicy: Ignore
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules: {{- include "berth.workloadRules" "[CREATE]" | trim | nindent 6 }}
+  matchConditions:
+    - name: by-a-person
+      expression: "!request.userInfo.username.startsWith('system:')"
+    - name: names-nobody
+      expression: |-
+        {{- include "berth.usersNamedBy" "object" | nindent 8 }}
+        .all(name, name == '')
+  variables:
+    # A CronJob's Jobs take their annotations from its template.
+    - name: isCronJob
+      expression: request.resource.resource == 'cronjobs'
+    - name: path
+      expression: "variables.isCronJob ? '/spec/jobTemplate/metadata' : '/metadata'"
+    - name: holder
+      expression: "variables.isCronJob ? dyn(object).spec.jobTemplate : dyn(object)"
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          (has(variables.holder.metadata) ? [] : [JSONPatch{op: 'add', path: variables.path, value: {}}]) +
+          (variables.holder.?metadata.?annotations.hasValue() ? [] :
+          [JSONPatch{op: 'add', path: variables.path + '/annotations', value: {}}]) +
+          [JSONPatch{op: 'add', path: variables.path + '/annotations/berth.dev~1user', value: request.userInfo.username}]
+---
+apiVersion: {{ $mutating }}
+kind: MutatingAdmissionPolicyBinding
+metadata: {{- include "berth.clusterMetadata" $this | nindent 2 }}
+spec:
+  policyName: {{ include "berth.name" $this }}
+{{- end }}
 {{- end }}

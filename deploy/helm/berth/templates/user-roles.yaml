@@ -17,5 +17,8 @@ rules:
   - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: {{ $verbs }}}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: {{ $verbs }}}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: {{ $verbs }}}
+  {{- if eq $role "view" }}
+  - {apiGroups: [berth.dev], resources: [usagerecords], verbs: {{ $verbs }}}
+  {{- end }}
 {{- end }}
 {{- end }}
