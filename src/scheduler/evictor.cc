@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "model/workload/standing.h"
 #include "scheduler/meters.h"
 #include "scheduler/pod_steps.h"
 #include "scheduler/spare_retries.h"
@@ -92,13 +93,18 @@ Task<> Evictor::Keep(core::Annotation mark) {
 Attempt Evictor::Store(const core::Annotation& mark, Lane lane) {
   const kube::Resource resource = context_.sources.ResourceOf(KindOf(mark.on));
   kube::Request request = Annotate(mark.on.ref.uid, mark.key, mark.value).To(resource, mark.on.ref);
-  return turns_.Take(mark.on.ref.uid + mark.key, Send(lane, std::move(request)));
+  return turns_.Take(mark.on.ref.uid + mark.key, Send(lane, std::move(request), mark.key == workload::kEvictAt));
 }
 
-Attempt Evictor::Send(Lane lane, kube::Request request) {
-  const kube::Reply reply = co_await context_.writes.Deliver(lane, std::move(request));
-  if (!reply.ok()) co_return Fail(reply.Describe());
-  co_return Result<>();
+// Nothing else would write a warning again, or remove one that a restart would take to be over.
+Attempt Evictor::Send(Lane lane, kube::Request request, bool insist) {
+  constexpr Duration kLongestPause = std::chrono::minutes(5);
+  for (Duration pause = std::chrono::seconds(1);; pause *= 2) {
+    const kube::Reply reply = co_await context_.writes.Deliver(lane, request);
+    if (reply.ok()) co_return Result<>();
+    if (!insist || !(reply.transient() || reply.code == 403) || pause > kLongestPause) co_return Fail(reply.Describe());
+    co_await live::Sleep(&context_.loop, pause);
+  }
 }
 
 }  // namespace berth::scheduler

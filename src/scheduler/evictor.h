@@ -30,7 +30,7 @@ class Evictor {
 
   Task<> Keep(core::Annotation mark);
   Attempt Store(const core::Annotation& mark, Lane lane);
-  Attempt Send(Lane lane, kube::Request request);
+  Attempt Send(Lane lane, kube::Request request, bool insist);
 
   Context context_;
   OnFailed on_failed_;

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 #include <utility>
 
 #include "base/log.h"
@@ -221,8 +222,15 @@ class JobController final : public live::Controller {
   // The pods of an earlier Job of this name that are lost with their node, and have names that this one needs.
   void GiveUpPredecessors(Tracked& tracked, const Job& job, const Chores& chores,
                           std::vector<live::Attempt>& attempts) {
-    for (const Vacancy& vacancy : chores.create.pods) {
-      api::Ref ref{.ns = job.meta.ns, .name = job.PodName(*vacancy.task, vacancy.index)};
+    if (!tracked.observed.refusal) return;
+    std::set<std::string> names;
+    for (const Vacancy& vacancy : chores.create.pods) names.insert(job.PodName(*vacancy.task, vacancy.index));
+    // It has no vacancies while its PodGroup is set aside.
+    if (const Task* task = job.FindTask(tracked.observed.refusal->task)) {
+      names.insert(job.PodName(*task, tracked.observed.refusal->index));
+    }
+    for (const std::string& name : names) {
+      api::Ref ref{.ns = job.meta.ns, .name = name};
       const PodState* pod = tracker_.FindPod(ref);
       if (pod == nullptr || pod->given_up_at().value_or(Instant::max()) > loop_.Now()) continue;
       ref.uid = pod->uid;
@@ -248,7 +256,7 @@ class JobController final : public live::Controller {
 
   live::Attempt ClearAway(Tracked* tracked, const Job* job, const Status* status, const Chores* chores) {
     std::vector<live::Attempt> attempts;
-    if (tracked->observed.refusal) GiveUpPredecessors(*tracked, *job, *chores, attempts);
+    GiveUpPredecessors(*tracked, *job, *chores, attempts);
     bool rejected = false;
     for (const std::string& name : chores->dismiss) {
       const PodState& pod = tracked->observed.pods.at(name);

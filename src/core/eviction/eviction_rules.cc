@@ -70,7 +70,9 @@ Cost CostAlone(const Pod& pod, Instant now) {
 
 bool Borrows(const Queue& queue, const Queue& ancestor, ResourceId key) {
   for (const Queue* each = &queue; each != &ancestor; each = each->parent) {
-    if (!each->spec().reclaimable || each->suspect || each->usage.used[key] <= each->deserved[key]) return false;
+    // A sibling that is slow to leave keeps their parent above its share.
+    const Quantity use = each->usage.used[key] + (each != &queue ? each->lingering[key] : Quantity());
+    if (!each->spec().reclaimable || each->suspect || use <= each->deserved[key]) return false;
   }
   return &queue != &ancestor;
 }

@@ -87,6 +87,8 @@ struct Queue {
   Totals deserved;
 
   Usage own;
+  // What its terminating pods, and those of the queues below it, may take long to give up. Renewed for each round.
+  Totals lingering;
   // Of itself and its descendants.
   Usage usage;
   // Its own used and promised, and for each child the greater of that child's guarantee and `committed`.

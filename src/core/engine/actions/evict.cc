@@ -46,9 +46,26 @@ bool AsksBeyondDeserved(Ledger& ledger, const GangInfo& gang) {
   });
 }
 
+bool IsHurried(const Pod& pod) { return pod.evicted && pod.evicted->cuts_grace; }
+
 }  // namespace
 
+void Evictor::CountLingering() {
+  const StringMap<Pod*>& leavers = context_.cache.standings().slow_leavers();
+  QueueTree& tree = context_.ledger.queues();
+  if (leavers.empty() && tree.root().lingering.Entries().empty()) return;
+  for (const Queue& queue : tree.queues()) {
+    if (!queue.lingering.Entries().empty()) tree.Named(queue.name).lingering = {};
+  }
+  for (const auto& [key, pod] : leavers) {
+    if (IsHurried(*pod)) continue;
+    for (Queue* queue = pod->gang->queue; queue != nullptr; queue = queue->parent)
+      queue->lingering.Add(pod->shape->key.nominal);
+  }
+}
+
 void Evictor::BeginRound() {
+  CountLingering();
   planner_.emplace(context_.ledger, context_.budgets, context_.StartTerms(), context_.now);
   retry_at_.reset();
   lent_.clear();
@@ -297,16 +314,12 @@ void Evictor::HurryLeavers(const GangInfo& gang) {
   context_.ledger.queues().SettleShares();
   const Keys entitled = EntitlementOf(gang);
   const Unit next = NextPods(gang);
-  const auto is_hurried = [](const Pod& pod) { return pod.evicted && pod.evicted->cuts_grace; };
-  std::map<QueueId, Totals> lingering;
-  for (const auto& [key, pod] : context_.cache.standings().slow_leavers()) {
-    if (!is_hurried(*pod)) lingering[pod->gang->queue->id].Add(pod->shape->key.nominal);
-  }
+
   const auto borrowed = [&](const Pod& pod) {
     const Queue& queue = *pod.gang->queue;
     return &queue != gang.queue && queue.spec().reclaimable && !queue.suspect &&
            std::ranges::any_of(entitled, [&](ResourceId key) {
-             return Holds(pod, key) && queue.usage.used[key] + lingering[queue.id][key] > queue.deserved[key];
+             return Holds(pod, key) && queue.usage.used[key] + queue.lingering[key] > queue.deserved[key];
            });
   };
   const auto of_use = [&](const Node& node) {
@@ -318,11 +331,12 @@ void Evictor::HurryLeavers(const GangInfo& gang) {
   EvictionPlan plan;
 
   for (const auto& [key, pod] : context_.cache.standings().slow_leavers()) {
-    if (is_hurried(*pod) || pod->rest_until > context_.now || !borrowed(*pod) || !of_use(*pod->assignment->node))
+    if (IsHurried(*pod) || pod->rest_until > context_.now || !borrowed(*pod) || !of_use(*pod->assignment->node))
       continue;
     pod->evicted =
         std::make_unique<Pod::Eviction>(context_.now, std::make_shared<const workload::GangKey>(gang.key), true);
-    lingering[pod->gang->queue->id].Subtract(pod->shape->key.nominal);
+    for (Queue* queue = pod->gang->queue; queue != nullptr; queue = queue->parent)
+      queue->lingering.Subtract(pod->shape->key.nominal);
     plan.evictions.push_back({.pod = pod->object.meta.ref(),
                               .reason = "Reclaimed",
                               .message = fmt::format("{} of queue \"{}\" needs what this terminating pod has borrowed",

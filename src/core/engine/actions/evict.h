@@ -62,6 +62,7 @@ class Evictor {
   void RoomFreed() { planner_->Forget(); }
 
  private:
+  void CountLingering();
   // In thousandths of a device.
   [[nodiscard]] std::optional<int64_t> Allowance() const;
   // Why evicting pods with these many accelerators may not go ahead now. Empty if it may.
