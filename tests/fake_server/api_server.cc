@@ -163,13 +163,18 @@ bool SpendBudgets(Store& store, const Json& pod) {
   return true;
 }
 
+std::optional<int> GraceIn(const Json& options) {
+  const Json& grace = At(options, "gracePeriodSeconds");
+  return grace.is_null() ? std::nullopt : std::optional(IntIn(grace));
+}
+
 Reply Evict(Store& store, const std::string& key, const Json& eviction) {
   const Json& pod = store.Get(key);
   if (!Meets(pod, At(eviction, "deleteOptions", "preconditions"))) return Conflict("a precondition failed");
   if (!SpendBudgets(store, pod)) return Reply::FromHttp(429, std::string(kBudgetRefusal));
   static const Json target = Parse(R"({"type":"DisruptionTarget","status":"True"})");
   store.Edit(key, [](Json& evicted) { SetCondition(evicted, target); });
-  store.Delete(key);
+  store.Delete(key, GraceIn(At(eviction, "deleteOptions")));
   return Success();
 }
 
@@ -212,8 +217,7 @@ Reply Serve(Store& store, const kube::Request& request) {
   if (address.subresource == "eviction") return Evict(store, key, body);
   if (request.method != Method::kDelete) return Refusal(405, "MethodNotAllowed");
   if (!Meets(store.Get(key), At(body, "preconditions"))) return Conflict("a precondition failed");
-  const Json& grace = At(body, "gracePeriodSeconds");
-  store.Delete(key, grace.is_null() ? std::nullopt : std::optional(IntIn(grace)));
+  store.Delete(key, GraceIn(body));
   return Success();
 }
 

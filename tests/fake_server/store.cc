@@ -99,7 +99,8 @@ void Store::Delete(const std::string& key, std::optional<int> grace_seconds) {
   const Json& object = Get(key);
   const bool runs = key.starts_with("pods/") && !At(object, "spec", "nodeName").is_null() && !HasEnded(object);
   const Json& before = At(object, "metadata", "deletionGracePeriodSeconds");
-  int grace = runs && !IsDeleted(object) ? grace_seconds.value_or(kPodGraceSeconds) : 0;
+  const Json& own = At(object, "spec", "terminationGracePeriodSeconds");
+  int grace = runs && !IsDeleted(object) ? grace_seconds.value_or(own.is_null() ? kPodGraceSeconds : IntIn(own)) : 0;
   if (before.is_number()) grace = grace_seconds.value_or(IntIn(before));
   if (before.is_number() && IntIn(before) <= grace) return;
   Edit(key, [&](Json& deleted) {

@@ -23,8 +23,14 @@ const Json& FirstOf(const Json& list) {
 void ReadPod(const Json& object, Census::Pod& pod) {
   const Json& meta = At(object, "metadata");
   const Json& status = At(object, "status");
+  pod.pinned = Census::IsPinned(object);
+  pod.trespasses = At(FirstOf(At(object, "spec", "containers")), "resources", "requests").contains("memory");
+  pod.evict_at.reset();
+  if (const Json& due = At(meta, "annotations", "berth.dev/evict-at"); !due.is_null())
+    pod.evict_at = ParseTime(TextIn(due)).value();
   if (pod.uid.empty()) {
     pod.uid = fake::UidOf(object);
+    pod.born_pinned = pod.pinned;
     pod.owner = OwnerOf(object);
     pod.work = TextIn(At(meta, "labels", "work"));
     pod.gang = TextIn(At(meta, "annotations", "scheduling.k8s.io/group-name"));
@@ -66,6 +72,8 @@ void ReadGroup(const Json& object, Census::Group& group) {
 void ReadNode(const Json& object, bool exists, Census::Node& node) {
   node.exists = exists;
   node.cordoned = At(object, "spec").contains("unschedulable");
+  node.silent = At(object, "spec").contains("taints");
+  node.ever_silent = node.ever_silent || node.silent;
   const Amounts allocatable = AmountsIn(At(object, "status", "allocatable"));
   for (const Resource each : {kCpus, kGpus}) {
     node.offers[each] = allocatable[each];
@@ -113,6 +121,11 @@ Census::Ask Census::Ask::Of(const Json& pod_spec) {
   return ask;
 }
 
+bool Census::IsPinned(const Json& pod) {
+  return At(pod, "metadata", "annotations").contains("volcano.sh/preemptable") ||
+         TextIn(At(pod, "spec", "priorityClassName")).starts_with("system-");
+}
+
 void Census::Note(std::string_view key, const Json& object, Change change) {
   const std::string_view collection = fake::CollectionIn(key);
   const std::string name(fake::NameIn(key));
@@ -131,7 +144,8 @@ void Census::Note(std::string_view key, const Json& object, Change change) {
   } else if (collection == "queues") {
     queues[name] = {.exists = exists,
                     .parent = std::string(TextIn(At(object, "spec", "parent"))),
-                    .ceiling = AmountsIn(At(object, "spec", "capability"), kNoCeiling)};
+                    .ceiling = AmountsIn(At(object, "spec", "capability"), kNoCeiling),
+                    .deserved = AmountsIn(At(object, "spec", "deserved"))};
   }
 }
 
@@ -159,6 +173,7 @@ Census::Use Census::InUse() const {
     const Claim* claim = Find(claims, pod.claim);
     held[kDevices] = claim != nullptr && counted.insert(claim).second ? static_cast<int>(claim->devices.size()) : 0;
     AddTo(use.by_node[pod.node], held);
+    if (pod.deleted && nodes.at(pod.node).ever_silent) continue;
     for (const std::string& queue : Lineage(pod.queue)) AddTo(use.by_queue[queue], held);
   }
   return use;
@@ -174,7 +189,8 @@ std::string Census::Describe(std::string_view key, const Json& object) const {
     if (each.key().starts_with("berth.dev/") && value.size() < 30) text += fmt::format(" {}={}", each.key(), value);
   }
   if (const Pod* pod = collection == "pods" ? Find(pods, name) : nullptr) {
-    return fmt::format("{} {} asks={} node={} claim={} {}", text, pod->phase, pod->ask.amounts, pod->node, pod->claim,
+    return fmt::format("{} {}{}{} queue={} asks={} node={} claim={} {}", text, pod->phase, pod->pinned ? " pinned" : "",
+                       pod->trespasses ? " trespasses" : "", pod->queue, pod->ask.amounts, pod->node, pod->claim,
                        pod->why);
   }
   if (const Claim* claim = collection == "resourceclaims" ? Find(claims, name) : nullptr) {
@@ -183,7 +199,8 @@ std::string Census::Describe(std::string_view key, const Json& object) const {
                        claim->users);
   }
   if (const Node* node = collection == "nodes" || collection == "resourceslices" ? Find(nodes, name) : nullptr) {
-    return fmt::format("{}{} offers={} {}", text, node->cordoned ? " cordoned" : "", node->offers, node->devices);
+    return fmt::format("{}{}{} offers={} {}", text, node->cordoned ? " cordoned" : "", node->silent ? " silent" : "",
+                       node->offers, node->devices);
   }
   Json brief = At(object, "status").empty() ? At(object, "spec") : At(object, "status");
   if (collection == "jobs") brief.erase("conditions");

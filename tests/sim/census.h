@@ -2,11 +2,13 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/time.h"
 #include "fake_server/store.h"
 
 namespace berth::sim {
@@ -54,6 +56,13 @@ struct Census {
     bool deleted = false;
     // The message of its condition PodScheduled=False.
     std::string why;
+    // It may not be evicted: now, and from its creation.
+    bool pinned = false;
+    bool born_pinned = false;
+    // It asks for memory, which only a pod that passes its queue's ceiling does.
+    bool trespasses = false;
+    // Its berth.dev/evict-at.
+    std::optional<Instant> evict_at;
 
     [[nodiscard]] bool ended() const { return phase == "Succeeded" || phase == "Failed"; }
     [[nodiscard]] bool holds_room() const { return !node.empty() && !ended(); }
@@ -80,6 +89,8 @@ struct Census {
   struct Node {
     bool exists = false;
     bool cordoned = false;
+    bool silent = false;
+    bool ever_silent = false;
     Amounts offers{};
     // The most that it ever offered, which is what a scheduler whose watch lags may believe.
     Amounts most{};
@@ -91,12 +102,13 @@ struct Census {
     bool exists = false;
     std::string parent;
     Amounts ceiling{};
+    Amounts deserved{};
   };
 
   // What pods that have a node and have not ended hold. A shared claim counts once.
   struct Use {
     StringMap<Amounts> by_node;
-    // Of each queue and those below it.
+    // Of each queue and those below it, less the deleted pods that may be lost with their node.
     StringMap<Amounts> by_queue;
   };
 
@@ -107,6 +119,9 @@ struct Census {
   StringMap<Queue> queues;
   // The gangs of which a pod has ever succeeded.
   std::set<std::string> finishing;
+
+  // Of a pod or a template.
+  static bool IsPinned(const Json& pod);
 
   void Note(std::string_view key, const Json& object, Change change);
 

@@ -73,7 +73,9 @@ void Cluster::Look(const std::string& key) {
   if (collection != "pods") return;
   const Census::Pod& pod = scene_.census.pods.at(name);
   if (pod.node.empty()) return MakeClaimFor(key, pod);
-  scene_.census.nodes.at(pod.node).exists ? RunPod(key, pod) : CollectStrandedPod(key, pod);
+  const Census::Node& node = scene_.census.nodes.at(pod.node);
+  if (!node.exists) return CollectStrandedPod(key, pod);
+  node.silent ? EvictFromSilentNode(key, pod) : RunPod(key, pod);
 }
 
 void Cluster::MakeClaimFor(const std::string& key, const Census::Pod& pod) {
@@ -91,6 +93,11 @@ void Cluster::MakeClaimFor(const std::string& key, const Census::Pod& pod) {
 }
 
 void Cluster::RunPod(const std::string& key, const Census::Pod& pod) {
+  const Json& object = scene_.store.Get(key);
+  if (pod.deleted && stubborn_ && At(object, "spec").contains("terminationGracePeriodSeconds") &&
+      scene_.loop.Now() < ParseTime(TextIn(At(object, "metadata", "deletionTimestamp"))).value()) {
+    return LookAgain(key, std::chrono::seconds(1));
+  }
   if (pod.deleted) return pod.ended() ? scene_.store.Delete(key, 0) : EndPod(key, kExitOnSigterm);
   if (pod.phase == "Running" && finishing_) return EndPod(key, 0);
   if (pod.phase != "Pending") return;
@@ -115,6 +122,19 @@ void Cluster::CollectStrandedPod(const std::string& key, const Census::Pod& pod)
     stranded["status"]["phase"] = "Failed";
     fake::SetCondition(stranded, fake::Parse(R"({"type":"DisruptionTarget","status":"True"})"));
   });
+}
+
+// The real controller waits five minutes. Nothing confirms the deletion, so the pod stays.
+void Cluster::EvictFromSilentNode(const std::string& key, const Census::Pod& pod) {
+  constexpr int kGraceSeconds = 10;
+  if (pod.ended()) return;
+  if (!calm_ && !scene_.chance.OneIn(3)) return LookAgain(key, std::chrono::seconds(1));
+  if (!pod.deleted) {
+    scene_.store.Edit(key, [](Json& evicted) {
+      fake::SetCondition(evicted, fake::Parse(R"({"type":"DisruptionTarget","status":"True"})"));
+    });
+  }
+  scene_.store.Delete(key, kGraceSeconds);
 }
 
 // As in Kubernetes, a claim is deallocated only as its last user is taken off, or once it is deleted.
@@ -161,9 +181,9 @@ void Cluster::AttachDevices(const std::string& key) {
   });
 }
 
-// Every budget allows one pod of its work to be unavailable.
+// A budget allows one pod of its work to be unavailable, or none.
 void Cluster::TendBudget(const std::string& key) {
-  int allowed = 1;
+  int allowed = IntIn(At(scene_.store.Get(key), "spec", "maxUnavailable"));
   for (const auto& [name, pod] : scene_.census.pods) {
     if (pod.work == fake::NameIn(key) && (pod.phase != "Running" || pod.deleted)) allowed = 0;
   }

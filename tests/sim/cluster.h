@@ -19,6 +19,8 @@ class Cluster {
   void Calm();
   // From now on a pod succeeds soon after it starts, as do those that run.
   void LetPodsFinish();
+  // Whether a deleted pod with a grace period of its own takes all that it is given.
+  void SetStubborn(bool stubborn) { stubborn_ = stubborn; }
 
   // A pod that has a node ends as its container would, with that exit code.
   void EndPod(const std::string& key, int exit_code);
@@ -32,6 +34,7 @@ class Cluster {
   void MakeClaimFor(const std::string& key, const Census::Pod& pod);
   void RunPod(const std::string& key, const Census::Pod& pod);
   void CollectStrandedPod(const std::string& key, const Census::Pod& pod);
+  void EvictFromSilentNode(const std::string& key, const Census::Pod& pod);
   void TendClaim(const std::string& key, const Census::Claim& claim);
   void AttachDevices(const std::string& key);
   void TendBudget(const std::string& key);
@@ -41,6 +44,7 @@ class Cluster {
   bool attaches_;
   bool calm_ = false;
   bool finishing_ = false;
+  bool stubborn_ = false;
   int claims_made_ = 0;
   std::set<std::string> due_;
   std::set<std::string, std::less<>> deleted_uids_;

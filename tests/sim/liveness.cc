@@ -14,12 +14,16 @@ struct Gang {
   Census::Ask ask;
   int minimum = 1;
   int live = 0;
+  // By their phase, which a pod that is lost with its node keeps.
+  int running = 0;
   int succeeded = 0;
   // Pods without a node, and those that its Job will make once it is admitted.
   int waiting = 0;
   // Its PodGroup's minResources, less what its pods use.
   Amounts unused_minimum{};
   bool admitted = false;
+  // One of its pods may not be evicted, so it starts only within its queue's share and is never released.
+  bool pinned = false;
 
   [[nodiscard]] int needed() const { return std::max(1, minimum - live - succeeded); }
 };
@@ -62,7 +66,9 @@ StringMap<Gang> GangsIn(const Scene& scene) {
     const std::string_view minimum =
         TextIn(At(scene.store.Get("pods/" + name), "metadata", "annotations", "berth.dev/min-member"));
     if (!minimum.empty()) gang.minimum = minimum.front() - '0';
-    gang.live += static_cast<int>(pod.holds_room());
+    gang.pinned = gang.pinned || (pod.pinned && !pod.ended());
+    gang.live += static_cast<int>(pod.holds_room() && !pod.deleted);
+    gang.running += static_cast<int>(pod.phase == "Running");
     gang.waiting += static_cast<int>(pod.node.empty());
     gang.succeeded += static_cast<int>(pod.phase == "Succeeded");
   }
@@ -74,6 +80,7 @@ StringMap<Gang> GangsIn(const Scene& scene) {
     gang.admitted = IsAdmitted(group);
     if (const Json* pod = UnmadePods(scene.store, group); pod != nullptr && gang.waiting == 0) {
       gang.ask = Census::Ask::Of(At(*pod, "spec"));
+      gang.pinned = Census::IsPinned(*pod);
       gang.waiting = std::max(0, gang.minimum - gang.live - gang.succeeded);
     }
     gang.unused_minimum = AmountsIn(At(group, "spec", "minResources"));
@@ -86,7 +93,7 @@ StringMap<Gang> GangsIn(const Scene& scene) {
 Room RoomBeside(const Census& census, const Census::Use& use) {
   Room room;
   for (const auto& [name, node] : census.nodes) {
-    if (!node.exists || node.cordoned) continue;
+    if (!node.exists || node.cordoned || node.silent) continue;
     Amounts& free = room.on_node[name] = node.offers;
     if (const Amounts* used = Find(use.by_node, name)) {
       AddTo(free, *used, -1);
@@ -156,8 +163,8 @@ Verdict CheckWaiting(const Census& census, const StringMap<Gang>& gangs, bool st
     if (gang.waiting < gang.needed() && !gang.admitted && gang.live + gang.succeeded == 0 &&
         gang.unused_minimum != Amounts())
       return std::nullopt;
-    if (gang.waiting < gang.needed()) continue;
-    if (Fits(census, gang, LessWhatOthersWerePromised(census, free, gangs, gang))) {
+    if (gang.waiting < gang.needed() || gang.queue == kRivalQueue) continue;
+    if (!gang.pinned && Fits(census, gang, LessWhatOthersWerePromised(census, free, gangs, gang))) {
       verdict = {kAllThatFitsRuns, fmt::format("gang {} waits with {} pods of {}, beside {}", name, gang.needed(),
                                                gang.ask.amounts, free.on_node)};
     } else if (strict || (gang.live + gang.succeeded < gang.minimum && Fits(census, gang, empty))) {
@@ -175,7 +182,7 @@ Verdict CheckGangs(const Scene& scene, const StringMap<Gang>& gangs) {
     if (group != nullptr && group->raised_from > 0 && gang.live + gang.succeeded >= group->raised_from) continue;
     // A budget may forbid its release, and a gang that is finishing is left to finish.
     const bool finishing = scene.census.finishing.contains(name) && gang.waiting == 0;
-    if (finishing || scene.store.Find("poddisruptionbudgets/" + gang.work) != nullptr) continue;
+    if (finishing || gang.pinned || scene.store.Find("poddisruptionbudgets/" + gang.work) != nullptr) continue;
     return {{kNoGangStaysPartial, fmt::format("gang {} runs {} pods of {}", name, gang.live, gang.minimum)}};
   }
   return std::nullopt;
@@ -206,7 +213,9 @@ std::string FlawInJob(const Scene& scene, const Json& job) {
   int pending = 0;
   int running = 0;
   for (const auto& [name, pod] : scene.census.pods) {
-    if (pod.owner == fake::UidOf(job) && !pod.ended()) ++(pod.phase == "Running" ? running : pending);
+    if (pod.owner != fake::UidOf(job) || pod.ended()) continue;
+    if (pod.deleted) return fmt::format("its pod {} stays terminating", name);
+    ++(pod.phase == "Running" ? running : pending);
   }
   if (phase == "Completed" || phase == "Failed" || phase == "Aborted" || phase == "Terminated") {
     // An aborted Job keeps an empty one, for its place in line.
@@ -252,7 +261,7 @@ Verdict CheckStatus(const Scene& scene, const StringMap<Gang>& gangs) {
       return {{kStatusIsTrue, fmt::format("pod {} does not say why it waits", name)}};
   }
   for (const std::string& key : scene.store.Keys("podgroups")) {
-    const int live = gangs.at(std::string(fake::NameIn(key))).live;
+    const int live = gangs.at(std::string(fake::NameIn(key))).running;
     const int shown = IntIn(At(scene.store.Get(key), "status", "running"));
     if (shown != live) return {{kStatusIsTrue, fmt::format("{} says that {} pods run, and {} do", key, shown, live)}};
   }

@@ -30,10 +30,14 @@ std::string PodText(const Work& work) {
   if (work.kind == Work::Kind::kLabelledGang || work.kind == Work::Kind::kSuspendedJob) {
     notes += fmt::format(R"(,"berth.dev/min-member":"{}")", work.minimum);
   }
+  if (work.shield == Work::Shield::kNotPreemptable) notes += R"(,"volcano.sh/preemptable":"false")";
+  if (work.shield == Work::Shield::kCooldown) notes += R"(,"volcano.sh/cooldown-time":"8760h")";
   std::string requests = fmt::format(R"("cpu":"{}")", work.cpus);
   if (work.gpus == kPlugin) requests += fmt::format(R"(,"nvidia.com/gpu":"{}")", work.gpu_count);
   if (work.gpus == kExtended) requests += fmt::format(R"(,"example.com/gpu":"{}")", work.gpu_count);
   std::string more = work.urgent ? R"(,"priorityClassName":"urgent")" : "";
+  if (work.shield == Work::Shield::kSystemPriority) more = R"(,"priorityClassName":"system-cluster-critical")";
+  if (work.shield == Work::Shield::kLongGrace) more += R"(,"terminationGracePeriodSeconds":2592000)";
   if (work.gpus == kTemplate) {
     more +=
         fmt::format(R"(,"resourceClaims":[{{"name":"gpu","resourceClaimTemplateName":"gpus-{}"}}])", work.gpu_count);
@@ -49,8 +53,9 @@ std::string PodText(const Work& work) {
 }  // namespace
 
 Json NodeManifest(const Amounts& offers) {
-  return fake::Parse(fmt::format(R"({{"spec":{{}},"status":{{"allocatable":{{"pods":"110","cpu":"{}","{}":"{}"}}}}}})",
-                                 offers[kCpus], kResourceNames[kGpus], offers[kGpus]));
+  return fake::Parse(
+      fmt::format(R"({{"spec":{{}},"status":{{"allocatable":{{"pods":"110","memory":"64Gi","cpu":"{}","{}":"{}"}}}}}})",
+                  offers[kCpus], kResourceNames[kGpus], offers[kGpus]));
 }
 
 Json SliceManifest(const std::string& node, const Amounts& offers, int first, bool binding_conditions) {
@@ -71,8 +76,15 @@ Json ClaimManifest(int count) { return fake::Parse(ClaimText(count)); }
 Json ClaimTemplateManifest(int count) { return fake::Parse(fmt::format(R"({{"spec":{}}})", ClaimText(count))); }
 
 Json QueueManifest(const QueuePlan& queue) {
-  return fake::Parse(fmt::format(R"({{"spec":{{"parent":"{}","capability":{},"deserved":{}}}}})", queue.parent,
-                                 ListText(queue.ceiling), ListText(queue.deserved)));
+  Json object = fake::Parse(fmt::format(R"({{"spec":{{"parent":"{}","capability":{},"deserved":{}}}}})", queue.parent,
+                                        ListText(queue.ceiling), ListText(queue.deserved)));
+  if (queue.caps_memory) object["spec"]["capability"]["memory"] = "1Gi";
+  return object;
+}
+
+Json RivalNamespaceManifest() {
+  return fake::Parse(
+      fmt::format(R"({{"metadata":{{"annotations":{{"scheduling.volcano.sh/queue-name":"{}"}}}}}})", kRivalQueue));
 }
 
 Json PodManifest(const Work& work) { return fake::Parse(PodText(work)); }
@@ -100,8 +112,8 @@ Json SuspendedJobManifest(const Work& work) {
 }
 
 Json BudgetManifest(const Work& work) {
-  return fake::Parse(
-      fmt::format(R"({{"spec":{{"maxUnavailable":1,"selector":{{"matchLabels":{{"work":"{}"}}}}}}}})", work.name));
+  return fake::Parse(fmt::format(R"({{"spec":{{"maxUnavailable":{},"selector":{{"matchLabels":{{"work":"{}"}}}}}}}})",
+                                 work.tight_budget ? 0 : 1, work.name));
 }
 
 Json CommandManifest(const Work& work, std::string_view action) {

@@ -15,6 +15,7 @@ Json DeviceClassManifest();
 Json ClaimManifest(int count);
 Json ClaimTemplateManifest(int count);
 Json QueueManifest(const QueuePlan& queue);
+Json RivalNamespaceManifest();
 
 Json PodManifest(const Work& work);
 Json PodGroupManifest(const Work& work);

@@ -63,6 +63,7 @@ void Network::Accept(Call& call) {
 Network::Fate Network::FateOf(const kube::Request& request) {
   Chance& chance = scene_.chance;
   const bool writes = request.method != Method::kGet;
+  if (writes && request.path.contains(fmt::format("/{}/binding", kRefusedPod))) return Fate::kForbidden;
   if (writes && scene_.loop.Elapsed() < streak_.until && request.path.contains(streak_.path)) return streak_.fate;
   if (chance.OneIn(odds_.refusal)) return Fate::kRefused;
   if (writes && chance.OneIn(odds_.lost_reply)) return Fate::kReplyLost;

@@ -14,6 +14,8 @@ std::string NodeName(size_t index) { return fmt::format("n{}", index); }
 Operators::Operators(Scene& scene, const Plan& plan) : scene_(scene), plan_(plan) {
   fake::Store& store = scene.store;
   store.Create("priorityclasses/urgent", fake::Parse(R"({"value":100})"));
+  store.Create("priorityclasses/system-cluster-critical", fake::Parse(R"({"value":2000000000})"));
+  store.Create("namespaces/rival", RivalNamespaceManifest());
   store.Create("deviceclasses/gpu", DeviceClassManifest());
   for (const int count : {1, 2}) {
     store.Create(fmt::format("resourceclaimtemplates/gpus-{}", count), ClaimTemplateManifest(count));
@@ -57,8 +59,12 @@ void Operators::Upset() {
 void Operators::UpsetNode(size_t index) {
   const std::string key = "nodes/" + NodeName(index);
   const std::string slice = "resourceslices/" + NodeName(index);
-  const int roll = scene_.chance.Between(0, 5);
-  if (roll < 3) {
+  const int roll = scene_.chance.Between(-3, 5);
+  if (roll < 0) {
+    scene_.NoteFault("a node goes silent", key);
+    scene_.store.Patch(key, R"({"spec":{"taints":[{"key":"node.kubernetes.io/unreachable","effect":"NoSchedule"}]},)"
+                            R"("status":{"conditions":[{"type":"Ready","status":"Unknown"}]}})");
+  } else if (roll < 3) {
     scene_.NoteFault("a node vanishes", key);
     scene_.store.Delete(key);
   } else if (roll == 3) {

@@ -91,6 +91,25 @@ Odds DrawOdds(Chance& chance) {
           .repeat = odds(4, 20)};
 }
 
+void AddRogues(Chance& chance, Plan& plan) {
+  using enum Work::Shield;
+  plan.rogues = true;
+  plan.reclaim_delay = chance.OneOf({3s, 15s, 45s});
+  if (chance.OneIn(6)) plan.reclaim_delay.reset();
+  plan.config.max_reclaim_delay.emplace(plan.reclaim_delay);
+  for (QueuePlan& queue : plan.queues) {
+    if (queue.name == "team") continue;
+    queue.deserved = {chance.Between(0, 3), chance.Between(0, 1), chance.Between(0, 1)};
+    queue.caps_memory = true;
+  }
+  plan.queues.push_back({.name = kRivalQueue, .ceiling = {-1, -1, -1}});
+  for (Work& work : plan.works) {
+    work.shield = chance.OneOf({kNone, kNone, kNotPreemptable, kSystemPriority, kCooldown, kLongGrace});
+    if (chance.OneIn(4)) work.has_budget = work.tight_budget = true;
+    if (chance.OneIn(10)) work.queue = kRivalQueue;
+  }
+}
+
 }  // namespace
 
 Plan Plan::Draw(Chance& chance) {
@@ -110,6 +129,7 @@ Plan Plan::Draw(Chance& chance) {
   plan.watch_lag = chance.OneOf({2ms, 100ms, 1500ms});
   plan.cluster_lag = chance.OneOf({10ms, 300ms, 2000ms});
   plan.drains = chance.OneIn(3);
+  if (chance.OneIn(3)) AddRogues(chance, plan);
   return plan;
 }
 

@@ -14,6 +14,8 @@ namespace berth::sim {
 struct Work {
   enum class Kind : uint8_t { kLonePods, kPodGroup, kLabelledGang, kVolcanoJob, kSuspendedJob };
   enum class Gpus : uint8_t { kNone, kPlugin, kTemplate, kSharedClaim, kExtended };
+  // What its pods have from their creation, to keep what they get.
+  enum class Shield : uint8_t { kNone, kNotPreemptable, kSystemPriority, kCooldown, kLongGrace };
 
   std::string name;
   Kind kind = Kind::kLonePods;
@@ -25,6 +27,9 @@ struct Work {
   int gpu_count = 1;
   bool urgent = false;
   bool has_budget = false;
+  // Its budget lets no pod go, and not just one at a time.
+  bool tight_budget = false;
+  Shield shield = Shield::kNone;
   bool states_min_resources = false;
   // Of a Volcano Job: its action when a pod fails or is evicted, or empty.
   std::string reaction;
@@ -32,12 +37,18 @@ struct Work {
   bool replaces_pods = true;
 };
 
+// The queue that another namespace names as its own.
+inline constexpr const char* kRivalQueue = "theirs";
+// The pod whose binding is always refused.
+inline constexpr std::string_view kRefusedPod = "refused";
+
 struct QueuePlan {
   std::string name;
   std::string parent;
   // Negative where it states none.
   Amounts ceiling{};
   Amounts deserved{};
+  bool caps_memory = false;
 };
 
 // One request in so many meets each of these. Zero is never.
@@ -73,6 +84,10 @@ struct Plan {
   Duration cluster_lag{};
   // Afterwards all work is let finish, and new pods ask for all that the nodes have.
   bool drains = false;
+  // Tenants try to get past the rules, and every queue that takes work states all that it deserves.
+  bool rogues = false;
+  // The maxReclaimDelay that `config` gives. Nothing for never.
+  std::optional<Duration> reclaim_delay = std::chrono::minutes(10);
 };
 
 }  // namespace berth::sim

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <memory>
 
@@ -9,6 +10,7 @@
 #include "sim/cluster.h"
 #include "sim/network.h"
 #include "sim/operators.h"
+#include "sim/rogues.h"
 #include "sim/users.h"
 
 namespace berth::sim {
@@ -22,6 +24,10 @@ constexpr Duration kAftermath = 32s;
 constexpr Duration kQuiet = 11s;
 // Above berth's longest pauses between tries, several times over.
 constexpr Duration kPatience = 10min;
+// Less than berth bars a pod from evicting after its binding was refused.
+constexpr Duration kRefusedFor = 4min;
+// Enough for berth to start again, and to wait out a refused eviction.
+constexpr Duration kRestart = 45s;
 
 // Where the log goes.
 const Scene* running = nullptr;
@@ -45,13 +51,17 @@ class Run {
     for (int i = 0; i < plan_.mishaps; ++i) {
       scene_.Later(plan_.storm - scene_.chance.UpTo(plan_.storm * 4 / 5), [this] { Upset(); });
     }
+    for (int left = plan_.rogues ? scene_.chance.Between(0, 4) : 0; left > 0; --left) {
+      scene_.Later(plan_.storm - scene_.chance.UpTo(plan_.storm * 4 / 5), [this] { rogues_.Upset(); });
+    }
     scene_.loop.Advance(plan_.storm);
 
     scene_.Tell("PHASE", "faults stop");
     network_.Calm();
     cluster_.Calm();
     scene_.loop.Advance(kAftermath);
-    if (Verdict verdict = ComeToRest(); verdict || !plan_.drains) return verdict;
+    if (Verdict verdict = ComeToRest()) return verdict;
+    if (Verdict verdict = plan_.rogues ? TryTheRules() : std::nullopt; verdict || !plan_.drains) return verdict;
 
     scene_.Tell("PHASE", "all work finishes");
     watchman_.ExpectFreshView();
@@ -93,24 +103,74 @@ class Run {
     berth_->Stop([this] { exit_ = scene_.loop.Post([this] { Kill(); }); });
   }
 
+  // With no fault to excuse berth, the rules between tenants hold to the letter.
+  Verdict TryTheRules() {
+    Chance& chance = scene_.chance;
+    scene_.Tell("PHASE", "tenants misbehave");
+    watchman_.ExpectFreshView();
+    referee_.ExpectFreshView();
+    if (chance.OneIn(4)) {
+      rogues_.SubmitRefusedPod();
+      scene_.loop.Advance(kRefusedFor);
+      scene_.store.Delete(fmt::format("pods/{}", kRefusedPod));
+      if (Verdict verdict = ComeToRest()) return verdict;
+    }
+    for (int left = chance.Between(0, 3); left > 0; --left) {
+      rogues_.Upset();
+      scene_.loop.Advance(1s);
+    }
+    if (Verdict verdict = ComeToRest()) return verdict;
+    if (Verdict verdict = ClaimShare()) return verdict;
+    return ComeToRest();
+  }
+
+  Verdict ClaimShare() {
+    Chance& chance = scene_.chance;
+    scene_.Tell("PHASE", "a queue claims its share");
+    cluster_.SetStubborn(true);
+    if (chance.OneIn(2)) rogues_.LeaveSlowly();
+    if (chance.OneIn(3)) rogues_.HoldForNobody();
+    scene_.loop.Advance(1s);
+    std::vector<std::string> waiting = rogues_.ClaimShare();
+    const std::optional<Duration>& delay = plan_.reclaim_delay;
+    const bool owed = delay && plan_.config.reclaim != core::Policy::Reclaim::kOff;
+    // A warning and a grace period for each pod, if they take turns.
+    const Duration most = owed ? ((2 * *delay) + kRestart) * std::ssize(waiting) : kQuiet;
+    const Duration crash = chance.OneIn(3) ? std::chrono::ceil<std::chrono::seconds>(chance.UpTo(20s)) : most;
+    for (Duration waited{}; waited < most && !waiting.empty(); waited += 1s) {
+      if (waited == crash) Kill();
+      scene_.loop.Advance(1s);
+      std::erase_if(waiting, [this](const std::string& name) { return !scene_.census.pods.at(name).node.empty(); });
+    }
+    cluster_.SetStubborn(false);
+    if (!owed || waiting.empty() || broken()) return broken();
+    return {{kSharesComeBack, fmt::format("after {}, pod {} waits: {}", FormatDuration(most), waiting.front(),
+                                          scene_.census.pods.at(waiting.front()).why)}};
+  }
+
+  [[nodiscard]] Verdict broken() const { return watchman_.violation() ? watchman_.violation() : referee_.violation(); }
+
   Verdict ComeToRest() {
     Verdict verdict;
-    for (Duration waited{}; waited < kPatience && !watchman_.violation(); waited += kQuiet) {
+    for (Duration waited{}; waited < kPatience && !broken(); waited += kQuiet) {
       const int64_t before = scene_.store.version();
       scene_.loop.Advance(kQuiet);
       verdict = CheckAtRest(scene_, plan_);
+      if (!verdict) verdict = referee_.CheckAtRest();
       if (!verdict && scene_.store.version() == before) break;
       if (!verdict) verdict = {kWritesEnd, "objects are still changing"};
     }
-    return watchman_.violation() ? watchman_.violation() : verdict;
+    return broken() ? broken() : verdict;
   }
 
   Scene scene_;
   Plan plan_;
   Watchman watchman_{scene_};
+  Referee referee_{scene_, plan_};
   Cluster cluster_{scene_, plan_};
   Operators operators_{scene_, plan_};
   Users users_{scene_, plan_, cluster_};
+  Rogues rogues_{scene_};
   Network network_;
   std::unique_ptr<scheduler::Scheduler> berth_;
   bool stopping_ = false;

@@ -39,6 +39,23 @@ bool CountRetriesTwice(kube::Request& request) {
 
 void HideCeilings(std::string& text) { ReplaceAll(text, R"("capability":)", R"("unread":)"); }
 
+void HideNamespaces(std::string& text) { ReplaceAll(text, R"("name":"rival")", R"("name":"default")"); }
+void HideProtection(std::string& text) { ReplaceAll(text, "volcano.sh/preemptable", "unread"); }
+void HideResizes(std::string& text) { ReplaceAll(text, R"(,"memory":"2Gi")", ""); }
+
+bool DropWarnings(kube::Request& request) { return !request.body.contains("berth.dev/evict-at"); }
+bool DropWithdrawals(kube::Request& request) { return !request.body.contains(R"("berth.dev/evict-at":null)"); }
+
+bool KeepGracePeriods(kube::Request& request) {
+  if (!request.body.contains(R"("gracePeriodSeconds":0)")) ReplaceAll(request.body, "gracePeriodSeconds", "unread");
+  return true;
+}
+
+bool KeepGroupsAdmitted(kube::Request& request) {
+  if (request.path.contains("/podless")) ReplaceAll(request.body, R"("phase":"Pending")", R"("phase":"Inqueue")");
+  return true;
+}
+
 void HideFreedDevices(std::string& text) {
   if (text.starts_with(R"({"type":)") && text.contains(R"("requests":[)") && !text.contains(R"("allocation":)") &&
       !text.starts_with(R"({"type":"ADDED")")) {
@@ -56,6 +73,13 @@ constexpr auto kSabotages = std::to_array<Sabotage>({
     {.name = "drop-releases", .breaks = kNoClaimLeaks, .on_request = DropReleases},
     {.name = "hide-freed-devices", .breaks = kAllThatFitsRuns, .on_answer = HideFreedDevices},
     {.name = "drop-deletions", .breaks = kJobsMoveOn, .on_request = DropDeletions},
+    {.name = "hide-namespaces", .breaks = kQueuesAreTheirOwners, .on_answer = HideNamespaces},
+    {.name = "hide-protection", .breaks = kPinnedPodsStartWithinShare, .on_answer = HideProtection},
+    {.name = "hide-resizes", .breaks = kCeilingsAreRestored, .on_answer = HideResizes},
+    {.name = "drop-warnings", .breaks = kWarningsAreKept, .on_request = DropWarnings},
+    {.name = "drop-withdrawals", .breaks = kWarningsEnd, .on_request = DropWithdrawals},
+    {.name = "keep-grace-periods", .breaks = kSharesComeBack, .on_request = KeepGracePeriods},
+    {.name = "keep-groups-admitted", .breaks = kHoldsEnd, .on_request = KeepGroupsAdmitted},
 });
 
 }  // namespace

@@ -90,7 +90,7 @@ void Watchman::CountCauses(const std::string& key, const Json& object, Change ch
 Verdict Watchman::CheckFreshness(const Census::Pod& pod) const {
   const Census& census = scene_.census;
   const Census::Node& node = census.nodes.at(pod.node);
-  bool there = node.exists && !node.cordoned &&
+  bool there = node.exists && !node.cordoned && !node.silent &&
                (pod.ask.amounts[kGpus] == 0 || census.InUse().by_node.at(pod.node)[kGpus] <= node.offers[kGpus]);
   // A shared claim may have had its devices from before.
   if (pod.ask.amounts[kDevices] > 0) {

@@ -124,7 +124,7 @@ void Users::Upset() {
 
 void Users::UpsetPod(const std::string& key) {
   const Census::Pod& pod = scene_.census.pods.at(std::string(fake::NameIn(key)));
-  if (pod.phase == "Running" && !pod.deleted && scene_.chance.OneIn(2)) {
+  if (pod.phase == "Running" && !pod.deleted && !scene_.census.nodes.at(pod.node).silent && scene_.chance.OneIn(2)) {
     const bool fails = scene_.chance.OneIn(2);
     scene_.NoteFault(fails ? "a pod fails" : "a pod succeeds", key);
     return cluster_.EndPod(key, fails ? 1 : 0);
