@@ -161,12 +161,13 @@ def test_a_hung_gpu_stalls_no_other_and_no_plugin(cluster, root):
     host = GpuHost(root, [a100(0, mig=True), a100(1), a100(2)])
     cluster.create(gpu_worker())
     agent = start_agent(cluster, host, driverTimeout="1s", **DRA)
+    other = claim(cluster, "other", "gpu-1")
     stuck = claim(cluster, "stuck", "gpu-0-mig-1g5gb-19-0")
     prepare(host, stuck)
     host.change(0, hung=True)
     host.raise_xid(2, 79)
     eventually(lambda: details(cluster), ["the driver does not answer", "", "fatal Xid 79"])
-    assert "/dev/nvidia1" in prepare(host, claim(cluster, "other", "gpu-1"))
+    assert "/dev/nvidia1" in prepare(host, other)
     call_for_claim(host, "NodeUnprepareResources", stuck)
     assert len(list(root.glob("var/run/cdi/*"))) == 1
     assert fetch(agent, "/healthz") == "ok\n"
@@ -175,6 +176,12 @@ def test_a_hung_gpu_stalls_no_other_and_no_plugin(cluster, root):
     host.change(0, hung=True)
     eventually(lambda: details(cluster)[0], "the driver does not answer")
     assert agent.terminate() == 0
+
+    start_agent(cluster, host, driverTimeout="1s", **DRA)
+    call_for_claim(host, "NodeUnprepareResources", other)
+    assert not list(root.glob("var/run/cdi/*"))
+    host.change(0, hung=False)
+    eventually(lambda: details(cluster), ["", "", "fatal Xid 79"])
 
 
 def test_faults_follow_nvidias_catalogue_and_what_the_gpu_says(cluster, root):

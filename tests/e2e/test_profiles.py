@@ -1,6 +1,8 @@
 """The roll-out of PerformanceProfiles: a real control plane, and real agents on folders that stand for hosts."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 
@@ -212,3 +214,21 @@ def test_reboots_are_opt_in_and_a_failure_stops_the_line(cluster, scheduler, tmp
     await_states(cluster, n1="Applied", n2="Applied")
     assert cordoned(cluster) == []
     assert "reboot" not in first.host.systemctl_calls() + second.host.systemctl_calls()
+
+
+@needs_hosts
+def test_tuning_is_done_in_the_hosts_ipc_namespace(cluster, tmp_path):
+    init = cluster.spawn("init", ["unshare", "--ipc", "sleep", "infinity"])
+    theirs = Path(f"/proc/{init.pid}/ns/ipc")
+    eventually(lambda: os.readlink(theirs) != os.readlink("/proc/self/ns/ipc"))
+    machine = Machine(cluster, tmp_path, "n1")
+    (machine.host.root / "proc/1/ns").mkdir(parents=True)
+    (machine.host.root / "proc/1/ns/ipc").symlink_to(theirs)
+    # It waits, so that the test can look at it.
+    os.mkfifo(machine.host.root / "go")
+    machine.host.install("update-grub", "echo $$ >/pid; read -r _ </go")
+    cluster.create(profile())
+    pid = eventually(lambda: machine.host.read("pid"))
+    ours = os.readlink(f"/proc/{pid}/ns/ipc")
+    (machine.host.root / "go").write_text("\n")
+    assert ours == os.readlink(theirs)

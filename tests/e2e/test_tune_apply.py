@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from harness.gpu_host import GpuHost
 from harness.tuned_host import (
     BUSYBOX,
     CAN_CHROOT,
@@ -317,3 +318,10 @@ def test_the_undo_record_of_the_first_release_restores_the_host(host):
     host.write(RECORD, record.replace(json.loads(record)["bootID"], json.loads(host.read(RECORD))["bootID"]))
     succeed(host, "revert")
     assert host.snapshot() == before
+
+
+def test_the_iommu_is_warned_of_on_a_node_with_several_gpus(host):
+    assert "PCIe ACS" not in host.tune("apply", profile()).stderr
+    GpuHost(host.root, 2)
+    done = host.tune("apply", profile())
+    assert "PCIe ACS" in done.stderr, done.stdout

@@ -21,6 +21,9 @@
 
 namespace berth::agent {
 
+// Why a GPU is invalid until its test has run.
+inline constexpr const char* kUntested = "CUDA has not yet been tried on it";
+
 // The one writer of the NodeState: takes the node through bring-up, and then follows its GPUs' health, cordons and
 // rivals.
 class Inspector {

@@ -77,6 +77,8 @@ struct NodeState {
   std::string obstacle;
   // Whether the first bring-up has ended, or is overdue. Until then, `step` says nothing about the node.
   bool inspected = false;
+  // The driver has hung before it described any GPU.
+  bool driver_hung = false;
   // The agent has been asked to let go of the driver, and offers no GPU.
   bool released = false;
   // Null until the driver is found, and while it is released. Call it only through a DriverLane.

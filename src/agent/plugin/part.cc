@@ -27,7 +27,8 @@ constexpr Duration kChoicePatience = std::chrono::seconds(10);
 class Offering : public Part {
  public:
   void Changed() final {
-    if (stopped_ || !context_.state.validated()) return;
+    // With a hung driver it offers nothing, but withdraws an earlier instance's offer and lets pods end.
+    if (stopped_ || (!context_.state.validated() && !context_.state.driver_hung)) return;
     if (!mode_lock_) failure_ = TakeMode();
     if (!mode_lock_) {
       retry_ = context_.loop.After(kModePause, [this] { Changed(); });

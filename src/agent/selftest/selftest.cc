@@ -79,10 +79,14 @@ Verdict FindInMetrics(nvml::Library& library, const nvml::Gpu& gpu, pid_t pid) {
   const std::vector<nvml::Process> processes =
       library.SampleGpu(gpu.uuid).processes.value_or(std::vector<nvml::Process>());
   const auto own = std::ranges::find(processes, static_cast<uint32_t>(pid), &nvml::Process::pid);
-  if (own == processes.end())
-    return {
-        Outcome::kFailed,
-        fmt::format("the driver does not list the test's process {}; a container needs the host's PID namespace", pid)};
+  if (own == processes.end()) {
+    // The kernel gives the first PID namespace this number.
+    std::error_code ignored;
+    if (std::filesystem::read_symlink("/proc/self/ns/pid", ignored) != "pid:[4026531836]") {
+      return {Outcome::kSkipped, "the driver lists the host's process IDs, and this container has its own"};
+    }
+    return {Outcome::kFailed, fmt::format("the driver does not list the test's process {}", pid)};
+  }
   return {.detail = fmt::format("the test's process is listed, with {} MiB", own->memory_bytes.value_or(0) >> 20)};
 }
 
@@ -93,7 +97,7 @@ void TestGpu(const Host& host, const DriverFiles& driver, nvml::Library& library
     return verdict.outcome == Outcome::kPassed;
   };
   if (!passes("health", CheckHealth(host, driver, library, gpu))) return;
-  if (library.HasProcesses(gpu.uuid)) {
+  if (const auto users = library.SampleGpu(gpu.uuid).processes; users && !users->empty()) {
     passes("kernel", {Outcome::kSkipped, "the GPU is in use, and a test would take memory from its users"});
     return;
   }
