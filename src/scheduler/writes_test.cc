@@ -556,6 +556,44 @@ TEST_F(Writes, APodThatWasBoundMeanwhileIsNotCalledUnscheduled) {
   EXPECT_THAT(EventReasons(), IsEmpty());
 }
 
+TEST_F(Writes, KubernetesOwnPodGroupStartsWholeAndItsConditionStaysTrue) {
+  server.store.Create("queues/default", fake::Parse(R"({"spec": {}})"));
+  server.store.Create("nodes/n", fake::Parse(R"({"status": {"allocatable": {"pods": "110"}}})"));
+  server.store.Create("kubernetesgroups/g",
+                      fake::Parse(R"({"spec": {"schedulingPolicy": {"gang": {"minCount": 2}}}})"));
+  // Volcano's of the same name is another gang.
+  server.store.Create("podgroups/g", fake::Parse(R"({"spec": {"minMember": 9}})"));
+  const auto add_member = [&](const std::string& name) {
+    server.store.Create(
+        "pods/" + name,
+        fake::Parse(R"({"spec": {"schedulerName": "berth", "schedulingGroup": {"podGroupName": "g"}}})"));
+  };
+  const auto decide = [&] {
+    Settle();
+    for (core::Start& start : engine.Decide(loop.Now()).starts) binder.Add(std::move(start));
+    Settle();
+    EXPECT_THAT(engine.Decide(loop.Now()).starts, IsEmpty());
+    reporter.Add(engine.TakeReport());
+    Settle(1min);
+    return server.Copy("kubernetesgroups/g")["status"];
+  };
+  add_member("g-0");
+  Json status = decide();
+  EXPECT_FALSE(IsBound("g-0"));
+  EXPECT_FALSE(status.contains("phase"));
+  EXPECT_EQ(status["conditions"][0]["type"], "PodGroupInitiallyScheduled");
+  EXPECT_EQ(status["conditions"][0]["reason"], "Unschedulable");
+  EXPECT_THAT(status["conditions"][0]["message"].get<std::string>(), HasSubstr("1 of 2 pods"));
+
+  add_member("g-1");
+  status = decide();
+  EXPECT_TRUE(IsBound("g-0") && IsBound("g-1"));
+  EXPECT_EQ(status["conditions"][0]["status"], "True");
+
+  engine.Erase(api::Pod{.meta = {.ns = "default", .name = "g-1"}});
+  EXPECT_EQ(decide(), status);
+}
+
 TEST_F(Writes, QueueStatusIsWrittenOnceAndNotWhileVolcanoLives) {
   server.store.Create("queues/t", fake::Parse(R"({"spec": {}, "status": {"allocated": {"memory": "1Gi"}}})"));
   server.Flush();

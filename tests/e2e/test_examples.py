@@ -31,7 +31,7 @@ PLANS = {
 }
 # Folders whose files need controllers, or checks of their own, and the tests that must name each of those files.
 LIVE = {
-    "workloads": ["test_workloads.py", "test_admission.py"],
+    "workloads": ["test_workloads.py", "test_admission.py", "test_gang_apis.py", "test_gang_apis_offline.py"],
     "simulate": ["test_simulate.py"],
     "tuning": ["test_examples.py"],
 }

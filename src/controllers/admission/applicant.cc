@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
 #include "k8s/api/decode.h"
+#include "model/workload/adapters/jobset.h"
+#include "model/workload/adapters/kueue.h"
 #include "model/workload/annotations.h"
 #include "model/workload/endings.h"
 #include "model/workload/membership.h"
@@ -15,6 +18,10 @@ namespace {
 
 api::Json FirstTemplate(Kind kind, api::Json spec) {
   if (kind == Kind::kJob) return spec["template"];
+  if (kind == Kind::kJobSet) {
+    const std::vector<api::Json> jobs = spec["replicatedJobs"].Items();
+    return jobs.empty() ? api::Json() : jobs.front()["template"]["spec"]["template"];
+  }
   return (kind == Kind::kRayJob ? spec["rayClusterSpec"] : spec)["headGroupSpec"]["template"];
 }
 
@@ -30,9 +37,10 @@ std::string ObstacleOf(const Applicant& applicant, api::Json spec, const api::Me
   if (meta.controller && !RunsOnASchedule(*meta.controller)) {
     return fmt::format("{} {} owns it, and decides when it runs", meta.controller->kind, meta.controller->name);
   }
-  if (!workload::Setting(meta, "kueue.x-k8s.io/queue-name").empty()) return "it has Kueue's queue label";
+
   const std::string_view manager = spec["managedBy"].View();
-  if (!manager.empty() && manager != "kubernetes.io/job-controller" && manager != "ray.io/kuberay-operator") {
+  if (!manager.empty() && manager != "kubernetes.io/job-controller" && manager != "ray.io/kuberay-operator" &&
+      manager != "jobset.sigs.k8s.io/jobset-controller") {
     return fmt::format(R"(its spec.managedBy is "{}")", manager);
   }
   bool borrows_a_cluster = false;
@@ -62,7 +70,8 @@ Applicant::History HistoryOf(const Applicant& applicant, api::Json object) {
     if (by_kuberay && generation == 2) return kEditedWhileSuspended;
     if (!fields["f:suspend"]) {
       edited_by_another = true;
-    } else if (fields["f:template"] || fields["f:rayClusterSpec"] || fields["f:headGroupSpec"]) {
+    } else if (fields["f:template"] || fields["f:rayClusterSpec"] || fields["f:headGroupSpec"] ||
+               fields["f:replicatedJobs"]) {
       const std::optional<Instant> written = entry["time"].Time();
       suspended_by_creator = written && *written <= applicant.meta.created;
     }
@@ -78,6 +87,12 @@ void ReadProgress(api::Json status, Applicant& applicant) {
   } else if (applicant.kind == Kind::kJob) {
     applicant.finished = workload::BatchJobIsOver(status);
     applicant.winding_down = status["succeeded"].Int() > 0 || !status["failedIndexes"].View().empty();
+  } else if (applicant.kind == Kind::kJobSet) {
+    applicant.finished = workload::JobSetIsOver(status);
+    // Where some Jobs follow others, one that has succeeded is no sign of the end.
+    applicant.winding_down = std::ranges::count(applicant.first_pods, 0) == 0 &&
+                             std::ranges::any_of(status["replicatedJobsStatus"].Items(),
+                                                 [](api::Json each) { return each["succeeded"].Int() > 0; });
   }
 }
 
@@ -85,12 +100,12 @@ void ReadProgress(api::Json status, Applicant& applicant) {
 
 api::Type TypeOf(Kind kind) {
   constexpr std::array kTypes = {api::Type{"batch/v1", "Job"}, api::Type{"ray.io/v1", "RayJob"},
-                                 api::Type{"ray.io/v1", "RayCluster"}};
+                                 api::Type{"ray.io/v1", "RayCluster"}, api::Type{workload::kJobSetVersion, "JobSet"}};
   return kTypes.at(std::to_underlying(kind));
 }
 
 std::string GroupNameOf(Kind kind, const api::Ref& object) {
-  return kind == Kind::kJob ? "podgroup-" + object.uid : "ray-" + object.name + "-pg";
+  return kind == Kind::kJob || kind == Kind::kJobSet ? "podgroup-" + object.uid : "ray-" + object.name + "-pg";
 }
 
 std::optional<Applicant> ReadApplicant(Kind kind, api::Json object) {
@@ -107,6 +122,8 @@ std::optional<Applicant> ReadApplicant(Kind kind, api::Json object) {
   applicant.requeued = applicant.admitted && workload::Setting(meta, kRequeued) == meta.uid;
   applicant.queue = workload::QueueNamedBy(meta);
   if (applicant.queue.empty()) applicant.queue = workload::QueueNamedBy(pod);
+  applicant.local_queue = workload::Setting(meta, workload::kKueueQueue);
+  if (kind == Kind::kJobSet) applicant.first_pods = workload::FirstPodsOfJobSet(spec);
   ReadProgress(object["status"], applicant);
   if (!applicant.admitted) {
     if (!applicant.suspended) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "k8s/api/json.h"
 #include "k8s/api/meta.h"
@@ -15,9 +16,9 @@ inline constexpr std::string_view kAdmitted = "berth.dev/admitted";
 // The same, on an admitted RayJob that berth has suspended to be admitted again.
 inline constexpr std::string_view kRequeued = "berth.dev/requeued";
 
-enum class Kind : uint8_t { kJob, kRayJob, kRayCluster };
+enum class Kind : uint8_t { kJob, kRayJob, kRayCluster, kJobSet };
 
-// A Job, RayJob or RayCluster that is suspended, was admitted, or names a queue.
+// A Job, JobSet, RayJob or RayCluster that is suspended, was admitted, or names a queue.
 struct Applicant {
   // How far it is known to have been suspended since it was created.
   enum class History : uint8_t { kMayHaveRun, kEditedWhileSuspended, kUntouched };
@@ -26,10 +27,14 @@ struct Applicant {
   api::Meta meta;
   // The queue that it names itself.
   std::string queue;
+  // The LocalQueue that its label for Kueue names.
+  std::string local_queue;
   // The one that its first pod template names.
   std::string scheduler_name;
   // As JSON text. Empty unless berth may admit it.
   std::string spec;
+  // Of a JobSet: how many pods of each replicated Job its minimum has.
+  std::vector<int64_t> first_pods;
   // Why it is not berth's to admit, wherever it is queued. Empty if it may be.
   std::string obstacle;
   History history = History::kMayHaveRun;

@@ -16,13 +16,15 @@
 #include "k8s/runtime/collections.h"
 #include "k8s/runtime/deletion.h"
 #include "k8s/runtime/reconciler.h"
+#include "model/workload/adapters/jobset.h"
+#include "model/workload/adapters/kueue.h"
 #include "model/workload/annotations.h"
 #include "model/workload/membership.h"
 
 namespace berth::admission {
 namespace {
 
-constexpr std::array kKinds = {Kind::kJob, Kind::kRayJob, Kind::kRayCluster};
+constexpr std::array kKinds = {Kind::kJob, Kind::kRayJob, Kind::kRayCluster, Kind::kJobSet};
 
 // The PodGroup that bears an applicant's name for it.
 struct Group {
@@ -59,7 +61,8 @@ std::optional<Move> ReleaseOf(const Group& group, const Applicant* owner) {
   const api::Meta& meta = group.object.meta;
   if (meta.deleted) return std::nullopt;
   if (group.kept()) return Move{.object = meta.ref(), .write = live::Delete(meta.ref())};
-  if (owner == nullptr || owner->kind == Kind::kJob || !owner->suspended || group.object.spec.min_resources.empty()) {
+  if (owner == nullptr || owner->kind == Kind::kJob || owner->kind == Kind::kJobSet || !owner->suspended ||
+      group.object.spec.min_resources.empty()) {
     return std::nullopt;
   }
   return Move{
@@ -84,7 +87,8 @@ class AdmissionController final : public live::Controller {
  public:
   AdmissionController(const live::Services& services, const std::vector<std::string>& schedulers)
       : services_(services), schedulers_(schedulers) {
-    const std::array collections = {live::BatchJobs(), live::RayJobs(), live::RayClusters()};
+    const std::array collections = {live::BatchJobs(), live::RayJobs(), live::RayClusters(),
+                                    live::Collection{"JobSet", "jobsets", {workload::kJobSetVersion}, true}};
     for (const Kind kind : kKinds) {
       feeds_.push_back(&services.watches.Subscribe(collections.at(std::to_underlying(kind)),
                                                    {.put = [this, kind](api::Json json) { PutObject(kind, json); },
@@ -97,6 +101,16 @@ class AdmissionController final : public live::Controller {
                                                         .erase = [this](const api::Ref& ref) { EraseGroup(ref); },
                                                         .listed = [this] { reconciler_.Resume(); },
                                                         .without = "admitting no suspended workloads"});
+    kueue_feed_ = &services.watches.Subscribe(
+        live::MetadataOf({"ClusterQueue", "clusterqueues", {"kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1"}, true}),
+        {.put = [](api::Json) {},
+         .erase = [](const api::Ref&) {},
+         .listed = [this] { TouchKueues(); },
+         .without = "leaving Kueue's jobs to Kueue"});
+    services.watches.Subscribe(
+        live::Queues(), {.put = [this](api::Json json) { SetQueue(api::DecodeMeta(json["metadata"], ""), true); },
+                         .erase = [this](const api::Ref& ref) { SetQueue({.name = ref.name}, false); },
+                         .without = "admitting no suspended workloads"});
     namespace_feed_ = &services.watches.Subscribe(
         live::Namespaces(), {.put = [this](api::Json json) { PutNamespace(json); },
                              .erase = [this](const api::Ref& ref) { namespace_queues_.erase(ref.name); },
@@ -171,6 +185,16 @@ class AdmissionController final : public live::Controller {
     }
   }
 
+  void TouchKueues() {
+    for (const auto& [key, applicant] : applicants_) {
+      if (!applicant.local_queue.empty()) reconciler_.Touch(key);
+    }
+  }
+
+  void SetQueue(const api::Meta& queue, bool exists) {
+    if (aliases_.Put(queue, exists)) TouchKueues();
+  }
+
   void PutNamespace(api::Json json) {
     const api::Meta meta = api::DecodeMeta(json["metadata"], "");
     const std::string_view queue = workload::QueueNamedBy(meta);
@@ -197,8 +221,11 @@ class AdmissionController final : public live::Controller {
   // `group` is its own, or null.
   [[nodiscard]] Verdict Judge(const Applicant& applicant, const Group* group) const {
     const std::string* queue = Find(namespace_queues_, applicant.meta.ns);
+    // One that is in line stays there while a restarted berth finds out.
+    const bool kueue_gone = kueue_feed_->synced() ? !kueue_feed_->served() : group != nullptr && group->kept();
     return VerdictOn(applicant,
                      {.namespace_queue = queue != nullptr ? std::string_view(*queue) : "",
+                      .kueues_successor = kueue_gone ? aliases_.Resolve(applicant.meta.ns, applicant.local_queue) : "",
                       .has_group = group != nullptr,
                       .in_line = group != nullptr && group->kept(),
                       .predates_adoption = adoption_.Predates(applicant.meta)},
@@ -320,6 +347,8 @@ class AdmissionController final : public live::Controller {
   std::vector<live::Feed*> feeds_;
   live::Feed* group_feed_ = nullptr;
   live::Feed* namespace_feed_ = nullptr;
+  live::Feed* kueue_feed_ = nullptr;
+  workload::QueueAliases aliases_;
   // By PairKey.
   StringMap<Applicant> applicants_;
   StringMap<Group> groups_;

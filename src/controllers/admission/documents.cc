@@ -10,6 +10,7 @@
 
 #include "base/hash.h"
 #include "k8s/api/encode.h"
+#include "model/workload/adapters/kueue.h"
 #include "model/workload/annotations.h"
 #include "model/workload/membership.h"
 #include "model/workload/requests.h"
@@ -50,12 +51,23 @@ std::vector<Part> PartsOfJob(const Applicant& applicant, json& spec) {
   json& pod = spec.at("template");
   const auto parallelism = FieldOr<int64_t>(spec, "/parallelism", 1);
   int64_t count = std::min(parallelism, FieldOr(spec, "/completions", parallelism));
-  for (const std::string_view key : {std::string_view("berth.dev/min-member"), workload::kGroupMinMember}) {
+  for (const std::string_view key :
+       {std::string_view("berth.dev/min-member"), workload::kGroupMinMember,
+        std::string_view("kueue.x-k8s.io/job-min-parallelism"), std::string_view("kai.scheduler/batch-min-member")}) {
     if (const std::optional<int32_t> stated = workload::ReadInt(SettingOf(applicant, pod, key))) {
       count = std::min<int64_t>(count, std::max(1, *stated));
     }
   }
   return {{.pod = &pod, .count = count}};
+}
+
+std::vector<Part> PartsOfJobSet(const Applicant& applicant, json& spec) {
+  std::vector<Part> parts;
+  for (json& job : spec.at("replicatedJobs")) {
+    const int64_t count = std::min<int64_t>(applicant.first_pods.at(parts.size()), INT32_MAX);
+    parts.push_back({.pod = &job.at("template").at("spec").at("template"), .count = count});
+  }
+  return parts;
 }
 
 // As KubeRay counts them: the head, and the workers that are wanted, or with Ray's autoscaler the fewest allowed.
@@ -78,6 +90,7 @@ std::vector<Part> PartsOfRayCluster(json& spec) {
 
 std::vector<Part> PartsOf(const Applicant& applicant, json& spec) {
   if (applicant.kind == Kind::kJob) return PartsOfJob(applicant, spec);
+  if (applicant.kind == Kind::kJobSet) return PartsOfJobSet(applicant, spec);
   if (applicant.kind == Kind::kRayCluster) return PartsOfRayCluster(spec);
   std::vector<Part> parts = PartsOfRayCluster(spec.at("rayClusterSpec"));
   // It comes only once the cluster runs, so the gang must not wait for it.
@@ -91,9 +104,9 @@ std::string JoinGroup(const Applicant& applicant, const std::vector<std::string>
   std::string ours = schedulers.empty() ? "berth" : schedulers.front();
   json& annotations = pod["metadata"]["annotations"];
   annotations["scheduling.k8s.io/group-name"] = GroupNameOf(applicant.kind, applicant.meta.ref());
-  // A Job always names one, and may not change it.
-  if (FieldOr<std::string>(pod, "/spec/schedulerName", "").empty()) pod["spec"]["schedulerName"] = ours;
-  auto named = pod["spec"]["schedulerName"].get<std::string>();
+  // A Job always names one. Neither it nor a JobSet may change it.
+  auto named = FieldOr<std::string>(pod, "/spec/schedulerName", "");
+  if (named.empty() && applicant.kind != Kind::kJobSet) pod["spec"]["schedulerName"] = named = ours;
   if (named == "volcano" || std::ranges::count(schedulers, named) > 0) return named;
   annotations[std::string(workload::kChargeToGroup)] = "true";
   return ours;
@@ -154,6 +167,12 @@ void AddSettings(const Applicant& applicant, const json& pod, json& group) {
   }
   const std::string_view user = workload::UserNamedBy(applicant.meta);
   if (!user.empty()) group["metadata"]["annotations"]["berth.dev/user"] = user;
+  // Other schedulers' topologies hold for its placeholders too. Those of a JobSet are each for some of its pods.
+  for (const char* key : {"kueue.x-k8s.io/podset-required-topology", "kueue.x-k8s.io/podset-preferred-topology",
+                          "kai.scheduler/topology-required-placement", "kai.scheduler/topology-preferred-placement"}) {
+    const std::string value = SettingOf(applicant, pod, key);
+    if (!value.empty() && applicant.kind != Kind::kJobSet) group["metadata"]["annotations"][key] = value;
+  }
 }
 
 std::string WholeGroup(const Applicant& applicant, json group) {
@@ -187,6 +206,11 @@ std::string DraftResume(const Applicant& applicant, const std::vector<std::strin
   json after = before;
   for (const Part& part : PartsOf(applicant, after["spec"])) JoinGroup(applicant, schedulers, *part.pod);
   after["spec"]["suspend"] = false;
+  const std::optional<int32_t> limit = workload::ReadInt(workload::Setting(applicant.meta, workload::kKueueRunTime));
+  if (applicant.kind == Kind::kJob && limit > 0) {
+    after["spec"]["activeDeadlineSeconds"] =
+        std::min<int64_t>(*limit, FieldOr<int64_t>(before, "/spec/activeDeadlineSeconds", *limit));
+  }
   after["metadata"]["resourceVersion"] = applicant.meta.resource_version;
   json& annotations = after["metadata"]["annotations"];
   annotations[std::string(kAdmitted)] = applicant.meta.uid;

@@ -11,6 +11,7 @@
 #include "k8s/runtime/collections.h"
 #include "k8s/runtime/reconciler.h"
 #include "model/workload/annotations.h"
+#include "model/workload/membership.h"
 
 namespace berth::admission {
 namespace {
@@ -125,7 +126,8 @@ class InterruptionController final : public live::Controller {
     }
     const std::string_view phase = json["status"]["phase"].View();
     pod.head = std::move(head);
-    pod.in_a_gang = !workload::Setting(meta, "scheduling.k8s.io/group-name").empty();
+    pod.in_a_gang = !workload::Setting(meta, "scheduling.k8s.io/group-name").empty() ||
+                    workload::MembershipOf({.meta = meta}, nullptr).adapter != nullptr;
     pod.succeeded = phase == "Succeeded";
     pod.failed = phase == "Failed";
     pod.disrupted = IsDisrupted(json["status"]);

@@ -11,13 +11,17 @@ namespace {
 std::string ReasonToStaySuspended(const Applicant& applicant, const Circumstances& around) {
   using enum Applicant::History;
   if (!applicant.obstacle.empty()) return applicant.obstacle;
+  if (!applicant.local_queue.empty() && around.kueues_successor.empty()) {
+    return "it has Kueue's queue label, and either Kueue's CRDs are installed or no Queue answers to that name";
+  }
   if (around.in_line) return "";
   if (applicant.history == kMayHaveRun) {
     return "its spec has changed since it was created, so it may have been suspended on purpose. Set spec.suspend to "
            "false, or create it again";
   }
   const bool by_ray_cron_job = applicant.meta.controller && applicant.meta.controller->kind == "RayCronJob";
-  const bool plainly_asks = !applicant.queue.empty() && applicant.history == kUntouched && !by_ray_cron_job;
+  const bool plainly_asks = (!applicant.queue.empty() || !applicant.local_queue.empty()) &&
+                            applicant.history == kUntouched && !by_ray_cron_job;
   if (plainly_asks || !around.predates_adoption) return "";
   return "it was already suspended when berth was installed or upgraded. Set spec.suspend to false, or create it again";
 }
@@ -25,7 +29,9 @@ std::string ReasonToStaySuspended(const Applicant& applicant, const Circumstance
 }  // namespace
 
 Verdict VerdictOn(const Applicant& applicant, const Circumstances& around, const std::vector<std::string>& schedulers) {
-  Verdict verdict{.queue = applicant.queue.empty() ? std::string(around.namespace_queue) : applicant.queue};
+  Verdict verdict{.queue = applicant.queue};
+  if (verdict.queue.empty())
+    verdict.queue = around.kueues_successor.empty() ? around.namespace_queue : around.kueues_successor;
   if (applicant.meta.deleted) return verdict;
   std::string reason;
   if (applicant.admitted && applicant.finished) {

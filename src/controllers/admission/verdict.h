@@ -12,6 +12,8 @@ namespace berth::admission {
 struct Circumstances {
   // The queue that its namespace names, or empty.
   std::string_view namespace_queue;
+  // The queue that answers to its label for Kueue. Empty if there is none, or if Kueue is installed.
+  std::string_view kueues_successor;
   // It owns a PodGroup, and whether berth keeps that.
   bool has_group = false;
   bool in_line = false;

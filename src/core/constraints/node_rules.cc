@@ -52,6 +52,9 @@ std::string NodeRefusal(const api::NodeRules& rules, const api::Node& node) {
   }
   if (!HasLabels(node, rules.selector)) return "not matched by the pod's node selector";
   if (!HasAffinity(node, rules)) return "not matched by the pod's required node affinity";
+  for (const std::string& feature : rules.features) {
+    if (std::ranges::count(node.declared_features, feature) == 0) return "without the declared feature " + feature;
+  }
   return {};
 }
 

@@ -25,6 +25,7 @@ Effects Pipeline::Decide(Instant now, std::optional<int64_t> steps) {
   in_batch_ = in_batch_ || batch_due;
 
   // 2. Start the nominated gangs whose victims have gone.
+  StartArrivals();
   if (changes.released || batch_due) RetryNominations(batch_due);
 
   // 3. Wake the gangs that the changes could help, and give each its turn: admit, allocate, evict or reserve.
@@ -85,6 +86,12 @@ void Pipeline::AdvanceTouched() {
   }
 }
 
+void Pipeline::StartArrivals() {
+  for (GangInfo* gang : context_.nominees) {
+    if (gang->staged() && gang->nominates_placeholders() && !gang->waiting.empty()) allocator_.StartArrivals(*gang);
+  }
+}
+
 void Pipeline::RetryNominations(bool thorough) {
   for (GangInfo* gang : context_.nominees) {
     if (!gang->nominates_placeholders()) allocator_.RetryNomination(*gang, thorough);
@@ -108,8 +115,9 @@ bool Pipeline::ServeQueue(bool batch_due, int64_t last_step) {
     }
     waker_.Deliver(news);
     finished = ServePass(news, last_step);
+    StartArrivals();
     if (changes.any || reservation_.moved()) batch_.Arm(context_.now + Duration(1));
-  } while (finished && (changes.any || changes.released));
+  } while (finished && (changes.any || changes.released || context_.cache.gangs().any_touched()));
   if (const std::optional<Instant> retry = evictor_.retry_at()) waker_.VictimsAt(*retry);
   return finished;
 }

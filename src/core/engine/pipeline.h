@@ -35,6 +35,7 @@ class Pipeline {
   void TakeInChanges();
   void Advance(GangInfo& gang, bool changed_outside);
   void AdvanceTouched();
+  void StartArrivals();
   void RetryNominations(bool thorough);
   bool ServeQueue(bool batch_due, int64_t last_step);
   bool ServePass(const Changes& changes, int64_t last_step);

@@ -13,7 +13,7 @@ api::Node BlankNode(std::string_view name) { return {.meta = {.name = std::strin
 // Most updates of a node are heartbeats.
 bool SchedulesAlike(const api::Node& a, const api::Node& b) {
   return a.unschedulable == b.unschedulable && a.allocatable == b.allocatable && a.taints == b.taints &&
-         a.meta.labels == b.meta.labels;
+         a.meta.labels == b.meta.labels && a.declared_features == b.declared_features;
 }
 
 bool IsDown(const api::Node& node) {

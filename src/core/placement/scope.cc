@@ -30,7 +30,7 @@ void SetPods(Scope& scope, Unit pods, bool certain) {
 
 Scope NetworkScope(const Ledger& ledger, Scope::Kind kind, const std::optional<api::NetworkTopology>& topology,
                    const Pod& member) {
-  Scope scope{.kind = kind, .fabric = &ledger.network().domains(), .hard = Binds(topology)};
+  Scope scope{.kind = kind, .fabric = &ledger.network().DomainsFor(*topology), .hard = Binds(topology)};
   if (scope.hard) scope.highest_tier = ledger.network().HighestTier(*topology).value_or(-1);
   for (const Pod* pod : member.gang->members) {
     // A pod that is ending, or whose node is gone, holds its gang nowhere.
@@ -59,6 +59,10 @@ std::string Scope::Rule() const {
     who = fmt::format("subgroup {}{}", yardstick->gang->spec.sub_groups[position.policy].name,
                       position.subgroup.substr(values));
   }
+  const std::optional<api::NetworkTopology>& topology =
+      kind == Kind::kSubgroup ? *SubgroupTopology(*yardstick) : yardstick->gang->spec.topology;
+  if (topology && !topology->node_label.empty())
+    return fmt::format("{} must stay within one {} domain", who, topology->node_label);
   return fmt::format("{} must stay within one network domain of tier {} or lower", who, highest_tier);
 }
 

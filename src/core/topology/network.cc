@@ -47,6 +47,8 @@ void Network::Build(const std::vector<const api::Node*>& nodes) {
   lowest_tier_.reset();
   named_tiers_.clear();
   statuses_.clear();
+  nodes_ = nodes;
+  by_label_.clear();
   std::vector<Domain> domains;
   for (ResolvedHyperNode& resolved : ResolveHyperNodes(hypernodes_, nodes, patterns_)) {
     const api::HyperNode& object = hypernodes_.at(resolved.domain.name);
@@ -69,7 +71,20 @@ void Network::Build(const std::vector<const api::Node*>& nodes) {
   cliques_ = Fabric(std::move(cliques), nodes.size());
 }
 
+const Fabric& Network::DomainsFor(const api::NetworkTopology& topology) const {
+  if (topology.node_label.empty()) return domains_;
+  const auto [entry, added] = by_label_.try_emplace(topology.node_label);
+  if (added) {
+    const LabelTier tier{.node_label = topology.node_label};
+    std::vector<Domain> domains;
+    AddLabelDomains(1, std::span(&tier, 1), nodes_, domains);
+    entry->second = Fabric(std::move(domains), nodes_.size());
+  }
+  return entry->second;
+}
+
 Result<int32_t> Network::HighestTier(const api::NetworkTopology& topology) const {
+  if (!topology.node_label.empty()) return 1;
   if (!lowest_tier_) return Fail("there are no HyperNodes, and the scheduler's configuration has no networkTiers");
   int32_t highest = topology.highest_tier.value_or(kAnyTier);
   if (const std::string& name = topology.highest_tier_name; !name.empty()) {

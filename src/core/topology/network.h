@@ -22,7 +22,8 @@ inline constexpr int32_t kAnyTier = std::numeric_limits<int32_t>::max();
 
 // Whether it is a limit, and not only a preference. A hard mode that names no tier is a preference.
 inline bool Binds(const std::optional<api::NetworkTopology>& topology) {
-  return topology && topology->hard && (topology->highest_tier || !topology->highest_tier_name.empty());
+  return topology && topology->hard &&
+         (topology->highest_tier || !topology->highest_tier_name.empty() || !topology->node_label.empty());
 }
 
 // Which nodes are close to which: in the network, by HyperNodes and by node labels alike, and over NVLink.
@@ -43,6 +44,8 @@ class Network {
   void Build(const std::vector<const api::Node*>& nodes);
 
   [[nodiscard]] const Fabric& domains() const { return domains_; }
+  // Those among which the topology chooses: the network's, or one for each value of its node label.
+  [[nodiscard]] const Fabric& DomainsFor(const api::NetworkTopology& topology) const;
   // All of tier 0.
   [[nodiscard]] const Fabric& cliques() const { return cliques_; }
   // The highest tier that a topology that Binds allows. Fails if no such tier is defined, whatever nodes there are.
@@ -60,6 +63,9 @@ class Network {
 
   Fabric domains_;
   Fabric cliques_;
+  // As Build was given them, and the domains of each label that has been asked for since.
+  std::vector<const api::Node*> nodes_;
+  mutable StringMap<Fabric> by_label_;
   std::optional<int32_t> lowest_tier_;
   // The lowest tier of each name.
   StringMap<int32_t> named_tiers_;

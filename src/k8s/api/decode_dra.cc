@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "k8s/api/decode.h"
+#include "k8s/api/unsupported_field.h"
 
 namespace berth::api {
 namespace {
@@ -52,7 +53,13 @@ NodeReach DecodeNodeReach(Json json) {
           .all_nodes = json["allNodes"].Bool()};
 }
 
-Device DecodeDevice(Json named, DraLayout layout) {
+void TaintIfPresent(Json owner, const char* field, Device& device) {
+  const Json value = owner[field];
+  if (!value || value.Dump().size() <= std::string_view("{}").size()) return;
+  device.taints.push_back({.key = std::string(kUnsupportedFieldTaint), .value = field, .effect = "NoSchedule"});
+}
+
+Device DecodeDevice(Json named, Json slice, DraLayout layout) {
   if (layout == DraLayout::kV1Beta1) {
     DoubtMisplaced(named, {"attributes", "capacity"}, "under basic in v1beta1");
   } else {
@@ -75,6 +82,10 @@ Device DecodeDevice(Json named, DraLayout layout) {
   json["capacity"].ForEachField([&](std::string_view name, Json value) {
     device.capacity.emplace_hint(device.capacity.end(), name, DecodeDeviceCapacity(value));
   });
+  TaintIfPresent(json, "nodeAllocatableResources", device);
+  TaintIfPresent(json, "nodeAllocatableResourceMappings", device);
+  TaintIfPresent(slice, "skipNodeOperations", device);
+  for (const Json& set : json["consumesCounters"].Items()) TaintIfPresent(set, "compatibilityGroups", device);
   return device;
 }
 
@@ -220,7 +231,7 @@ ResourceSlice DecodeResourceSlice(Json json, Meta meta, DraLayout layout) {
           .slice_count = pool["resourceSliceCount"].Int(),
           .reach = DecodeNodeReach(spec),
           .per_device_reach = spec["perDeviceNodeSelection"].Bool(),
-          .devices = DecodeEach(spec["devices"], [&](Json device) { return DecodeDevice(device, layout); }),
+          .devices = DecodeEach(spec["devices"], [&](Json device) { return DecodeDevice(device, spec, layout); }),
           .shared_counters = DecodeEach(spec["sharedCounters"], [](Json set) { return DecodeCounterSet(set, "name"); }),
       }};
 }

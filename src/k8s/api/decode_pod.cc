@@ -111,6 +111,34 @@ void AddClaims(Json claims, Json statuses, PodSpec& spec) {
   }
 }
 
+// Pods of a gang that berth cannot read must not start one by one.
+void AddSchedulingGroup(Json json, PodSpec& spec) {
+  if (const Json older = json["workloadRef"]) spec.unsupported.push_back("spec.workloadRef: " + older.Dump());
+  const Json group = json["schedulingGroup"];
+  spec.scheduling_group = group["podGroupName"].String();
+  if (group && spec.scheduling_group.empty()) spec.unsupported.push_back("spec.schedulingGroup: " + group.Dump());
+}
+
+// A kubelet that does not declare one of these would refuse the pod.
+void AddRequiredFeatures(Json spec, std::vector<std::string>& features) {
+  bool restarts_all = false;
+  bool mount_options = false;
+  for (const char* list : {"initContainers", "containers"}) {
+    for (const Json& container : spec[list].Items()) {
+      for (const Json& rule : container["restartPolicyRules"].Items()) {
+        restarts_all = restarts_all || rule["action"].View() == "RestartAllContainers";
+      }
+      for (const Json& mount : container["volumeMounts"].Items()) {
+        mount_options = mount_options || !mount["bindMountOptions"].Items().empty();
+      }
+    }
+  }
+  if (restarts_all) features.emplace_back("RestartAllContainersOnContainerExits");
+  if (mount_options) features.emplace_back("VolumeBindMountOptions");
+  if (spec["hostNetwork"].Bool() && !spec["hostUsers"].Bool(true))
+    features.emplace_back("UserNamespacesHostNetworkSupport");
+}
+
 // A resize that the node has found infeasible will never take what it asks for.
 void CountResourcesInUse(Json statuses, bool infeasible, std::vector<Container>& containers) {
   for (const Json& status : statuses.Items()) {
@@ -123,6 +151,35 @@ void CountResourcesInUse(Json statuses, bool infeasible, std::vector<Container>&
         Quantity& request = container->requests[name];
         request = std::max(request, amount);
       }
+    }
+  }
+}
+
+// The status of any pod may have these totals. They matter for the resources that it requests as a whole.
+void CountPodResourcesInUse(Json status, bool infeasible, ResourceList& requests) {
+  if (requests.empty() || !status["resources"]) return;
+  const ResourceList enacted = DecodeResourceList(status["resources"]["requests"]);
+  const ResourceList allocated = DecodeResourceList(status["allocatedResources"]);
+  for (auto& [name, request] : requests) {
+    if (infeasible && (enacted.contains(name) || allocated.contains(name))) request = {};
+    for (const Quantity* in_use : {Find(enacted, name), Find(allocated, name)}) {
+      if (in_use != nullptr) request = std::max(request, *in_use);
+    }
+  }
+}
+
+// The CPU and memory that its devices take of the node, as the scheduler that placed it has recorded them. Requests
+// for the pod as a whole cover those already.
+void CountNodeResourcesOfClaims(Json statuses, PodSpec& spec) {
+  const auto add = [&](const std::string& name, Quantity amount) {
+    if (!spec.pod_requests.contains(name)) spec.overhead[name] += amount;
+  };
+  for (const Json& claim : statuses.Items()) {
+    for (const auto& [name, amount] : DecodeResourceList(claim["resources"])) add(name, amount);
+    for (const Json& each : claim["mapping"].Items()) add(each["name"].String(), DecodeAmount(each["quantity"]));
+    const int64_t containers = std::ssize(claim["containers"].Items());
+    for (const Json& each : claim["overhead"].Items()) {
+      add(each["name"].String(), DecodeAmount(each["perPod"]) + DecodeAmount(each["perContainer"]).Times(containers));
     }
   }
 }
@@ -149,6 +206,8 @@ void ReadPodStatus(Json status, Pod& pod) {
   }
   CountResourcesInUse(status["initContainerStatuses"], infeasible, pod.spec.containers);
   CountResourcesInUse(status["containerStatuses"], infeasible, pod.spec.containers);
+  CountPodResourcesInUse(status, infeasible, pod.spec.pod_requests);
+  CountNodeResourcesOfClaims(status["nodeAllocatableResourceClaimStatuses"], pod.spec);
 }
 
 }  // namespace
@@ -183,10 +242,8 @@ Pod DecodePod(Json json, Meta meta) {
   DecodePlacementRules(spec, pod);
   for (const Json& volume : spec["volumes"].Items()) AddVolume(volume, pod);
   AddClaims(spec["resourceClaims"], status["resourceClaimStatuses"], pod.spec);
-  // Kubernetes' own gangs, whose pods must not start one by one.
-  for (const char* field : {"workloadRef", "schedulingGroup"}) {
-    if (const Json group = spec[field]) pod.spec.unsupported.push_back(fmt::format("spec.{}: {}", field, group.Dump()));
-  }
+  AddSchedulingGroup(spec, pod.spec);
+  AddRequiredFeatures(spec, pod.spec.node_rules.features);
   if (status) ReadPodStatus(status, pod);
   return pod;
 }

@@ -187,7 +187,7 @@ TEST(Decode, NamesEveryHardConstraintThatItDoesNotUnderstand) {
       {"topologySpreadConstraints: [{topologyKey: z, whenUnsatisfiable: Evict}]", R"(whenUnsatisfiable: "Evict")"},
       {"topologySpreadConstraints: [{topologyKey: z, ratio: 2}]", "ratio: 2"},
       {"workloadRef: {name: w}", R"(spec.workloadRef: {"name":"w"})"},
-      {"schedulingGroup: {podGroupName: g}", "spec.schedulingGroup"},
+      {"schedulingGroup: {other: g}", "spec.schedulingGroup"},
       {"resourceClaims: [{name: a, source: {}}]", "spec.resourceClaims"},
   };
   for (const auto& [field, named] : cases) {

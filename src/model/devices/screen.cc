@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "k8s/api/unsupported_field.h"
 #include "model/devices/capacity.h"
 #include "model/devices/product.h"
 #include "model/devices/usage.h"
@@ -60,6 +61,11 @@ std::string DescribeHurdle(const Demand& demand, const Ask& ask, Hurdle hurdle, 
           "devices of class {} are of a premium model, which neither a selector of request \"{}\" nor the pod's node "
           "selector names",
           name, ask.label);
+    case Hurdle::kUnsupported:
+      return fmt::format(
+          "devices of class {} have a field that berth does not support: nodeAllocatableResources, compatibilityGroups "
+          "or skipNodeOperations",
+          name);
     case Hurdle::kTainted:
       return fmt::format("devices of class {} have a taint that request \"{}\" does not tolerate", name, ask.label);
     case Hurdle::kLacksAttribute:
@@ -87,6 +93,8 @@ Hurdle ScreenIdle(const Demand& demand, const Ask& ask, const Device& device, Wi
   }
   if (!CouldHold(*device.model, ask.spec->capacity)) return Hurdle::kTooSmall;
   if (IsWithheld(ask, *device.model, withheld)) return Hurdle::kPremium;
+  if (std::ranges::count(device.model->taints, api::kUnsupportedFieldTaint, &api::Taint::key) > 0)
+    return Hurdle::kUnsupported;
   if (!ToleratesDevice(ask, device)) return Hurdle::kTainted;
   for (uint32_t bits = ask.constraints; bits != 0; bits &= bits - 1) {
     const std::string_view value = EncodedAttribute(device, demand.spec->constraints[std::countr_zero(bits)].attribute);

@@ -18,6 +18,7 @@ enum class Hurdle : uint8_t {
   kUnselected,
   kTooSmall,
   kPremium,
+  kUnsupported,
   kTainted,
   kLacksAttribute,
   kInUse,

@@ -21,6 +21,10 @@ struct GangView {
   // Costs a pass over the members.
   std::function<std::vector<const api::Pod*>()> members;
   FindWorkload find;
+  // Whether berth places the pod.
+  std::function<bool(const api::Pod&)> ours;
+  // One of its pods has succeeded, though that pod may be gone.
+  bool finishing = false;
 };
 
 // Pods that a controller makes only once others are bound, ready or done.
@@ -29,7 +33,8 @@ struct LatePods {
   int32_t due = 0;
   // Differs whenever `waves` would.
   std::string revision;
-  // First all the pods that are to run together now, whether they exist or not. Then those that follow, if any.
+  // First all the pods that are to run together now, whether they exist or not. Then those that follow, if any. To be
+  // called before any object changes.
   std::function<std::vector<std::vector<PodSet>>()> waves;
   // Equal for a pod and those of the sets that it could be.
   std::string (*part_of)(const api::Meta& pod) = nullptr;
@@ -39,13 +44,26 @@ struct LatePods {
 struct GangSpec {
   // The minimum in force: of one pod at least, late pods included.
   api::PodGroupSpec group;
-  // Set while some pods of a gang that starts in stages have yet to be bound.
+  // Set while a gang that starts in stages has pods that are yet to be bound.
   std::optional<LatePods> late;
   // Why the minimum is not known. The group's `problem` says what else is wrong.
   std::string incomplete;
+  // When its work was submitted, if that was before its pods were made.
+  std::optional<Instant> submitted;
 };
 
-// The topology that the annotations of a pod or a workload ask for.
-Result<std::optional<api::NetworkTopology>> TopologyNamedBy(const api::Meta& meta);
+GangSpec SpecOf(const GangView& gang);
+
+// With a minimum of one pod at least. As in Volcano, task minimums that add up to more than that are not held to.
+api::PodGroupSpec InForce(api::PodGroupSpec spec);
+
+using NamedTopology = Result<std::optional<api::NetworkTopology>>;
+// The topology that a pod's annotations ask for.
+NamedTopology TopologyNamedBy(const api::Meta& pod);
+// Only by those of other schedulers, which count on a workload or a PodGroup too.
+NamedTopology ForeignTopologyOf(const api::Meta& meta);
+
+// Differs when what an adapter has read of the workload does. Zero if no adapter reads it.
+uint64_t DigestOf(const api::Workload& workload);
 
 }  // namespace berth::workload

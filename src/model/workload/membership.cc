@@ -36,6 +36,34 @@ std::optional<GangKey> GangNamedBy(const api::Pod& pod, std::string_view void_gr
   return GangKey{.ns = pod.meta.ns, .name = std::string(name), .source = Source::kLabel};
 }
 
+void Inherit(const api::Meta& workload, Membership& member) {
+  if (member.queue.empty()) member.queue = QueueNamedBy(workload);
+  if (!UserNamedBy(workload).empty()) member.user = UserNamedBy(workload);
+}
+
+void Amend(const api::Meta& meta, int32_t parallelism, Membership& member) {
+  for (const Adapter& adapter : Adapters()) {
+    if (adapter.amend != nullptr) adapter.amend(meta, parallelism, member);
+  }
+}
+
+bool AsksForAForeignTopology(const api::Meta& workload) {
+  const NamedTopology topology = ForeignTopologyOf(workload);
+  return !topology || topology->has_value();
+}
+
+std::optional<GangKey> Affiliate(const api::Meta& pod, Membership& member) {
+  for (const Adapter& adapter : Adapters()) {
+    std::optional<Affiliation> found = adapter.affiliate != nullptr ? adapter.affiliate(pod) : std::nullopt;
+    if (!found) continue;
+    member.adapter = &adapter;
+    member.workload = std::move(found->workload);
+    return GangKey{pod.ns, std::move(found->gang), Source::kWorkload,
+                   fmt::format("{}/{}", adapter.kind, found->revision)};
+  }
+  return std::nullopt;
+}
+
 // A Deployment is one gang through a rolling update, in which neither ReplicaSet alone has the minimum.
 GangKey WorkloadOf(const api::Meta& pod, const api::Owner& controller) {
   GangKey key{.ns = pod.ns, .name = controller.name, .source = Source::kWorkload, .kind = controller.kind};
@@ -80,11 +108,14 @@ std::string_view UserNamedBy(const api::Meta& meta) {
 }
 
 bool SteersItsPods(const api::Meta& workload) {
-  return !MinimumNamedBy(workload).empty() || !QueueNamedBy(workload).empty() || !UserNamedBy(workload).empty();
+  Membership amended;
+  Amend(workload, 1, amended);
+  return !MinimumNamedBy(workload).empty() || !QueueNamedBy(workload).empty() || !UserNamedBy(workload).empty() ||
+         amended != Membership() || AsksForAForeignTopology(workload);
 }
 
 Membership MembershipOf(const api::Pod& pod, const api::Meta* workload, std::string_view void_group,
-                        const FindWorkload& /*find*/) {
+                        const FindWorkload& find) {
   const api::Meta& meta = pod.meta;
   Membership member{.gang = {.ns = meta.ns, .name = meta.name},
                     .minimum = std::string(MinimumNamedBy(meta)),
@@ -92,17 +123,30 @@ Membership MembershipOf(const api::Pod& pod, const api::Meta* workload, std::str
                     .user = std::string(UserNamedBy(meta))};
   if (workload != nullptr) {
     if (member.minimum.empty()) member.minimum = MinimumNamedBy(*workload);
-    if (member.queue.empty()) member.queue = QueueNamedBy(*workload);
-    if (!UserNamedBy(*workload).empty()) member.user = UserNamedBy(*workload);
+    Inherit(*workload, member);
   }
-  if (std::optional<GangKey> named = GangNamedBy(pod, void_group)) {
-    member.gang = *std::move(named);
+  // A minimum that is spelt out makes a gang of one controller's pods, whatever made that controller.
+  std::optional<GangKey> implied = member.minimum.empty() ? Affiliate(meta, member) : std::nullopt;
+  const api::Workload* owner = implied && find ? find(member.adapter->kind, member.workload) : nullptr;
+  std::optional<GangKey> named = GangNamedBy(pod, void_group);
+  const bool had_minimum = !member.minimum.empty();
+  Amend(meta, 0, member);
+  if (workload != nullptr) {
+    const api::Workload* whole = find && meta.controller ? find(meta.controller->kind, meta.controller->name) : nullptr;
+    Amend(*workload, whole != nullptr ? whole->parallelism : 0, member);
+  }
+  if (owner != nullptr) {
+    Inherit(owner->meta, member);
+    Amend(owner->meta, 0, member);
+  }
+  if ((named || implied) && !had_minimum) member.minimum.clear();
+  if (named || implied) {
+    member.gang = *std::move(named ? named : implied);
     return member;
   }
   // As in Volcano, a topology holds for the pods of one controller together.
-  const std::optional<api::NetworkTopology> topology =
-      meta.controller ? TopologyNamedBy(meta).value_or(std::nullopt) : std::nullopt;
-  if (meta.controller && (!member.minimum.empty() || topology)) {
+  if (meta.controller && (!member.minimum.empty() || TopologyNamedBy(meta).value_or(std::nullopt) ||
+                          (workload != nullptr && AsksForAForeignTopology(*workload)))) {
     member.gang = WorkloadOf(meta, *meta.controller);
   } else {
     member.minimum.clear();

@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 #include <utility>
+
+#include "model/workload/adapters/adapter.h"
 
 namespace berth::workload {
 namespace {
@@ -113,6 +116,28 @@ void CreateBatchedPods(OfflineStore& store, std::vector<api::PodBatch> batches) 
     for (api::Pod& pod : batch.pods) {
       pod.meta.controller = {.kind = workload.kind, .name = workload.meta.name, .uid = workload.meta.uid};
       store.CreateUnderFreeName(std::move(pod));
+    }
+  }
+}
+
+// An adapter's workload whose real pods are among the manifests has had its turn too.
+void SettleAdaptedPods(OfflineStore& store) {
+  std::vector<std::pair<api::Pod*, Membership>> made;
+  std::set<std::pair<std::string_view, std::string>> had_their_turn;
+  for (api::Pod* pod : store.All<api::Pod>()) {
+    Membership member = MembershipOf(*pod, nullptr);
+    if (member.adapter == nullptr) continue;
+    if (pod->meta.controller && pod->meta.controller->kind == member.adapter->kind) {
+      made.emplace_back(pod, std::move(member));
+    } else {
+      had_their_turn.emplace(member.adapter->kind, api::KeyOf(pod->meta.ns, member.workload));
+    }
+  }
+  for (const auto& [pod, member] : made) {
+    if (had_their_turn.contains({member.adapter->kind, api::KeyOf(pod->meta.ns, member.workload)})) {
+      store.ErasePod(pod->meta.ref());
+    } else if (member.adapter->mutate != nullptr) {
+      member.adapter->mutate(*pod);
     }
   }
 }
@@ -272,6 +297,41 @@ void MakeChannelTemplates(OfflineStore& store) {
   }
 }
 
+// Members whose entry equals one of their PodGroup's share a claim, which the group owns.
+void MakeGroupClaims(OfflineStore& store) {
+  std::map<GangKey, const api::PodGroup*> groups;
+  for (const api::PodGroup* group : store.All<api::PodGroup>()) {
+    if (!group->spec.claims.empty()) groups[KeyOfGroup(*group)] = group;
+  }
+  if (groups.empty()) return;
+  // By the group's uid and the entry's name.
+  std::map<std::pair<std::string, std::string>, std::string> made;
+  for (const api::ResourceClaim* claim : store.All<api::ResourceClaim>()) {
+    for (const auto& [key, entry] : claim->meta.annotations) {
+      if (claim->meta.controller && key.ends_with("-claim-name"))
+        made[{claim->meta.controller->uid, entry}] = claim->meta.name;
+    }
+  }
+  for (api::Pod* pod : store.All<api::Pod>()) {
+    const api::PodGroup* const* found = Find(groups, MembershipOf(*pod, nullptr).gang);
+    if (found == nullptr || !AwaitsNode(*pod)) continue;
+    const api::Meta& group = (*found)->meta;
+    for (api::PodClaim& entry : pod->spec.claims) {
+      const auto* source = store.Get<api::ResourceClaimTemplate>(group.ns, entry.template_name);
+      if (source == nullptr || std::ranges::count((*found)->spec.claims, entry) == 0) continue;
+      std::string& name = made[{group.uid, entry.name}];
+      if (name.empty()) {
+        name = store.CreateUnderFreeName(
+            api::ResourceClaim{.meta = {.ns = group.ns,
+                                        .name = group.name + "-" + entry.name,
+                                        .controller = api::Owner{"PodGroup", group.name, group.uid}},
+                               .spec = source->spec});
+      }
+      entry.claim_name = name;
+    }
+  }
+}
+
 void MakeClaimsFromTemplates(OfflineStore& store) {
   // Claims that a cluster has made, by their pod's uid and entry, in case the pod's status does not show them.
   std::map<std::pair<std::string, std::string>, std::string> made;
@@ -318,16 +378,25 @@ void AssignDefaultStorageClass(OfflineStore& store) {
 
 OfflineCluster ApplyOffline(api::Manifests manifests, Instant now) {
   OfflineStore store(now);
+  // A real pod replaces one of its name that an adapter has made, whichever comes first.
+  std::ranges::stable_partition(manifests.objects, [](const api::Object& object) {
+    const std::optional<api::Owner>& owner = api::MetaOf(object).controller;
+    return owner && owner->uid.empty() && std::ranges::any_of(Adapters(), [&](const Adapter& each) {
+             return each.expand != nullptr && each.kind == owner->kind;
+           });
+  });
   for (api::Object& object : manifests.objects) store.Put(std::move(object));
   AdoptReservedUids(store);
   store.StampAll();
   CreateBatchedPods(store, std::move(manifests.batches));
+  SettleAdaptedPods(store);
   CreateBuiltIns(store);
   ApplyLimitRanges(store, manifests.limit_ranges);
   std::vector<OfflineCluster::Rejection> rejections = AdmitPods(store);
   MakeEphemeralClaims(store, std::move(manifests.ephemeral_claims));
   FillPodUids(store);
   MakeChannelTemplates(store);
+  MakeGroupClaims(store);
   MakeClaimsFromTemplates(store);
   AssignDefaultStorageClass(store);
   return {.objects = store.Take(), .rejections = std::move(rejections)};

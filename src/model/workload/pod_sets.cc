@@ -44,12 +44,13 @@ std::string TrimMetadata(api::Json metadata) {
 std::string TrimSpec(api::Json spec) {
   JsonMembers members =
       PickMembers(spec, {"schedulerName", "priorityClassName", "preemptionPolicy", "runtimeClassName",
-                         "activeDeadlineSeconds", "hostNetwork", "nodeSelector", "affinity", "tolerations",
+                         "activeDeadlineSeconds", "hostNetwork", "hostUsers", "nodeSelector", "affinity", "tolerations",
                          "topologySpreadConstraints", "resources", "overhead", "resourceClaims"});
   for (const std::string_view list : {"initContainers", "containers"}) {
     JsonMembers containers;
     for (const api::Json& container : spec[list].Items()) {
-      containers.push_back(Braced(PickMembers(container, {"name", "restartPolicy", "resources", "ports"})));
+      containers.push_back(
+          Braced(PickMembers(container, {"name", "restartPolicy", "restartPolicyRules", "resources", "ports"})));
     }
     if (!containers.empty()) members.push_back(fmt::format(R"("{}":[{}])", list, fmt::join(containers, ",")));
   }

@@ -18,6 +18,7 @@ std::optional<std::string_view> MakingDoWithout(Kind kind) {
   if (kind == Kind::kNodeResourceTopology) return "scheduling without regard to NUMA";
   if (kind == Kind::kComputeDomain) return "knowing a pod's ComputeDomain by its claims' config alone";
   if (kind == Kind::kReservation) return "scheduling without regard to Reservations";
+  if (kind >= Kind::kFirstAdapted) return "keeping the gangs that depend on them waiting";
   return std::nullopt;
 }
 
@@ -34,7 +35,7 @@ std::vector<live::Collection> SchedulingCollections() {
       MetadataOf({"ReplicaSet", "replicasets", {"apps/v1"}}),
       MetadataOf({"StatefulSet", "statefulsets", {"apps/v1"}}),
       MetadataOf({"DaemonSet", "daemonsets", {"apps/v1"}}),
-      MetadataOf(live::BatchJobs()),
+      live::BatchJobs(),
       {"PersistentVolume", "persistentvolumes", {"v1"}},
       live::VolumeClaims(),
       {"StorageClass", "storageclasses", {"storage.k8s.io/v1"}},

@@ -18,5 +18,6 @@ void AddSimulate(cmdline::Command berth);
 void AddSandbox(cmdline::Command berth);
 void AddDoctor(cmdline::Command berth);
 void AddTune(cmdline::Command berth);
+void AddImport(cmdline::Command berth);
 
 }  // namespace berth::cli

@@ -17,6 +17,7 @@ void AddCommands(cmdline::Command berth) {
   AddSandbox(berth);
   AddDoctor(berth);
   AddTune(berth);
+  AddImport(berth);
 }
 
 }  // namespace

@@ -8,6 +8,8 @@
 #include <set>
 #include <utility>
 
+#include "model/workload/adapters/adapter.h"
+#include "model/workload/adapters/kueue.h"
 #include "model/workload/annotations.h"
 #include "model/workload/membership.h"
 #include "model/workload/offline.h"
@@ -58,6 +60,7 @@ class JobSorter {
     for (const api::Object& object : objects_) {
       const api::Meta& meta = api::MetaOf(object);
       by_key_[{object.index(), std::string(api::VarietyOf(object)), meta.key()}] = &object;
+      if (std::holds_alternative<api::Queue>(object)) aliases_.Put(meta, true);
     }
     for (const api::Object& object : objects_) {
       const auto* pod = std::get_if<api::Pod>(&object);
@@ -66,7 +69,7 @@ class JobSorter {
       if (pod->finished() || pod->meta.deleted) {
         taken_.insert(&object);
       } else if (served) {
-        gangs_[workload::MembershipOf(*pod, ControllerOf(*pod)).gang].push_back(&object);
+        gangs_[MembershipOf(*pod).gang].push_back(&object);
       } else if (pod->spec.node_name.empty()) {
         ++foreign_;
       }
@@ -104,6 +107,17 @@ class JobSorter {
     return object != nullptr ? &api::MetaOf(*object) : nullptr;
   }
 
+  [[nodiscard]] const api::Workload* WorkloadNamed(std::string_view ns, std::string_view kind,
+                                                   std::string_view name) const {
+    return std::get_if<api::Workload>(Named<api::Workload>(ns, name, std::string(kind)));
+  }
+
+  [[nodiscard]] workload::Membership MembershipOf(const api::Pod& pod) const {
+    return workload::MembershipOf(pod, ControllerOf(pod), {}, [&](std::string_view kind, std::string_view name) {
+      return WorkloadNamed(pod.meta.ns, kind, name);
+    });
+  }
+
   [[nodiscard]] const api::Object* GroupOf(const workload::GangKey& key) const {
     return key.source == GangSource::kPodGroup ? Named<api::PodGroup>(key.ns, key.name, key.kind) : nullptr;
   }
@@ -113,7 +127,9 @@ class JobSorter {
     const bool volcano = object != nullptr && !object->foreign();
     std::string name = object != nullptr ? object->spec.queue : "";
     if (name.empty() && group != nullptr) name = workload::QueueNamedBy(api::MetaOf(*group));
-    if (name.empty() && !volcano) name = workload::MembershipOf(pod, ControllerOf(pod)).queue;
+    const workload::Membership member = MembershipOf(pod);
+    if (name.empty() && !volcano)
+      name = member.queue.empty() ? aliases_.Resolve(pod.meta.ns, member.foreign_queue) : member.queue;
     const api::Object* ns = Named<api::Namespace>("", pod.meta.ns);
     if (ns != nullptr && (name.empty() || (volcano && name == "default"))) {
       name = workload::QueueNamedBy(api::MetaOf(*ns));
@@ -153,6 +169,11 @@ class JobSorter {
       sources.push_back(&pod.meta);
       if (const api::Meta* controller = ControllerOf(pod)) sources.push_back(controller);
     }
+    if (const workload::Membership member = MembershipOf(std::get<api::Pod>(*pods.front()));
+        member.adapter != nullptr) {
+      if (const api::Workload* owner = WorkloadNamed(key.ns, member.adapter->kind, member.workload))
+        sources.push_back(&owner->meta);
+    }
     const Result<std::optional<Duration>> arrival = ReadTiming(sources, kArrivalAnnotation);
     const Result<std::optional<Duration>> duration = ReadTiming(sources, kDurationAnnotation);
     if (!arrival || !duration) return std::unexpected(arrival ? duration.error() : arrival.error());
@@ -179,6 +200,7 @@ class JobSorter {
 
   std::vector<api::Object> objects_;
   Meter meter_;
+  workload::QueueAliases aliases_;
   Trace& trace_;
   std::map<Key, const api::Object*> by_key_;
   std::map<workload::GangKey, std::vector<const api::Object*>> gangs_;

@@ -7,6 +7,7 @@
 
 #include "k8s/runtime/collections.h"
 #include "model/workload/adapters/adapter.h"
+#include "model/workload/adapters/jobset.h"
 #include "model/workload/endings.h"
 #include "scheduler/inputs/sources.h"
 #include "tools/why/capture.h"
@@ -103,7 +104,7 @@ Answer AnswerWithoutPods(const Target& target, api::Json job) {
     return answer;
   }
   Answer answer{.subject = SubjectOf(target), .state = "Waiting", .summary = "has no pods"};
-  if (workload::BatchJobIsOver(status) || workload::RayJobIsOver(status)) {
+  if (workload::BatchJobIsOver(status) || workload::RayJobIsOver(status) || workload::JobSetIsOver(status)) {
     answer.state = "Finished";
     answer.summary = "has finished";
   } else if (job["apiVersion"].View() == live::VolcanoJobs().versions.front()) {
@@ -123,7 +124,8 @@ Answer AnswerWithoutPods(const Target& target, api::Json job) {
 // For a job with neither pods nor a group.
 std::optional<Answer> AnswerFromJob(kube::Client& client, const Target& target) {
   api::JsonParser parser;
-  for (const live::Collection& each : {live::VolcanoJobs(), live::BatchJobs(), live::RayJobs(), live::RayClusters()}) {
+  for (const live::Collection& each : {live::VolcanoJobs(), live::BatchJobs(), live::RayJobs(), live::RayClusters(),
+                                       live::Collection{"JobSet", "jobsets", {workload::kJobSetVersion}}}) {
     if (const Result<api::Json> job = ReadJob(client, each, target, parser)) return AnswerWithoutPods(target, *job);
   }
   return std::nullopt;

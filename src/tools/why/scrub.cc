@@ -23,10 +23,12 @@ void KeepFields(Document& object, const Keep& keep) {
 bool BearsOnScheduling(std::string_view annotation) {
   const std::string_view domain = annotation.substr(0, annotation.find('/'));
   return domain == "volcano.sh" || domain.ends_with(".volcano.sh") ||
-         IsOneOf(domain, {"berth.dev", "scheduling.k8s.io", "scheduling.x-k8s.io", "pod-group.scheduling.sigs.k8s.io",
-                          "kueue.x-k8s.io", "resource.kubernetes.io", "volume.kubernetes.io",
-                          "volume.beta.kubernetes.io", "pv.kubernetes.io", "storageclass.kubernetes.io",
-                          "storageclass.beta.kubernetes.io", "storage.alpha.kubernetes.io", "sla-waiting-time"}) ||
+         IsOneOf(domain,
+                 {"berth.dev", "scheduling.k8s.io", "scheduling.x-k8s.io", "pod-group.scheduling.sigs.k8s.io",
+                  "kueue.x-k8s.io", "kai.scheduler", "pod-group-name", "gpu-fraction", "gpu-memory",
+                  "alpha.jobset.sigs.k8s.io", "leaderworkerset.sigs.k8s.io", "resource.kubernetes.io",
+                  "volume.kubernetes.io", "volume.beta.kubernetes.io", "pv.kubernetes.io", "storageclass.kubernetes.io",
+                  "storageclass.beta.kubernetes.io", "storage.alpha.kubernetes.io", "sla-waiting-time"}) ||
          annotation == "kubernetes.io/config.mirror";
 }
 
@@ -50,7 +52,8 @@ void ScrubWithin(Document& value) {
     } else if (IsOneOf(key, {"containers", "initContainers", "containerStatuses", "initContainerStatuses"})) {
       for (Document& container : *field) {
         KeepFields(container, [](std::string_view name) {
-          return IsOneOf(name, {"name", "resources", "allocatedResources", "ports", "restartPolicy"});
+          return IsOneOf(name,
+                         {"name", "resources", "allocatedResources", "ports", "restartPolicy", "restartPolicyRules"});
         });
       }
     } else if (!IsOneOf(key, {"labels", "matchLabels", "nodeSelector", "attributes", "capacity", "counters", "dra",

@@ -26,24 +26,27 @@ class Family {
     for (const api::Object& object : objects) {
       const api::Meta& meta = api::MetaOf(object);
       if (meta.ns != target.ns) continue;
-      if (const auto* each = std::get_if<api::Workload>(&object)) workloads_[each->kind + "/" + meta.name] = &meta;
+      if (const auto* each = std::get_if<api::Workload>(&object)) workloads_[each->kind + "/" + meta.name] = each;
       if (const std::optional<workload::GangKey> gang = GangOfGroup(object)) groups_[*gang] = &object;
     }
   }
 
-  [[nodiscard]] workload::GangKey GangOf(const api::Pod& pod) const {
-    return workload::MembershipOf(pod, WorkloadOf(pod)).gang;
+  [[nodiscard]] workload::Membership MembershipOf(const api::Pod& pod) const {
+    return workload::MembershipOf(pod, WorkloadOf(pod), {},
+                                  [this](std::string_view kind, std::string_view name) { return Named(kind, name); });
   }
+  [[nodiscard]] workload::GangKey GangOf(const api::Pod& pod) const { return MembershipOf(pod).gang; }
   [[nodiscard]] const api::Object* GroupOf(const workload::GangKey& gang) const {
     const api::Object* const* group = Find(groups_, gang);
     return group != nullptr ? *group : nullptr;
   }
 
   [[nodiscard]] bool Includes(const api::Pod& pod) const {
-    const workload::GangKey gang = GangOf(pod);
+    const workload::Membership member = MembershipOf(pod);
+    const workload::GangKey& gang = member.gang;
     const api::Meta* workload = WorkloadOf(pod);
     const api::Object* group = GroupOf(gang);
-    return IsOwned(pod.meta) || (workload != nullptr && IsOwned(*workload)) ||
+    return IsOwned(pod.meta) || member.workload == name_ || (workload != nullptr && IsOwned(*workload)) ||
            (gang.source != Source::kLonePod && gang.name == name_) ||
            (group != nullptr && IsOwned(api::MetaOf(*group)));
   }
@@ -59,12 +62,16 @@ class Family {
   [[nodiscard]] bool IsOwned(const api::Meta& meta) const { return meta.controller && meta.controller->name == name_; }
   [[nodiscard]] const api::Meta* WorkloadOf(const api::Pod& pod) const {
     const std::optional<api::Owner>& owner = pod.meta.controller;
-    const api::Meta* const* found = owner ? Find(workloads_, owner->kind + "/" + owner->name) : nullptr;
+    const api::Workload* found = owner ? Named(owner->kind, owner->name) : nullptr;
+    return found != nullptr ? &found->meta : nullptr;
+  }
+  [[nodiscard]] const api::Workload* Named(std::string_view kind, std::string_view name) const {
+    const api::Workload* const* found = Find(workloads_, fmt::format("{}/{}", kind, name));
     return found != nullptr ? *found : nullptr;
   }
 
   std::string name_;
-  StringMap<const api::Meta*> workloads_;
+  StringMap<const api::Workload*> workloads_;
   std::map<workload::GangKey, const api::Object*> groups_;
 };
 
@@ -74,8 +81,8 @@ std::string Target::Describe() const { return fmt::format("{} {}/{}", kind.empty
 
 Result<Target> ParseTarget(std::string_view text, std::string_view ns) {
   static const std::set<std::string_view> workloads = {
-      "job",        "vcjob",  "vj",         "podgroup", "pg",          "rayjob", "raycluster", "trainjob",
-      "deployment", "deploy", "replicaset", "rs",       "statefulset", "sts",    "pytorchjob"};
+      "job",    "vcjob",      "vj", "podgroup",    "pg",  "rayjob",     "raycluster", "trainjob",        "deployment",
+      "deploy", "replicaset", "rs", "statefulset", "sts", "pytorchjob", "jobset",     "leaderworkerset", "lws"};
   const size_t slash = text.find('/');
   Target target{.ns = std::string(ns), .name = std::string(text.substr(slash + 1))};
   if (target.name.empty() || target.name.contains('/')) {

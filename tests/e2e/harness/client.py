@@ -44,6 +44,8 @@ _RESOURCES = {
     **_group("berth.dev/v1alpha1", "UsageRecord", "Reservation"),
     **_group("bus.volcano.sh/v1alpha1", "Command"),
     **_group("coordination.k8s.io/v1", "Lease"),
+    **_group("jobset.x-k8s.io/v1alpha2", "JobSet"),
+    **_group("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet"),
     **_group("networking.k8s.io/v1", "NetworkPolicy"),
     **_group("node.k8s.io/v1", cluster_scoped="RuntimeClass"),
     **_group("performance.openshift.io/v2", cluster_scoped="PerformanceProfile"),

@@ -23,6 +23,11 @@ scheduling:
   - {apiGroups: [scheduling.volcano.sh], resources: [queues/status, podgroups/status], verbs: [patch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get, list, watch, patch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [get, list, watch, patch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}
+  - {apiGroups: [scheduling.run.ai], resources: [podgroups], verbs: [get, list, watch, patch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes/status], verbs: [patch]}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch]}
@@ -50,6 +55,9 @@ scheduling:
 admission:
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [get, list, watch, patch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch, patch]}
+  # Whether Kueue is installed.
+  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues], verbs: [list, watch]}
   # A dry run shows the pod that would be stored.
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}

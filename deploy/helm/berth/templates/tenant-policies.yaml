@@ -35,6 +35,7 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
       - {apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io], apiVersions: ["*"], resources: [podgroups], operations: [UPDATE]}
+      - {apiGroups: [scheduling.k8s.io, scheduling.run.ai], apiVersions: ["*"], resources: [podgroups], operations: [UPDATE]}
   variables:
     - name: was
       expression: oldObject.metadata.?annotations.orValue({})

@@ -80,7 +80,7 @@ bool MayEverFit(Context& context, GangInfo& gang) {
 
 void TendAdmission(Context& context, GangInfo& gang) {
   Backoff& backoff = gang.backoff;
-  if (gang.nominates_placeholders() && PodsHaveCome(gang)) {
+  if (gang.nominates_placeholders() && !gang.staged() && PodsHaveCome(gang)) {
     context.cache.gangs().DropNomination(gang);
     backoff.first_call = true;
   }

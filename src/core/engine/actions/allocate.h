@@ -21,6 +21,9 @@ class Allocator {
   // Starts the gang's held units whose room is free by now. If `thorough`, also tries them elsewhere, and gives the
   // hold up if nothing that it waits for is leaving any more.
   void RetryNomination(GangInfo& gang, bool thorough);
+  // For a staged gang that holds placeholders: starts its waiting pods in their places, once all that are due have
+  // come.
+  void StartArrivals(GangInfo& gang);
 
  private:
   // With neither, the gang has changed and is to be tried again.

@@ -52,6 +52,7 @@ void Lifecycle::FireTimers() {
 // Gives up what the gang may no longer hold, and sets its obstacle.
 Phase Lifecycle::Transition(GangInfo& gang) {
   TendAdmission(context_, gang);
+  gang.FitMinimumToStage();
   gang.obstacle.reset();
   if (gang.members.empty() && !gang.object) return Phase::kGone;
 

@@ -86,7 +86,10 @@ void ReleaseIfBroken(Context& context, Evictor& evictor, GangInfo& gang) {
 }
 
 void EnforceRunTime(Context& context, Evictor& evictor, GangInfo& gang) {
-  const std::optional<Duration> most = gang.live > 0 && !gang.queue->suspect ? MaxRunTime(*gang.queue) : std::nullopt;
+  if (gang.live == 0 || gang.queue->suspect) return;
+  std::optional<Duration> most = MaxRunTime(*gang.queue);
+  const bool own_limit = gang.summary.run_limit && (!most || gang.summary.run_limit < most);
+  if (own_limit) most = gang.summary.run_limit;
   if (!most) return;
   Unit overdue;
   for (Pod* pod : gang.members) {
@@ -96,7 +99,9 @@ void EnforceRunTime(Context& context, Evictor& evictor, GangInfo& gang) {
   }
   if (overdue.empty()) return;
   const std::string message =
-      fmt::format("it has run for the {} that queue \"{}\" allows", FormatDuration(*most), gang.queue->name);
+      own_limit
+          ? fmt::format("it has run for the {} that its job's label allows", FormatDuration(*most))
+          : fmt::format("it has run for the {} that queue \"{}\" allows", FormatDuration(*most), gang.queue->name);
   // A disruption budget delays this, but not for ever.
   const auto long_overdue = [&](const Pod* pod) {
     const std::optional<Duration>& delay = context.policy.max_reclaim_delay;

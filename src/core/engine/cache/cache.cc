@@ -62,9 +62,7 @@ void Cache::Put(api::Object object) {
                    gangs_.PutGroup(std::move(group));
                  },
                  [&](api::Namespace& each) { SetNamespace(each, true); },
-                 [&](api::Workload& each) {
-                   if (catalog_.Put(each, true)) gangs_.RefreshPodsOf(each.meta.ns, each.meta.name);
-                 },
+                 [&](api::Workload& each) { SetWorkload(each, true); },
                  [&](api::PriorityClass& each) {
                    if (catalog_.Put(each, true)) gangs_.TouchAll();
                  },
@@ -101,9 +99,7 @@ void Cache::Erase(const api::Object& object) {
 
                  [&](const api::Queue&) { EraseQueue(meta.name); },
                  [&](const api::Namespace& each) { SetNamespace(each, false); },
-                 [&](const api::Workload& each) {
-                   if (catalog_.Put(each, false)) gangs_.RefreshPodsOf(meta.ns, meta.name);
-                 },
+                 [&](const api::Workload& each) { SetWorkload(each, false); },
                  [&](const api::PriorityClass& each) {
                    if (catalog_.Put(each, false)) gangs_.TouchAll();
                  },
@@ -139,6 +135,14 @@ void Cache::SetAutomaticGroup(const api::PodGroup& object, bool exists) {
   if (meta.controller) gangs_.RefreshPodsOf(meta.ns, meta.controller->name);
 }
 
+void Cache::SetWorkload(const api::Workload& object, bool exists) {
+  const api::Workload* known =
+      object.detail ? catalog_.FindWorkload(object.kind, object.meta.ns, object.meta.name) : nullptr;
+  const bool same_detail = exists && workload::DigestOf(object) == (known != nullptr ? workload::DigestOf(*known) : 0);
+  if (catalog_.Put(object, exists)) gangs_.RefreshPodsOf(object.meta.ns, object.meta.name);
+  if (object.detail && !same_detail) gangs_.TouchGangsOf(object.meta);
+}
+
 void Cache::SetNamespace(const api::Namespace& object, bool exists) {
   exists ? ledger_.neighbours().Put(object) : ledger_.neighbours().RemoveNamespace(object.meta.name);
   changes_.neighbours = true;
@@ -160,6 +164,7 @@ void Cache::PutOne(api::DisruptionBudget object) {
 }
 
 void Cache::PutOne(api::Queue object) {
+  if (catalog_.Put(object, true)) gangs_.TouchAll();
   const Queue& queue = ledger_.queues().Named(object.meta.name);
   const bool same_shapes = queue.spec().node_groups == object.spec.node_groups &&
                            queue.limits.max_run_time == LimitsOf(object.meta).max_run_time;
@@ -180,6 +185,7 @@ void Cache::PutOne(api::Queue object) {
 void Cache::EraseQueue(std::string_view name) {
   PutOne(api::Queue{.meta = {.name = std::string(name)}});
   ledger_.queues().Erase(name);
+  catalog_.Put(api::Queue{.meta = {.name = std::string(name)}}, false);
   gangs_.TouchAll();
 }
 

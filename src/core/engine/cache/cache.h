@@ -69,6 +69,7 @@ class Cache {
   void PutOne(api::Queue object);
   void EraseQueue(std::string_view name);
   void PutOne(api::DisruptionBudget object);
+  void SetWorkload(const api::Workload& object, bool exists);
   void SetNamespace(const api::Namespace& object, bool exists);
   void SetAutomaticGroup(const api::PodGroup& object, bool exists);
   void NoteGrowth();

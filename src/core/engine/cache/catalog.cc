@@ -9,10 +9,15 @@ namespace berth::core {
 
 bool Catalog::Put(const api::Workload& object, bool exists) {
   const std::string key = object.kind + "/" + object.meta.key();
-  if (!exists || !workload::SteersItsPods(object.meta)) return workloads_.erase(key) > 0;
+  if (!exists || (!object.detail && !workload::SteersItsPods(object.meta))) return workloads_.erase(key) > 0;
   const auto [entry, added] = workloads_.try_emplace(key);
-  const api::Meta before = std::exchange(entry->second, object.meta);
-  return added || before.annotations != object.meta.annotations || before.labels != object.meta.labels;
+  const api::Workload before = std::exchange(entry->second, object);
+  return added || before.meta.annotations != object.meta.annotations || before.meta.labels != object.meta.labels ||
+         before.parallelism != object.parallelism;
+}
+
+const api::Workload* Catalog::FindWorkload(std::string_view kind, std::string_view ns, std::string_view name) const {
+  return workloads_.empty() ? nullptr : Find(workloads_, std::string(kind).append("/").append(api::KeyOf(ns, name)));
 }
 
 bool Catalog::Put(const api::Namespace& object, bool exists) {
@@ -66,20 +71,23 @@ workload::Membership Catalog::MembershipOf(const api::Pod& pod) const {
   using Source = workload::GangKey::Source;
   const api::Meta& meta = pod.meta;
   if (!IsOurs(pod) && !IsGuest(pod)) return {.gang = {.ns = meta.ns, .name = meta.name}};
-  if (!meta.controller) return workload::MembershipOf(pod, nullptr);
-  const api::Meta* controller =
-      workloads_.empty() ? nullptr
-                         : Find(workloads_, meta.controller->kind + "/" + api::KeyOf(meta.ns, meta.controller->name));
+  const workload::FindWorkload find = [&](std::string_view kind, std::string_view name) {
+    return FindWorkload(kind, meta.ns, name);
+  };
+  if (!meta.controller) return workload::MembershipOf(pod, nullptr, {}, find);
+  const api::Workload* controller = find(meta.controller->kind, meta.controller->name);
   // Volcano annotates a controller's pods after they are made, so their replacements have no such annotation.
   const std::string name = workload::AutomaticGroupOf(*meta.controller);
   const api::PodGroupSpec* group =
       automatic_groups_.empty() ? nullptr : Find(automatic_groups_, api::KeyOf(meta.ns, name));
   workload::Membership member =
-      workload::MembershipOf(pod, controller, group != nullptr || meta.controller->kind != "Job" ? name : "");
+      workload::MembershipOf(pod, controller != nullptr ? &controller->meta : nullptr,
+                             group != nullptr || meta.controller->kind != "Job" ? name : "", find);
   if (group == nullptr || (member.gang.source != Source::kLonePod && member.gang.source != Source::kWorkload))
     return member;
   // The workload's own minimum also holds for its next ReplicaSet, for which there will be no such group.
-  if (member.minimum.empty()) member.gang = {.ns = meta.ns, .name = name, .source = Source::kPodGroup};
+  if (member.minimum.empty() && member.adapter == nullptr)
+    member.gang = {.ns = meta.ns, .name = name, .source = Source::kPodGroup};
   if (member.queue.empty() && group->queue != "default") member.queue = group->queue;
   return member;
 }

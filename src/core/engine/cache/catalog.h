@@ -7,6 +7,7 @@
 #include "core/engine/policy.h"
 #include "core/ledger/records.h"
 #include "k8s/api/object.h"
+#include "model/workload/adapters/kueue.h"
 
 namespace berth::core {
 
@@ -17,6 +18,7 @@ class Catalog {
   explicit Catalog(const Policy& policy) : policy_(policy) {}
 
   bool Put(const api::Workload& object, bool exists);
+  bool Put(const api::Queue& object, bool exists) { return aliases_.Put(object.meta, exists); }
   bool Put(const api::Namespace& object, bool exists);
   bool Put(const api::PriorityClass& object, bool exists);
   bool Put(const api::ComputeDomain& object, bool exists);
@@ -29,6 +31,10 @@ class Catalog {
   // Whether the pod belongs to a gang, and so to a queue.
   [[nodiscard]] bool IsCharged(const api::Pod& pod) const;
   [[nodiscard]] workload::Membership MembershipOf(const api::Pod& pod) const;
+  // Null unless it steers its pods, or an adapter reads it.
+  [[nodiscard]] const api::Workload* FindWorkload(std::string_view kind, std::string_view ns,
+                                                  std::string_view name) const;
+  [[nodiscard]] const workload::QueueAliases& aliases() const { return aliases_; }
 
   // The one that the namespace names, or else "default".
   [[nodiscard]] std::string_view QueueOf(std::string_view ns) const;
@@ -44,8 +50,9 @@ class Catalog {
 
  private:
   const Policy& policy_;
-  // Of those that steer their pods, by kind, namespace and name.
-  StringMap<api::Meta> workloads_;
+  // By kind, namespace and name.
+  StringMap<api::Workload> workloads_;
+  workload::QueueAliases aliases_;
   // By namespace and name.
   StringMap<api::PodGroupSpec> automatic_groups_;
   StringMap<std::string> namespace_queues_;

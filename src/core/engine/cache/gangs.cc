@@ -20,15 +20,6 @@ bool SameApartFromGpus(const Amounts& a, const Amounts& b, const ResourceNames& 
   return std::ranges::equal(a | others, b | others);
 }
 
-// As in Volcano, task minimums that add up to more than minMember are not held to.
-api::PodGroupSpec InForce(api::PodGroupSpec spec) {
-  int64_t by_task = 0;
-  for (const auto& [role, least] : spec.min_task_member) by_task += least;
-  if (by_task > spec.min_member) spec.min_task_member.clear();
-  spec.min_member = std::max(1, spec.min_member);
-  return spec;
-}
-
 bool SaysAdmitted(const api::PodGroupStatus& status) {
   return status.phase == "Inqueue" || status.phase == "Scheduling" || status.phase == "Running" ||
          status.phase == "Unknown";
@@ -90,7 +81,9 @@ void GangCache::PutGroup(api::PodGroup object) {
   changes_.demand = changes_.demand || is_new;
   const bool new_pod_sets = cache_.pod_sets().Differ(gang, object);
   if (new_pod_sets) cache_.pod_sets().Forget(gang);
-  api::PodGroupSpec spec = InForce(object.spec);
+  // An adapter may have amended the spec, and a write of the status must not undo that.
+  const bool same_spec = !is_new && gang.object->spec == object.spec;
+  api::PodGroupSpec spec = same_spec ? gang.spec : workload::InForce(object.spec);
   if (is_new || spec.min_task_member != gang.spec.min_task_member || spec.sub_groups != gang.spec.sub_groups ||
       !workload::SameTraits(gang.object->meta, object.meta)) {
     RefreshMembers(gang);
@@ -144,6 +137,8 @@ Queue& GangCache::QueueOf(const GangInfo& gang, const workload::Membership* memb
   if (gang.object) name = gang.spec.queue.empty() ? workload::QueueNamedBy(gang.object->meta) : gang.spec.queue;
   const bool volcano = gang.object && !gang.object->foreign();
   if (name.empty() && !volcano && member != nullptr) name = member->queue;
+  if (name.empty() && !volcano && member != nullptr)
+    name = catalog_.aliases().Resolve(gang.key.ns, member->foreign_queue);
   // The schema fills in "default", so in a PodGroup that is no choice.
   if (name.empty() || (volcano && name == "default")) name = catalog_.QueueOf(gang.key.ns);
   return ledger_.queues().Named(name);
@@ -161,24 +156,51 @@ void GangCache::MoveToQueue(GangInfo& gang, Queue& queue) {
 
 int32_t GangCache::PriorityOf(const GangInfo& gang) const {
   if (const api::PriorityClass* named = catalog_.FindPriorityClass(gang.spec.priority_class)) return named->value;
+  if (gang.spec.priority) return *gang.spec.priority;
   if (!gang.summary.priorities.empty()) return gang.summary.priorities.rbegin()->first;
   if (gang.pod_sets && gang.pod_sets->priority) return *gang.pod_sets->priority;
   return catalog_.DefaultPriority();
 }
 
-void GangCache::ReadSpecFromPods(GangInfo& gang, const Pod& member) {
-  // It keeps its place in line while its pods are replaced.
-  const Instant created = (*gang.members.begin())->object.meta.created;
-  const bool first = gang.created == Instant() || gang.key.source == workload::GangKey::Source::kLonePod;
-  gang.created = first ? created : std::min(gang.created, created);
-  const std::string& text = member.membership.minimum;
-  const std::optional<int32_t> minimum = text.empty() ? 1 : workload::ReadInt(text);
-  gang.summary.bad_minimum = minimum ? "" : fmt::format("the gang's minimum, \"{}\", is not a whole number", text);
-  gang.spec.min_member = std::max(1, minimum.value_or(1));
-  const Result<std::optional<api::NetworkTopology>> topology =
-      catalog_.IsOurs(member.object) ? workload::TopologyNamedBy(member.object.meta) : std::nullopt;
-  gang.summary.bad_topology = topology ? "" : topology.error().message;
-  gang.spec.topology = topology.value_or(std::nullopt);
+bool GangCache::ReadSpec(GangInfo& gang, const Pod* member) {
+  const auto members = [&] {
+    std::vector<const api::Pod*> pods;
+    pods.reserve(gang.members.size());
+    for (const Pod* pod : gang.members) pods.push_back(&pod->object);
+    return pods;
+  };
+  workload::GangSpec spec =
+      workload::SpecOf({.group = gang.object.get(),
+                        .spokesman = member != nullptr ? &member->object : nullptr,
+                        .membership = member != nullptr ? &member->membership : nullptr,
+                        .members = members,
+                        .find = [&](std::string_view kind,
+                                    std::string_view name) { return catalog_.FindWorkload(kind, gang.key.ns, name); },
+                        .ours = [&](const api::Pod& pod) { return catalog_.IsOurs(pod); },
+                        .finishing = gang.persisted.finishing});
+  if (spec.group.sub_groups != gang.spec.sub_groups) {
+    RefreshMembers(gang);
+    gang.spec.sub_groups = spec.group.sub_groups;
+    if (member != nullptr) return false;
+  }
+  cache_.pod_sets().Stage(gang, spec);
+  // A workload's minimum grows as its pods come. That is not a raised one, below which a gang may go on running.
+  const bool adapted = member != nullptr && member->membership.adapter != nullptr;
+  if (adapted && !gang.staged() && spec.group.min_member > gang.spec.min_member) gang.persisted.minimum_met = 0;
+  if (gang.staged()) spec.group.min_member = gang.spec.min_member;
+  spec.group.min_resources = std::move(gang.spec.min_resources);
+  gang.spec = std::move(spec.group);
+  gang.summary.bad_minimum = std::move(spec.incomplete);
+  gang.summary.run_limit = member != nullptr ? member->membership.run_limit : std::nullopt;
+  if (gang.object) {
+    gang.created = gang.object->meta.created;
+  } else {
+    // It keeps its place in line while its pods are replaced.
+    const Instant created = spec.submitted.value_or((*gang.members.begin())->object.meta.created);
+    const bool first = gang.created == Instant() || gang.key.source == workload::GangKey::Source::kLonePod;
+    gang.created = first ? created : std::min(gang.created, created);
+  }
+  return true;
 }
 
 void GangCache::ResolveQueue(GangInfo& gang, const Pod* member) {
@@ -210,18 +232,20 @@ void GangCache::ResolveQueue(GangInfo& gang, const Pod* member) {
 
 void GangCache::Resolve(GangInfo& gang) {
   const Pod* member = Spokesman(gang);
-  if (member == nullptr && !gang.object) return;
+  if (member == nullptr && !gang.object) return cache_.pod_sets().Stage(gang, {});
+  if (!ReadSpec(gang, member)) return;
   if (gang.pod_sets) {
     cache_.pod_sets().Measure(gang);
   } else if (gang.object && !gang.min_resources.empty() && !ledger_.gpu_keys().empty()) {
     cache_.pod_sets().SetMinResources(gang, MinResourcesOf(cache_, gang.spec));
   }
+  gang.FitMinimumToStage();
   if (const int32_t before = std::exchange(gang.priority, PriorityOf(gang)); gang.priority < before && gang.live > 0)
     changes_.NoteEvictable(gang);
   const api::PriorityClass* priority_class = catalog_.FindPriorityClass(gang.spec.priority_class);
-  gang.never_preempts =
-      (priority_class != nullptr && priority_class->never_preempts) || (gang.pod_sets && gang.pod_sets->never_preempts);
-  gang.object ? void(gang.created = gang.object->meta.created) : ReadSpecFromPods(gang, *member);
+  gang.never_preempts = gang.spec.never_preempts || (priority_class != nullptr && priority_class->never_preempts) ||
+                        (gang.pod_sets && gang.pod_sets->never_preempts);
+
   std::string_view user = gang.object ? workload::UserNamedBy(gang.object->meta) : "";
   if (user.empty() && member != nullptr) user = member->membership.user;
   // What runs stays counted to the user that it started under.
@@ -247,6 +271,17 @@ void GangCache::RefreshPodsOf(std::string_view ns, std::string_view controller) 
   // Not in the order of their addresses.
   std::ranges::sort(pods, PodsByName());
   for (Pod* pod : pods) cache_.pods().Refresh(*pod);
+}
+
+void GangCache::TouchGangsOf(const api::Meta& workload) {
+  for (auto entry = by_controller_.lower_bound({workload.name, nullptr});
+       entry != by_controller_.end() && entry->first == workload.name; ++entry) {
+    if (entry->second->object.meta.ns == workload.ns) Touch(GangInfo::Of(*entry->second->gang));
+  }
+  // The group that admits it has no pods yet.
+  const std::string name = workload::AutomaticGroupOf({.uid = workload.uid});
+  if (GangInfo* gang = Find({.ns = workload.ns, .name = name, .source = workload::GangKey::Source::kPodGroup}))
+    Touch(*gang);
 }
 
 void GangCache::TouchAll() {
@@ -296,6 +331,9 @@ void GangCache::CountMember(Pod& pod, int sign) {
   sign > 0 ? void(gang.members.insert(&pod)) : void(gang.members.erase(&pod));
   if (const std::optional<api::Owner>& owner = pod.object.meta.controller) {
     sign > 0 ? void(by_controller_.emplace(owner->name, &pod)) : void(by_controller_.erase({owner->name, &pod}));
+  }
+  if (const std::string& name = pod.membership.workload; !name.empty()) {
+    sign > 0 ? void(by_controller_.emplace(name, &pod)) : void(by_controller_.erase({name, &pod}));
   }
   const int32_t priority = pod.object.spec.priority.value_or(0);
   gang.summary.priorities[priority] += sign;

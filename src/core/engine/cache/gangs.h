@@ -29,6 +29,7 @@ class GangCache : CachePart {
 
   // A touched gang is resolved at the next Settle, and advanced by the lifecycle.
   void Touch(GangInfo& gang);
+  void TouchGangsOf(const api::Meta& workload);
   void TouchAll();
   // Those that have pod sets.
   void TouchDescribed();
@@ -44,14 +45,15 @@ class GangCache : CachePart {
   GangInfo& Named(const workload::GangKey& key);
   void RefreshMembers(GangInfo& gang);
   void Resolve(GangInfo& gang);
-  void ReadSpecFromPods(GangInfo& gang, const Pod& member);
+  // False if its members must be read again first.
+  bool ReadSpec(GangInfo& gang, const Pod* member);
   void ResolveQueue(GangInfo& gang, const Pod* member);
   Queue& QueueOf(const GangInfo& gang, const workload::Membership* member);
   void MoveToQueue(GangInfo& gang, Queue& queue);
   [[nodiscard]] int32_t PriorityOf(const GangInfo& gang) const;
 
   std::map<workload::GangKey, GangInfo> gangs_;
-  // Their members, by the name of their controller.
+  // Their members, by the name of their controller, and of the workload behind that.
   std::set<std::pair<std::string_view, Pod*>> by_controller_;
   std::vector<GangInfo*> touched_;
   bool all_touched_ = false;

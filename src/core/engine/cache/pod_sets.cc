@@ -66,6 +66,37 @@ void PodSetCache::Read(GangInfo& gang) {
   ListDependencies(gang, true);
 }
 
+void PodSetCache::Stage(GangInfo& gang, const workload::GangSpec& spec) {
+  const std::optional<workload::LatePods>& late = spec.late;
+  if (!late) {
+    if (!gang.staged()) return;
+    cache_.gangs().Unadmit(gang);
+    Forget(gang);
+    return SetMinResources(gang, {});
+  }
+  // Placeholders that hold nodes stay as they are.
+  if (!gang.staged() || (gang.pod_sets->stages->revision != late->revision && !gang.nominates_placeholders())) {
+    Forget(gang);
+    std::vector<std::vector<workload::PodSet>> waves = late->waves();
+    gang.pod_sets = std::make_unique<PodSets>();
+    PodSets& pod_sets = *gang.pod_sets;
+    pod_sets.sets = std::move(waves.front());
+    waves.erase(waves.begin());
+    pod_sets.stages = {.revision = late->revision, .part_of = late->part_of, .later = std::move(waves)};
+    for (workload::PodSet& set : pod_sets.sets) {
+      AddLikelyTolerations(set.pod.spec);
+      // The class may bring tolerations that only an API server knows.
+      if (!set.pod.spec.runtime_class.empty())
+        set.pod.spec.node_rules.tolerations.push_back({.op = "Exists", .effect = "NoSchedule"});
+      cache_.pods().NoteNeighbourRules(set.pod);
+      pod_sets.pods += set.count;
+    }
+    ListDependencies(gang, true);
+  }
+  gang.pod_sets->stages->due = late->due;
+  gang.pod_sets->stages->whole = spec.group.min_member;
+}
+
 void PodSetCache::Forget(GangInfo& gang) {
   if (!gang.pod_sets) return;
   StandDown(gang);
@@ -75,7 +106,7 @@ void PodSetCache::Forget(GangInfo& gang) {
 
 void PodSetCache::Reread() {
   for (auto& [key, gang] : cache_.gangs().all()) {
-    if (!gang.object || DescriptionIn(gang.object->meta).empty()) continue;
+    if (!gang.object || gang.staged() || DescriptionIn(gang.object->meta).empty()) continue;
     Forget(gang);
     Read(gang);
     SetMinResources(gang, ledger_.names().Intern(workload::MinimumResources(gang.spec)));
@@ -143,7 +174,7 @@ Amounts PodSetCache::LikelyCharges(const GangInfo& gang, const devices::Demand& 
 void PodSetCache::MeasureSet(GangInfo& gang, const workload::PodSet& set, std::set<std::string>& shared, Totals& ask) {
   PodSets& pod_sets = *gang.pod_sets;
   const api::PodSpec& spec = set.pod.spec;
-  const workload::Traits traits = workload::TraitsOf(set.pod, &gang.object->meta);
+  const workload::Traits traits = workload::TraitsOf(set.pod, gang.object ? &gang.object->meta : nullptr);
   PodSets::Gist gist{.count = set.count,
                      .requests = ledger_.names().Intern(workload::EffectiveRequests(spec)),
                      .rules = spec.node_rules,
@@ -175,10 +206,26 @@ void PodSetCache::MeasureSet(GangInfo& gang, const workload::PodSet& set, std::s
                       !spec.unsupported.empty();
 }
 
+// A claim that is missing now may be there by then, and one that is shared is not counted.
+void PodSetCache::MeasureLaterWaves(const GangInfo& gang, Totals& ask) {
+  for (const std::vector<workload::PodSet>& wave : gang.pod_sets->stages->later) {
+    Totals sum;
+    for (const workload::PodSet& set : wave) {
+      Amounts each = ledger_.names().Intern(workload::EffectiveRequests(set.pod.spec));
+      for (const api::PodClaim& entry : set.pod.spec.claims) {
+        const devices::DemandPtr* demand = Find(templates_, api::KeyOf(gang.key.ns, entry.template_name));
+        if (demand != nullptr) workload::AddTo(each, LikelyCharges(gang, **demand));
+      }
+      for (const auto& [key, value] : each) sum.at(key) += value.Times(set.count);
+    }
+    RaiseToAtLeast(ask, sum.Entries());
+  }
+}
+
 void PodSetCache::Measure(GangInfo& gang) {
   PodSets& pod_sets = *gang.pod_sets;
   // Once a member has succeeded, nothing is kept for pods that may never come.
-  if (gang.tally.total() > gang.live) {
+  if (gang.tally.total() > gang.live && !gang.staged()) {
     pod_sets.measured = false;
     cache_.gangs().Unadmit(gang);
     return SetMinResources(gang, {});
@@ -193,9 +240,12 @@ void PodSetCache::Measure(GangInfo& gang) {
   Totals ask;
   std::set<std::string> shared;
   for (const workload::PodSet& set : pod_sets.sets) MeasureSet(gang, set, shared, ask);
+  if (pod_sets.stages) MeasureLaterWaves(gang, ask);
   RaiseToAtLeast(ask, pod_sets.stated);
   RaiseToAtLeast(ask, {{.key = workload::kPods, .value = Quantity::Units(1)}});
   SetMinResources(gang, ask.Entries());
+  // Such a gang may have no status to say that it was admitted.
+  if (gang.staged() && gang.live > 0 && !gang.admitted && cache_.recovering()) ledger_.SetAdmitted(gang, true);
 }
 
 void PodSetCache::SetMinResources(GangInfo& gang, Amounts amounts) {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/engine/cache/part.h"
+#include "model/workload/gang_spec.h"
 
 namespace berth::core {
 
@@ -20,6 +21,8 @@ class PodSetCache : CachePart {
 
   static bool Differ(const GangInfo& gang, const api::PodGroup& object);
   void Read(GangInfo& gang);
+  // Brings the gang's pod sets in line with what an adapter says of its late pods.
+  void Stage(GangInfo& gang, const workload::GangSpec& spec);
   void Forget(GangInfo& gang);
   void Reread();
   void Measure(GangInfo& gang);
@@ -32,6 +35,7 @@ class PodSetCache : CachePart {
   // Gives up what the gang holds or wants for pods that do not exist yet.
   void StandDown(GangInfo& gang);
 
+  void MeasureLaterWaves(const GangInfo& gang, Totals& ask);
   void SetMinResources(GangInfo& gang, Amounts amounts);
 
  private:

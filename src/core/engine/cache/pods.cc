@@ -156,6 +156,9 @@ void PodCache::Attach(Pod& pod) {
   const workload::Traits before = std::exchange(
       pod.traits,
       workload::TraitsOf(pod.object, pod.gang != nullptr && pod.gang->object ? &pod.gang->object->meta : nullptr));
+  if (const std::optional<Duration> most = pod.gang != nullptr ? pod.membership.run_limit : std::nullopt) {
+    pod.traits.run_limit = std::min(pod.traits.run_limit.value_or(*most), *most);
+  }
   // Another scheduler's pod is never evicted.
   pod.traits.essential = pod.traits.essential || !ours;
   if (ours && placed) cache_.standings().Judge(pod, before);

@@ -43,7 +43,8 @@ std::optional<std::string> ClaimProblem(Cache& cache, const Pod& pod) {
     if (!claim.object) return problem(" does not exist");
     if (claim.object->meta.deleted) return problem(" is being deleted");
     const std::optional<api::Owner>& owner = claim.object->meta.controller;
-    if (!entry.template_name.empty() && (!owner || owner->uid != meta.uid)) {
+    const bool of_its_group = owner && pod.gang->object && owner->uid == pod.gang->object->meta.uid;
+    if (!entry.template_name.empty() && (!owner || owner->uid != meta.uid) && !of_its_group) {
       return problem(" was not made for this pod");
     }
     if (const std::string* cause = cache.claims().WhyYielding(claim)) return *cause;

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/engine/effects.h"
@@ -69,9 +70,10 @@ struct Summary {
   Totals largest_member;
   // How many have each priority.
   std::map<int32_t, int32_t> priorities;
-  // What is wrong with the way that they give the minimum, and the topology.
+  // Why the minimum is not known.
   std::string bad_minimum;
-  std::string bad_topology;
+  // How long they may run, by another scheduler's label.
+  std::optional<Duration> run_limit;
 };
 
 // A gang's right to its queue.
@@ -139,7 +141,7 @@ struct GangInfo : Gang {
   // The cache keeps these three.
   Summary summary;
   Tenancy tenancy;
-  // Null unless its PodGroup describes its pods.
+  // Null unless its PodGroup describes its pods, or some of them come late.
   std::unique_ptr<PodSets> pod_sets;
   bool touched = false;
 
@@ -172,6 +174,15 @@ struct GangInfo : Gang {
   [[nodiscard]] bool minimum_finished() const {
     return summary.finished >= spec.min_member || reported.counted_as == "Completed" ||
            (object && object->status.phase == "Completed");
+  }
+  [[nodiscard]] bool staged() const { return pod_sets && pod_sets->stages; }
+  // Placeholders make up for late pods. With none to be had, the minimum is the pods that can exist.
+  void FitMinimumToStage() {
+    if (!staged()) return;
+    const bool whole = nominates_placeholders() || (live == 0 && !admitted);
+    const int32_t minimum = whole ? pod_sets->stages->whole : pod_sets->stages->due;
+    // It is not a raised minimum, below which a gang may go on running.
+    if (std::exchange(spec.min_member, minimum) < minimum) persisted.minimum_met = 0;
   }
   [[nodiscard]] bool in_dry_run() const { return pod_sets && pod_sets->in_dry_run; }
   [[nodiscard]] bool nominates_placeholders() const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "core/ledger/records.h"
@@ -28,6 +29,20 @@ struct PodSets {
     auto operator<=>(const Gist&) const = default;
   };
 
+  // For a gang whose controller makes some pods only once others are bound, ready or done. Each pod takes the place of
+  // its placeholder as it comes.
+  struct Stages {
+    // As workload::LatePods has them.
+    std::string revision;
+    std::string (*part_of)(const api::Meta& pod) = nullptr;
+    int32_t due = 0;
+    // The minimum with the late pods.
+    int32_t whole = 0;
+    // The pods that run once these have completed. The most that any wave asks for is held as an amount.
+    std::vector<std::vector<workload::PodSet>> later;
+  };
+
+  std::optional<Stages> stages;
   // Empty if the description cannot be read.
   std::vector<workload::PodSet> sets;
   int64_t pods = 0;

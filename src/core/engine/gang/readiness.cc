@@ -37,7 +37,7 @@ std::optional<std::string> QueueObjection(const GangInfo& gang) {
 }
 
 std::optional<std::string> TopologyObjection(const GangInfo& gang, const Network& network) {
-  if (!gang.object && !gang.summary.bad_topology.empty()) return gang.summary.bad_topology;
+  if (!gang.spec.problem.empty()) return gang.spec.problem;
   const auto objection = [&](const std::optional<api::NetworkTopology>& topology) -> std::optional<std::string> {
     const Result<int32_t> tier = Binds(topology) ? network.HighestTier(*topology) : kAnyTier;
     if (tier) return std::nullopt;

@@ -9,10 +9,16 @@ namespace berth::workload {
 
 Adapter VolcanoAdapter();
 Adapter CoschedulingAdapter();
+Adapter KubernetesAdapter();
+Adapter JobSetAdapter();
+Adapter LeaderWorkerSetAdapter();
 Adapter KueueAdapter();
+Adapter KaiAdapter();
 
 std::span<const Adapter> Adapters() {
-  static const std::vector<Adapter> adapters = {VolcanoAdapter(), CoschedulingAdapter(), KueueAdapter()};
+  static const std::vector<Adapter> adapters = {VolcanoAdapter(), CoschedulingAdapter(),    KubernetesAdapter(),
+                                                JobSetAdapter(),  LeaderWorkerSetAdapter(), KueueAdapter(),
+                                                KaiAdapter()};
   return adapters;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <optional>
 #include <span>
 #include <string>
@@ -24,6 +25,18 @@ struct Affiliation {
   std::string revision;
 };
 
+// What an adapter keeps in api::Workload::detail.
+struct Detail {
+  uint64_t digest = 0;
+  std::any value;
+};
+
+template <typename T>
+const T* DetailOf(const api::Workload* workload) {
+  const auto* detail = workload != nullptr ? std::any_cast<Detail>(workload->detail.get()) : nullptr;
+  return detail != nullptr ? std::any_cast<T>(&detail->value) : nullptr;
+}
+
 // Every part is optional. A key is that of an annotation, or else of a label.
 struct Adapter {
   // Its namespaced objects, which are watched wherever they are served. The best version comes first.
@@ -32,8 +45,9 @@ struct Adapter {
   std::vector<std::string_view> versions;
   // Gives an api::PodGroup or an api::Workload, and a blank one for an absent value. Throws FieldError.
   api::Object (*decode)(api::Json json, api::Meta meta, api::Type type) = nullptr;
-  // For manifests: the pods that its controller would start with, as JSON. Throws FieldError.
+  // For manifests: the pods that its controller would start with, as JSON, and what its webhook would add to each.
   std::vector<std::string> (*expand)(api::Json json, const api::Meta& meta) = nullptr;
+  void (*mutate)(api::Pod& pod) = nullptr;
 
   // The name of the PodGroup of this API that a pod joins, or empty.
   std::string_view (*group_of)(const api::Pod& pod) = nullptr;
@@ -48,9 +62,11 @@ struct Adapter {
   std::optional<Affiliation> (*affiliate)(const api::Meta& pod) = nullptr;
   void (*describe)(const GangView& gang, const api::Workload* workload, GangSpec& spec) = nullptr;
 
-  // For another scheduler's labels on a pod or a workload: fills in what `member` still lacks.
+  // For another scheduler's labels on a pod or a workload. `amend` fills in what `member` still lacks.
   void (*amend)(const api::Meta& meta, int32_t parallelism, Membership& member) = nullptr;
-  Result<std::optional<api::NetworkTopology>> (*topology)(const api::Meta& meta) = nullptr;
+  NamedTopology (*topology)(const api::Meta& meta) = nullptr;
+  // What a pod asks for that berth cannot give, or empty.
+  std::string (*objection)(const api::Meta& pod) = nullptr;
 
   // Empty for Volcano, whose PodGroup is berth's own.
   [[nodiscard]] std::string_view api_group() const {

@@ -11,7 +11,7 @@
 namespace berth::workload {
 namespace {
 
-Result<std::optional<api::NetworkTopology>> VolcanoTopology(const api::Meta& pod) {
+NamedTopology VolcanoTopology(const api::Meta& pod) {
   constexpr std::string_view kMode = "volcano.sh/network-topology-mode";
   constexpr std::string_view kHighestTier = "volcano.sh/network-topology-highest-tier";
   const std::string_view mode = Setting(pod, kMode);
