@@ -2,7 +2,7 @@
 The rules for every kind that carries berth.dev/user, or a template that does. Takes the list of operations.
 */}}
 {{- define "berth.workloadRules" -}}
-{{- range $group, $resources := dict "" "pods, replicationcontrollers" "apps" "deployments, replicasets, statefulsets, daemonsets" "batch" "jobs, cronjobs" "batch.volcano.sh" "jobs" "scheduling.volcano.sh" "podgroups" "scheduling.x-k8s.io" "podgroups" "ray.io" "rayclusters, rayjobs" "kubeflow.org" "pytorchjobs, tfjobs, mpijobs" "jobset.x-k8s.io" "jobsets" }}
+{{- range $group, $resources := dict "" "pods, replicationcontrollers" "apps" "deployments, replicasets, statefulsets, daemonsets" "batch" "jobs, cronjobs" "batch.volcano.sh" "jobs" "scheduling.volcano.sh" "podgroups" "scheduling.x-k8s.io" "podgroups" "ray.io" "rayclusters, rayjobs" "kubeflow.org" "pytorchjobs, tfjobs, mpijobs" "jobset.x-k8s.io" "jobsets" "leaderworkerset.x-k8s.io" "leaderworkersets" "scheduling.k8s.io" "podgroups" "scheduling.run.ai" "podgroups" }}
 - {apiGroups: [{{ quote $group }}], apiVersions: ["*"], resources: [{{ $resources }}], operations: {{ $ }}}
 {{- end }}
 {{- end }}
