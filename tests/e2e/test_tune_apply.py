@@ -309,6 +309,8 @@ def test_the_nodes_own_reservations_and_thresholds_are_kept(host):
         assert config["kubeReserved"] == {"memory": "8362Mi"}
         assert own["evictionHard"].items() <= config["evictionHard"].items()
         assert config["reservedMemory"][0]["limits"] == {"memory": f"{8362 + 500 + 200}Mi"}
+    host.write("etc/own/40-nodeadm.conf", "kubeReserved:\n\tmemory: 8362Mi")
+    assert "40-nodeadm.conf:2" in host.tune("apply", profile()).stderr
 
 
 def test_the_undo_record_of_the_first_release_restores_the_host(host):

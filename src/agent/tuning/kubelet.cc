@@ -65,6 +65,7 @@ KubeletSetup::KubeletSetup(const System& system, const TuningOptions& options) :
   }
   if (!options.kubelet_config_dir.empty()) config_dir_ = options.kubelet_config_dir;
   if (!system.host.kubelet_config.empty()) config_file_ = system.host.kubelet_config;
+  ReadOwnConfigs();
 }
 
 void KubeletSetup::ReadUnitFile(const std::string& path) {
@@ -88,7 +89,7 @@ void KubeletSetup::ReadUnitFile(const std::string& path) {
 }
 
 std::vector<std::string> KubeletSetup::Caveats() const {
-  std::vector<std::string> caveats;
+  std::vector<std::string> caveats = unread_;
   if (!has_unit() && config_dir_.empty()) {
     caveats.push_back(
         fmt::format("there is no {}; start the kubelet with --config-dir={}", options_.kubelet_unit, kUsualConfigDir));
@@ -109,24 +110,25 @@ std::string KubeletSetup::Disagreement(const tuning::Profile& profile) const {
       wanted);
 }
 
-std::vector<std::string> KubeletSetup::OwnConfigs() const {
+void KubeletSetup::ReadOwnConfigs() {
   std::vector<std::string> files =
       system_.Glob((config_dir_.empty() ? std::string(kUsualConfigDir) : config_dir_) + "/*.conf");
   std::erase_if(files, [](const std::string& file) { return file.ends_with("/90-berth-tuning.conf"); });
   std::ranges::sort(files);
   files.insert(files.begin(), config_file_);
-  std::vector<std::string> configs;
+
   for (const std::string& file : files) {
     const Result<api::Documents> read = api::ReadDocuments(system_.host.At(file));
-    if (read && !read->documents.empty()) configs.push_back(read->documents.front().json);
+    if (read && !read->documents.empty()) own_configs_.push_back(read->documents.front().json);
+    if (!read && system_.host.Has(file))
+      unread_.push_back(read.error().message + "; what this file reserves is not kept");
   }
-  return configs;
 }
 
 std::vector<Item> KubeletSetup::Items(const tuning::Profile& profile) const {
   const std::string folder = config_dir_.empty() ? std::string(kUsualConfigDir) : config_dir_;
   std::vector<Item> items = {
-      OwnFile(folder + "/90-berth-tuning.conf", tuning::ToYaml(tuning::KubeletConfigOf(profile, OwnConfigs())))};
+      OwnFile(folder + "/90-berth-tuning.conf", tuning::ToYaml(tuning::KubeletConfigOf(profile, own_configs_)))};
   if (has_unit() && config_dir_.empty()) {
     items.push_back(OwnFile(UnitDropIn("config-dir"),
                             fmt::format("[Service]\nExecStart=\nExecStart={} --config-dir={}\n", command_, folder)));

@@ -42,8 +42,7 @@ class KubeletSetup {
 
  private:
   void ReadUnitFile(const std::string& path);
-  // The kubelet's configuration and drop-ins, apart from berth's, as JSON and in the order in which they apply.
-  [[nodiscard]] std::vector<std::string> OwnConfigs() const;
+  void ReadOwnConfigs();
 
   const System& system_;
   const TuningOptions& options_;
@@ -52,6 +51,10 @@ class KubeletSetup {
   // The folder of drop-ins that it reads without berth's help, or empty.
   std::string config_dir_;
   std::string config_file_ = "/var/lib/kubelet/config.yaml";
+  // Its configuration and drop-ins, apart from berth's, as JSON and in the order in which they apply.
+  std::vector<std::string> own_configs_;
+  // Why any of them could not be read.
+  std::vector<std::string> unread_;
   // Those of its flags that outrank a profile's settings.
   std::set<std::string_view> overrides_;
 };
