@@ -82,7 +82,7 @@ void Scale(benchmark::State& state, bool flat) {
   state.counters["evicted"] = static_cast<double>(fleet->evictions());
 }
 void Sizes(benchmark::internal::Benchmark* cases) {
-  cases->Arg(500)->Arg(5000)->Iterations(1)->Unit(benchmark::kSecond);
+  cases->Arg(500)->Arg(5000)->Arg(25'000)->Iterations(1)->Unit(benchmark::kSecond);
 }
 BENCHMARK_CAPTURE(Scale, tree, false)->Apply(Sizes);
 BENCHMARK_CAPTURE(Scale, flat, true)->Apply(Sizes);

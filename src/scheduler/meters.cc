@@ -42,7 +42,8 @@ const Meters& TheMeters() {
 
 void StartMeters() {
   TheMeters();
-  for (const char* reason : {"Reclaimed", "Preempted", "GangReleased", "RunTimeExceeded", "DeviceCollision"}) {
+  for (const char* reason : {"Reclaimed", "Preempted", "GangReleased", "RunTimeExceeded", "DeviceCollision",
+                             "Rebalanced", "Yielded", "Moved", "Overstayed", "Booked"}) {
     live::Count(kEvictedPods, {{"reason", reason}}, 0);
   }
 }

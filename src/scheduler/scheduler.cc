@@ -207,7 +207,8 @@ class Scheduler::Machine {
     if (shadow_) return shadow_->Add(effects);
     for (const core::Collision& collision : effects.collisions) Announce(collision);
     for (core::Notice& notice : effects.notices) {
-      events_.Add({.about = std::move(notice.pod),
+      events_.Add({.type = {.api_version = "v1", .kind = notice.on_node ? "Node" : "Pod"},
+                   .about = std::move(notice.pod),
                    .warning = true,
                    .reason = notice.reason,
                    .message = std::move(notice.message)});

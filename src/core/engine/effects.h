@@ -11,6 +11,7 @@
 #include "core/constraints/volumes.h"
 #include "k8s/api/dra.h"
 #include "k8s/api/meta.h"
+#include "k8s/api/reservation.h"
 #include "k8s/api/scheduling.h"
 #include "k8s/api/topology.h"
 #include "model/workload/extended_claim.h"
@@ -62,7 +63,7 @@ inline constexpr std::string_view kCollisionReason = "DeviceCollision";
 
 struct Eviction {
   api::Ref pod;
-  // Reclaimed, Preempted, GangReleased, RunTimeExceeded, OverCapability or kCollisionReason.
+  // One of those in docs/gangs.md.
   std::string reason;
   // Who needed the room, and why.
   std::string message;
@@ -106,6 +107,8 @@ struct Notice {
   // A constant.
   std::string_view reason;
   std::string message;
+  // `pod` is a node.
+  bool on_node = false;
 };
 
 // Everything here counts in the engine at once.
@@ -147,12 +150,19 @@ struct HyperNodeReport {
   api::HyperNodeStatus status;
 };
 
+struct ReservationReport {
+  api::Ref reservation;
+  // Its conditions carry no times.
+  api::ReservationStatus status;
+};
+
 // The present state of whatever may have changed since the last report. Some of it may be as the objects have it.
 struct Report {
   std::vector<PodWait> waits;
   std::vector<GroupReport> groups;
   std::vector<QueueReport> queues;
   std::vector<HyperNodeReport> hypernodes;
+  std::vector<ReservationReport> reservations;
 };
 
 }  // namespace berth::core

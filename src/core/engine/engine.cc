@@ -43,7 +43,10 @@ void Engine::SetPolicy(Policy policy) {
 
 void Engine::Recall(const Past& past) {
   parts_->settled = false;
-  parts_->context.history.Recall(past);
+  parts_->context.history.SetHalfLife(parts_->context.policy.usage_half_life);
+ parts_->context.history.Recall(past);
+ parts_->pipeline.fairness().LeanAgain();
+ parts_->context.cache.gangs().TouchAll();
 }
 
 void Engine::Put(api::Object object) {
@@ -66,6 +69,7 @@ void Engine::BindingFailed(const Binding& binding, std::string cause, Instant no
       pod->evicts_from = now + (kBarAfterFailure * PauseFactor(pod->failures + 1));
     cache.pods().Refresh(*pod);
     pod->assumed.reset();
+    pod->leave_by.reset();
     pod->started = {};
     pod->failure = std::move(cause);
     pod->rest_until = now + std::chrono::seconds(PauseFactor(++pod->failures));
@@ -109,6 +113,7 @@ Report Engine::TakeReport() { return parts_->settled ? parts_->reporter.Take() :
 Overview Engine::Describe(Instant now) {
   Context& context = parts_->context;
   if (!parts_->settled) context.cache.Settle(now, context.moment + 1);
+  if (parts_->settled) parts_->reporter.Forecast();
   return OverviewOf(context);
 }
 
@@ -119,8 +124,10 @@ std::vector<QueueView> Engine::DescribeQueues(Instant now) {
 }
 
 std::optional<Diagnosis> Engine::Diagnose(const workload::GangKey& gang) {
-  const GangInfo* entrant = parts_->settled ? parts_->context.cache.gangs().Find(gang) : nullptr;
-  return entrant != nullptr ? DiagnosisOf(parts_->context, *entrant) : std::nullopt;
+  GangInfo* found = parts_->settled ? parts_->context.cache.gangs().Find(gang) : nullptr;
+  if (found == nullptr) return std::nullopt;
+  parts_->reporter.Forecast();
+  return DiagnosisOf(parts_->context, *found);
 }
 
 std::optional<PodUse> Engine::UseOf(const api::Ref& pod) const { return core::UseOf(parts_->context.cache, pod); }

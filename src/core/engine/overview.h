@@ -39,6 +39,8 @@ struct QueueView {
   api::ResourceList deserved;
   api::ResourceList guarantee;
   api::ResourceList capability;
+  // It or a queue above it has used its GPU-hours for the month.
+  bool only_borrows = false;
 
   // What it uses of that key beyond what it deserves.
   [[nodiscard]] Quantity Borrowed(std::string_view key) const;
@@ -60,8 +62,9 @@ struct WaitView {
   // From 1, among the gangs of its queue that can start once there is room. 0 if it is not one of them.
   size_t place = 0;
   std::optional<Instant> estimated_start;
-  // What the estimate rests on: "declared" run times. Empty without one.
+  // What the estimate rests on: "declared" run times alone, or "learnt" ones too. Empty without one.
   std::string estimate_kind;
+  std::string user;
 };
 
 struct Tenant {
@@ -89,6 +92,19 @@ struct NodeView {
   int64_t plugin_accelerators = 0;
   int64_t free_plugin_accelerators = 0;
   std::vector<berth::devices::DeviceState> devices;
+  // Jobs keep failing on it, so it is the last choice.
+  bool avoided = false;
+};
+
+struct BookingView {
+  std::string name;
+  Instant start;
+  Instant end;
+  // None for maintenance.
+  std::vector<std::string> queues;
+  std::vector<std::string> nodes;
+  // Why it does not have all its nodes. Empty if it has.
+  std::string problem;
 };
 
 struct Overview {
@@ -98,6 +114,8 @@ struct Overview {
   std::vector<WaitView> waits;
   // By name.
   std::vector<NodeView> nodes;
+  // By name, without those that have ended.
+  std::vector<BookingView> bookings;
   api::ResourceList capacity;
   // The earliest end of a grace period among the terminating pods that berth has evicted, and how many there are.
   std::optional<Instant> oldest_victim_due;
@@ -116,8 +134,34 @@ struct Diagnosis {
     Quantity without_pods;
   };
 
+  // What its place in line rests on, among gangs of its priority.
+  struct Ranking {
+    // Its user's in its queue: now, and on average of late.
+    double held_gpus = 0;
+    double recent_gpus = 0;
+    // Nothing if neither it nor its user's past jobs tell.
+    std::optional<Duration> expected_length;
+    bool learnt = false;
+    bool would_borrow = false;
+  };
+
+  // A job that would have to move for it to start now.
+  struct Move {
+    std::string name;
+    std::string ns;
+    std::string queue;
+    std::string user;
+    std::vector<std::string> from;
+    std::vector<std::string> to;
+    bool movable = false;
+  };
+
   WaitView wait;
   size_t line_length = 0;
+  // Nothing where the order is by creation.
+  std::optional<Ranking> ranking;
+  // Empty unless only fragmentation keeps it out.
+  std::vector<Move> moves;
   // The resource that it is short of, and how much it needs. Empty if no amount of anything would help.
   std::string resource;
   Quantity needed;

@@ -35,17 +35,23 @@ Effects Pipeline::Decide(Instant now, std::optional<int64_t> steps) {
     return std::exchange(context_.effects, {});
   }
 
-  // 4. Evict what is above a bound although no gang waits for it.
+  // 4. Evict what is on booked nodes or above a bound although no gang waits for it, and what has had its notice.
   if (std::exchange(in_batch_, false)) {
+    drain_.Enforce();
     ceilings_.Enforce();
     if (context_.policy.reclaim == Policy::Reclaim::kStrict) evictor_.PullBack();
-    AdvanceTouched();
     if (const std::optional<Instant> retry = evictor_.retry_at()) waker_.VictimsAt(*retry);
   }
+  evictor_.ReviewNotices();
+  AdvanceTouched();
 
-  // 5. Estimate starts, and say when to come back.
+  // 5. Say when to come back.
+  if (active_) fairness_.ArmBudgets();
   Forecast(std::exchange(active_, false));
-  if (const std::optional<Instant> due = Earliest(waker_.victims_due(), ceilings_.next_due())) batch_.Arm(*due);
+  for (const std::optional<Instant>& due :
+       {waker_.victims_due(), ceilings_.next_due(), drain_.next_due(), reservations_.next_due()}) {
+    if (due) batch_.Arm(*due);
+  }
   if (changes.any || context_.ledger.queues().shares_stale()) batch_.Arm(now + Duration(1));
   context_.effects.wake = NextWake();
   return std::exchange(context_.effects, {});
@@ -58,6 +64,9 @@ void Pipeline::TakeInChanges() {
   cache.Settle(context_.now, context_.moment);
   evictor_.BeginRound();
   if (conflict_resolver_.Review()) cache.Settle(context_.now, context_.moment);
+  // The order of each gang rests on what all the others hold.
+  for (GangInfo* gang : cache.gangs().SortTouched()) lifecycle_.Count(*gang);
+  if (fairness_.Review()) cache.Settle(context_.now, context_.moment);
 
   Findings findings = std::exchange(cache.findings(), {});
   std::ranges::move(findings.annotations, std::back_inserter(effects.annotations));
@@ -111,12 +120,14 @@ bool Pipeline::ServeQueue(bool batch_due, int64_t last_step) {
     waker_.Save(news);
     if (std::exchange(batch_due, false)) {
       evictor_.Expire();
+      fairness_.FindUncontended();
       waker_.DeliverSaved();
     }
     waker_.Deliver(news);
     finished = ServePass(news, last_step);
     StartArrivals();
-    if (changes.any || reservation_.moved()) batch_.Arm(context_.now + Duration(1));
+    // Who waits for what bears on the shares and the reservations.
+    if (context_.scheduling_queue.TakeNewVerdicts() || changes.any) batch_.Arm(context_.now + Duration(1));
   } while (finished && (changes.any || changes.released || context_.cache.gangs().any_touched()));
   if (const std::optional<Instant> retry = evictor_.retry_at()) waker_.VictimsAt(*retry);
   return finished;
@@ -141,24 +152,22 @@ bool Pipeline::ServePass(const Changes& changes, int64_t last_step) {
   return true;
 }
 
+// The work is done only when somebody asks for the estimates.
 void Pipeline::Forecast(bool active) {
-  const bool worth_it =
-      !context_.scheduling_queue.classes().empty() && (context_.cache.pods().knows_ends() || reporter_.has_forecast());
-  if (active && worth_it) forecast_.Arm(context_.now);
-  if (!forecast_.Fire(context_.now)) return;
-  const int64_t steps = context_.ledger.steps();
-  reporter_.Forecast();
-  forecast_.period = std::max(kForecastPeriod, BackoffFor(context_.ledger.steps() - steps));
+  forecast_.period = std::max(kForecastPeriod, BackoffFor(reporter_.forecast_steps()));
+  if (active && !context_.scheduling_queue.classes().empty() && reporter_.MayForecast()) forecast_.Arm(context_.now);
+  if (forecast_.Fire(context_.now)) reporter_.OutdateForecast();
 }
 
 std::optional<Instant> Pipeline::NextWake() const {
   const bool anything_batched = context_.scheduling_queue.anyone_sleeps() || !context_.nominees.empty() ||
                                 context_.policy.reclaim == Policy::Reclaim::kStrict ||
-                                evictor_.warnings().any_unclaimed();
+                                evictor_.warnings().any_unclaimed() || drain_.any_warned() ||
+                                context_.cache.bookings().AnyFrom(Bookings::Stage::kWarning);
   std::optional<Instant> wake = anything_batched ? batch_.due : std::nullopt;
   if (!context_.timers.empty()) wake = Earliest(wake, context_.timers.begin()->first);
-  for (const std::optional<Instant>& due :
-       {forecast_.due, context_.cache.next_due(), context_.scheduling_queue.next_backoff_end()}) {
+  for (const std::optional<Instant>& due : {forecast_.due, fairness_.next_due(), evictor_.next_notice_due(),
+                                            context_.cache.next_due(), context_.scheduling_queue.next_backoff_end()}) {
     wake = Earliest(wake, due);
   }
   return wake;

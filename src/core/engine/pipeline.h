@@ -6,6 +6,7 @@
 #include "core/engine/actions/allocate.h"
 #include "core/engine/actions/ceilings.h"
 #include "core/engine/actions/conflict_resolver.h"
+#include "core/engine/actions/drain.h"
 #include "core/engine/actions/lifecycle.h"
 #include "core/engine/actions/wake.h"
 #include "core/engine/report/reporter.h"
@@ -19,6 +20,7 @@ class Pipeline {
 
   Effects Decide(Instant now, std::optional<int64_t> steps);
   Evictor& evictor() { return evictor_; }
+  Fairness& fairness() { return fairness_; }
   [[nodiscard]] const ConflictResolver& conflict_resolver() const { return conflict_resolver_; }
 
  private:
@@ -47,10 +49,12 @@ class Pipeline {
   Evictor evictor_{context_};
   ConflictResolver conflict_resolver_{context_, evictor_};
   Ceilings ceilings_{context_, evictor_};
-  Reservation reservation_{context_, evictor_};
-  Lifecycle lifecycle_{context_, evictor_, reservation_};
-  Waker waker_{context_, evictor_, reservation_};
-  Allocator allocator_{context_, evictor_, reservation_};
+  Reservations reservations_{context_, evictor_};
+  Drain drain_{context_, evictor_};
+  Fairness fairness_{context_};
+  Lifecycle lifecycle_{context_, evictor_, reservations_, fairness_};
+  Waker waker_{context_, evictor_, reservations_};
+  Allocator allocator_{context_, evictor_, reservations_, fairness_};
   // For what nearly every change bears on: victims, reservations, nominations and strict reclaim.
   Throttle batch_{.period = std::chrono::seconds(1)};
   Throttle forecast_;

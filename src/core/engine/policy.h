@@ -20,6 +20,7 @@ struct Policy {
   enum class QuotaModel : uint8_t { kCapacity, kProportion };
   enum class AcceleratorNodes : uint8_t { kLast, kExclusive, kOpen };
   using Placement = Strategy;
+  enum class Order : uint8_t { kFair, kSubmission };
 
   // Nodes with one value of the label are one domain of the network.
   struct NetworkTier {
@@ -52,6 +53,14 @@ struct Policy {
   Duration admission_timeout = std::chrono::minutes(10);
   // How long a borrower's protection or grace period may keep a queue from its stated share. Nothing for no limit.
   std::optional<Duration> max_reclaim_delay = std::chrono::minutes(10);
+  Order order = Order::kFair;
+  Duration usage_half_life = std::chrono::days(7);
+  // How long a borrower runs before another borrower may have its GPUs. Nothing for never.
+  std::optional<Duration> rebalance_after = std::chrono::hours(4);
+  // How long a job runs before it yields to much shorter ones. Nothing for never.
+  std::optional<Duration> yield_after;
+  // How long before a booking its nodes take only work that ends in time or borrows.
+  Duration drain_ahead = std::chrono::days(1);
   // How long a device may take to meet its binding conditions, or a volume to be bound.
   Duration binding_timeout = std::chrono::minutes(10);
   // Steps of search for one pod's devices on one node, and for the arrangement of one gang.

@@ -48,6 +48,7 @@ class Command {
   [[nodiscard]] int32_t Int(const std::string& key, int32_t fallback = 0) const {
     return options_.contains(key) ? std::stoi(options_.at(key)) : fallback;
   }
+  [[nodiscard]] Duration Span(const std::string& key) const { return ParseDuration(Text(key)).value(); }
   // "a:1,b:2".
   [[nodiscard]] api::Labels Pairs(const std::string& key) const {
     api::Labels pairs;
@@ -92,6 +93,7 @@ class Scenario {
         {"job", &Scenario::AddJob},          {"create", &Scenario::CreatePods},
         {"start", &Scenario::ChangePods},    {"lag", &Scenario::Lag},
         {"rouse", &Scenario::Rouse},         {"namespace", &Scenario::AddNamespace},
+        {"book", &Scenario::Book},           {"explain", &Scenario::Explain},
         {"change", &Scenario::ChangePods},   {"terminate", &Scenario::ChangePods}};
     const Command command(line);
     (this->*handlers.at(command.verb()))(command);
@@ -134,9 +136,12 @@ class Scenario {
     if (command.Has("premiumModels")) policy.premium_models = Split(command.Text("premiumModels"), ',');
     if (command.Has("cap")) policy.max_evicted_devices_per_minute = command.Int("cap");
     if (command.Has("budget")) policy.search_budget = command.Int("budget");
-    if (command.Has("delay"))
-      policy.max_reclaim_delay =
-          command.Text("delay") == "never" ? std::nullopt : std::optional(ParseDuration(command.Text("delay")).value());
+    choose("order", policy.order, {"fair", "submission"});
+    for (const auto& [key, field] :
+         {std::pair("delay", &policy.max_reclaim_delay), std::pair("yieldAfter", &policy.yield_after),
+          std::pair("rebalanceAfter", &policy.rebalance_after)}) {
+      if (command.Has(key)) *field = command.Text(key) == "never" ? std::nullopt : std::optional(command.Span(key));
+    }
     if (command.Has("steps")) world_.steps = command.Int("steps");
   }
 
@@ -152,6 +157,8 @@ class Scenario {
       if (!command.Has("dra")) continue;
       api::ResourceSlice slice = MakeSlice(name, command.Text("dra"));
       for (api::Device& device : slice.spec.devices) device.allow_multiple_allocations = command.Has("shareable");
+      if (command.Has("failed"))
+        slice.spec.devices.at(command.Int("failed")).taints = {{.key = "failed", .effect = "NoSchedule"}};
       if (command.Has("counter")) {
         slice.spec.shared_counters = {
             {.name = "set", .counters = {{"units", Quantity::Units(command.Int("counter"))}}}};
@@ -167,6 +174,35 @@ class Scenario {
     api::Namespace object{.meta = MetaNamed(command.name())};
     if (command.Has("queue")) object.meta.annotations["scheduling.volcano.sh/queue-name"] = command.Text("queue");
     world_.Put(object);
+  }
+
+  void Book(const Command& command) {
+    api::Reservation object{.meta = MetaNamed(command.name()),
+                            .start = world_.now + command.Span("in"),
+                            .end = world_.now + command.Span("in") + command.Span("for"),
+                            .queues = Split(command.Text("queues"), ',')};
+    for (const auto& [key, value] : command.Pairs("selector"))
+      object.node_selector.requirements.push_back({.key = key, .values = {value}});
+    if (command.Has("nodes")) object.nodes = command.Int("nodes");
+    world_.Put(object);
+  }
+
+  void Explain(const Command& command) {
+    const Diagnosis diagnosis =
+        world_.engine().Diagnose(workload::KeyOfGroup(world_.groups.at(command.name()))).value();
+    const WaitView& wait = diagnosis.wait;
+    std::string line = fmt::format("number {} of {}", wait.place, diagnosis.line_length);
+    if (wait.estimated_start)
+      line += fmt::format(", at {} as {}", FormatTime(*wait.estimated_start), wait.estimate_kind);
+    if (const auto& ranking = diagnosis.ranking) {
+      line += fmt::format("; {} holds {:g}, lately {:.2f}", wait.user, ranking->held_gpus, ranking->recent_gpus);
+      if (ranking->expected_length) line += "; runs for " + FormatDuration(*ranking->expected_length);
+    }
+    Say(line);
+    for (const Diagnosis::Move& move : diagnosis.moves) {
+      Say(fmt::format("  {} {} from {} to {}", move.name, move.movable ? "can move" : "would have to agree to move",
+                      fmt::join(move.from, ","), fmt::join(move.to, ",")));
+    }
   }
 
   void AddHyperNode(const Command& command) {
@@ -275,6 +311,10 @@ class Scenario {
            .topology_key = topology == "host" ? "kubernetes.io/hostname" : topology});
     }
     if (command.Has("grace")) pod.spec.grace_period = ParseDuration(command.Text("grace")).value();
+    if (command.Has("user")) pod.meta.annotations["berth.dev/user"] = command.Text("user");
+    if (command.Has("says")) pod.meta.annotations["berth.dev/running-estimate"] = command.Text("says");
+    if (command.Has("notice")) pod.meta.annotations["berth.dev/eviction-notice"] = command.Text("notice");
+    if (command.Has("movable")) pod.meta.annotations["berth.dev/movable"] = "true";
     if (command.Has("ownedBy")) pod.owning_pods = {"uid-" + command.Text("ownedBy")};
     if (command.Has("stored")) pod.meta.resource_version = "1";
     pod.nominated_node = command.Text("nominated");
@@ -336,6 +376,8 @@ class Scenario {
     }
     group.meta.annotations[std::string(workload::kPodSets)] =
         command.Text("described", workload::EncodePodSets({set}).value());
+    if (command.Has("user")) group.meta.annotations["berth.dev/user"] = command.Text("user");
+    if (command.Has("says")) group.meta.annotations["berth.dev/running-estimate"] = command.Text("says");
     world_.Put(group);
     jobs_.insert_or_assign(name, command);
   }
@@ -378,12 +420,14 @@ class Scenario {
   void Remove(const Command& command) {
     if (command.Has("node")) world_.Erase(api::Node{.meta = MetaNamed(command.Text("node"))});
     if (command.Has("hypernode")) world_.Erase(api::HyperNode{.meta = MetaNamed(command.Text("hypernode"))});
+    if (command.Has("reservation")) world_.Erase(api::Reservation{.meta = MetaNamed(command.Text("reservation"))});
     if (command.Has("queue")) world_.Erase(api::Queue{.meta = MetaNamed(command.Text("queue"))});
     if (command.Has("group")) world_.Erase(api::PodGroup{.meta = MetaNamed(command.Text("group"), "default")});
   }
 
   api::Pod Changed(const Command& command, api::Pod pod) const {
     if (command.verb() == "terminate") pod.meta.deleted = world_.now + pod.spec.grace_period;
+    if (command.Has("saved")) pod.meta.annotations["berth.dev/checkpointed-at"] = FormatTime(world_.now);
     if (command.Has("cpu")) pod.spec.containers[0].requests["cpu"] = Quantity::Units(command.Int("cpu"));
     if (command.Has("pinned")) pod.meta.annotations["volcano.sh/preemptable"] = "false";
     for (const auto& [key, value] : command.Pairs("labels")) pod.meta.labels[key] = value;
@@ -465,6 +509,7 @@ class Scenario {
     const Report report = world_.TakeReport();
     for (const QueueReport& each : report.queues) queues_[each.queue.name] = each;
     if (!report.hypernodes.empty()) hypernodes_ = report.hypernodes;
+    for (const ReservationReport& each : report.reservations) reservations_[each.reservation.name] = each.status;
     SayAdmissions();
     std::vector<std::pair<std::string, std::string>> waits;
     for (const auto& [name, pod] : world_.pods) {
@@ -483,6 +528,14 @@ class Scenario {
   }
 
   void Status(const Command& command) {
+    if (command.Has("reservation")) {
+      const api::ReservationStatus& status = reservations_.at(command.Text("reservation"));
+      std::string line = fmt::format("{} {}", status.phase, fmt::join(status.nodes, ","));
+      if (!status.conditions.empty() && status.conditions.front().status == "False") {
+        line += fmt::format("; {}: {}", status.conditions.front().reason, status.conditions.front().message);
+      }
+      return Say(line);
+    }
     if (command.Has("hypernodes")) {
       for (const auto& [ref, status] : hypernodes_) {
         Say(fmt::format("{} nodes={}{}{}", ref.name, status.node_count.value_or(0), status.problem.empty() ? "" : "; ",
@@ -512,6 +565,7 @@ class Scenario {
   std::set<std::string> admitted_;
   StringMap<QueueReport> queues_;
   std::vector<HyperNodeReport> hypernodes_;
+  StringMap<api::ReservationStatus> reservations_;
   std::string output_;
 };
 

@@ -13,6 +13,7 @@
 #include "core/engine/engine.h"
 #include "core/engine/test_objects.h"
 #include "model/workload/requests.h"
+#include "model/workload/sharing.h"
 #include "model/workload/standing.h"
 
 namespace berth::core::testing {
@@ -84,7 +85,10 @@ class World {
     pod.extended_claim.clear();
     pod.failure_reason.clear();
     pod.meta.annotations.erase(std::string(workload::kStartedUnder));
-    pod.meta.annotations.erase(std::string(workload::kEvictAt));
+    for (const std::string_view key :
+         {workload::kEvictAt, workload::kEvictions, workload::kBackfilledUntil, workload::kCheckpointedAt}) {
+      pod.meta.annotations.erase(std::string(key));
+    }
     Put(pod);
   }
 
@@ -147,6 +151,12 @@ class World {
     Report report = engine_->TakeReport();
     for (const GroupReport& each : report.groups) {
       if (api::PodGroup* group = Find(groups, each.group.ref.name)) group->status = each.status;
+    }
+    for (const ReservationReport& each : report.reservations) {
+      for (auto& [key, object] : others_) {
+        auto* reservation = std::get_if<api::Reservation>(&object);
+        if (reservation != nullptr && key.second == each.reservation.name) reservation->status = each.status;
+      }
     }
     for (const PodWait& wait : report.waits) waits[wait.pod.name] = wait;
     return report;

@@ -50,11 +50,11 @@ class Upheaval {
       quiet = Do("decide") == "nothing\n" ? quiet + 1 : 0;
     }
     Do("rouse");
-    const StringMap<PodWait> waits = scenario_.world().waits;
+    StringMap<PodWait> waits = scenario_.world().waits;
     const Effects effects = scenario_.DecideOnce();
     for (const Start& start : effects.starts) {
       const std::string& pod = start.bindings.front().pod.name;
-      ADD_FAILURE() << pod << " was not woken: " << waits.at(pod).message;
+      ADD_FAILURE() << pod << " was not woken: " << waits[pod].message;
     }
     for (const EvictionPlan& plan : effects.evictions) EXPECT_TRUE(plan.report_only) << plan.evictions.front().message;
     for (const Notice& notice : effects.notices) ADD_FAILURE() << notice.pod.name << ": " << notice.message;
@@ -94,8 +94,10 @@ class Upheaval {
                           "spread=" + other + ":zone", "apart=" + other + ":zone", "ownedBy=" + other + "-0"});
     line += Sometimes(
         4, {"ungrouped", "group=" + other, "size=2 subgroups=1", "minResources=gpu:3,cpu:4", "minResources=dra:1"});
-    return line + Sometimes(4, {"pinned", "patient", "runs=20m", "gates=g", "grace=1h",
-                                "annotations=volcano.sh/cooldown-time:5m"});
+    return line +
+           Sometimes(
+               4, {"pinned", "patient", "runs=20m", "gates=g", "grace=1h", "annotations=volcano.sh/cooldown-time:5m"}) +
+           Sometimes(2, {"user=u1", "user=u2", "says=5m", "movable", "movable", "notice=2m"});
   }
 
   std::string NewQueue() {
@@ -111,7 +113,8 @@ class Upheaval {
     line += Sometimes(
         3, {"capability=gpu:5", "capability=dra:2", "capability=vram:100Gi", "guarantee=gpu:2", "guarantee=dra:1"});
     return line +
-           Sometimes(5, {"fifo", "closed", "unreclaimable", "priority=1", "annotations=berth.dev/max-run-time:30m"});
+           Sometimes(5, {"fifo", "closed", "unreclaimable", "priority=1", "annotations=berth.dev/max-run-time:30m",
+                         "annotations=berth.dev/max-gpus-per-user:3", "annotations=berth.dev/monthly-gpu-hours:1"});
   }
 
   std::string ChangeAPod() {
@@ -134,6 +137,8 @@ class Upheaval {
       return "create " + job;
     }
     if (choice < 30) return NewJob();
+    if (choice < 32)
+      return "book " + Pick({"r1 selector=zone:x", "r2 nodes=1 queues=a"}) + Pick({" in=5m", " in=1h"}) + " for=1h";
     if (choice < 52) return ChangeAPod();
     if (choice < 67) return NewQueue();
     if (choice < 78 && std::ranges::any_of(scenario_.world().pods, terminating)) return "reap";
@@ -143,7 +148,8 @@ class Upheaval {
     if (choice < 89) return "namespace other" + Pick({" queue=a", " queue=dept", ""});
     if (choice < 93)
       return "policy " + Pick({"reclaim=strict", "reclaim=onDemand", "eviction=reportOnly", "eviction=enabled", "cap=3",
-                               "model=proportion", "autoscaler=on", "autoscaler=off", "delay=1m", "steps=1"});
+                               "model=proportion", "autoscaler=on", "autoscaler=off", "delay=1m", "steps=1",
+                               "yieldAfter=20m", "rebalanceAfter=20m"});
     if (choice < 95) return "remove queue=" + Pick({"a", "dept"});
     if (choice < 97) return fmt::format("remove node=n{}", Below(nodes_));
     return fmt::format("remove group=j{}", Below(jobs_ + 1));

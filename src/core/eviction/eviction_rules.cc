@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/eviction/candidates.h"
+#include "core/usage/tune.h"
 
 namespace berth::core {
 namespace {
@@ -30,21 +31,14 @@ Unit WithItsSubgroup(Pod& pod) {
   return std::cmp_greater(subgroup.size(), gang.spec.sub_groups[pod.position.policy].size) ? Unit{&pod} : subgroup;
 }
 
-bool WholeWithout(const Gang& gang, std::span<const Pod* const> pods) {
-  if (gang.tally.total() - static_cast<int32_t>(pods.size()) < gang.spec.min_member) return false;
-  if (gang.spec.min_task_member.empty() && gang.spec.sub_groups.empty()) return true;
-  Tally tally = gang.tally;
-  for (const Pod* pod : pods) tally.Add(pod->position, gang.spec, -1);
-  return tally.Met(gang.spec);
-}
-
-// What each queue on the way up uses of what it is guaranteed.
-std::vector<Quantity> GuaranteedUse(const Queue& from, const Queue& ancestor, size_t keys) {
+// What each queue on the way up uses of what it is guaranteed, and of what it deserves of the `rebalanced` keys.
+std::vector<Quantity> SafeUse(const Queue& from, const Queue& ancestor, const Keys& rebalanced, size_t keys) {
   std::vector<Quantity> use;
   for (const Queue* queue = &from; queue != &ancestor; queue = queue->parent) {
     for (size_t i = 0; i < keys && !queue->spec().guarantee.empty(); ++i) {
       use.push_back(std::min(queue->usage.used[ResourceId(i)], queue->guarantee[ResourceId(i)]));
     }
+    for (const ResourceId key : rebalanced) use.push_back(std::min(queue->usage.used[key], queue->deserved[key]));
   }
   return use;
 }
@@ -56,29 +50,43 @@ bool GoesWith(const Pod& owned, const Pod& owner) {
 }
 
 Cost CostAlone(const Pod& pod, Instant now) {
-  const Quantity cpu =
-      std::min(workload::AmountOf(pod.shape->key.requests, workload::kCpu), Quantity::Units(1'000'000));
-  const int64_t size = 1 + pod.accelerators() + (static_cast<int64_t>(cpu.nanos()) / 1'000'000 / kCpusPerAccelerator);
-  const Duration lost = std::max(Duration(), now - pod.started) + kRestartCost;
   return {.protection = pod.slow_to_stop ? Protection::kSlowToStop : Protection::kNone,
           .priority = pod.gang->priority,
-          .pod_priority = pod.object.spec.priority.value_or(0),
-          .lost_work = Int128{size} * lost.count()};
+          .pod_priority = std::min(pod.object.spec.priority.value_or(0), pod.gang->priority),
+          .lost_work = LostWork(pod, now)};
 }
 
 }  // namespace
 
-bool Borrows(const Queue& queue, const Queue& ancestor, ResourceId key) {
+Int128 LostWork(const Pod& pod, Instant now) {
+  const Quantity cpu =
+      std::min(workload::AmountOf(pod.shape->key.requests, workload::kCpu), Quantity::Units(1'000'000));
+  const int64_t size = 1 + pod.accelerators() + (static_cast<int64_t>(cpu.nanos()) / 1'000'000 / kCpusPerAccelerator);
+  // A job that has just restarted has the least to lose, and would else be chosen every time.
+  const Duration restart = kRestartCost * (1 << std::min(pod.gang->evictions.all, 12));
+  const Duration stopping = std::min(pod.object.spec.grace_period, kRestartCost);
+  return Int128{size} * (std::max(Duration(), now - pod.started) + restart + stopping).count();
+}
+
+bool WholeWithout(const Gang& gang, std::span<const Pod* const> pods) {
+  if (gang.tally.total() - static_cast<int32_t>(pods.size()) < gang.spec.min_member) return false;
+  if (gang.spec.min_task_member.empty() && gang.spec.sub_groups.empty()) return true;
+  Tally tally = gang.tally;
+  for (const Pod* pod : pods) tally.Add(pod->position, gang.spec, -1);
+  return tally.Met(gang.spec);
+}
+
+bool Borrows(const Queue& queue, const Queue& ancestor, ResourceId key, Share share) {
   for (const Queue* each = &queue; each != &ancestor; each = each->parent) {
     // A sibling that is slow to leave keeps their parent above its share.
     const Quantity use = each->usage.used[key] + (each != &queue ? each->lingering[key] : Quantity());
-    if (!each->spec().reclaimable || each->suspect || use <= each->deserved[key]) return false;
+    if (!each->spec().reclaimable || each->suspect || use <= (each->*share)[key]) return false;
   }
   return &queue != &ancestor;
 }
 
-bool WithinDeserved(const Queue& queue, ResourceId key, Quantity more) {
-  return queue.usage.used[key] + more <= queue.deserved[key];
+bool WithinDeserved(const Queue& queue, ResourceId key, Quantity more, Share share) {
+  return queue.usage.used[key] + more <= (queue.*share)[key];
 }
 
 Keys DeviceKeysThatCount(const Queue& queue, const Shape& shape, const ResourceNames& names) {
@@ -145,6 +153,7 @@ Cost CostOfEvicting(const Ledger& ledger, const Pod& pod, Instant now) {
   Cost cost = CostAlone(pod, now);
   if (!WholeWithout(*pod.gang, std::array{&pod})) {
     cost.breaks_a_gang = true;
+    cost.pod_priority = cost.priority;
     cost.lost_work *= pod.gang->live;
   }
   for (const Pod* owned : ledger.OwnedBy(pod)) {
@@ -156,11 +165,12 @@ Cost CostOfEvicting(const Ledger& ledger, const Pod& pod, Instant now) {
 }
 
 void ForEachBorrower(const QueueTree& tree, const Queue& claimant, ResourceId key,
-                     const std::function<bool(const Queue&)>& visit) {
+                     const std::function<bool(const Queue&)>& visit, Share share) {
   const Bitset& above = tree.AboveDeserved(key);
   for (size_t id = above.Next(0); id != Bitset::kEnd; id = above.Next(id + 1)) {
     const Queue& queue = tree.queues()[id];
-    if (!queue.own.used[workload::kPods].positive() || !Borrows(queue, CommonAncestor(queue, claimant), key)) continue;
+    if (!queue.own.used[workload::kPods].positive() || !Borrows(queue, CommonAncestor(queue, claimant), key, share))
+      continue;
     if (!visit(queue)) return;
   }
 }
@@ -178,7 +188,7 @@ bool EvictionRules::Lends(const Queue& queue) const {
     const Queue& ancestor = CommonAncestor(queue, *options_.queue);
     verdict = -1;
     for (size_t i = 0; i < ledger_.names().size(); ++i) {
-      if (Borrows(queue, ancestor, ResourceId(i))) verdict = 1;
+      if (Borrows(queue, ancestor, ResourceId(i), grounds_.share())) verdict = 1;
     }
   }
   return verdict > 0;
@@ -190,12 +200,46 @@ int32_t EvictionRules::DistanceOf(const Queue& queue) const {
   return options_.queue->depth - CommonAncestor(queue, *options_.queue).depth;
 }
 
+std::optional<Duration> Grounds::Yield::TimeFor(const Gang& gang) const {
+  if (gang.evictions.yielded >= TUNE("YIELDS", 2) || gang.gpus > most_gpus) return std::nullopt;
+  return std::max(after, Duration(least_use / std::max<int64_t>(gang.gpus, 1000)));
+}
+
+bool EvictionRules::HasRun(const Pod& pod, Duration span) const {
+  if (pod.started + span <= options_.now) return true;
+  protections_.RetryAt(pod.started + span);
+  return false;
+}
+
+bool EvictionRules::IsPreempted(const Gang& gang) const {
+  return grounds_.preempt && gang.priority < options_.gang->priority;
+}
+
+bool EvictionRules::IsCandidate(const Pod& pod) const {
+  const Gang& gang = *pod.gang;
+  if (gang.queue != options_.queue) {
+    if (!grounds_.reclaim || !Lends(*gang.queue)) return false;
+    if (!grounds_.rebalance_after) return true;
+    return (gang.evictions.rebalanced == 0 || gang.queue->yield_after) && HasRun(pod, *grounds_.rebalance_after);
+  }
+  if (!grounds_.in_own_queue() || gang.priority > options_.gang->priority) return false;
+  if (IsPreempted(gang)) return true;
+  if (grounds_.spare_members) return WholeWithout(gang, std::array{&pod});
+  const std::optional<Duration> span =
+      grounds_.yield && gang.priority == options_.gang->priority ? grounds_.yield->TimeFor(gang) : std::nullopt;
+  return span && HasRun(pod, *span);
+}
+
+Ground EvictionRules::GroundOf(const Vacancy::Entry& victim) const {
+  if (!victim.borrowed.empty()) return grounds_.rebalance_after ? Ground::kRebalance : Ground::kReclaim;
+  if (IsPreempted(*victim.pod->gang)) return Ground::kPreempt;
+  return grounds_.yield ? Ground::kYield : Ground::kSpareMember;
+}
+
 std::optional<Cost> EvictionRules::CostOf(const Pod& pod) const {
   const Gang* gang = pod.gang;
   if (gang == nullptr || gang == options_.gang || !gang->nominated.empty()) return std::nullopt;
-  const bool candidate = gang->queue == options_.queue ? options_.preempt && gang->priority < options_.gang->priority
-                                                       : options_.reclaim && Lends(*gang->queue);
-  const std::optional<Protection> protection = candidate ? protections_.Of(pod) : std::nullopt;
+  const std::optional<Protection> protection = IsCandidate(pod) ? protections_.Of(pod) : std::nullopt;
   if (!protection) return std::nullopt;
   ledger_.Spend(2);
   Cost cost = CostOfEvicting(ledger_, pod, options_.now);
@@ -208,6 +252,7 @@ Cost EvictionRules::CostOfRemoved(const Vacancy::Entry& entry) const {
   Cost cost = CostAlone(*entry.pod, options_.now);
   cost.distance = DistanceOf(*entry.pod->gang->queue);
   cost.breaks_a_gang = !entry.pod->gang->whole();
+  if (cost.breaks_a_gang) cost.pod_priority = cost.priority;
   cost.protection = protections_.LevelOf(*entry.pod);
   return cost;
 }
@@ -239,11 +284,14 @@ void EvictionRules::AddBorrowers(const Pod& pod, LeadFinder& finder) {
   Bitset of_others;
   for (const ResourceId key : keys) {
     const bool accelerator = names.IsAccelerator(key) || names.IsDevice(key);
-    ForEachBorrower(ledger_.queues(), *options_.queue, key, [&](const Queue& queue) {
-      borrowers.Set(queue.id.index());
-      if (!accelerator) of_others.Set(queue.id.index());
-      return true;
-    });
+    ForEachBorrower(
+        ledger_.queues(), *options_.queue, key,
+        [&](const Queue& queue) {
+          borrowers.Set(queue.id.index());
+          if (!accelerator) of_others.Set(queue.id.index());
+          return true;
+        },
+        grounds_.share());
   }
   for (size_t id = borrowers.Next(0); id != Bitset::kEnd; id = borrowers.Next(id + 1)) {
     const Queue& queue = ledger_.queues().queues()[id];
@@ -252,18 +300,20 @@ void EvictionRules::AddBorrowers(const Pod& pod, LeadFinder& finder) {
     const std::vector<Candidate>& candidates = victims_.Of(queue, held);
     ledger_.Spend(std::ssize(candidates) / 4);
     for (const Candidate& each : candidates) {
-      if (!IsShielded(each)) finder.Add(each, distance, roomy_only);
+      if (!IsShielded(each) && (!grounds_.rebalance_after || IsCandidate(*each.pod)))
+        finder.Add(each, distance, roomy_only);
     }
   }
 }
 
 std::vector<Lead> EvictionRules::LeadsFor(const Pod& pod) {
   LeadFinder finder(ledger_, pod);
-  if (options_.reclaim) AddBorrowers(pod, finder);
-  if (options_.preempt) {
+  if (grounds_.reclaim) AddBorrowers(pod, finder);
+  if (grounds_.in_own_queue()) {
     const Queue& own = *options_.queue;
     for (const Candidate& each : victims_.Of(own, finder.any_roomy() ? workload::kPods : ResourceId())) {
-      if (each.cost.priority < options_.gang->priority && each.cost.protection <= Protection::kSlowToStop)
+      ledger_.Spend(1);
+      if (each.cost.protection <= Protection::kSlowToStop && IsCandidate(*each.pod))
         finder.Add(each, DistanceOf(own), false);
     }
   }
@@ -276,23 +326,25 @@ std::vector<CandidateRun> EvictionRules::HoldersUnder(const Queue& queue, Resour
     if (each.IsUnder(queue)) runs.push_back({.pods = victims_.InOrder(each, key), .distance = DistanceOf(each)});
     return true;
   };
-  if (options_.preempt) add(*options_.queue);
-  if (options_.reclaim && IsOwed(key)) ForEachBorrower(ledger_.queues(), *options_.queue, key, add);
+  if (grounds_.in_own_queue()) add(*options_.queue);
+  if (grounds_.reclaim && IsOwed(key)) ForEachBorrower(ledger_.queues(), *options_.queue, key, add, grounds_.share());
   return runs;
 }
 
 bool EvictionRules::MayReclaim(const Shortage& shortage) const {
-  return options_.reclaim && std::ranges::find_first_of(shortage.sure, unowed_) == shortage.sure.end();
+  return grounds_.reclaim && std::ranges::find_first_of(shortage.sure, unowed_) == shortage.sure.end();
 }
 
-bool EvictionRules::MayRemoveAny(const Shortage& shortage) const { return options_.preempt || MayReclaim(shortage); }
+bool EvictionRules::MayRemoveAny(const Shortage& shortage) const {
+  return grounds_.in_own_queue() || MayReclaim(shortage);
+}
 
 bool EvictionRules::MayRemove(const Pod& pod, const Shortage& shortage) const {
   if (pod.gang == nullptr || pod.gang->queue == options_.queue) return pod.gang != nullptr;
   if (!MayReclaim(shortage)) return false;
   const Queue& ancestor = CommonAncestor(*pod.gang->queue, *options_.queue);
-  return std::ranges::any_of(shortage.possible,
-                             [&](ResourceId key) { return Borrows(*pod.gang->queue, ancestor, key); });
+  return std::ranges::any_of(
+      shortage.possible, [&](ResourceId key) { return Borrows(*pod.gang->queue, ancestor, key, grounds_.share()); });
 }
 
 Unit EvictionRules::Casualties(Pod& pod) const {
@@ -335,21 +387,26 @@ bool EvictionRules::Remove(Pod& pod, const Keys& short_of, bool counted) {
     for (const ResourceId key : short_of) {
       if (ledger_.names().IsGpu(key)) {
         // The earlier members of the gang may have used up the queue's share of this model.
-        const bool spent = options_.queue->usage.used[key] >= options_.queue->deserved[key];
-        if (spent && options_.gang != nullptr && !options_.preempt) return false;
+        const bool spent = options_.queue->usage.used[key] >= (options_.queue->*grounds_.share())[key];
+        if (spent && options_.gang != nullptr && !grounds_.in_own_queue()) return false;
         if (pod.accelerators() > 0 && !Holds(pod, key)) continue;
       }
-      if (!counted || Borrows(queue, ancestor, key)) borrowed.push_back(key);
+      if (!counted || Borrows(queue, ancestor, key, grounds_.share())) borrowed.push_back(key);
     }
     if (borrowed.empty()) return false;
   }
   const Unit casualties = Casualties(pod);
+  // What goes with an owner is owed no less by the claimant than the owner is.
+  const auto spared = [&](const Pod* each) { return each->gang != pod.gang && !IsCandidate(*each); };
+  if (&queue == options_.queue && std::ranges::any_of(casualties, spared)) return false;
   if (casualties.empty() || (counted && !protections_.Allow(casualties, borrowed))) return false;
   protections_.Spend(casualties);
   Vacancy::Attempt attempt(vacancy_);
-  const std::vector<Quantity> before = GuaranteedUse(queue, ancestor, ledger_.names().size());
+  const Keys rebalanced = grounds_.rebalance_after ? borrowed : Keys();
+  const std::vector<Quantity> before = SafeUse(queue, ancestor, rebalanced, ledger_.names().size());
   for (Pod* casualty : casualties) vacancy_.Remove(*casualty, borrowed);
-  if (counted && GuaranteedUse(queue, ancestor, ledger_.names().size()) != before) return false;
+  if (counted && SafeUse(queue, ancestor, rebalanced, ledger_.names().size()) != before) return false;
+  if (&queue == options_.queue && grounds_.spare_members && !IsPreempted(*pod.gang) && !pod.gang->whole()) return false;
   attempt.Keep();
   return true;
 }

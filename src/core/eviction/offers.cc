@@ -172,7 +172,9 @@ const Offer* OfferHeap::Best(const Estimator& estimator) {
     Node* node = estimator.ledger.nodes()[lead.rank];
     leads_.pop_back();
     // Whatever is freed there is the reservation's.
-    if (terms.ReservedOn(*node) != nullptr || (terms.excluded != nullptr && terms.excluded->Test(node->rank))) continue;
+    if (terms.ReservedOn(*node) != nullptr || terms.IsBooked(*node) ||
+        (terms.excluded != nullptr && terms.excluded->Test(node->rank)))
+      continue;
     if (const std::optional<Cost> cost = estimator.CostOn(*node)) {
       Push({.cost = *cost, .node = node, .least = std::min(lead.cost, *cost)});
     } else if (estimator.HasAccelerators(*node)) {

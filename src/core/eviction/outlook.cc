@@ -95,6 +95,7 @@ Terms TermsForOutlook(Terms terms, Terms::Quota quota, const Gang& gang) {
 struct Wait {
   Unit pods;
   Instant until;
+  bool ready = false;
 };
 
 // Leaves the gang assigned and the pods that it waits for removed, for an enclosing trial to undo.
@@ -107,7 +108,9 @@ std::optional<Wait> AssumeAfterWaiting(Ledger& ledger, Gang& gang, Terms terms, 
       {.ledger = ledger, .vacancy = vacancy, .rules = rules, .offers = offers, .terms = terms, .now = now}, gang);
   Result<Unit, Refusal> assigned = AssumeMinimum(preemptor.placer(), gang);
   if (!assigned || !preemptor.Relieve() || !preemptor.ReprieveAll()) return std::nullopt;
-  Wait wait{.pods = *std::move(assigned), .until = now};
+  Wait wait{.pods = *std::move(assigned),
+            .until = now,
+            .ready = std::ranges::none_of(vacancy.entries(), &Vacancy::Entry::out)};
   for (const Vacancy::Entry& entry : vacancy.entries()) {
     if (entry.victim()) wait.until = std::max(wait.until, rules.CostOfRemoved(entry).until);
   }
@@ -230,19 +233,22 @@ std::optional<Limit> DeviceLimitAhead(Ledger& ledger, const Unit& pods, const Te
   return std::nullopt;
 }
 
-std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& terms, Instant now, bool ends_known) {
+std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& terms, Instant now, bool ends_known,
+                                     bool bounded) {
   const Trial trial(ledger);
   const Terms unbounded = TermsForOutlook(terms, Terms::Quota::kIgnored, gang);
-  std::optional<Wait> wait = AssumeAfterWaiting(ledger, gang, unbounded, now, ends_known);
+  std::optional<Wait> wait = AssumeAfterWaiting(
+      ledger, gang, bounded ? TermsForOutlook(terms, Terms::Quota::kDeferred, gang) : unbounded, now, ends_known);
   if (!wait) {
     Result<Unit, Refusal> assigned = AssumeOnEmptyNodes(ledger, gang, unbounded);
     if (!assigned) return std::nullopt;
     wait = {.pods = *std::move(assigned), .until = kUnknownEnd};
   }
-  Prospect prospect{.room = {.gang = gang.name()}};
+  Prospect prospect{.ready = wait->ready};
   if (wait->until != kUnknownEnd) prospect.start = wait->until;
   for (const Pod* pod : wait->pods) {
     ReservedRoom::OnNode& reserved = prospect.room.nodes[pod->assignment->node->id];
+    reserved.gang = gang.name();
     reserved.requests.Add(pod->shape->key.requests);
     for (const Claim* claim : pod->claims) {
       if (claim->allocation && claim->allocation->unwritten &&
@@ -252,20 +258,6 @@ std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& te
     }
   }
   return prospect;
-}
-
-std::vector<Instant> Forecast(Ledger& ledger, const std::vector<Gang*>& line, const Terms& terms, Instant now) {
-  const Trial trial(ledger);
-  std::vector<Instant> starts;
-  for (Gang* gang : line) {
-    const std::optional<Wait> wait =
-        AssumeAfterWaiting(ledger, *gang, TermsForOutlook(terms, Terms::Quota::kDeferred, *gang), now, true);
-    if (!wait || wait->until == kUnknownEnd) break;
-    starts.push_back(std::max(wait->until, starts.empty() ? now : starts.back()));
-    // A waiting pod's start means nothing until it is placed.
-    for (Pod* pod : wait->pods) pod->started = starts.back();
-  }
-  return starts;
 }
 
 }  // namespace berth::core

@@ -20,14 +20,14 @@ struct Prospect {
   ReservedRoom room;
   // When the last pod that is in the way ends, if that is known.
   std::optional<Instant> start;
+  // Nothing is in the way.
+  bool ready = false;
 };
 
 // Where the gang's minimum can start soonest: on the nodes whose pods are known to end first, or else on those with the
 // least to drain. Nothing if no such place is found. `ends_known` says that some running pod has a known end.
-std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& terms, Instant now, bool ends_known);
-
-// When each gang would start if they went in this order and nothing else arrived. It stops at the first whose start
-// hangs on a pod with no known end.
-std::vector<Instant> Forecast(Ledger& ledger, const std::vector<Gang*>& line, const Terms& terms, Instant now);
+// With `bounded`, it also waits for the pods that fill its queues' ceilings.
+std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& terms, Instant now, bool ends_known,
+                                     bool bounded);
 
 }  // namespace berth::core

@@ -24,12 +24,13 @@ int64_t AcceleratorsSince(const Vacancy& vacancy, size_t mark) {
   return accelerators;
 }
 
-void AddVictims(const Vacancy& vacancy, const Protections& protections, RoomPlan& plan) {
+void AddVictims(const Vacancy& vacancy, const EvictionRules& rules, RoomPlan& plan) {
   for (const Vacancy::Entry& entry : vacancy.entries()) {
     if (!entry.victim()) continue;
     plan.victims.push_back({.pod = entry.pod,
                             .borrowed = entry.borrowed.empty() ? ResourceId() : entry.borrowed.front(),
-                            .protection = protections.LevelOf(*entry.pod)});
+                            .protection = rules.protections().LevelOf(*entry.pod),
+                            .ground = rules.GroundOf(entry)});
   }
   plan.accelerators = AcceleratorsSince(vacancy, 0);
 }
@@ -66,22 +67,17 @@ Terms TermsForPlan(Terms terms, const Queue* relieved, const Bitset* excluded) {
 // One try at a plan, undone unless it is finished.
 class Planner::Draft {
  public:
-  Draft(Planner& planner, Gang& gang, const Mode& mode, Offers& offers, const Bitset* excluded)
+  Draft(Planner& planner, Gang& gang, const Grounds& mode, Offers& offers, const Bitset* excluded)
       : ledger_(planner.ledger_),
         gang_(gang),
         queue_(*gang.queue),
         mode_(mode),
         trial_(ledger_),
-        terms_(TermsForPlan(planner.terms_, mode.preempt ? &queue_ : queue_.parent, excluded)),
+        terms_(TermsForPlan(planner.terms_, mode.in_own_queue() ? &queue_ : queue_.parent, excluded)),
         offers_(offers),
         vacancy_(ledger_, &gang, planner.entitled_),
         rules_(ledger_, planner.budgets_, planner.victims_, vacancy_,
-               {.queue = &queue_,
-                .gang = &gang,
-                .reclaim = mode.reclaim,
-                .preempt = mode.preempt,
-                .entitled = mode.entitled,
-                .now = planner.now_}),
+               {.queue = &queue_, .gang = &gang, .grounds = mode, .now = planner.now_}),
         preemptor_({.ledger = ledger_,
                     .vacancy = vacancy_,
                     .rules = rules_,
@@ -99,7 +95,7 @@ class Planner::Draft {
     return true;
   }
 
-  bool AddElastic(size_t most_units, std::optional<int64_t> allowance) {
+  bool AddElastic(size_t most_units, const Request& request) {
     std::set<uint64_t> refused_shapes;
     int64_t spent = 0;
     for (const Unit& unit : WaitingUnits(gang_, UnitOrder::kByName, INT64_MAX)) {
@@ -116,7 +112,8 @@ class Planner::Draft {
       }
       spent += AcceleratorsSince(vacancy_, attempt.mark());
       // A first unit that is past the allowance is planned all the same, so that the gang can say what it waits for.
-      if (!plan_.units.empty() && spent > allowance.value_or(spent)) break;
+      if (!plan_.units.empty() && spent > request.allowance.value_or(spent)) break;
+      if (gang_.gpus > request.most_gpus) break;
       attempt.Keep();
       plan_.units.push_back(unit);
     }
@@ -126,7 +123,7 @@ class Planner::Draft {
   std::optional<RoomPlan> Finish() {
     if (!preemptor_.ReprieveAll() || preemptor_.Overrun() || !ReclaimIsJust()) return std::nullopt;
     vacancy_.ReturnAll();
-    AddVictims(vacancy_, rules_.protections(), plan_);
+    AddVictims(vacancy_, rules_, plan_);
     trial_.Keep();
     return std::move(plan_);
   }
@@ -143,10 +140,13 @@ class Planner::Draft {
     Keys unowed;
     Keys stated;
     for (const auto& [key, value] : AskOf(ledger_, pods, true)) {
-      const bool is_stated = workload::FindAmount(queue_.stated, key) != nullptr;
+      const bool ample = !ledger_.names().IsDevice(key) && ledger_.queues().IsFree({.key = key, .value = value});
+      if (ample && plan_.units.empty()) ample_.push_back(key);
+      const bool is_stated = !ample && workload::FindAmount(queue_.stated, key) != nullptr;
       if (is_stated) stated.push_back(key);
       // Its own victims may bring it back within deserved.
-      if (mode_.preempt ? value <= queue_.deserved[key] : WithinDeserved(queue_, key, value)) continue;
+      if (mode_.in_own_queue() ? value <= queue_.deserved[key] : WithinDeserved(queue_, key, value, mode_.share()))
+        continue;
       if (is_stated) return false;
       unowed.push_back(key);
     }
@@ -154,14 +154,14 @@ class Planner::Draft {
     for (const Ledger::GpuKey& key : ledger_.gpu_keys()) {
       const auto fits = [&](const Pod* pod) {
         const Quantity gpus = workload::AmountOf(pod->shape->key.nominal, ledger_.gpu_keys().front().id);
-        return gpus.positive() &&
-               (mode_.preempt ? gpus <= queue_.deserved[key.id] : WithinDeserved(queue_, key.id, gpus));
+        return gpus.positive() && (mode_.in_own_queue() ? gpus <= queue_.deserved[key.id]
+                                                        : WithinDeserved(queue_, key.id, gpus, mode_.share()));
       };
       if (std::ranges::none_of(pods, fits) && !Contains(unowed, key.id)) unowed.push_back(key.id);
     }
     if (unowed != offers_.unowed) offers_ = {.unowed = unowed};
     rules_.SetUnowed(std::move(unowed));
-    if (mode_.preempt) preemptor_.HoldToDeserved(std::move(stated));
+    if (mode_.in_own_queue()) preemptor_.HoldToDeserved(std::move(stated));
     return true;
   }
 
@@ -199,8 +199,9 @@ class Planner::Draft {
     vacancy_.Return(IsReclaimed);
     const Keys short_of = ShortKeys();
     for (const ResourceId key : preemptor_.grown()) {
-      const bool counts = Contains(short_of, key) || workload::FindAmount(queue_.stated, key) != nullptr;
-      if (counts && !WithinDeserved(queue_, key, Quantity())) return false;
+      const bool counts =
+          Contains(short_of, key) || (workload::FindAmount(queue_.stated, key) != nullptr && !Contains(ample_, key));
+      if (counts && !WithinDeserved(queue_, key, Quantity(), mode_.share())) return false;
     }
     const auto beyond_share = [&](ResourceId key) { return queue_.usage.used[key] > StatedShare(queue_, key); };
     if (std::ranges::any_of(mode_.entitled, beyond_share)) return false;
@@ -212,24 +213,29 @@ class Planner::Draft {
   Ledger& ledger_;
   Gang& gang_;
   const Queue& queue_;
-  Mode mode_;
+  Grounds mode_;
   Trial trial_;
   Terms terms_;
   Offers& offers_;
   Vacancy vacancy_;
   EvictionRules rules_;
   Preemptor preemptor_;
+  // The keys of which enough is free, so that being above deserved on them is no bar.
+  Keys ample_;
   RoomPlan plan_;
 };
 
-bool Planner::AnyoneBorrows(const Queue& claimant) const {
-  ledger_.queues().SettleShares();
+bool Planner::AnyoneBorrows(const Queue& claimant, Share share) const {
+  share == &Queue::fair ? ledger_.queues().SettleFairShares() : ledger_.queues().SettleShares();
   bool found = false;
   for (size_t i = 0; i < ledger_.names().size() && !found; ++i) {
-    ForEachBorrower(ledger_.queues(), claimant, ResourceId(i), [&](const Queue&) {
-      found = true;
-      return false;
-    });
+    ForEachBorrower(
+        ledger_.queues(), claimant, ResourceId(i),
+        [&](const Queue&) {
+          found = true;
+          return false;
+        },
+        share);
   }
   return found;
 }
@@ -238,34 +244,36 @@ void Planner::NoteRetry(std::optional<Instant> at) {
   if (at) retry_at_ = std::min(retry_at_.value_or(*at), *at);
 }
 
-Planner::Claimants Planner::ClaimantsLike(const Gang& gang, const Mode& mode, const Request& request) const {
+Planner::Claimants Planner::ClaimantsLike(const Gang& gang, const Grounds& mode, const Request& request) const {
   const Queue& queue = *gang.queue;
   // Siblings differ only in that none reclaims from itself.
-  bool siblings = !mode.preempt && queue.parent != nullptr;
+  bool siblings = !mode.in_own_queue() && queue.parent != nullptr;
   for (size_t i = 0; i < ledger_.names().size(); ++i)
     siblings = siblings && WithinDeserved(queue, ResourceId(i), Quantity());
   return {.queue = siblings ? queue.parent->id : queue.id,
           .siblings = siblings,
-          .priority = mode.preempt ? gang.priority : 0,
+          .priority = mode.in_own_queue() ? gang.priority : 0,
           .mode = mode,
-          .reserved = request.reserved != nullptr};
+          .reserved = request.reserved != nullptr ? request.reserved->serial : 0,
+          .booked = request.booked != nullptr ? request.booked->serial : 0};
 }
 
-std::optional<RoomPlan> Planner::Try(Gang& gang, const Mode& mode, const Request& request) {
+std::optional<RoomPlan> Planner::Try(Gang& gang, const Grounds& mode, const Request& request) {
   const bool elastic = gang.whole();
   const Claimants key = ClaimantsLike(gang, mode, request);
   terms_.reserved = request.reserved;
+  terms_.booked = request.booked;
   constexpr int kMostDrafts = 32;
   Bitset excluded;
   size_t most_units = SIZE_MAX;
   std::optional<RoomPlan> plan;
   for (int drafts = 0; !plan && most_units > 0 && drafts < kMostDrafts; ++drafts) {
     Draft draft(*this, gang, mode, offers_[key], drafts > 0 && !elastic ? &excluded : nullptr);
-    const bool drafted = elastic ? draft.AddElastic(most_units, request.allowance) : draft.AddMinimum();
+    const bool drafted = elastic ? draft.AddElastic(most_units, request) : draft.AddMinimum();
     const size_t units = draft.units();
     NoteRetry(draft.protections().retry_at());
     met_protection_ = met_protection_ || draft.protections().met();
-    if (drafted) plan = draft.Finish();
+    if (drafted && gang.gpus <= request.most_gpus) plan = draft.Finish();
     // Nodes that a failed unit used up have left the heaps.
     if (((!plan || elastic) && draft.placed_any()) || drafts > 0 || !mode.entitled.empty()) offers_.erase(key);
     if (elastic) {
@@ -281,25 +289,30 @@ std::optional<RoomPlan> Planner::Try(Gang& gang, const Mode& mode, const Request
 }
 
 std::optional<RoomPlan> Planner::MakeRoom(Gang& gang, const Request& request) {
-  entitled_ = !request.entitled.empty();
-  const bool sound = !gang.queue->suspect;
-  const bool reclaim = sound && request.reclaim && AnyoneBorrows(*gang.queue);
-  const bool preempt = sound && request.preempt;
+  entitled_ = !request.grounds.entitled.empty();
+  const Grounds& all = request.grounds;
+  const bool reclaim = all.reclaim && AnyoneBorrows(*gang.queue);
   std::optional<RoomPlan> plan;
-  if (request.claimant) plan = Try(gang, {}, request);
-  if (!plan && reclaim) plan = Try(gang, {.reclaim = true}, request);
-  if (!plan && preempt) plan = Try(gang, {.preempt = true}, request);
-  if (!plan && reclaim && preempt) plan = Try(gang, {.reclaim = true, .preempt = true}, request);
-  if (!plan && reclaim && met_protection_ && !request.entitled.empty()) {
-    plan = Try(gang, {.reclaim = true, .entitled = request.entitled}, request);
-  }
+  const auto attempt = [&](bool worth_it, const Grounds& grounds) {
+    if (!plan && worth_it) plan = Try(gang, grounds, request);
+  };
+  attempt(request.claimant, {});
+  attempt(reclaim, {.reclaim = true});
+  attempt(all.preempt, {.preempt = true});
+  attempt(reclaim && all.preempt, {.reclaim = true, .preempt = true});
+  attempt(all.spare_members, {.preempt = all.preempt, .spare_members = true});
+  attempt(reclaim && met_protection_ && !all.entitled.empty(), {.reclaim = true, .entitled = all.entitled});
+  attempt(all.rebalance_after.has_value(), {.reclaim = true, .rebalance_after = all.rebalance_after});
+  attempt(all.yield.has_value(), {.preempt = all.preempt, .yield = all.yield});
+  attempt(all.yield && reclaim, {.reclaim = true, .preempt = all.preempt, .yield = all.yield});
   return plan;
 }
 
 std::optional<RoomPlan> Planner::PullBack(const Queue& queue, ResourceId key, std::optional<int64_t> allowance) {
   Trial trial(ledger_);
   Vacancy vacancy(ledger_, nullptr);
-  EvictionRules rules(ledger_, budgets_, victims_, vacancy, {.queue = queue.parent, .reclaim = true, .now = now_});
+  EvictionRules rules(ledger_, budgets_, victims_, vacancy,
+                      {.queue = queue.parent, .grounds = {.reclaim = true}, .now = now_});
   Relief relief(rules, queue, key);
   for (int64_t spent = 0; !WithinDeserved(queue, key, Quantity());) {
     Vacancy::Attempt attempt(vacancy);
@@ -313,7 +326,7 @@ std::optional<RoomPlan> Planner::PullBack(const Queue& queue, ResourceId key, st
   vacancy.Reprieve(0, {.blocks = [](const Vacancy::Entry&) { return false; },
                        .harmless = [&](const Vacancy::Entry&) { return queue.usage.used[key] <= reached; }});
   RoomPlan plan;
-  AddVictims(vacancy, rules.protections(), plan);
+  AddVictims(vacancy, rules, plan);
   if (plan.victims.empty()) return std::nullopt;
   vacancy.ReturnAll();
   trial.Keep();

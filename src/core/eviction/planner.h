@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/eviction/budgets.h"
+#include "core/eviction/eviction_rules.h"
 #include "core/eviction/preemptor.h"
 #include "core/eviction/victim_index.h"
 
@@ -13,9 +14,10 @@ namespace berth::core {
 
 struct Victim {
   Pod* pod = nullptr;
-  // A key on which its queue is above deserved. Invalid if it is preempted within its queue.
+  // A key on which its queue is above deserved. Invalid unless it is reclaimed or rebalanced.
   ResourceId borrowed;
   Protection protection = Protection::kNone;
+  Ground ground = Ground::kReclaim;
 };
 
 struct RoomPlan {
@@ -32,29 +34,31 @@ struct RoomPlan {
 class Planner {
  public:
   struct Request {
-    bool reclaim = false;
-    bool preempt = false;
+    // All that the gang has. A plan uses as few as will do.
+    Grounds grounds;
     // Room was freed for the gang before, so it may hold what is leaving even if it may evict nothing now.
     bool claimant = false;
-    // The keys of which the gang stays within its queue's stated share. For those, protected borrowers may go as well.
-    Keys entitled;
+    // The most accelerators, in thousandths, that the gang may come to have.
+    int64_t most_gpus = INT64_MAX;
     // For elastic members: plan for no more of them than these many accelerators, in thousandths, will serve.
     std::optional<int64_t> allowance;
     // Room to keep out of. May be null.
     const ReservedRoom* reserved = nullptr;
+    const BookedNodes* booked = nullptr;
   };
 
   Planner(Ledger& ledger, const Budgets& budgets, const Terms& terms, Instant now)
       : ledger_(ledger), budgets_(budgets), terms_(terms), now_(now) {}
 
   // For the gang's minimum, or if that is met, for as many elastic members as may have room. Borrowers are tried
-  // first, then lower priorities in its own queue, then both, and last protected borrowers.
+  // first, then lower priorities in its own queue, then both, then elastic members, protected borrowers, borrowers
+  // above their share of the surplus, and last jobs that yield.
   std::optional<RoomPlan> MakeRoom(Gang& gang, const Request& request);
   // Takes the queue back to what it deserves of the key, as far as its pods may be evicted and the allowance goes.
   std::optional<RoomPlan> PullBack(const Queue& queue, ResourceId key, std::optional<int64_t> allowance);
 
   // Whether any queue could be reclaimed from for this one. Not during a trial.
-  [[nodiscard]] bool AnyoneBorrows(const Queue& claimant) const;
+  [[nodiscard]] bool AnyoneBorrows(const Queue& claimant, Share share = &Queue::deserved) const;
   // To be called when a plan is undone, or room is given up.
   void Forget() { offers_.clear(); }
   // When the first pod that was passed over only for now can be evicted.
@@ -62,13 +66,6 @@ class Planner {
 
  private:
   class Draft;
-  struct Mode {
-    bool reclaim = false;
-    bool preempt = false;
-    Keys entitled;
-
-    auto operator<=>(const Mode&) const = default;
-  };
 
   // Gangs that have the same candidates.
   struct Claimants {
@@ -76,14 +73,15 @@ class Planner {
     QueueId queue;
     bool siblings = false;
     int32_t priority = 0;
-    Mode mode;
-    bool reserved = false;
+    Grounds mode;
+    uint64_t reserved = 0;
+    uint64_t booked = 0;
 
     auto operator<=>(const Claimants&) const = default;
   };
 
-  [[nodiscard]] Claimants ClaimantsLike(const Gang& gang, const Mode& mode, const Request& request) const;
-  std::optional<RoomPlan> Try(Gang& gang, const Mode& mode, const Request& request);
+  [[nodiscard]] Claimants ClaimantsLike(const Gang& gang, const Grounds& mode, const Request& request) const;
+  std::optional<RoomPlan> Try(Gang& gang, const Grounds& mode, const Request& request);
   void NoteRetry(std::optional<Instant> at);
 
   Ledger& ledger_;

@@ -23,11 +23,11 @@ class Evictions : public LedgerTest {
   }
 
   // Nothing if there is no plan. The plan is undone.
-  std::optional<std::vector<std::string>> VictimsFor(Gang& gang, const Planner::Request& request = {.reclaim = true}) {
+  std::optional<std::vector<std::string>> VictimsFor(Gang& gang, const Grounds& grounds = {.reclaim = true}) {
     ledger_.queues().SettleShares();
     Planner planner(ledger_, budgets_, {.search_budget = 10'000}, kNow);
     const Trial trial(ledger_);
-    const std::optional<RoomPlan> plan = planner.MakeRoom(gang, request);
+    const std::optional<RoomPlan> plan = planner.MakeRoom(gang, {.grounds = grounds});
     if (!plan) return std::nullopt;
     std::vector<std::string> names;
     for (const Victim& victim : plan->victims) names.push_back(victim.pod->name());

@@ -45,7 +45,7 @@ std::optional<Protection> Protections::Of(const Pod& pod) const {
     from = std::max(from, CooldownEnd(pod));
   }
   if (from <= now_) return level;
-  retry_at_ = std::min(retry_at_.value_or(from), from);
+  RetryAt(from);
   return std::nullopt;
 }
 

@@ -42,7 +42,8 @@ class Protections {
   // A pod was passed over that an entitled claimant could have had.
   void NoteShielded() const { met_ = true; }
   [[nodiscard]] bool met() const { return met_; }
-  // When the first pod that was passed over for its cool-down, or after a refusal, can be looked at again.
+  void RetryAt(Instant at) const { retry_at_ = std::min(retry_at_.value_or(at), at); }
+  // When the first pod that was passed over for its age, or after a refusal, can be looked at again.
   [[nodiscard]] std::optional<Instant> retry_at() const { return retry_at_; }
 
  private:

@@ -27,10 +27,10 @@ struct Cost {
   Protection protection = Protection::kNone;
   // How far up the tree the farthest of their queues meets the claimant's.
   int32_t distance = 0;
-  bool breaks_a_gang = false;
   int32_t priority = std::numeric_limits<int32_t>::min();
   // The pod's own, within its gang.
   int32_t pod_priority = std::numeric_limits<int32_t>::min();
+  bool breaks_a_gang = false;
   // When the last of them ends, for a plan that waits.
   Instant until;
   Int128 lost_work = 0;

@@ -45,6 +45,16 @@ inline Batch::Key BatchKeyOf(const Pod& pod) {
 // Pods that are placed together or not at all.
 using Unit = std::vector<Pod*>;
 
+// How often a gang has been evicted: in all, and on some of the grounds.
+struct Evictions {
+  int32_t all = 0;
+  int32_t rebalanced = 0;
+  int32_t yielded = 0;
+  int32_t moved = 0;
+
+  bool operator==(const Evictions&) const = default;
+};
+
 // Pods that are scheduled as one: those of a group, or a pod alone.
 struct Gang {
   workload::GangKey key;
@@ -69,6 +79,13 @@ struct Gang {
   // How many are assigned and not terminating, and their nominal use.
   int32_t live = 0;
   Totals used;
+  // Their accelerators in thousandths. Then the same two without those that are only nominated.
+  int64_t gpus = 0;
+  int32_t running = 0;
+  int64_t running_gpus = 0;
+  Evictions evictions;
+  // The nodes that are kept for its next start, to which its pods go first.
+  std::vector<NodeId> kept;
 
   Amounts min_resources;
   // While it is, the unused part of min_resources is promised to it.

@@ -62,6 +62,7 @@ void Ledger::PostPod(Pod& pod, const Assignment& assignment, int sign) {
   ListOwned(pod, sign);
   gang.tally.Add(pod.position, gang.spec, sign);
   gang.live += sign;
+  gang.gpus += sign * shape.accelerators;
   sign > 0 ? gang.used.Add(shape.nominal) : gang.used.Subtract(shape.nominal);
   if (gang.admitted || !gang.whole_use.empty()) RenewPromise(gang);
 }
@@ -84,6 +85,8 @@ void Ledger::CountLeaver(Node& node, int64_t accelerators, int sign) {
 }
 
 void Ledger::ListRunning(Pod& pod, int sign) {
+  pod.gang->running += sign;
+  pod.gang->running_gpus += sign * pod.accelerators();
   const size_t queue = pod.gang->queue->id.index();
   if (queue >= running_.size()) running_.resize(queue + 1);
   std::vector<Pod*>& pods = running_[queue];

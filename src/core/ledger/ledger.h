@@ -110,6 +110,9 @@ class Ledger {
   // A claim that serves an assigned pod's extended resources is not charged what that pod's requests are.
   [[nodiscard]] Amounts ChargesOf(const Claim& claim, const Allocation& allocation);
 
+  // For telling apart things that are made anew when they change.
+  uint64_t NextSerial() { return ++serial_; }
+
   // Counts work, so that it can be bounded without a clock. A step is about 50 ns.
   void Spend(int64_t steps) { steps_ += steps; }
   [[nodiscard]] int64_t steps() const { return steps_ + static_cast<int64_t>(inventory_.steps()); }
@@ -194,6 +197,7 @@ class Ledger {
   Interner<NeighbourProfile::Key, NeighbourProfile> profiles_;
   Interner<Shape::Key, Shape> shapes_;
   uint64_t shape_serial_ = 0;
+  uint64_t serial_ = 0;
 
   StringMap<Node> nodes_;
   std::vector<Node*> nodes_by_id_;

@@ -93,6 +93,9 @@ void Ledger::ReplaceNode(Node& node, api::Node object, bool exists) {
     node.allocatable.at(key) = value;
     node.listed.Set(key.index());
   }
+  const int32_t listed = WholeAccelerators(node.allocatable);
+  node.most_listed = std::max(node.most_listed, listed);
+  node.degraded = listed < node.most_listed;
   object.meta.annotations.clear();
   node.object = std::make_shared<const api::Node>(std::move(object));
   queues_.PostCapacity(OfferOf(node), +1);

@@ -44,6 +44,9 @@ struct GpuRate {
   bool operator==(const GpuRate&) const = default;
 };
 
+// Why a pod is evicted, as far as that bears on what may happen to its gang afterwards.
+enum class Ground : uint8_t { kOwnCause, kReclaim, kPreempt, kSpareMember, kRebalance, kYield, kOverstay, kMove };
+
 struct Node {
   NodeId id;
   // False for a node that only pods or claims name. Its object is then blank.
@@ -55,6 +58,11 @@ struct Node {
   bool open = false;
   // It is down or gone, so no kubelet will stop its pods.
   bool silent = false;
+  // Its device plugin offers fewer accelerators than the most that it has.
+  bool degraded = false;
+  int32_t most_listed = 0;
+  // Jobs keep failing on it, so it is the last choice.
+  bool avoided = false;
   Totals allocatable;
   // The resources that it lists, even as zero.
   Bitset listed;
@@ -182,9 +190,14 @@ struct Pod {
     Instant at;
     // The gang that needed its room, or null.
     std::shared_ptr<const workload::GangKey> for_gang;
+    Ground ground = Ground::kOwnCause;
+    // It runs on until its notice is over.
+    bool deferred = false;
     bool cuts_grace = false;
   };
   std::unique_ptr<Eviction> evicted;
+  // It was let into what is reserved for another gang because it said that it would end by then.
+  std::optional<Instant> leave_by;
 
   // When it began to run, and the moment at which it was placed or first seen.
   Instant started;
@@ -195,6 +208,9 @@ struct Pod {
     Instant due;
     // The gang that needs its room. Null if it is above a ceiling, or nobody has claimed it since a restart.
     std::shared_ptr<const workload::GangKey> for_gang;
+    // What it said of its last checkpoint at the time.
+    std::string checkpoint;
+    bool for_booking = false;
   };
   std::unique_ptr<Warning> warning;
 
@@ -217,6 +233,8 @@ struct Pod {
   // What it was last counted with on a node, from a change until it is next counted.
   Amounts last_requests;
 
+  // It has been counted before.
+  bool seen = false;
   // Packing has counted it into the mix of demand.
   bool sampled = false;
   // False from a change until it is next counted.
@@ -225,6 +243,7 @@ struct Pod {
   [[nodiscard]] const std::string& name() const { return object.meta.name; }
   [[nodiscard]] int64_t accelerators() const { return shape->key.accelerators; }
   [[nodiscard]] bool Has(State state) const { return assignment && assignment->state == state; }
+  [[nodiscard]] bool under_notice() const { return evicted && evicted->deferred; }
   // More than free resources bears on which nodes it fits.
   [[nodiscard]] bool particular() const { return solo || shape->key.neighbours; }
   // It has no node, and wants one.
@@ -233,6 +252,7 @@ struct Pod {
   }
   // When it is known to end, if that is still ahead.
   [[nodiscard]] std::optional<Instant> KnownEnd(Instant now) const {
+    if (leave_by) return std::max(*leave_by, now);
     const std::optional<Duration>& limit = shape->key.run_limit;
     if (!limit || started + *limit < now) return std::nullopt;
     return started + *limit;

@@ -45,6 +45,7 @@ std::string_view ReasonOf(Refusal::Kind kind) {
     case Refusal::Kind::kNeverFits:
       return "Unschedulable";
     case Refusal::Kind::kQuota:
+    case Refusal::Kind::kUserLimit:
       return "QuotaExceeded";
     case Refusal::Kind::kSearchBudget:
       return "SearchBudgetExceeded";

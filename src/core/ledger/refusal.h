@@ -16,6 +16,7 @@ struct Refusal {
     // It would not fit even if nothing else ran.
     kNeverFits,
     kQuota,
+    kUserLimit,
     kSearchBudget,
     kIncomplete,
     kQueue,

@@ -13,6 +13,9 @@
 namespace berth::core {
 namespace {
 
+// Outweighs any preference of a pod.
+constexpr int64_t kAvoided = int64_t{1} << 32;
+
 std::string WhyNever(Ledger& ledger, const FeasibleNodes& feasible, const Node& node, bool exclusive) {
   const FeasibleNodes::Key& key = feasible.key;
   if (!node.in_pool) return "outside berth's pool";
@@ -102,8 +105,8 @@ FeasibleNodes& Survey(Ledger& ledger, FeasibleNodes& feasible, bool exclusive) {
       portion = ledger.inventory().PortionOf(feasible.key.demands, node->id, feasible.withheld);
     }
     if (feasible.least_stock > 0 && !ledger.inventory().Stock(node->id).whole_only) feasible.least_stock = 0;
-    const int64_t preference =
-        NodePreference(feasible.key.rules, *node->object) + NodePreference(feasible.key.node_groups, *node->object);
+    const int64_t preference = NodePreference(feasible.key.rules, *node->object) +
+                               NodePreference(feasible.key.node_groups, *node->object) - (node->avoided ? kAvoided : 0);
     tiers[preference].Set(node->rank);
   }
   feasible.tiers.clear();

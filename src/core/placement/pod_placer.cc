@@ -67,6 +67,7 @@ PodPlacer::PodPlacer(Ledger& ledger, Pod& pod, const Terms& terms)
       neighbours_(ledger.neighbours().Prepare(pod.object)) {
   if (const std::optional<Bitset> fence = terms.FenceFor(*pod.shape)) Fence(*fence);
   if (shape_.neighbours) SkipKnownRefusals();
+  if (terms.booked != nullptr || !pod.gang->kept.empty()) Reorder();
   for (Claim* claim : pod.claims) {
     if (claim == pod.extended) continue;
     if (TakesOver(pod, *claim)) workload::AddTo(adopted_, claim->allocation->charges);
@@ -107,8 +108,9 @@ void PodPlacer::AlsoAllocate(const std::vector<Claim*>& claims) {
 
 bool PodPlacer::plain() const {
   return pod_.claims.empty() && pod_.object.spec.volumes.empty() && !neighbours_.constrains() &&
-         terms_.reserved == nullptr && terms_.cliques == nullptr && !ledger_.numa().Concerns(shape_) &&
-         ledger_.rejections().empty() && (shape_.accelerators == 0 || ledger_.gpu_keys().empty());
+         terms_.reserved == nullptr && terms_.booked == nullptr && terms_.cliques == nullptr &&
+         !ledger_.numa().Concerns(shape_) && ledger_.rejections().empty() &&
+         (shape_.accelerators == 0 || ledger_.gpu_keys().empty());
 }
 
 std::optional<Limit> PodPlacer::RoomFor(ResourceId key) const {
@@ -196,6 +198,7 @@ std::optional<Obstacle> PodPlacer::CheckNode(const Node& node) const {
   if (terms_.excluded != nullptr && terms_.excluded->Test(node.rank)) {
     return Obstacle{.kind = Obstacle::Kind::kNeighbours};
   }
+  if (terms_.IsBooked(node)) return Obstacle{.kind = Obstacle::Kind::kBooked, .text = terms_.booked->cause};
   if (const ResourceId key = node.Lacks(*pod_.shape); key.valid()) return Obstacle{.key = key};
   for (const Claim* claim : pod_.claims) {
     if (!claim->allocation) continue;
@@ -262,7 +265,7 @@ Result<Slot, Obstacle> PodPlacer::Fit(Node& node) {
   if (const std::optional<Obstacle> obstacle = FindDevices(slot)) return std::unexpected(*obstacle);
   const ReservedRoom::OnNode* reserved = terms_.ReservedOn(node);
   if (reserved != nullptr && (CutsIntoReserved(node, *reserved) || FindUnreservedDevices(slot, *reserved))) {
-    return std::unexpected(Obstacle{.kind = Obstacle::Kind::kReserved});
+    return std::unexpected(Obstacle{.kind = Obstacle::Kind::kReserved, .text = reserved->gang});
   }
   return slot;
 }
@@ -452,7 +455,7 @@ void PodPlacer::Count(const Obstacle& obstacle, size_t nodes, StringMap<size_t>&
   if (obstacle.kind == Obstacle::Kind::kResource) {
     causes["too little " + ledger_.names().Name(obstacle.key)] += nodes;
   } else if (obstacle.kind == Obstacle::Kind::kReserved) {
-    causes["the free room is reserved for " + terms_.reserved->gang] += nodes;
+    causes[fmt::format("what is free is reserved for {}", obstacle.text)] += nodes;
   } else if (size_t* known = Find(causes, obstacle.text)) {
     *known += nodes;
   } else {

@@ -36,6 +36,7 @@ struct Obstacle {
     kOutsideFence,
     kNuma,
     kReserved,
+    kBooked,
     kQuota,
     kBudget,
     kClaimError
@@ -103,6 +104,7 @@ class PodPlacer {
   [[nodiscard]] std::optional<Obstacle> CheckPluginGpus(const Node& node) const;
   void Fence(const Bitset& fence);
   void SkipKnownRefusals();
+  void Reorder();
   [[nodiscard]] std::optional<Obstacle> CheckRejections(const Node& node) const;
   // The feasible nodes's, within the fence.
   [[nodiscard]] const Bitset& allowed() const { return fenced_ ? fenced_->nodes : feasible_.nodes; }
@@ -143,7 +145,7 @@ class PodPlacer {
     StringMap<size_t> refusals;
   };
   std::optional<Fenced> fenced_;
-  // Without the nodes on which its neighbours are known to refuse it.
+  // Without the nodes that are known to refuse it, and in the order that bookings and kept nodes give.
   std::optional<std::vector<FeasibleNodes::Tier>> open_tiers_;
   Neighbours::Check neighbours_;
   std::vector<Claim*> unallocated_;

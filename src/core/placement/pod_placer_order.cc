@@ -29,6 +29,33 @@ struct GradedClass {
 
 }  // namespace
 
+void PodPlacer::Reorder() {
+  // More than any preferences of the pod's own add up to.
+  constexpr int64_t kStep = int64_t{1} << 40;
+  std::vector<FeasibleNodes::Tier> reordered;
+  const auto add = [&](const Bitset& nodes, int64_t preference) {
+    for (FeasibleNodes::Tier tier : tiers()) {
+      tier.nodes &= nodes;
+      tier.preference += preference;
+      if (tier.nodes.Next(0) != Bitset::kEnd) reordered.push_back(std::move(tier));
+    }
+  };
+  Bitset kept;
+  for (const NodeId id : pod_.gang->kept) {
+    if (const Node* node = ledger_.FindNode(id); node != nullptr && node->exists) kept.Set(node->rank);
+  }
+  add(kept, 2 * kStep);
+  if (const BookedNodes* booked = terms_.booked) {
+    add(booked->first, kStep);
+    add(booked->unbooked, 0);
+    add(booked->last, -kStep);
+    refusal_.reserved = booked->closed.NextShared(allowed(), 0) != Bitset::kEnd;
+  } else {
+    add(allowed(), 0);
+  }
+  open_tiers_ = std::move(reordered);
+}
+
 void PodPlacer::ForEachByStrategy(const Visitor& visit) {
   if (terms_.strategy == Strategy::kBestFit) return ForEachCandidate(visit);
   const bool packs = terms_.strategy == Strategy::kPack;

@@ -39,6 +39,10 @@ Scope NetworkScope(const Ledger& ledger, Scope::Kind kind, const std::optional<a
       scope.anchors.push_back(pod->assignment->node->rank);
     }
   }
+  if (kind != Scope::Kind::kGang || !scope.anchors.empty()) return scope;
+  for (const NodeId id : member.gang->kept) {
+    if (const Node* node = ledger.FindNode(id); node != nullptr && node->open) scope.anchors.push_back(node->rank);
+  }
   return scope;
 }
 

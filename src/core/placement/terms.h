@@ -14,15 +14,31 @@ namespace berth::core {
 
 class Packer;
 
-// Room on nodes that is kept for one gang without being charged to anyone.
+// What is kept on nodes for some gangs without being charged to anyone.
 struct ReservedRoom {
   struct OnNode {
     Totals requests;
     std::vector<std::shared_ptr<const api::Allocation>> allocations;
+    // The first of them.
+    std::string gang;
   };
 
-  std::string gang;
   std::map<NodeId, OnNode> nodes;
+  // Differs for any two that differ.
+  uint64_t serial = 0;
+};
+
+// What bookings mean for one gang, by rank.
+struct BookedNodes {
+  // The nodes that it may use, in the order in which it does.
+  Bitset first;
+  Bitset unbooked;
+  Bitset last;
+  // The others, why, and when the first of them is free again.
+  Bitset closed;
+  std::string cause;
+  Instant until;
+  uint64_t serial = 0;
 };
 
 // The terms on which pods are placed.
@@ -42,6 +58,8 @@ struct Terms {
   int32_t quota_parts = 1;
   // Room to keep out of. May be null.
   const ReservedRoom* reserved = nullptr;
+  // May be null.
+  const BookedNodes* booked = nullptr;
   // By rank, nodes to leave out. May be null.
   const Bitset* excluded = nullptr;
   // By rank, the nodes to keep within: for any pod, and for those of each ComputeDomain. Either may be null.
@@ -70,6 +88,7 @@ struct Terms {
     if (quota == Quota::kEnforced) return NumaHorizon::kNow;
     return quota == Quota::kDeferred ? NumaHorizon::kSoon : NumaHorizon::kEventually;
   }
+  [[nodiscard]] bool IsBooked(const Node& node) const { return booked != nullptr && booked->closed.Test(node.rank); }
   [[nodiscard]] const ReservedRoom::OnNode* ReservedOn(const Node& node) const {
     return reserved != nullptr ? Find(reserved->nodes, node.id) : nullptr;
   }

@@ -18,6 +18,7 @@ class Contest {
   explicit Contest(QueueTree& tree) : tree_(tree) {}
 
   void Set(QueueId queue, bool contends);
+  [[nodiscard]] size_t size() const { return contenders_.size(); }
   // Nothing if none contends. Not during a trial.
   std::optional<QueueId> First();
 

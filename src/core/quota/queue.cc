@@ -5,8 +5,37 @@
 #include <algorithm>
 
 #include "model/workload/annotations.h"
+#include "model/workload/sharing.h"
 
 namespace berth::core {
+namespace {
+
+void ReadSharing(const api::Meta& queue, QueueLimits& limits) {
+  const auto reject = [&](std::string_view key, std::string_view wanted) {
+    limits.problem = fmt::format("annotation {}: \"{}\" is not {}", key, workload::Setting(queue, key), wanted);
+  };
+  for (const auto& [key, field] : {std::pair(workload::kMaxGpusPerUser, &limits.max_gpus_per_user),
+                                   std::pair(workload::kMonthlyGpuHours, &limits.monthly_gpu_hours)}) {
+    const std::string_view text = workload::Setting(queue, key);
+    if (text.empty()) continue;
+    const Result<Quantity> number = Quantity::Parse(text);
+    if (number && *number >= Quantity()) {
+      *field = std::min(*number, Quantity::Units(INT32_MAX));
+    } else {
+      reject(key, "a number of 0 or more");
+    }
+  }
+  if (const std::string_view text = workload::Setting(queue, workload::kYieldAfter); !text.empty()) {
+    limits.yield_after = text == "never" ? Duration::max() : workload::ReadDuration(text);
+    if (!limits.yield_after) reject(workload::kYieldAfter, "a duration such as 2h, or never");
+  }
+  if (const std::string_view text = workload::Setting(queue, workload::kMovable); !text.empty()) {
+    limits.movable = text == "true";
+    if (text != "true" && text != "false") reject(workload::kMovable, "true or false");
+  }
+}
+
+}  // namespace
 
 QueueLimits LimitsOf(const api::Meta& queue) {
   QueueLimits limits;
@@ -28,7 +57,18 @@ QueueLimits LimitsOf(const api::Meta& queue) {
       limits.problem = fmt::format("annotation {}: \"{}\" is not a duration such as 12h", workload::kMaxRunTime, text);
     }
   }
+  ReadSharing(queue, limits);
   return limits;
+}
+
+Quantity AcceleratorsIn(const ResourceNames& names, const Amounts& amounts) {
+  Quantity of_plugins;
+  Quantity of_a_class;
+  for (const auto& [key, value] : amounts) {
+    if (names.IsAccelerator(key)) of_plugins += value;
+    if (names.IsDeviceCount(key) || names.IsGpu(key)) of_a_class = std::max(of_a_class, value);
+  }
+  return std::min(std::max(of_plugins, of_a_class), Quantity::Units(INT32_MAX));
 }
 
 bool Queue::IsUnder(const Queue& ancestor) const {

@@ -26,6 +26,11 @@ struct QueueLimits {
   std::vector<std::string> namespaces;
   std::optional<int32_t> max_priority;
   std::optional<Duration> max_run_time;
+  std::optional<Quantity> max_gpus_per_user;
+  std::optional<Quantity> monthly_gpu_hours;
+  // The greatest duration stands for never.
+  std::optional<Duration> yield_after;
+  std::optional<bool> movable;
   // Names an annotation that cannot be read.
   std::string problem;
 
@@ -75,6 +80,14 @@ struct Queue {
   const Queue* broken = nullptr;
   // Itself or the nearest ancestor that is closed.
   const Queue* closed = nullptr;
+  // These are its own, or else the nearest ancestor's. With the first, its jobs are taken to save their work.
+  std::optional<Duration> yield_after;
+  bool movable = false;
+  // It has used its GPU-hours for the month. With `only_borrows`, it or an ancestor has.
+  bool budget_spent = false;
+  bool only_borrows = false;
+  // In thousandths, what its past use leaves of its weight among borrowers.
+  int32_t lean = 1000;
 
   Amounts capability;
   // As stated, and raised to the guarantee.
@@ -85,6 +98,10 @@ struct Queue {
   Totals guarantee;
   // As stated, or else its share by weight.
   Totals deserved;
+  // That, and its share of the GPUs that the others leave. For after QueueTree::SettleFairShares.
+  Totals fair;
+  // What it and its descendants use on nodes that no waiting job could use.
+  Totals uncontended;
 
   Usage own;
   // What its terminating pods, and those of the queues below it, may take long to give up. Renewed for each round.
@@ -117,6 +134,16 @@ struct Queue {
   // True of itself too.
   [[nodiscard]] bool IsUnder(const Queue& ancestor) const;
 };
+
+// Queue::deserved or Queue::fair.
+using Share = Totals Queue::*;
+
+// Whether the key measures GPUs or other accelerators.
+inline bool IsOfAccelerators(const ResourceNames& names, ResourceId key) {
+  return names.IsAccelerator(key) || names.IsDevice(key);
+}
+// How many accelerators the amounts come to, which may count each under several keys.
+Quantity AcceleratorsIn(const ResourceNames& names, const Amounts& amounts);
 
 // The least that it or an ancestor allows.
 std::optional<Duration> MaxRunTime(const Queue& queue);

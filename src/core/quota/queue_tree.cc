@@ -30,6 +30,12 @@ void Commit(Queue& queue, Totals Queue::* sum, ResourceId key, Quantity change) 
   }
 }
 
+uint64_t Spread(uint64_t value) {
+  constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
+  value = (value + 1) * kOdd;
+  return ((value ^ (value >> 32)) * kOdd) | 1;
+}
+
 bool InCycle(const Queue& queue, size_t longest) {
   const Queue* above = queue.parent;
   for (size_t steps = 0; above != nullptr && above != &queue && steps < longest; ++steps) above = above->parent;
@@ -99,11 +105,17 @@ void QueueTree::Erase(std::string_view name) {
   shape_known_ = false;
 }
 
+void QueueTree::SetBudgetSpent(Queue& queue, bool spent) {
+  if (std::exchange(queue.budget_spent, spent) != spent) shape_known_ = false;
+}
+
 void QueueTree::Post(Queue& queue, Account account, const Amounts& amounts, int sign) {
-  shares_stale_ = shares_known_;
+  const auto which = static_cast<uint64_t>(std::ranges::find(kAccounts, account) - kAccounts.begin());
   for (const auto& [key, value] : amounts) {
     const Quantity change = sign > 0 ? value : -value;
     (queue.own.*account).at(key) += change;
+    const uint64_t place = (uint64_t{queue.id.index()} << 32) + (key.index() << 3) + which;
+    posted_ += Spread(place) * static_cast<uint64_t>(change.nanos());
     for (Queue* each = &queue; each != nullptr; each = each->parent) {
       (each->usage.*account).at(key) += change;
       if (account == &Usage::used) NoteUse(*each, key);
@@ -154,7 +166,7 @@ std::optional<Quantity> QueueTree::Capacity(ResourceId key) const {
 }
 
 void QueueTree::Settle() {
-  shares_stale_ = false;
+  
   shares_known_ = false;
   const bool fitted = std::ranges::all_of(guaranteed_, [&](const Amount& sum) {
     return std::min(Capacity(sum.key).value_or(sum.value), sum.value) == fitted_to_[sum.key];
@@ -208,6 +220,11 @@ void QueueTree::ReadSpec(Queue& queue) {
   queue.closed = parent != nullptr ? parent->closed : nullptr;
   if (!queue.problem.empty()) queue.broken = &queue;
   if (IsClosed(queue.object)) queue.closed = &queue;
+  const QueueLimits& limits = queue.limits;
+  queue.yield_after = parent != nullptr ? parent->yield_after : options_.yield_after;
+  if (limits.yield_after) queue.yield_after = limits.yield_after != Duration::max() ? limits.yield_after : std::nullopt;
+  queue.movable = limits.movable.value_or((parent != nullptr && parent->movable) || queue.yield_after);
+  queue.only_borrows = queue.budget_spent || (parent != nullptr && parent->only_borrows);
   queue.capability = names_.Intern(queue.spec().capability);
   queue.guarantee = {};
   queue.stated.clear();
@@ -216,6 +233,12 @@ void QueueTree::ReadSpec(Queue& queue) {
   if (parent == nullptr) return;
   queue.guarantee.Add(names_.Intern(queue.spec().guarantee));
   if (!options_.ignore_stated_deserved) queue.stated = names_.Intern(queue.spec().deserved);
+  for (size_t i = 0; i < names_.size() && queue.only_borrows; ++i) {
+    const ResourceId key(i);
+    if (!IsOfAccelerators(names_, key)) continue;
+    queue.guarantee.at(key) = {};
+    workload::AddTo(queue.stated, {{.key = key, .value = -workload::AmountOf(queue.stated, key)}});
+  }
 }
 
 // Where the guarantees below a queue add up to more than it has, all shrink in proportion.

@@ -53,6 +53,8 @@ class QueueTree {
     bool ignore_stated_deserved = false;
     // Nodes are added for pods that wait, so a promise keeps quota and nothing of today's cluster.
     bool cluster_grows = false;
+    // For queues that do not say.
+    std::optional<Duration> yield_after;
 
     bool operator==(const Options&) const = default;
   };
@@ -65,6 +67,10 @@ class QueueTree {
   void Erase(std::string_view name);
   // The reference stays valid for the life of the tree, and means that queue until it is pruned.
   Queue& Named(std::string_view name);
+  [[nodiscard]] bool Exists(std::string_view name) const {
+ Queue* const* queue = Find(by_name_, name);
+ return queue != nullptr && (*queue)->exists;
+ }
   Queue& At(QueueId id) { return queues_[id.index()]; }
   // Whether so many queues that do not exist have been named, or deleted, that Prune is worth its cost.
   [[nodiscard]] bool overgrown() const { return by_name_.size() > prune_above_ + existing_; }
@@ -87,12 +93,27 @@ class QueueTree {
   void Settle();
   // Works out Queue::deserved, unless that was done since Settle. Not during a trial.
   void SettleShares();
+  // Works out Queue::fair likewise.
+  void SettleFairShares();
+  // Leaves out of the shares by weight what is free on nodes that no waiting job could use, and what each queue uses
+  // there itself, by id.
+  void SetUncontended(Totals idle, std::vector<Totals> use);
+  // True if that is a change.
+  bool SetLean(Queue& queue, int32_t lean);
+  // Counts from the next Settle.
+  void SetBudgetSpent(Queue& queue, bool spent);
   // Whether an account has changed since the shares were last worked out.
-  [[nodiscard]] bool shares_stale() const { return shares_stale_; }
+  [[nodiscard]] bool shares_stale() const { return shares_known_ && posted_ != posted_at_shares_; }
   // Whether, since the last call, shares have moved so that a queue borrows more, or may have more that it wants.
   bool TakeSharesMoved() { return std::exchange(shares_moved_, false); }
   // By id, the queues that use more of the key than they deserve. For after SettleShares.
   [[nodiscard]] const Bitset& AboveDeserved(ResourceId key) const;
+
+  // Whether the queue goes beyond what it deserves with `ask`, judged by accelerators alone if it asks for any.
+  bool WouldBorrow(const Queue& queue, const Amounts& ask, Share share = &Queue::deserved);
+  // Whether so much of the key is in use by nobody.
+  [[nodiscard]] bool IsFree(const Amount& amount) const;
+  [[nodiscard]] bool AnyoneBorrowsAccelerators() const;
 
   // The tightest bound, or nothing if there is none.
   [[nodiscard]] std::optional<Limit> Room(const Asker& asker, ResourceId key) const;
@@ -128,6 +149,7 @@ class QueueTree {
   void FitGuarantees();
   void Recount();
   void ShareOut(Queue& parent, ResourceId key);
+  void ShareSurplus(Queue& parent, ResourceId key);
   void SumGuaranteesElsewhere();
   void ForgetStanding(Queue& queue);
   void NoteUse(const Queue& queue, ResourceId key);
@@ -152,10 +174,16 @@ class QueueTree {
   // For each guaranteed key, what the whole tree guarantees, and the capacity to which that was last fitted.
   Amounts guaranteed_;
   Totals fitted_to_;
+  Totals idle_;
+  // By key, those of which more is wanted than there is.
+  Bitset contended_;
+  bool fair_known_ = false;
   bool shape_known_ = false;
   bool shares_known_ = false;
   bool shares_moved_ = false;
-  bool shares_stale_ = false;
+  // A checksum of the accounts, which a trial that is undone leaves as it was.
+  uint64_t posted_ = 0;
+  uint64_t posted_at_shares_ = 0;
 };
 
 }  // namespace berth::core

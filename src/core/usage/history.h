@@ -2,7 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
-#include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -28,12 +28,16 @@ struct Past {
     std::string user;
     int64_t gpus = 0;
     Duration length{};
+    // It ran for much longer than it had declared.
+    bool overran = false;
   };
 
   std::vector<Use> use;
   // The oldest first.
   std::vector<Run> runs;
 };
+
+Instant StartOfMonth(Instant time);
 
 // GPU time that decays, and the GPUs held now.
 class Meter {
@@ -52,6 +56,15 @@ class Meter {
   Instant at_;
 };
 
+// What a user runs in a queue, or has been promised there.
+struct Granted {
+  // In thousandths.
+  int64_t gpus = 0;
+  int64_t gangs = 0;
+
+  bool operator==(const Granted&) const = default;
+};
+
 // Recent usage by queue and user, and how long each user's jobs have run.
 class History {
  public:
@@ -60,32 +73,56 @@ class History {
 
   // Changes by so many thousandths what the user holds in the queue.
   void Hold(std::string_view queue, std::string_view user, int64_t gpus, Instant now);
-  void NoteRun(std::string_view user, int64_t gpus, Duration length);
+  // Likewise for what has been granted to the user, whether or not its pods run yet.
+  void Grant(std::string_view queue, std::string_view user, const Granted& change);
+  void NoteRun(const Past::Run& run);
   // Drops the users who hold nothing and whose usage has decayed away.
   void Forget(Instant now);
+  // Drops the queues that are gone, and in which nothing is held.
+  void ForgetQueues(const std::function<bool(std::string_view)>& exists);
 
+  [[nodiscard]] Granted GrantedTo(std::string_view queue, std::string_view user) const;
   // In thousandths.
-  [[nodiscard]] int64_t Held(std::string_view queue, std::string_view user) const;
+  [[nodiscard]] int64_t Held(std::string_view queue) const;
+  // In the calendar month, by UTC.
+  [[nodiscard]] double GpuHoursThisMonth(std::string_view queue, Instant now) const;
   // Each as Meter::Average.
   [[nodiscard]] double RecentGpus(std::string_view queue, std::string_view user, Instant now) const;
   [[nodiscard]] double RecentGpus(std::string_view queue, Instant now) const;
-  // The geometric mean of the user's last runs at about that size, or else at any. Nothing if none has finished.
-  [[nodiscard]] std::optional<Duration> ExpectedLength(std::string_view user, int64_t gpus) const;
+  // The geometric mean of the user's last runs at about that size, or else at any, among those that lasted for more
+  // than `beyond`. Nothing if none has finished. The empty user stands for all.
+  [[nodiscard]] std::optional<Duration> ExpectedLength(std::string_view user, int64_t gpus, Duration beyond = {}) const;
+  // Whether none of the user's last runs outlasted its declaration.
+  [[nodiscard]] bool KeepsWord(std::string_view user) const;
+  [[nodiscard]] bool knows_runs() const { return !runs_.empty(); }
 
  private:
+  struct UserUse {
+    Meter meter;
+    Granted granted;
+  };
   struct QueueUse {
+    // The GPU seconds of `now`'s month.
+    [[nodiscard]] double ThisMonth(Instant now) const;
+    void Count(Instant now);
+
     Meter total;
-    StringMap<Meter> users;
+    StringMap<UserUse> users;
+    // As of `counted_at`.
+    double this_month = 0;
+    Instant counted_at;
   };
   // The logarithms of lengths in seconds, the newest last.
-  using Lengths = std::deque<double>;
+  using Lengths = std::vector<double>;
   struct Runs {
     std::map<int, Lengths> by_size;
     Lengths all;
     uint64_t last = 0;
+    // How many more runs it takes to make up for the last one that overran.
+    size_t on_probation = 0;
   };
 
-  [[nodiscard]] const Meter* MeterOf(std::string_view queue, std::string_view user) const;
+  [[nodiscard]] const UserUse* UseOf(std::string_view queue, std::string_view user) const;
 
   Duration half_life_ = std::chrono::days(7);
   StringMap<QueueUse> queues_;

@@ -6,6 +6,7 @@
 
 #include "model/workload/accelerators.h"
 #include "model/workload/annotations.h"
+#include "model/workload/sharing.h"
 
 namespace berth::workload {
 namespace {
@@ -43,6 +44,8 @@ Traits TraitsOf(const api::Pod& pod, const api::Meta* group) {
   traits.critical = pod.spec.priority.value_or(0) >= kSystemCriticalPriority;
   if (const std::string_view text = setting(kPreemptable); !text.empty()) traits.preemptable = ReadsAsTrue(text);
   traits.cooldown = ReadDuration(setting(kCooldown)).value_or(Duration());
+  traits.notice = ReadDuration(setting(kEvictionNotice)).value_or(Duration());
+  if (const std::string_view text = setting(kMovable); !text.empty()) traits.movable = ReadsAsTrue(text);
   traits.run_limit = ReadDuration(setting(kRunningEstimate));
   if (const auto deadline = pod.spec.active_deadline) {
     traits.run_limit = std::min(traits.run_limit.value_or(*deadline), *deadline);
@@ -52,7 +55,7 @@ Traits TraitsOf(const api::Pod& pod, const api::Meta* group) {
 }
 
 bool SameTraits(const api::Meta& a, const api::Meta& b) {
-  return std::ranges::all_of(std::array{kPreemptable, kCooldown, kRunningEstimate},
+  return std::ranges::all_of(std::array{kPreemptable, kCooldown, kRunningEstimate, kEvictionNotice, kMovable},
                              [&](std::string_view key) { return Setting(a, key) == Setting(b, key); });
 }
 

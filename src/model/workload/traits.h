@@ -19,6 +19,10 @@ struct Traits {
   bool preemptable = true;
   // How long after its start it may not be evicted.
   Duration cooldown{};
+  // How long before an eviction it wants to be told.
+  Duration notice{};
+  // Nothing if it leaves that to its queue.
+  std::optional<bool> movable;
   // The longest that it is known to run.
   std::optional<Duration> run_limit;
   // Higher starts earlier within its gang.

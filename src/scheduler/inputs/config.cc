@@ -29,6 +29,7 @@ constexpr std::array<std::string_view, 3> kReclaimWords = {"onDemand", "strict",
 constexpr std::array<std::string_view, 3> kEvictionWords = {"enabled", "reportOnly", "paused"};
 constexpr std::array<std::string_view, 2> kQuotaModelWords = {"capacity", "proportion"};
 constexpr std::array<std::string_view, 3> kAcceleratorWords = {"last", "exclusive", "open"};
+constexpr std::array<std::string_view, 2> kOrderWords = {"fair", "submission"};
 constexpr std::array<std::string_view, 3> kPlacementWords = {"pack", "bestFit", "spread"};
 
 std::vector<std::string> ReadSchedulerNames(api::Json value) {
@@ -112,6 +113,11 @@ constexpr auto kConfigKeys = std::to_array<ConfigKey>({
     {"clusterAutoscaler", [](api::Json v, Config& c) { c.cluster_autoscaler = v.Bool(); }},
     {"admissionTimeout", [](api::Json v, Config& c) { c.admission_timeout = ReadPositiveSpan(v); }},
     {"maxReclaimDelay", [](api::Json v, Config& c) { c.max_reclaim_delay.emplace(ReadSpanOrNever(v)); }},
+    {"order", [](api::Json v, Config& c) { c.order = ReadChoice<Policy::Order>(v, kOrderWords); }},
+    {"usageHalfLife", [](api::Json v, Config& c) { c.usage_half_life = ReadPositiveSpan(v); }},
+    {"rebalanceAfter", [](api::Json v, Config& c) { c.rebalance_after.emplace(ReadSpanOrNever(v)); }},
+    {"yieldAfter", [](api::Json v, Config& c) { c.yield_after.emplace(ReadSpanOrNever(v)); }},
+    {"drainAhead", [](api::Json v, Config& c) { c.drain_ahead = ReadSpan(v); }},
     {"bindingTimeout", [](api::Json v, Config& c) { c.binding_timeout = ReadPositiveSpan(v); }},
     {"searchBudget", [](api::Json v, Config& c) { c.search_budget = ReadAtLeast(v, 1); }},
     {"controllers", ReadControllers},
@@ -158,6 +164,11 @@ Policy Config::Over(Policy defaults) const {
   set(defaults.cluster_autoscaler, cluster_autoscaler);
   set(defaults.admission_timeout, admission_timeout);
   set(defaults.max_reclaim_delay, max_reclaim_delay);
+  set(defaults.order, order);
+  set(defaults.usage_half_life, usage_half_life);
+  set(defaults.rebalance_after, rebalance_after);
+  set(defaults.yield_after, yield_after);
+  set(defaults.drain_ahead, drain_ahead);
   set(defaults.binding_timeout, binding_timeout);
   set(defaults.search_budget, search_budget);
   return defaults;
@@ -178,13 +189,15 @@ Result<Policy> LoadPolicy(const std::string& path, const Policy& defaults) {
 }
 
 std::string Describe(const Policy& policy) {
+  const auto span_or_never = [](const std::optional<Duration>& span) { return span ? FormatDuration(*span) : "never"; };
   const std::optional<int64_t>& cap = policy.max_evicted_devices_per_minute;
   std::vector<std::string_view> tiers(policy.network_tiers.size());
   std::ranges::transform(policy.network_tiers, tiers.begin(), &Policy::NetworkTier::node_label);
   return fmt::format(
       "schedulerNames=[{}] reclaim={} preemption={} eviction={} maxEvictedDevicesPerMinute={} quotaModel={} "
       "acceleratorNodes={} placement={} premiumModels=[{}] brokenGangTimeout={} reserveAfter={} bindingTimeout={} "
-      "searchBudget={} networkTiers=[{}] clusterAutoscaler={} admissionTimeout={} maxReclaimDelay={}",
+      "searchBudget={} networkTiers=[{}] clusterAutoscaler={} admissionTimeout={} maxReclaimDelay={} "
+      "order={} usageHalfLife={} rebalanceAfter={} yieldAfter={} drainAhead={}",
       fmt::join(policy.scheduler_names, ","), kReclaimWords.at(std::to_underlying(policy.reclaim)), policy.preemption,
       kEvictionWords.at(std::to_underlying(policy.eviction)), cap ? std::to_string(*cap) : "none",
       kQuotaModelWords.at(std::to_underlying(policy.quota_model)),
@@ -192,8 +205,9 @@ std::string Describe(const Policy& policy) {
       kPlacementWords.at(std::to_underlying(policy.placement)), fmt::join(policy.premium_models, ","),
       FormatDuration(policy.broken_gang_timeout), FormatDuration(policy.reserve_after),
       FormatDuration(policy.binding_timeout), policy.search_budget, fmt::join(tiers, ","), policy.cluster_autoscaler,
-      FormatDuration(policy.admission_timeout),
-      policy.max_reclaim_delay ? FormatDuration(*policy.max_reclaim_delay) : "never");
+      FormatDuration(policy.admission_timeout), span_or_never(policy.max_reclaim_delay),
+      kOrderWords.at(std::to_underlying(policy.order)), FormatDuration(policy.usage_half_life),
+      span_or_never(policy.rebalance_after), span_or_never(policy.yield_after), FormatDuration(policy.drain_ahead));
 }
 
 }  // namespace berth::scheduler

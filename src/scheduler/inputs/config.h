@@ -40,8 +40,13 @@ struct Config {
   std::optional<bool> cluster_autoscaler;
   std::optional<Duration> admission_timeout;
   std::optional<Duration> binding_timeout;
-  // The inner one is empty for `never`.
+  // In these three, the inner one is empty for `never`.
   std::optional<std::optional<Duration>> max_reclaim_delay;
+  std::optional<std::optional<Duration>> rebalance_after;
+  std::optional<std::optional<Duration>> yield_after;
+  std::optional<core::Policy::Order> order;
+  std::optional<Duration> usage_half_life;
+  std::optional<Duration> drain_ahead;
   std::optional<int64_t> search_budget;
   std::set<std::string, std::less<>> controllers_off;
   cleanup::Settings cleanup;

@@ -8,10 +8,7 @@
 #include <utility>
 
 #include "core/engine/actions/verdict.h"
-#include "core/engine/cache/dry_run.h"
-#include "core/engine/gang/readiness.h"
-#include "core/eviction/outlook.h"
-#include "core/placement/selection.h"
+#include "core/eviction/vacancy.h"
 
 namespace berth::core {
 namespace {
@@ -58,22 +55,6 @@ bool StillScarce(Ledger& ledger, const EquivalenceClass& equals) {
   const auto& [gauge, needed] = *equals.sleep->threshold;
   if (gauge.queue != nullptr) return false;
   return needed > (gauge.key.valid() ? ledger.index().free()[gauge.key] : ledger.index().free_accelerators());
-}
-
-// A gang that its quota refuses has not been tried on the empty cluster.
-bool MayEverFit(Context& context, GangInfo& gang) {
-  EquivalenceClass& equals = *gang.filing.equals;
-  const uint64_t epoch = context.ledger.epoch();
-  if (equals.key->podless || context.policy.cluster_autoscaler || equals.feasible_in == epoch) return true;
-  if (equals.prospectless_in == epoch) return false;
-  std::optional<DryRun> dry_run;
-  if (equals.has_pod_sets()) dry_run.emplace(context.cache, gang);
-  // Unlike its refusal, this counts the devices that serve its extended resources.
-  const auto too_much = [&](const Amount& each) { return CeilingBelow(*gang.queue, each) != nullptr; };
-  const bool fits = std::ranges::none_of(AskOf(context.ledger, NextPods(gang), false), too_much) &&
-                    !WhyNeverFits(context.ledger, gang, context.StartTerms());
-  (fits ? equals.feasible_in : equals.prospectless_in) = epoch;
-  return fits;
 }
 
 }  // namespace
@@ -147,25 +128,6 @@ bool IsOverOwnCeiling(const GangInfo& gang, const Refusal& refusal) {
   const std::optional<Limit>& limit = refusal.limit;
   return limit && limit->queue == gang.queue &&
          (limit->kind == Limit::Kind::kCapability || limit->kind == Limit::Kind::kWithheld);
-}
-
-std::optional<Refusal> BehindAStarvedGang(Context& context, const GangInfo& gang) {
-  const SchedulingQueue::Gangs& line = context.scheduling_queue.Of(*gang.queue);
-  GangInfo& first = **std::ranges::find_if(line, [&](const GangInfo* each) {
-    return each == &gang || (!each->filing.rank.elastic && !each->filing.equals->stands_aside());
-  });
-  if (&first == &gang || !first.filing.equals->sleep) return std::nullopt;
-  const Refusal& verdict = first.filing.equals->sleep->verdict;
-  if (!verdict.limit || !IsOverOwnCeiling(first, verdict)) return std::nullopt;
-  const Limit& limit = *verdict.limit;
-  // The quota comes back as the queue's own work ends.
-  const bool attainable = CeilingBelow(*gang.queue, {.key = limit.key, .value = verdict.needed}) == nullptr;
-  const bool due = first.priority > gang.priority || first.created + context.policy.reserve_after <= context.now;
-  if (!attainable || !due || !workload::AmountOf(gang.min_resources, limit.key).positive()) return std::nullopt;
-  if (!MayEverFit(context, first)) return std::nullopt;
-  return Refusal{.kind = Refusal::Kind::kBehind,
-                 .message = fmt::format("what queue \"{}\" has left of its {} is reserved for {}", gang.queue->name,
-                                        context.ledger.names().Name(limit.key), first.title())};
 }
 
 }  // namespace berth::core

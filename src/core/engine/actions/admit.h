@@ -22,7 +22,4 @@ std::optional<EquivalenceClass::Sleep> RefusalByAmounts(Context& context, const 
 // Whether the refusal is for the capability of the queue itself, which no other queue's pods have any part in.
 bool IsOverOwnCeiling(const GangInfo& gang, const Refusal& refusal);
 
-// Keeps small gangs from using up, for ever, the quota that the first in their queue's line waits for.
-std::optional<Refusal> BehindAStarvedGang(Context& context, const GangInfo& gang);
-
 }  // namespace berth::core

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
 #include <map>
 #include <utility>
 
@@ -16,6 +17,7 @@
 #include "core/placement/pod_placer.h"
 #include "core/placement/scope.h"
 #include "core/placement/selection.h"
+#include "model/workload/sharing.h"
 
 namespace berth::core {
 namespace {
@@ -52,11 +54,22 @@ Binding BindingOf(const Pod& pod) {
 
 }  // namespace
 
+bool Allocator::Competes(const EquivalenceClass& ahead, const EquivalenceClass& equals) {
+  if (ahead.sleep && ahead.sleep->verdict.limit) {
+    return workload::AmountOf(equals.ask.amounts, ahead.sleep->verdict.limit->key).positive();
+  }
+  return (equals.ask.gpus > 0 || ahead.ask.gpus == 0) &&
+         context_.ReachOf(ahead).nodes.NextShared(context_.ReachOf(equals).nodes, 0) != Bitset::kEnd;
+}
+
 std::optional<Refusal> Allocator::BehindTheHead(const GangInfo& gang) {
   if (!gang.queue->spec().fifo) return std::nullopt;
+  const EquivalenceClass* passed = nullptr;
   for (const GangInfo* ahead : context_.scheduling_queue.Of(*gang.queue)) {
     if (ahead == &gang) break;
-    if (ahead->filing.rank.elastic || ahead->filing.equals->stands_aside()) continue;
+    context_.ledger.Spend(1);
+    if (std::exchange(passed, ahead->filing.equals) == ahead->filing.equals) continue;
+    if (ahead->filing.rank.elastic || passed->stands_aside() || !Competes(*passed, *gang.filing.equals)) continue;
     return Refusal{.kind = Refusal::Kind::kBehind,
                    .message = fmt::format("queue \"{}\" is first in, first out, and a gang ahead of this one waits",
                                           gang.queue->name)};
@@ -127,10 +140,22 @@ Result<Unit, Refusal> Allocator::Place(GangInfo& gang, const Terms& terms) {
   return gang.whole() ? PlaceElastic(gang, terms) : PlaceMinimum(context_.ledger, gang, terms);
 }
 
+void Allocator::MarkBackfilled(const Unit& pods) {
+  for (Pod* pod : pods) {
+    const Instant until =
+        std::chrono::ceil<std::chrono::seconds>(context_.now + pod->shape->key.run_limit.value_or(Duration()));
+    context_.cache.standings().NoteBackfilled(*pod, until);
+    context_.effects.annotations.push_back({.on = {.ref = pod->object.meta.ref()},
+                                            .key = std::string(workload::kBackfilledUntil),
+                                            .value = FormatTime(until)});
+  }
+}
+
 void Allocator::Commit(GangInfo& gang, const Unit& pods) {
   evictor_.warnings().WithdrawFor(gang);
-  reservation_.Started(pods);
+  reservations_.Started(pods);
   if (gang.in_dry_run()) return gang.nominated.push_back(pods);
+  if (std::exchange(gang.backoff.on_estimate, false)) MarkBackfilled(pods);
   Start start{.queue = gang.queue->name};
   start.bindings.reserve(pods.size());
   for (Pod* pod : pods) {
@@ -170,7 +195,7 @@ void Allocator::Refuse(EquivalenceClass& equals, EquivalenceClass::Sleep sleep) 
   equals.refused_in = context_.moment;
   equals.backoff_until = context_.now + BackoffFor(context_.ledger.steps() - turn_began_);
   context_.scheduling_queue.PutToSleep(equals, std::move(sleep));
-  reservation_.Refused(equals);
+  reservations_.holders().Refused(equals);
 }
 
 // A Job's controller makes no pods until its group is admitted. So a group that may take room from others is admitted
@@ -189,7 +214,7 @@ void Allocator::AdmitWithoutPods(EquivalenceClass& equals) {
                               !promised.positive();
         return preempts || WithinDeserved(queue, least.key, promised + least.value);
       });
-  std::optional<Refusal> withheld = reservation_.Withholds(gang);
+  std::optional<Refusal> withheld = reservations_.Against(gang).withheld;
   std::optional<Refusal> refusal;
   {
     Trial trial(ledger);
@@ -222,6 +247,8 @@ void Allocator::Serve(EquivalenceClass& equals) {
   if (std::exchange(gang.backoff.first_call, false)) context_.cache.gangs().Touch(gang);
   if (std::optional<Refusal> behind = BehindTheHead(gang)) {
     Refuse(equals, {.verdict = *std::move(behind)});
+  } else if (std::optional<EquivalenceClass::Sleep> limited = fairness_.OverUserLimit(equals)) {
+    Refuse(equals, *std::move(limited));
   } else if (gang.pod_sets && (equals.key->podless || equals.has_pod_sets())) {
     AdmitPodSets(equals);
   } else if (equals.key->podless) {
@@ -237,23 +264,31 @@ void Allocator::Serve(EquivalenceClass& equals) {
 
 Allocator::Attempt Allocator::TryToStart(EquivalenceClass& equals) {
   GangInfo& gang = equals.head();
-  Terms terms = context_.StartTerms();
+  Terms terms = context_.StartTerms(gang, equals.ask);
   if (gang.in_dry_run()) terms.state = State::kNominated;
-  const auto attempt = [&](bool keep) {
+  const int64_t most_gpus = fairness_.MostGpus(gang);
+  Result<Unit, Refusal> placed;
+  const auto attempt = [&](const ReservedRoom* reserved, bool keep) {
+    terms.reserved = reserved;
     Trial trial(context_.ledger);
-    Result<Unit, Refusal> placed = Place(gang, terms);
+    placed = Place(gang, terms);
+    // Of unlike pods, others may have been placed than were counted on.
+    if (placed && gang.gpus > most_gpus) {
+      placed = std::unexpected(
+          Refusal{.kind = Refusal::Kind::kUserLimit, .message = "its user would have more GPUs than its queue allows"});
+    }
     if (placed && keep) trial.Keep();
-    return placed;
+    return placed.has_value();
   };
-  // Finding the reserved room is dear, so it is not done for a gang that does not fit anyway.
-  const bool concerned = reservation_.Concerns(gang);
-  Result<Unit, Refusal> placed = attempt(!concerned);
-  const bool fits = placed.has_value();
+  // Finding what the holders reserve is dear, so it is not done for a gang that does not fit anyway.
+  const Reservations::Bar kept = reservations_.Kept(gang);
+  const bool concerned = kept.withheld || reservations_.Concerns(gang);
+  const bool fits = attempt(kept.room.get(), !concerned);
   if (fits && concerned) {
-    if (std::optional<Refusal> withheld = reservation_.Withholds(gang))
-      return {.sleep = {{.verdict = *std::move(withheld)}}};
-    terms.reserved = reservation_.RoomAgainst(gang);
-    placed = attempt(true);
+    Reservations::Passage passage =
+        reservations_.Pass(gang, [&](const ReservedRoom* reserved) { return attempt(reserved, true); });
+    if (passage.withheld) return {.sleep = {{.verdict = *std::move(passage.withheld)}}};
+    gang.backoff.on_estimate = passage.on_estimate;
   }
   if (placed) {
     for (Pod* pod : *placed) context_.cache.pods().Delist(*pod);
@@ -262,7 +297,7 @@ Allocator::Attempt Allocator::TryToStart(EquivalenceClass& equals) {
   }
 
   Attempt result{.sleep = Diagnose(context_, gang, std::move(placed.error()))};
-  // Nobody is evicted for a gang that only waits for the reservation's holder to go first.
+  // Nobody is evicted for a gang that only waits for a reservation's holder to go first.
   if (!fits && RoomWouldHelp(*result.sleep)) TryToEvict(equals, terms, result);
   if (result.sleep) CheckEmptyCluster(context_, equals, *result.sleep);
   return result;
@@ -272,26 +307,37 @@ void Allocator::TryToEvict(EquivalenceClass& equals, Terms terms, Attempt& attem
   GangInfo& gang = equals.head();
   Refusal& verdict = attempt.sleep->verdict;
   const bool claimant = gang.persisted.room_freed_for > 0;
-  const bool preempts = context_.policy.preemption && context_.scheduling_queue.RunsBelow(*gang.queue, gang.priority);
+  const bool preempts = evictor_.grounds().For(gang).in_own_queue() || evictor_.grounds().MayOust(gang);
   // A plan is made for the pods at hand, and would start them although the rest of minResources cannot be had.
   const bool inadmissible = gang.needs_admission() && IsOverOwnCeiling(gang, verdict) && !preempts;
   evictor_.HurryLeavers(gang);
   if (!claimant && (inadmissible || !evictor_.MightEvict(gang))) return;
-  if (const GangInfo* owed = preempts || claimant ? nullptr : reservation_.OwedTheShareOf(gang)) {
-    verdict.message += "; what its queue may reclaim is reserved for " + owed->name();
-    attempt.sleep->behind_claimant = true;
-    return;
+  const bool outranks = context_.policy.preemption && context_.scheduling_queue.RunsBelow(*gang.queue, gang.priority);
+  const std::string owed = outranks || claimant ? "" : reservations_.OwedTheShareOf(gang);
+  if (!owed.empty()) {
+    verdict.message += "; what its queue may reclaim is reserved for " + owed;
+    attempt.sleep->plan_kept_out = true;
+    if (!preempts && !evictor_.grounds().MayMove(gang)) return;
   }
-  terms.reserved = reservation_.RoomAgainst(gang);
+  const Reservations::Bar bar = reservations_.Against(gang);
+  terms.reserved = bar.room.get();
   terms.explain = false;
-  attempt.sleep->plan_kept_out = terms.reserved != nullptr;
+  // Its own queue's pods give back as much of a ceiling as it takes.
+  const bool withheld = bar.withheld && !claimant && !outranks;
+  attempt.sleep->plan_kept_out = !owed.empty() || bar.room || withheld || terms.booked != nullptr;
+  if (withheld && !preempts) return;
   const auto fits = [&] {
     const Trial trial(context_.ledger);
     if (!gang.whole()) return Place(gang, terms).has_value();
     const Unit next = NextPods(gang);
     return !next.empty() && AssumeElastic(PlainPlacer(context_.ledger, terms), next).has_value();
   };
-  const Evictor::Outcome outcome = evictor_.MakeRoomFor(gang, terms.reserved, fits);
+  const Evictor::Outcome outcome =
+      evictor_.MakeRoomFor(gang, {.terms = terms,
+                                  .most_gpus = fairness_.MostGpus(gang),
+                                  .lacks_nodes = verdict.kind == Refusal::Kind::kNoRoom && !verdict.limit && !withheld,
+                                  .may_reclaim = owed.empty() && !withheld,
+                                  .fits = fits});
   if (!outcome.note.empty()) verdict.message += "; " + outcome.note;
   using enum Evictor::Outcome::Kind;
   // Once it has warned pods of its own, no verdict on it holds for its equals.
@@ -308,8 +354,9 @@ void Allocator::TryToEvict(EquivalenceClass& equals, Terms terms, Attempt& attem
 // Each pod goes back to the node that was held for it if it can, since that arrangement is known to work.
 Result<void, Refusal> Allocator::StartNominated(const Unit& unit) {
   Ledger& ledger = context_.ledger;
-  Terms terms = context_.StartTerms();
+  Terms terms = context_.StartTerms(*unit.front()->gang, {.limit = unit.front()->shape->key.run_limit});
   terms.explain = false;
+  const Reservations::Room kept = reservations_.KeptFromAll(*unit.front()->gang);
   Trial trial(ledger);
   std::map<const Pod*, Node*> nominated_on;
   for (Pod* pod : unit) {
@@ -327,7 +374,9 @@ Result<void, Refusal> Allocator::StartNominated(const Unit& unit) {
         return {};
       }
     }
-    return PlacePod(ledger, pod, terms);
+    Terms elsewhere = terms;
+    elsewhere.reserved = kept.get();
+    return PlacePod(ledger, pod, elsewhere);
   });
   if (placed && !StayTogether(ledger, unit, terms.exclusive_accelerators)) return std::unexpected(Refusal());
   if (placed) trial.Keep();

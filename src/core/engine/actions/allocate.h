@@ -5,6 +5,7 @@
 
 #include "core/engine/actions/context.h"
 #include "core/engine/actions/evict.h"
+#include "core/engine/actions/fairness.h"
 #include "core/engine/actions/reserve.h"
 
 namespace berth::core {
@@ -13,8 +14,8 @@ namespace berth::core {
 // it changes.
 class Allocator {
  public:
-  Allocator(Context& context, Evictor& evictor, Reservation& reservation)
-      : context_(context), evictor_(evictor), reservation_(reservation) {}
+  Allocator(Context& context, Evictor& evictor, Reservations& reservations, Fairness& fairness)
+      : context_(context), evictor_(evictor), reservations_(reservations), fairness_(fairness) {}
 
   // Serves the equivalence class's first gang. Afterwards the equivalence class sleeps, or that gang has been touched.
   void Serve(EquivalenceClass& equals);
@@ -33,6 +34,7 @@ class Allocator {
     std::optional<EquivalenceClass::Sleep> sleep;
   };
 
+  [[nodiscard]] bool Competes(const EquivalenceClass& ahead, const EquivalenceClass& equals);
   [[nodiscard]] std::optional<Refusal> BehindTheHead(const GangInfo& gang);
   Result<Unit, Refusal> Place(GangInfo& gang, const Terms& terms);
   Result<Unit, Refusal> PlaceElastic(GangInfo& gang, const Terms& terms);
@@ -45,12 +47,14 @@ class Allocator {
   void AdmitPodSets(EquivalenceClass& equals);
   Attempt TryDryRun(EquivalenceClass& equals);
   void Commit(GangInfo& gang, const Unit& pods);
+  void MarkBackfilled(const Unit& pods);
   void Refuse(EquivalenceClass& equals, EquivalenceClass::Sleep sleep);
   Result<void, Refusal> StartNominated(const Unit& unit);
 
   Context& context_;
   Evictor& evictor_;
-  Reservation& reservation_;
+  Reservations& reservations_;
+  Fairness& fairness_;
   // Of the present turn.
   int64_t turn_began_ = 0;
   bool warned_ = false;

@@ -16,9 +16,7 @@ void Allocator::AdmitPodSets(EquivalenceClass& equals) {
       RefusalByAmounts(context_, equals,
                        gang.persisted.room_freed_for > 0 || evictor_.MightEvict(gang) ||
                            !context_.cache.standings().slow_leavers().empty());
-  if (std::optional<Refusal> behind = sleep ? std::nullopt : BehindAStarvedGang(context_, gang)) {
-    sleep = {.verdict = *std::move(behind)};
-  }
+
   if (!sleep && gang.pod_sets->by_amounts) return AdmitWithoutPods(equals);
   if (!sleep) {
     Attempt attempt = TryDryRun(equals);
@@ -40,6 +38,8 @@ void Allocator::AdmitPodSets(EquivalenceClass& equals) {
 
 Allocator::Attempt Allocator::TryDryRun(EquivalenceClass& equals) {
   GangInfo& gang = equals.head();
+  // Its placeholders must not pass for its pods when that is worked out.
+  context_.ReachOf(equals);
   const DryRun dry_run(context_.cache, gang);
   const auto blocked = std::ranges::find_if(gang.members, [](const Pod* pod) { return pod->blocker != nullptr; });
   if (std::optional<Refusal> flaw = blocked != gang.members.end() ? *(*blocked)->blocker : Incompleteness(gang)) {

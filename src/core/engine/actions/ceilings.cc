@@ -83,7 +83,8 @@ void Ceilings::Enforce() {
   Excess excess;
   std::erase_if(warnings.unclaimed(), [&](const api::Ref& ref) {
     Pod* pod = context_.cache.pods().Find(ref);
-    if (pod == nullptr || !pod->warning || pod->warning->for_gang || pod->object.meta.deleted || pod->object.finished())
+    if (pod == nullptr || !pod->warning || pod->warning->for_gang || pod->warning->for_booking ||
+        pod->object.meta.deleted || pod->object.finished())
       return true;
     // Its eviction may yet fail.
     if (pod->evicted) return false;

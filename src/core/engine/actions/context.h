@@ -27,17 +27,18 @@ inline Duration BackoffFor(int64_t steps) {
 
 // The state that the parts of the engine share.
 struct Context {
+  // Of the present call to Decide, or the last.
+  Instant now;
   Policy policy;
   Ledger ledger;
   Budgets budgets;
   History history;
   Cache cache{ledger, budgets, policy};
-  SchedulingQueue scheduling_queue{ledger.queues()};
+  Order order{history, policy, now};
+  SchedulingQueue scheduling_queue{ledger, order};
   std::unique_ptr<Packer> packer = std::make_unique<Packer>();
 
-  // Of the present call to Decide, or the last.
-  Instant now;
-  // Counts those calls, and each gang's turn within them, so that it tells which of two decisions came first.
+  // Counts the calls to Decide, and each gang's turn within them, so that it tells which of two decisions came first.
   uint64_t moment = 0;
   Effects effects;
 
@@ -58,6 +59,20 @@ struct Context {
             .search_budget = policy.search_budget,
             .moment = moment};
   }
+
+  // The same for one gang, which asks for that.
+  [[nodiscard]] Terms StartTerms(const Gang& gang, const Ask& ask) {
+    Terms terms = StartTerms();
+    if (cache.bookings().all().empty()) return terms;
+    terms.booked = cache.bookings().For(*gang.queue, ask.limit,
+                                        [&] { return ledger.queues().WouldBorrow(*gang.queue, ask.amounts); });
+    return terms;
+  }
+  const EquivalenceClass::Reach& ReachOf(const EquivalenceClass& equals) {
+    return equals.Surveyed(ledger, policy.accelerator_nodes == Policy::AcceleratorNodes::kExclusive);
+  }
+  // From when it reserves against its equals, and has work moved or shrunk for it.
+  [[nodiscard]] Instant MaturityOf(const Gang& gang) const { return gang.created + policy.reserve_after; }
 
   // Keeps the earlier of this and the gang's present timer.
   void RemindAt(GangInfo& gang, Instant when) {

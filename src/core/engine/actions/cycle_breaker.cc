@@ -6,22 +6,13 @@
 #include <chrono>
 #include <utility>
 
+#include "core/engine/gang/work.h"
+
 namespace berth::core {
 namespace {
 
 constexpr int32_t kMostLosses = 2;
 constexpr Duration kQuietTime = std::chrono::minutes(10);
-
-// A pod without a group comes back under another name, so its controller stands for it.
-std::string WorkOf(const GangInfo& gang) {
-  const workload::GangKey& key = gang.key;
-  if (key.source == workload::GangKey::Source::kLonePod && !gang.members.empty()) {
-    if (const std::optional<api::Owner>& owner = (*gang.members.begin())->object.meta.controller) {
-      return fmt::format("{}/{}/{}", key.ns, owner->kind, owner->name);
-    }
-  }
-  return fmt::format("{}/{}/{}", key.ns, std::to_underlying(key.source), key.name);
-}
 
 std::string PullBacksOf(const Pod& pod) { return "pulled back " + WorkOf(GangInfo::Of(*pod.gang)); }
 

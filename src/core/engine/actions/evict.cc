@@ -4,15 +4,16 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <functional>
 #include <tuple>
 #include <utility>
 
 #include "core/engine/actions/holds.h"
+#include "core/engine/actions/move.h"
 #include "core/engine/gang/earliest.h"
 #include "core/engine/gang/persisted_state.h"
 #include "core/engine/gang/readiness.h"
+#include "core/eviction/displacement.h"
 #include "core/eviction/eviction_rules.h"
 #include "core/eviction/protection.h"
 #include "core/placement/eligibility.h"
@@ -25,26 +26,6 @@ namespace {
 constexpr Duration kRateWindow = std::chrono::minutes(1);
 constexpr Duration kPauseAfterFailure = std::chrono::seconds(1);
 constexpr Duration kRestAfterRefusal = std::chrono::seconds(30);
-
-// A share by weight is seldom whole, and reads better as 5.33 than as 5333333333n.
-std::string Rounded(Quantity share) {
-  constexpr int64_t kLargeFrom = 1'000'000;
-  if (share >= Quantity::Units(kLargeFrom)) return Quantity::Units(share.Value()).ToString();
-  return fmt::format("{:g}", std::floor(static_cast<double>(share.MilliValue()) / 10) / 100);
-}
-
-// Whether its next pods surely take its queue past a stated amount, so that no plan to reclaim is worth drafting.
-bool AsksBeyondDeserved(Ledger& ledger, const GangInfo& gang) {
-  if (gang.waiting.size() != 1 || gang.queue->stated.empty()) return false;
-  Pod* pod = *gang.waiting.begin()->second.pods.begin();
-  // Such pods may share their claims.
-  if (pod->solo) return false;
-  const int64_t count = std::max(1, gang.spec.min_member - gang.tally.total());
-  return std::ranges::any_of(AskOf(ledger, {pod}, true), [&](const Amount& each) {
-    return workload::FindAmount(gang.queue->stated, each.key) != nullptr &&
-           !WithinDeserved(*gang.queue, each.key, each.value.Times(count));
-  });
-}
 
 bool IsHurried(const Pod& pod) { return pod.evicted && pod.evicted->cuts_grace; }
 
@@ -68,8 +49,7 @@ void Evictor::BeginRound() {
   CountLingering();
   planner_.emplace(context_.ledger, context_.budgets, context_.StartTerms(), context_.now);
   retry_at_.reset();
-  lent_.clear();
-  holds_borrow_.reset();
+  grounds_.emplace(context_, *planner_);
   if (context_.cache.changes().demand) cycles_.DemandChanged();
   while (!recent_.empty() && recent_.front().first + kRateWindow <= context_.now) recent_.pop_front();
 }
@@ -78,7 +58,9 @@ void Evictor::Expire() {
   if (const std::optional<Instant> lapse = cycles_.Expire(context_.now)) RetryAt(*lapse);
 }
 
-std::optional<Instant> Evictor::retry_at() const { return Earliest(planner_->retry_at(), retry_at_); }
+std::optional<Instant> Evictor::retry_at() const {
+  return Earliest(Earliest(planner_->retry_at(), grounds_->retry_at()), retry_at_);
+}
 
 Policy::Eviction Evictor::mode() const {
   const std::string_view text = workload::Setting(context_.ledger.queues().root().object.meta, workload::kEvictionMode);
@@ -123,8 +105,8 @@ void Evictor::ReportOnly(size_t& last_reported, EvictionPlan plan) {
   context_.effects.evictions.push_back(std::move(plan));
 }
 
-void Evictor::Record(Pod& pod, const std::shared_ptr<const workload::GangKey>& for_gang) {
-  pod.evicted = std::make_unique<Pod::Eviction>(context_.now, for_gang);
+void Evictor::Record(Pod& pod, const std::shared_ptr<const workload::GangKey>& for_gang, Ground ground) {
+  pod.evicted = std::make_unique<Pod::Eviction>(context_.now, for_gang, ground);
   cycles_.Evicted(GangInfo::Of(*pod.gang), context_.now);
   context_.budgets.NoteEviction(pod.object);
   if (recent_.empty() || recent_.back().first != context_.now) recent_.emplace_back(context_.now, 0);
@@ -151,35 +133,15 @@ void Evictor::Failed(Pod& pod, bool refused, Instant now) {
   context_.cache.pods().Refresh(pod);
 }
 
-Planner::Request Evictor::RequestOf(const GangInfo& gang) {
-  const Policy& policy = context_.policy;
-  Planner::Request request{.claimant = gang.persisted.room_freed_for > 0};
-  if (gang.queue->suspect || !gang.MayEvict()) return request;
-  request.preempt = policy.preemption && context_.scheduling_queue.RunsBelow(*gang.queue, gang.priority);
-  request.reclaim = policy.reclaim != Policy::Reclaim::kOff;
-  return request;
-}
-
-bool Evictor::MightEvict(const GangInfo& gang) {
-  const Planner::Request request = RequestOf(gang);
-  if (request.preempt || !request.reclaim) return request.preempt;
-  const auto [lent, added] = lent_.try_emplace(gang.queue->id);
-  if (added) lent->second = planner_->AnyoneBorrows(*gang.queue);
-  if (!lent->second && !holds_borrow_) holds_borrow_ = AnyHoldBorrows(context_);
-  return (lent->second || holds_borrow_ == true) && !AsksBeyondDeserved(context_.ledger, gang);
-}
-
-std::string Evictor::CauseOf(const Victim& victim, const GangInfo* for_gang) const {
-  const Gang& gang = *victim.pod->gang;
-  if (!victim.borrowed.valid()) {
-    return fmt::format("{} needs the room, and has priority {} against this pod's {} in queue \"{}\"",
-                       for_gang->title(), for_gang->priority, gang.priority, gang.queue->name);
+void Evictor::Issue(const RoomPlan& plan, EvictionPlan evictions, const GangInfo* for_gang) {
+  const auto claimant = for_gang != nullptr ? std::make_shared<const workload::GangKey>(for_gang->key) : nullptr;
+  Unit pods;
+  for (const Victim& victim : plan.victims) {
+    Record(*victim.pod, claimant, victim.ground);
+    victim.pod->evicted->cuts_grace = for_gang != nullptr && evictions.evictions[pods.size()].grace.has_value();
+    pods.push_back(victim.pod);
   }
-  const std::string claimant =
-      for_gang != nullptr ? fmt::format("{} of queue \"{}\" needs the room", for_gang->title(), for_gang->queue->name)
-                          : "reclaim is strict and a sibling queue has work";
-  return fmt::format("{}, and queue \"{}\" was above the {} {} that it deserves", claimant, gang.queue->name,
-                     Rounded(gang.queue->deserved[victim.borrowed]), context_.ledger.names().Name(victim.borrowed));
+  notices_.Issue(std::move(evictions), pods);
 }
 
 std::optional<Duration> Evictor::CutGrace(const Pod& pod) const {
@@ -189,6 +151,8 @@ std::optional<Duration> Evictor::CutGrace(const Pod& pod) const {
 
 bool Evictor::MustBeForced(const Victim& victim) const {
   const Pod& pod = *victim.pod;
+  if (victim.ground == Ground::kOverstay)
+    return pod.refused_evictions > 0 || !context_.budgets.Covering(pod.object).empty();
   if (pod.refused_evictions >= kRefusalsThatProtect && pod.warning && pod.warning->due <= context_.now) return true;
   return victim.protection > Protection::kSlowToStop && !context_.budgets.Covering(pod.object).empty();
 }
@@ -207,16 +171,17 @@ Keys Evictor::EntitlementOf(const GangInfo& gang) {
 EvictionPlan Evictor::Describe(const RoomPlan& plan, const GangInfo* for_gang, const Keys& entitled) const {
   EvictionPlan described;
   described.evictions.reserve(plan.victims.size());
-  std::map<std::tuple<QueueId, int32_t, ResourceId>, std::string> causes;
+  std::map<std::tuple<QueueId, int32_t, ResourceId, Ground>, std::string> causes;
   for (const Victim& victim : plan.victims) {
-    std::string& cause = causes[{victim.pod->gang->queue->id, victim.pod->gang->priority, victim.borrowed}];
-    if (cause.empty()) cause = CauseOf(victim, for_gang);
-    described.evictions.push_back(
-        {.pod = victim.pod->object.meta.ref(),
-         .reason = victim.borrowed.valid() ? "Reclaimed" : "Preempted",
-         .message = cause,
-         .grace = victim.borrowed.valid() && !entitled.empty() ? CutGrace(*victim.pod) : std::nullopt,
-         .forced = MustBeForced(victim)});
+    std::string& cause =
+        causes[{victim.pod->gang->queue->id, victim.pod->gang->priority, victim.borrowed, victim.ground}];
+    if (cause.empty()) cause = CauseOf(victim, for_gang, context_.ledger.names());
+    const bool hurried = victim.ground == Ground::kOverstay || (victim.ground == Ground::kReclaim && !entitled.empty());
+    described.evictions.push_back({.pod = victim.pod->object.meta.ref(),
+                                   .reason = std::string(ReasonOf(victim.ground)),
+                                   .message = cause,
+                                   .grace = hurried ? CutGrace(*victim.pod) : std::nullopt,
+                                   .forced = MustBeForced(victim)});
   }
   return described;
 }
@@ -229,38 +194,65 @@ bool Evictor::RevokeHolds(const std::vector<GangInfo*>& holders, const std::func
 }
 
 // Holds go before pods, since no work is lost with them.
-Evictor::Outcome Evictor::MakeRoomFor(GangInfo& gang, const ReservedRoom* reserved, const std::function<bool()>& fits) {
+Evictor::Outcome Evictor::MakeRoomFor(GangInfo& gang, const Need& need) {
   if (cycles_.Bars(gang)) {
     return {.note = "it has twice lost room that it won by eviction, and evicts no more until demand changes"};
   }
-  Planner::Request request = RequestOf(gang);
-  request.allowance = Allowance();
-  request.reserved = reserved;
-  if (request.reclaim) {
+  Planner::Request request{.grounds = grounds_->For(gang),
+                           .claimant = gang.persisted.room_freed_for > 0,
+                           .most_gpus = need.most_gpus,
+                           .allowance = Allowance(),
+                           .reserved = need.terms.reserved,
+                           .booked = need.terms.booked};
+  Grounds& grounds = request.grounds;
+  if (!need.may_reclaim) {
+    grounds.reclaim = false;
+    grounds.rebalance_after.reset();
+  }
+  if (grounds.reclaim) {
     context_.ledger.queues().SettleShares();
-    request.entitled = EntitlementOf(gang);
+    grounds.entitled = EntitlementOf(gang);
   }
   const std::vector<GangInfo*> holders = mode() == Policy::Eviction::kOn
-                                             ? HoldsAgainst(context_, gang, request.reclaim, request.preempt)
+                                             ? HoldsAgainst(context_, gang, grounds.reclaim, grounds.preempt)
                                              : std::vector<GangInfo*>();
-  if (RevokeHolds(holders, fits)) return {.kind = Outcome::Kind::kHoldsRevoked};
-  Outcome outcome = Evict(gang, request);
+  if (RevokeHolds(holders, need.fits)) return {.kind = Outcome::Kind::kHoldsRevoked};
+  Outcome outcome;
+  const auto no_plan = [&] { return outcome.kind == Outcome::Kind::kNothing && outcome.note.empty(); };
+  if (grounds_->MayOust(gang)) {
+    const Displacement overstay{.pods = context_.cache.standings().Overstayers(), .ground = Ground::kOverstay};
+    outcome = Evict(gang, {}, [&] {
+      return Displace(context_.ledger, context_.budgets, gang, need.terms, context_.now, overstay);
+    });
+    if (!no_plan()) planner_->Forget();
+  }
+  if (no_plan()) outcome = Evict(gang, grounds.entitled, [&] { return planner_->MakeRoom(gang, request); });
   const auto could_evict = [&] {
     planner_->Forget();
     const bool planned = planner_->MakeRoom(gang, request).has_value();
     planner_->Forget();
     return planned;
   };
-  const bool no_plan = outcome.kind == Outcome::Kind::kNothing && outcome.note.empty();
-  if (no_plan && RevokeHolds(holders, could_evict)) outcome.kind = Outcome::Kind::kHoldsRevoked;
+  if (no_plan() && RevokeHolds(holders, could_evict)) outcome.kind = Outcome::Kind::kHoldsRevoked;
+  if (no_plan() && need.lacks_nodes && grounds_->MayMove(gang)) outcome = Move(gang, need.terms);
   return outcome;
 }
 
-Evictor::Outcome Evictor::Evict(GangInfo& gang, const Planner::Request& request) {
+Evictor::Outcome Evictor::Move(GangInfo& gang, const Terms& terms) {
+  Mover mover(context_, false);
+  Outcome outcome = Evict(gang, {}, [&] { return mover.Plan(gang, terms); });
+  if (outcome.kind != Outcome::Kind::kNominated) return outcome;
+  mover.KeepNewPlaces();
+  planner_->Forget();
+  return outcome;
+}
+
+Evictor::Outcome Evictor::Evict(GangInfo& gang, const Keys& entitled,
+                                const std::function<std::optional<RoomPlan>()>& plan_for) {
   Trial trial(context_.ledger);
-  std::optional<RoomPlan> plan = planner_->MakeRoom(gang, request);
+  std::optional<RoomPlan> plan = plan_for();
   if (!plan) return {};
-  EvictionPlan evictions = Describe(*plan, &gang, request.entitled);
+  EvictionPlan evictions = Describe(*plan, &gang, entitled);
   const size_t count = plan->victims.size();
   const std::string would = fmt::format("evicting {} pod{} would make room", count, count == 1 ? "" : "s");
   const bool warns = mode() == Policy::Eviction::kOn && std::ranges::any_of(plan->victims, [](const Victim& each) {
@@ -287,12 +279,6 @@ Evictor::Outcome Evictor::Evict(GangInfo& gang, const Planner::Request& request)
 }
 
 void Evictor::Nominate(GangInfo& gang, RoomPlan plan, EvictionPlan evictions) {
-  const auto claimant = std::make_shared<const workload::GangKey>(gang.key);
-  for (size_t i = 0; i < plan.victims.size(); ++i) {
-    Record(*plan.victims[i].pod, claimant);
-    plan.victims[i].pod->evicted->cuts_grace = evictions.evictions[i].grace.has_value();
-  }
-  warnings_.WithdrawFor(gang);
   gang.nominated = std::move(plan.units);
   gang.persisted.room_freed_for = 0;
   for (const Unit& unit : gang.nominated) {
@@ -302,14 +288,17 @@ void Evictor::Nominate(GangInfo& gang, RoomPlan plan, EvictionPlan evictions) {
     }
     gang.persisted.room_freed_for += static_cast<int32_t>(unit.size());
   }
-  if (evictions.evictions.empty()) return;
-  cycles_.Won(gang, context_.now);
-  evictions.annotation = AnnotateRoomFreed(gang);
-  context_.effects.evictions.push_back(std::move(evictions));
+  if (!evictions.evictions.empty()) {
+    evictions.annotation = AnnotateRoomFreed(gang);
+    Issue(plan, std::move(evictions), &gang);
+    cycles_.Won(gang, context_.now);
+  }
+  warnings_.WithdrawFor(gang);
 }
 
 void Evictor::HurryLeavers(const GangInfo& gang) {
-  if (context_.cache.standings().slow_leavers().empty() || mode() != Policy::Eviction::kOn || !RequestOf(gang).reclaim)
+  if (context_.cache.standings().slow_leavers().empty() || mode() != Policy::Eviction::kOn ||
+      !grounds_->For(gang).reclaim)
     return;
   context_.ledger.queues().SettleShares();
   const Keys entitled = EntitlementOf(gang);
@@ -333,8 +322,8 @@ void Evictor::HurryLeavers(const GangInfo& gang) {
   for (const auto& [key, pod] : context_.cache.standings().slow_leavers()) {
     if (IsHurried(*pod) || pod->rest_until > context_.now || !borrowed(*pod) || !of_use(*pod->assignment->node))
       continue;
-    pod->evicted =
-        std::make_unique<Pod::Eviction>(context_.now, std::make_shared<const workload::GangKey>(gang.key), true);
+    pod->evicted = std::make_unique<Pod::Eviction>(context_.now, std::make_shared<const workload::GangKey>(gang.key));
+    pod->evicted->cuts_grace = true;
     for (Queue* queue = pod->gang->queue; queue != nullptr; queue = queue->parent)
       queue->lingering.Subtract(pod->shape->key.nominal);
     plan.evictions.push_back({.pod = pod->object.meta.ref(),
@@ -364,12 +353,9 @@ void Evictor::PullBack() {
         continue;
       }
       trial.Keep();
-      for (const Victim& victim : plan->victims) {
-        cycles_.PulledBack(*victim.pod, context_.now);
-        Record(*victim.pod, nullptr);
-      }
+      for (const Victim& victim : plan->victims) cycles_.PulledBack(*victim.pod, context_.now);
       if (!WithinDeserved(queue, key, Quantity())) RetryAt(context_.now + kRateWindow);
-      context_.effects.evictions.push_back(std::move(evictions));
+      Issue(*plan, std::move(evictions), nullptr);
     }
   }
 }
@@ -391,9 +377,9 @@ bool Evictor::Expel(GangInfo& gang, const Unit& pods, const Eviction& how) {
   context_.cache.gangs().Unadmit(gang);
   for (Pod* pod : pods) {
     context_.ledger.ChangeState(*pod, State::kTerminating);
-    Record(*pod, nullptr);
+    Record(*pod, nullptr, Ground::kOwnCause);
   }
-  context_.effects.evictions.push_back(std::move(plan));
+  notices_.Issue(std::move(plan), pods);
   return true;
 }
 

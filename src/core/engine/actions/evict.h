@@ -11,6 +11,8 @@
 
 #include "core/engine/actions/context.h"
 #include "core/engine/actions/cycle_breaker.h"
+#include "core/engine/actions/grounds.h"
+#include "core/engine/actions/notices.h"
 #include "core/engine/actions/warnings.h"
 #include "core/eviction/planner.h"
 
@@ -41,9 +43,22 @@ class Evictor {
   // Lifts the bars on evicting that have lapsed.
   void Expire();
   // Whether there is anyone whom the gang might evict.
-  bool MightEvict(const GangInfo& gang);
-  // Evicts what stands in the gang's way, and nominates its pods. `fits` tells whether it could start as things are.
-  Outcome MakeRoomFor(GangInfo& gang, const ReservedRoom* reserved, const std::function<bool()>& fits);
+  bool MightEvict(const GangInfo& gang) { return grounds_->Any(gang); }
+  GroundFinder& grounds() { return *grounds_; }
+  struct Need {
+    Terms terms;
+    // The most accelerators, in thousandths, that the gang may come to have.
+    int64_t most_gpus = INT64_MAX;
+    // No bound is in its way, only the nodes.
+    bool lacks_nodes = false;
+    bool may_reclaim = true;
+    // Whether it could start as things are.
+    std::function<bool()> fits;
+  };
+  // Evicts what stands in the gang's way, and nominates its pods.
+  Outcome MakeRoomFor(GangInfo& gang, const Need& need);
+  void ReviewNotices() { notices_.Review(mode() != Policy::Eviction::kOn); }
+  [[nodiscard]] std::optional<Instant> next_notice_due() const { return notices_.next_due(); }
   // Cuts the grace period of borrowers that are terminating already, if the gang is owed what they have.
   void HurryLeavers(const GangInfo& gang);
   // With strict reclaim, evicts what queues have borrowed while a sibling has work.
@@ -69,30 +84,30 @@ class Evictor {
   std::string Hindrance(int64_t accelerators);
   void ReportOnly(size_t& last_reported, EvictionPlan plan);
   void RetryAt(Instant at) { retry_at_ = std::min(retry_at_.value_or(at), at); }
-  void Record(Pod& pod, const std::shared_ptr<const workload::GangKey>& for_gang);
-  [[nodiscard]] Planner::Request RequestOf(const GangInfo& gang);
+  void Record(Pod& pod, const std::shared_ptr<const workload::GangKey>& for_gang, Ground ground);
+  void Issue(const RoomPlan& plan, EvictionPlan evictions, const GangInfo* for_gang);
   [[nodiscard]] Keys EntitlementOf(const GangInfo& gang);
   bool RevokeHolds(const std::vector<GangInfo*>& holders, const std::function<bool()>& succeeds);
-  Outcome Evict(GangInfo& gang, const Planner::Request& request);
+  Outcome Evict(GangInfo& gang, const Keys& entitled, const std::function<std::optional<RoomPlan>()>& plan_for);
+  Outcome Move(GangInfo& gang, const Terms& terms);
   void Nominate(GangInfo& gang, RoomPlan plan, EvictionPlan evictions);
   [[nodiscard]] bool MustBeForced(const Victim& victim) const;
   [[nodiscard]] std::optional<Duration> CutGrace(const Pod& pod) const;
-  [[nodiscard]] std::string CauseOf(const Victim& victim, const GangInfo* for_gang) const;
+
   [[nodiscard]] EvictionPlan Describe(const RoomPlan& plan, const GangInfo* for_gang, const Keys& entitled) const;
 
   Context& context_;
   std::optional<Planner> planner_;
+  std::optional<GroundFinder> grounds_;
   CycleBreaker cycles_;
   Warnings warnings_{context_};
+  Notices notices_{context_, warnings_};
   // The accelerators evicted in the last minute.
   std::deque<std::pair<Instant, int64_t>> recent_;
   // After a failure, so that a write that always fails is not tried in a tight loop.
   Instant resume_at_;
   std::optional<Instant> retry_at_;
   std::map<std::pair<QueueId, ResourceId>, size_t> reported_pull_backs_;
-  // Whether anyone borrows what each queue could reclaim, in this round.
-  std::map<QueueId, bool> lent_;
-  std::optional<bool> holds_borrow_;
 };
 
 }  // namespace berth::core

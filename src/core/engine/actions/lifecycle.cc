@@ -87,8 +87,14 @@ Phase Lifecycle::Transition(GangInfo& gang) {
   return gang.obstacle ? Phase::kBlocked : Phase::kRunning;
 }
 
+void Lifecycle::Count(GangInfo& gang) {
+  context_.cache.keeps().Review(gang);
+  fairness_.Meter(gang);
+}
+
 void Lifecycle::Advance(GangInfo& gang, bool changed_outside) {
   gang.phase = Transition(gang);
+  Count(gang);
   const bool queued = IsQueued(gang.phase);
   gang.nominated.empty() ? void(context_.nominees.erase(&gang)) : void(context_.nominees.insert(&gang));
   if (!gang.holds_without_pods()) {
@@ -102,7 +108,7 @@ void Lifecycle::Advance(GangInfo& gang, bool changed_outside) {
   if (gang.phase == Phase::kNominated) context_.RemindAt(gang, context_.now + kNominationCheck);
 
   context_.scheduling_queue.File(gang, CallOf(gang));
-  reservation_.Refiled(gang);
+  reservations_.holders().Refiled(gang);
   // Whatever has changed about it may be what its refusal rested on.
   if (queued && gang.filing.equals->key->alone != nullptr) context_.scheduling_queue.Wake(*gang.filing.equals);
   if (gang.phase != Phase::kGone) Tend(gang, changed_outside);

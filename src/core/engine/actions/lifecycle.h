@@ -2,6 +2,7 @@
 
 #include "core/engine/actions/context.h"
 #include "core/engine/actions/evict.h"
+#include "core/engine/actions/fairness.h"
 #include "core/engine/actions/reserve.h"
 
 namespace berth::core {
@@ -9,11 +10,13 @@ namespace berth::core {
 // A gang's state machine.
 class Lifecycle {
  public:
-  Lifecycle(Context& context, Evictor& evictor, Reservation& reservation)
-      : context_(context), evictor_(evictor), reservation_(reservation) {}
+  Lifecycle(Context& context, Evictor& evictor, Reservations& reservations, Fairness& fairness)
+      : context_(context), evictor_(evictor), reservations_(reservations), fairness_(fairness) {}
 
   // Touches the gangs whose timers are due.
   void FireTimers();
+  // Counts what a gang that has been touched now holds, and what is kept for it.
+  void Count(GangInfo& gang);
   // Brings a gang that has been touched to the phase that it is now in, and files it. `changed_outside` says that its
   // objects have changed, or a timer has fired. A gang that is gone is then to be dismissed, unless it is touched
   // again.
@@ -25,7 +28,8 @@ class Lifecycle {
 
   Context& context_;
   Evictor& evictor_;
-  Reservation& reservation_;
+  Reservations& reservations_;
+  Fairness& fairness_;
 };
 
 }  // namespace berth::core

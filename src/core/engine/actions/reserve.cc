@@ -3,185 +3,280 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <tuple>
+#include <chrono>
 #include <utility>
 
 #include "core/engine/cache/dry_run.h"
 #include "core/engine/gang/readiness.h"
 #include "core/eviction/eviction_rules.h"
-#include "core/placement/gang_placer.h"
+#include "core/eviction/outlook.h"
 #include "core/placement/selection.h"
+#include "core/usage/tune.h"
 
 namespace berth::core {
 namespace {
 
-// Greater outranks.
-std::tuple<bool, int32_t, int32_t> Precedence(const GangInfo& gang) {
-  return {gang.filing.rank.call != Rank::Call::kOrdinary, gang.queue->spec().priority, gang.priority};
+using workload::AmountOf;
+
+// For so long, gangs of a better rank may go first while the holder could start and has kept nobody out.
+constexpr Duration kMostPassedOver = std::chrono::days(1);
+
+const Ask& AskOfHead(const GangInfo& gang) { return gang.filing.equals->ask; }
+
+// The key of which the holder lacks an amount of the whole cluster. Invalid if there is none.
+ResourceId ClusterKeyOf(const Holder& holder) {
+  const std::optional<EquivalenceClass::Sleep>& sleep = holder.equals().sleep;
+  if (!holder.of_nodes || !sleep || !sleep->verdict.limit) return {};
+  return sleep->verdict.limit->kind == Limit::Kind::kClusterWithheld ? sleep->verdict.limit->key : ResourceId();
+}
+
+// Whether the gang would leave less than `needed` under the queue's capability.
+bool EatsInto(const GangInfo& gang, const Queue& queue, ResourceId key, Quantity needed) {
+  const Quantity more = AmountOf(AskOfHead(gang).amounts, key) - AmountOf(gang.promised, key);
+  return more.positive() && needed.positive() && gang.queue->IsUnder(queue) &&
+         AmountOf(queue.capability, key) - queue.committed[key] - more < needed;
+}
+
+Refusal UnderCeiling(const Queue& queue, const std::string& resource, const std::string& holder) {
+  return {
+      .kind = Refusal::Kind::kBehind,
+      .message = fmt::format("what queue \"{}\" has left of its {} is reserved for {}", queue.name, resource, holder),
+      .reserved = true};
 }
 
 }  // namespace
 
-// Its quota allows its minimum, and the empty cluster would hold it as far as is known.
-bool Reservation::LacksOnlyRoom(const EquivalenceClass& equals) const {
-  if (!equals.sleep || equals.key->needed == 0) return false;
-  const Refusal& verdict = equals.sleep->verdict;
-  if (verdict.kind != Refusal::Kind::kNoRoom && verdict.kind != Refusal::Kind::kSearchBudget) return false;
-  if (!verdict.limit) return !equals.key->podless;
-  return verdict.needed <=
-         context_.ledger.queues().Reach(*equals.head().queue, verdict.limit->key).value_or(verdict.needed);
+void Reservations::Changed(const Changes& changes) {
+  for (Holder& holder : holders_.all()) {
+    // A pod that came and went since the place was found leaves things as they were then.
+    holder.outdated = holder.outdated || changes.oldest_freed <= holder.found_in;
+    if (changes.cluster) holder.found_in = 0;
+  }
+  if (changes.cluster) holders_.Contest();
 }
 
-bool Reservation::Matured(const GangInfo& gang) const {
-  return gang.created + context_.policy.reserve_after <= context_.now;
-}
-
-bool Reservation::Displaces(const GangInfo& challenger, const GangInfo& incumbent) const {
-  if (Precedence(challenger) != Precedence(incumbent)) return Precedence(challenger) > Precedence(incumbent);
-  return !Matured(incumbent) && challenger.created < incumbent.created;
-}
-
-void Reservation::Drop() {
-  holder_ = nullptr;
-  contested_ = true;
-  found_in_ = 0;
-  prospect_.reset();
-  if (!std::exchange(enforced_, false)) return;
-  context_.scheduling_queue.Wake(WakeEvent::kReservation, [](const EquivalenceClass&) { return true; });
-  // The gang whose turn it is, is not asleep yet.
-  moved_ = context_.cache.changes().any = true;
-}
-
-void Reservation::CheckHolder() {
-  if (holder_ == nullptr || !enforced_) return;
-  const Asker asker{.queue = holder_->queue, .pinned = holder_->summary.pinned > 0};
-  for (size_t i = 0; i < context_.ledger.names().size(); ++i) {
-    if (context_.ledger.queues().Room(asker, ResourceId(i)))
-      return context_.scheduling_queue.Wake(*holder_->filing.equals);
+void Reservations::Started(const Unit& pods) {
+  for (Holder& holder : holders_.all()) {
+    // Other nodes may now be free sooner.
+    const auto in_the_way = [&](const Pod* pod) { return holder.room->nodes.contains(pod->assignment->node->id); };
+    if (holder.room && (!holder.ceilings.empty() || std::ranges::any_of(pods, in_the_way))) holder.outdated = true;
   }
 }
 
-void Reservation::Refused(const EquivalenceClass& equals) {
-  if (IsHeldBy(equals)) {
-    if (!LacksOnlyRoom(equals)) Drop();
-  } else if (LacksOnlyRoom(equals) && (holder_ == nullptr || Displaces(equals.head(), *holder_))) {
-    contested_ = true;
-  }
-}
-
-void Reservation::Refiled(const GangInfo& gang) {
-  if (&gang == holder_) moved_ = moved_ || (enforced_ && outdated_);
-  if (&gang == holder_ && (gang.filing.equals == nullptr || gang.filing.rank.elastic)) return Drop();
-  if (&gang == holder_ && !gang.filing.equals->sleep) found_in_ = 0;
-  if (&gang != holder_ && gang.filing.equals != nullptr && LacksOnlyRoom(*gang.filing.equals)) {
-    contested_ = contested_ || holder_ == nullptr || Displaces(gang, *holder_);
-  }
-}
-
-void Reservation::Changed(const Changes& changes) {
-  // A pod that came and went since the prospect was found leaves things as they were then.
-  if (changes.oldest_freed <= found_in_) {
-    outdated_ = true;
-    moved_ = moved_ || enforced_;
-  }
-  if (changes.cluster) found_in_ = 0;
-}
-
-void Reservation::Started(const Unit& pods) {
-  moved_ = moved_ || enforced_;
-  // Other room may now be free sooner.
-  const auto in_the_way = [&](const Pod* pod) { return prospect_->room.nodes.contains(pod->assignment->node->id); };
-  if (prospect_ && std::ranges::any_of(pods, in_the_way)) outdated_ = true;
-}
-
-void Reservation::Choose() {
-  GangInfo* best = nullptr;
-  for (const auto& [key, equals] : context_.scheduling_queue.classes()) {
-    if (!LacksOnlyRoom(equals) || equals.prospectless_in == context_.ledger.epoch()) continue;
-    GangInfo& gang = equals.head();
-    const auto claim = [&](const GangInfo& each) { return std::pair(Precedence(each), Matured(each)); };
-    if (best == nullptr || claim(gang) > claim(*best) ||
-        (claim(gang) == claim(*best) && context_.scheduling_queue.Precedes(gang, *best))) {
-      best = &gang;
+bool Reservations::Review() {
+  any_enforced_ = std::ranges::any_of(holders_.all(), &Holder::enforced);
+  if (!any_enforced_ && !evictor_.grounds().AnyForHolders()) return false;
+  holders_.Contest();
+  const bool any_new = holders_.Settle();
+  for (const Holder& holder : holders_.all()) {
+    const Asker asker{.queue = holder.gang->queue, .pinned = holder.gang->summary.pinned > 0};
+    const auto past = [&](const Amount& each) {
+      const std::optional<Limit> limit = context_.ledger.queues().Room(asker, each.key);
+      return limit && limit->room < each.value;
+    };
+    const EquivalenceClass& equals = holder.equals();
+    if (holder.enforced && holder.of_nodes && std::ranges::any_of(equals.ask.amounts, past)) {
+      context_.scheduling_queue.Wake(holder.equals());
     }
   }
-  if (best != nullptr && best != holder_ && (holder_ == nullptr || Displaces(*best, *holder_))) {
-    Drop();
-    holder_ = best;
-  }
-  contested_ = false;
+  return any_new;
 }
 
-bool Reservation::Concerns(const GangInfo& gang) {
-  if (contested_) Choose();
-  if (holder_ == nullptr || holder_ == &gang || Precedence(gang) > Precedence(*holder_)) return false;
-  if (Precedence(gang) < Precedence(*holder_)) return true;
-  // In such a queue the holder could not start before it anyway.
-  if (gang.queue == holder_->queue && gang.queue->spec().fifo && context_.scheduling_queue.Precedes(gang, *holder_))
+// It gives way to a gang that could have evicted its pods.
+bool Reservations::Binds(const Keeps::Keep& keep, const GangInfo& gang) const {
+  if (keep.user == gang.key) return false;
+  if (keep.queue == gang.queue) return !context_.policy.preemption || gang.priority <= keep.priority;
+  QueueTree& tree = context_.ledger.queues();
+  // A gang that is moved has been promised its place, whatever its queue deserves.
+  return keep.pods > 0 || context_.policy.reclaim == Policy::Reclaim::kOff || !keep.queue->spec().reclaimable ||
+         !tree.WouldBorrow(*keep.queue, keep.amounts) || tree.WouldBorrow(*gang.queue, AskOfHead(gang).amounts);
+}
+
+Reservations::Room Reservations::Merge(std::vector<Room> parts) {
+  constexpr size_t kMostMerged = 64;
+  std::erase(parts, nullptr);
+  if (parts.size() <= 1) return parts.empty() ? nullptr : parts.front();
+  std::vector<uint64_t> serials(parts.size());
+  std::ranges::transform(parts, serials.begin(), [](const Room& part) { return part->serial; });
+  if (const Room* known = Find(merged_, serials)) return *known;
+  auto merged = std::make_shared<ReservedRoom>(ReservedRoom{.serial = context_.ledger.NextSerial()});
+  for (const Room& part : parts) {
+    context_.ledger.Spend(4 * std::ssize(part->nodes));
+    for (const auto& [node, reserved] : part->nodes) {
+      const auto [entry, added] = merged->nodes.try_emplace(node, reserved);
+      if (added) continue;
+      entry->second.requests.Add(reserved.requests.Entries());
+      entry->second.allocations.insert(entry->second.allocations.end(), reserved.allocations.begin(),
+                                       reserved.allocations.end());
+    }
+  }
+  if (merged_.size() == kMostMerged) merged_.clear();
+  return merged_[std::move(serials)] = std::move(merged);
+}
+
+Reservations::Bar Reservations::Kept(const GangInfo& gang) {
+  Bar bar;
+  std::vector<Room> parts;
+  for (const auto& [key, keep] : context_.cache.keeps().all()) {
+    context_.ledger.Spend(1);
+    if (!Binds(keep, gang)) continue;
+    parts.push_back(keep.room);
+    // What is promised to an admitted gang, or nominated, is counted under the ceilings already.
+    const GangInfo* user = context_.cache.gangs().Find(keep.user);
+    if (gang.loss.restarting || (user != nullptr && (!user->promised.empty() || !user->nominated.empty()))) continue;
+    for (const Queue* queue = keep.queue; queue != nullptr && !bar.withheld; queue = queue->parent) {
+      for (const auto& [resource, most] : queue->capability) {
+        if (!EatsInto(gang, *queue, resource, AmountOf(keep.amounts, resource))) continue;
+        bar.withheld = UnderCeiling(*queue, context_.ledger.names().Name(resource), keep.title);
+      }
+    }
+  }
+  bar.room = Merge(std::move(parts));
+  return bar;
+}
+
+Reservations::Room Reservations::KeptFromAll(const Gang& gang) {
+  std::vector<Room> parts;
+  for (const auto& [key, keep] : context_.cache.keeps().all()) {
+    if (keep.user != gang.key) parts.push_back(keep.room);
+  }
+  return Merge(std::move(parts));
+}
+
+std::vector<Holder*> Reservations::Concerning(const GangInfo& gang) {
+  holders_.Settle();
+  std::vector<Holder*> concerning;
+  EquivalenceClass& equals = *gang.filing.equals;
+  for (Holder& holder : holders_.all()) {
+    const GangInfo& held = *holder.gang;
+    // The first of a holder's own equivalence class is as good as the holder.
+    if (&holder.equals() == &equals || Precedence(gang) > Precedence(held)) break;
+    if (Precedence(gang) == Precedence(held)) {
+      if (context_.MaturityOf(held) > context_.now) continue;
+      // In such a queue the holder could not start before it anyway.
+      if (gang.queue == held.queue && gang.queue->spec().fifo && GangsByRank()(&gang, &held)) continue;
+    }
+    const auto above_it = [&](const Holder::Ceiling& ceiling) { return gang.queue->IsUnder(*ceiling.queue); };
+    if (ClusterKeyOf(holder).valid() || std::ranges::any_of(holder.ceilings, above_it) ||
+        (holder.of_nodes &&
+         context_.ReachOf(equals).nodes.NextShared(context_.ReachOf(holder.equals()).nodes, 0) != Bitset::kEnd)) {
+      concerning.push_back(&holder);
+    }
+  }
+  return concerning;
+}
+
+// The search costs by the cluster's size, and so does the rate of the changes that call for it.
+bool Reservations::ShouldLookAgain(Holder& holder) {
+  constexpr size_t kNodesPerPause = 250;
+  constexpr Duration kPause = std::chrono::milliseconds(50);
+  if (holder.found_in == 0 || !holder.outdated) return holder.found_in == 0;
+  const Duration pause = kPause * static_cast<int64_t>(context_.ledger.nodes().size() / kNodesPerPause);
+  const Instant due = holder.found_at + std::max(pause, BackoffFor(holder.search_steps));
+  if (context_.now >= due || context_.now < holder.found_at) return true;
+  context_.RemindAt(*holder.gang, due);
+  return false;
+}
+
+// False if there is no place where it could ever start.
+bool Reservations::Look(Holder& holder) {
+  if (holder.equals().key->podless || !ShouldLookAgain(holder)) return true;
+  GangInfo& gang = *holder.gang;
+  const int64_t steps = context_.ledger.steps();
+  const Terms terms = context_.StartTerms(gang, AskOfHead(gang));
+  std::optional<DryRun> dry_run;
+  if (holder.equals().has_pod_sets()) dry_run.emplace(context_.cache, gang);
+  // Unlike a refusal for quota, this counts the devices that serve its extended resources.
+  const auto too_much = [&](const Amount& each) { return CeilingBelow(*gang.queue, each) != nullptr; };
+  if (!holder.of_nodes && std::ranges::any_of(AskOf(context_.ledger, NextPods(gang), false), too_much)) return false;
+  std::optional<Prospect> prospect = FindProspect(context_.ledger, gang, terms, context_.now,
+                                                  context_.cache.pods().knows_ends(), !holder.ceilings.empty());
+  if (!prospect) return false;
+  prospect->room.serial = context_.ledger.NextSerial();
+  holder.room = std::make_shared<const ReservedRoom>(std::move(prospect->room));
+  holder.start = prospect->start;
+  holder.ready = prospect->ready;
+  holder.found_in = context_.moment;
+  holder.found_at = context_.now;
+  holder.search_steps = context_.ledger.steps() - steps;
+  holder.outdated = false;
+  return true;
+}
+
+// Between gangs that can both start now, the order decides, unless others have been kept waiting for the holder.
+std::vector<Holder*> Reservations::Binding(GangInfo& gang) {
+  std::vector<Holder*> holders = Concerning(gang);
+  for (Holder* holder : holders) {
+    if (Look(*holder)) continue;
+    holders_.GiveUp(*holder);
+    return Binding(gang);
+  }
+  std::erase_if(holders, [&](const Holder* holder) {
+    return holder->ready && !holder->outdated && !holder->gang->has_first_call && holder->equals().awake &&
+           Precedence(gang) == Precedence(*holder->gang) && context_.now < holder->since + kMostPassedOver;
+  });
+  return holders;
+}
+
+std::optional<Refusal> Reservations::Withholds(const Holder& holder, const GangInfo& gang) const {
+  const ResourceNames& names = context_.ledger.names();
+  const GangInfo& held = *holder.gang;
+  for (const auto& [queue, key] : holder.ceilings) {
+    if (EatsInto(gang, *queue, key, AmountOf(AskOfHead(held).amounts, key) - AmountOf(held.promised, key))) {
+      return UnderCeiling(*queue, names.Name(key), held.title());
+    }
+  }
+  const ResourceId key = ClusterKeyOf(holder);
+  if (!key.valid() || AmountOf(AskOfHead(gang).amounts, key) <= AmountOf(gang.promised, key)) return std::nullopt;
+  return Refusal{.message = fmt::format("the {} that is free is reserved for {}", names.Name(key), held.name()),
+                 .reserved = true};
+}
+
+Reservations::Bar Reservations::BarOf(const GangInfo& gang, const std::vector<Holder*>& holders) {
+  Bar bar = Kept(gang);
+  std::vector<Room> parts = {bar.room};
+  for (const Holder* holder : holders) {
+    if (holder->of_nodes) parts.push_back(holder->room);
+    if (!bar.withheld) bar.withheld = Withholds(*holder, gang);
+  }
+  bar.room = Merge(std::move(parts));
+  return bar;
+}
+
+// Many nodes would stand idle for long while the last one drains. So a gang that its queue's share would hold lends
+// them for a time, and counts on reclaiming them once that queue's other jobs have ended.
+bool Reservations::CanAwaitItsShare(const Holder& holder) const {
+  const size_t kManyNodes = TUNE("MANY", 4);
+  const Duration kPatience = std::chrono::hours(int64_t(TUNE("PATIENCE", 48)));
+  const GangInfo& gang = *holder.gang;
+  if (!holder.room || holder.room->nodes.size() < kManyNodes || context_.now >= holder.since + kPatience ||
+      holders_.IsOverdue(gang))
     return false;
-  // The first of the holder's own equivalence class is as good as the holder.
-  return Matured(*holder_) && gang.filing.equals != holder_->filing.equals;
+  const int64_t gpus = AskOfHead(gang).gpus;
+  return gpus > 0 && gpus <= AcceleratorsIn(context_.ledger.names(), gang.queue->stated).MilliValue();
 }
 
-Amounts Reservation::AskWithAdmission(const GangInfo& gang, const Unit& pods) const {
-  Totals ask;
-  ask.Add(AskOf(context_.ledger, pods, false));
-  if (gang.needs_admission()) {
-    for (const auto& [key, least] : gang.min_resources) ask.at(key) = std::max(ask[key], least);
-  }
-  return ask.Entries();
-}
-
-bool Reservation::OwedRoom(const GangInfo& gang, const Unit& pods) const {
-  if (gang.queue == holder_->queue) return false;
-  context_.ledger.queues().SettleShares();
-  const Amounts ask = AskWithAdmission(gang, pods);
-  const auto stated = [&](const Amount& each) { return workload::FindAmount(gang.queue->stated, each.key) != nullptr; };
-  const bool any_stated = std::ranges::any_of(ask, stated);
-  return std::ranges::all_of(ask, [&](const Amount& each) {
-    return (any_stated && !stated(each)) || WithinDeserved(*gang.queue, each.key, each.value);
-  });
-}
-
-const GangInfo* Reservation::OwedTheShareOf(const GangInfo& gang) {
-  const Queue& queue = *gang.queue;
-  const GangInfo& first = **std::ranges::find_if(context_.scheduling_queue.Of(queue), [&](const GangInfo* each) {
-    return each == &gang || (!each->filing.rank.elastic && !each->filing.equals->stands_aside());
-  });
-  if (&first == &gang || !Matured(first) || !LacksOnlyRoom(*first.filing.equals) || !first.MayEvict()) return nullptr;
-  const Amounts owed = AskWithAdmission(first, NextPods(first));
-  const Amounts ask = AskWithAdmission(gang, NextPods(gang));
-  bool excludes = false;
-  for (const auto& [key, deserved] : queue.stated) {
-    const Quantity needed = workload::AmountOf(owed, key);
-    if (needed > deserved) return nullptr;
-    const Quantity more = workload::AmountOf(ask, key);
-    excludes = excludes || (needed.positive() && more.positive() && queue.usage.used[key] + needed + more > deserved);
-  }
-  return excludes ? &first : nullptr;
-}
-
-bool Reservation::CouldBeEvicted(const GangInfo& gang, const Unit& pods) const {
+bool Reservations::CouldEvict(const Holder& reservation, const GangInfo& gang) const {
+  const GangInfo& holder = *reservation.gang;
   const Policy& policy = context_.policy;
   const auto shielded = [&](const Pod* pod) {
     return pod->shape->key.pinned || pod->shape->key.has_cooldown || !context_.budgets.Covering(pod->object).empty();
   };
   // Under a cap, the evictions that it would take may never be allowed.
   if (evictor_.mode() != Policy::Eviction::kOn || policy.max_evicted_devices_per_minute || gang.obstacle ||
-      holder_->queue->suspect || std::ranges::any_of(pods, shielded) || !holder_->MayEvict()) {
+      holder.queue->suspect || std::ranges::any_of(NextPods(gang), shielded) || !holder.MayEvict()) {
     return false;
   }
-  if (gang.queue == holder_->queue) return policy.preemption && gang.priority < holder_->priority;
-  if (policy.reclaim == Policy::Reclaim::kOff) return false;
-  const Amounts wanted = holder_->filing.equals->has_pod_sets() ? holder_->min_resources
-                                                                : AskOf(context_.ledger, NextPods(*holder_), false);
-  if (!std::ranges::all_of(wanted,
-                           [&](const Amount& each) { return WithinDeserved(*holder_->queue, each.key, each.value); })) {
+  if (gang.queue == holder.queue) return policy.preemption && gang.priority < holder.priority;
+  const Amounts& wanted = AskOfHead(holder).amounts;
+  const bool patient = CanAwaitItsShare(reservation);
+  if (policy.reclaim == Policy::Reclaim::kOff ||
+      (!patient && context_.ledger.queues().WouldBorrow(*holder.queue, wanted)))
     return false;
-  }
-  const Queue& ancestor = CommonAncestor(*gang.queue, *holder_->queue);
-  return std::ranges::any_of(AskOf(context_.ledger, pods, false), [&](const Amount& each) {
-    bool borrows = workload::AmountOf(wanted, each.key).positive();
+  const Queue& ancestor = CommonAncestor(*gang.queue, *holder.queue);
+  return std::ranges::any_of(AskOfHead(gang).amounts, [&](const Amount& each) {
+    bool borrows = AmountOf(wanted, each.key).positive() &&
+                   (patient || WithinDeserved(*holder.queue, each.key, AmountOf(wanted, each.key)));
     for (const Queue* queue = gang.queue; queue != &ancestor; queue = queue->parent) {
       borrows = borrows && queue->spec().reclaimable && !queue->suspect &&
                 !WithinDeserved(*queue, each.key, each.value) &&
@@ -191,80 +286,80 @@ bool Reservation::CouldBeEvicted(const GangInfo& gang, const Unit& pods) const {
   });
 }
 
-bool Reservation::EndsInTime(const GangInfo& gang, std::optional<Instant> start) const {
-  return start && std::ranges::all_of(gang.waiting, [&](const auto& entry) {
-           const std::optional<Duration>& limit = (*entry.second.pods.begin())->shape->key.run_limit;
-           return limit && context_.now + *limit <= *start;
-         });
+// A gang within its queue's share is owed its start, though not at the cost of a ceiling that another is owed as much.
+bool Reservations::Spares(const Holder& holder, const GangInfo& gang) const {
+  QueueTree& tree = context_.ledger.queues();
+  const GangInfo& held = *holder.gang;
+  const bool owed = gang.queue != held.queue && !tree.WouldBorrow(*gang.queue, AskOfHead(gang).amounts);
+  if (owed && (holder.of_nodes || tree.WouldBorrow(*held.queue, AskOfHead(held).amounts))) return true;
+  return CouldEvict(holder, gang);
 }
 
-bool Reservation::Spares(const GangInfo& gang, const Unit& pods) const {
-  return OwedRoom(gang, pods) || CouldBeEvicted(gang, pods);
-}
-
-std::optional<Refusal> Reservation::Withholds(GangInfo& gang) {
-  if (!Concerns(gang) || !holder_->filing.equals->sleep || !holder_->filing.equals->sleep->verdict.limit)
-    return std::nullopt;
-  const ResourceId key = holder_->filing.equals->sleep->verdict.limit->key;
-  const Unit pods = NextPods(gang);
-  if (workload::AmountOf(AskWithAdmission(gang, pods), key) <= workload::AmountOf(gang.promised, key) ||
-      Spares(gang, pods)) {
-    return std::nullopt;
+void Reservations::Enforce(const GangInfo& gang, const std::vector<Holder*>& holders) {
+  for (Holder* holder : holders) {
+    holder->enforced = true;
+    if (AskOfHead(gang).gpus > 0 || holder->equals().ask.gpus == 0) holder->gang->has_first_call = true;
+    any_enforced_ = true;
   }
-  // With its pods at hand, the holder's start may be known.
-  if (!holder_->filing.equals->key->podless && !gang.waiting.empty() && RoomAgainst(gang) == nullptr)
-    return std::nullopt;
-  Enforce();
-  return Refusal{.message = fmt::format("the {} that is free is reserved for {}", context_.ledger.names().Name(key),
-                                        holder_->name()),
-                 .reserved = true};
 }
 
-// Whether its minimum can start without touching the reserved room.
-bool Reservation::FitsBeside(GangInfo& gang) {
-  if (gang.whole()) return false;
-  Terms terms = context_.StartTerms();
-  terms.reserved = &prospect_->room;
-  terms.explain = false;
-  const Trial trial(context_.ledger);
-  return PlaceMinimum(context_.ledger, gang, terms).has_value();
+// The tightest fit is often a node that is being drained, so even a gang that may use it tries to do without first.
+Reservations::Passage Reservations::Pass(GangInfo& gang, const std::function<bool(const ReservedRoom*)>& start) {
+  std::vector<Holder*> holders = Binding(gang);
+  Passage passage;
+  const auto attempt = [&] {
+    const Bar bar = BarOf(gang, holders);
+    passage.withheld = bar.withheld;
+    return !bar.withheld && start(bar.room.get());
+  };
+  const std::optional<Duration> limit = AskOfHead(gang).limit;
+  const auto spares = [&](const Holder* holder) { return Spares(*holder, gang); };
+  const auto in_time = [&](const Holder* holder) {
+    return limit && holder->start && context_.now + *limit <= *holder->start;
+  };
+  // Neither test may be made once the gang has started.
+  std::vector<Holder*> unspared = holders;
+  std::erase_if(unspared, spares);
+  Enforce(gang, unspared);
+  if (attempt()) return passage;
+  if (std::exchange(holders, unspared).size() > unspared.size() && attempt()) return passage;
+  passage.on_estimate = std::erase_if(holders, in_time) > 0 && attempt();
+  return passage;
 }
 
-// The search costs by the cluster's size, and so does the rate of the changes that call for it.
-bool Reservation::ShouldLookAgain() {
-  constexpr size_t kNodesPerPause = 250;
-  constexpr Duration kPause = std::chrono::milliseconds(50);
-  if (found_in_ == 0 || !outdated_) return found_in_ == 0;
-  const Duration pause = kPause * static_cast<int64_t>(context_.ledger.nodes().size() / kNodesPerPause);
-  const Instant due = found_at_ + std::max(pause, BackoffFor(search_steps_));
-  if (context_.now >= due || context_.now < found_at_) return true;
-  context_.RemindAt(*holder_, due);
-  return false;
+Reservations::Bar Reservations::Against(GangInfo& gang) {
+  std::vector<Holder*> holders = Binding(gang);
+  std::erase_if(holders, [&](const Holder* holder) { return Spares(*holder, gang); });
+  for (Holder* holder : holders) holder->enforced = any_enforced_ = true;
+  return BarOf(gang, holders);
 }
 
-const ReservedRoom* Reservation::RoomAgainst(GangInfo& gang) {
-  if (!Concerns(gang) || holder_->filing.equals->key->podless) return nullptr;
-  if (ShouldLookAgain()) {
-    const int64_t steps = context_.ledger.steps();
-    std::optional<DryRun> dry_run;
-    if (holder_->filing.equals->has_pod_sets()) dry_run.emplace(context_.cache, *holder_);
-    prospect_ = FindProspect(context_.ledger, *holder_, context_.StartTerms(), context_.now,
-                             context_.cache.pods().knows_ends());
-    found_in_ = context_.moment;
-    found_at_ = context_.now;
-    search_steps_ = context_.ledger.steps() - steps;
-    outdated_ = false;
+std::string Reservations::OwedTheShareOf(const GangInfo& gang) {
+  const Queue& queue = *gang.queue;
+  const auto excludes = [&](const Amounts& owed) {
+    bool found = false;
+    for (const auto& [key, deserved] : queue.stated) {
+      const Quantity needed = AmountOf(owed, key);
+      if (needed > deserved) return false;
+      const Quantity more = AmountOf(AskOfHead(gang).amounts, key);
+      found = found || (needed.positive() && more.positive() && queue.usage.used[key] + needed + more > deserved);
+    }
+    return found;
+  };
+  for (const auto& [key, keep] : context_.cache.keeps().all()) {
+    if (keep.queue == &queue && keep.room && !gang.loss.restarting && excludes(keep.amounts)) return keep.title;
   }
-  if (!prospect_) {
-    holder_->filing.equals->prospectless_in = context_.ledger.epoch();
-    Drop();
-    return RoomAgainst(gang);
+  for (Holder* holder : Concerning(gang)) {
+    const GangInfo& held = *holder->gang;
+    // One that has yet to have its turn comes after this gang in the order.
+    if (held.queue != &queue || !holder->of_nodes || !held.MayEvict() ||
+        (holder->equals().awake && !held.has_first_call))
+      continue;
+    if (!excludes(holder->equals().ask.amounts)) continue;
+    holder->enforced = any_enforced_ = true;
+    return held.name();
   }
-  if (EndsInTime(gang, prospect_->start)) return nullptr;
-  // The tightest fit is often a node that is being drained, and taking it would set the holder back for nothing.
-  if (Spares(gang, NextPods(gang))) return FitsBeside(gang) ? &prospect_->room : nullptr;
-  Enforce();
-  return &prospect_->room;
+  return {};
 }
 
 }  // namespace berth::core

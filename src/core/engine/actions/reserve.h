@@ -1,77 +1,83 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "core/engine/actions/context.h"
 #include "core/engine/actions/evict.h"
-#include "core/eviction/outlook.h"
+#include "core/engine/actions/holders.h"
 
 namespace berth::core {
 
-// Keeps room, as it frees up, for the first gang that its quota allows but that does not fit. Who that is, and which
-// room, is worked out only when another gang is about to start.
-class Reservation {
+// Keeps gangs out of what is reserved for others: for the holders, and for gangs that are restarting. Nothing here may
+// be called during a trial.
+class Reservations {
  public:
-  Reservation(Context& context, const Evictor& evictor) : context_(context), evictor_(evictor) {}
+  using Room = std::shared_ptr<const ReservedRoom>;
 
-  // The equivalence class has just been put to sleep.
-  void Refused(const EquivalenceClass& equals);
-  // The gang has just been filed again, or is about to be dismissed.
-  void Refiled(const GangInfo& gang);
+  // What a gang must keep out of.
+  struct Bar {
+    // Null if there are no such nodes.
+    Room room;
+    // Set if it may not have what it needs of a ceiling, or of the whole cluster.
+    std::optional<Refusal> withheld;
+  };
+
+  struct Passage {
+    std::optional<Refusal> withheld;
+    // It has started in what is reserved, because it says that it will end in time.
+    bool on_estimate = false;
+  };
+
+  Reservations(Context& context, Evictor& evictor) : context_(context), evictor_(evictor) {}
+
+  Holders& holders() { return holders_; }
+  [[nodiscard]] std::optional<Instant> next_due() const { return any_enforced_ ? holders_.next_due() : std::nullopt; }
   void Changed(const Changes& changes);
   void Started(const Unit& pods);
-  // Whether, since the last call, anything has happened that could let in a gang that it kept out.
-  bool TakeMoved() { return std::exchange(moved_, false); }
-  [[nodiscard]] bool moved() const { return moved_; }
-  // Has the holder tried again if others may have used up its quota.
-  void CheckHolder();
+  // Chooses the holders anew, and has those tried again whose quota others may have used up. True if there is a new
+  // one.
+  bool Review();
 
-  [[nodiscard]] bool IsHeldBy(const EquivalenceClass& equals) const {
-    return holder_ != nullptr && holder_->filing.equals == &equals;
-  }
-  // Whether the gang might have to keep out of reserved room. Cheap.
-  bool Concerns(const GangInfo& gang);
-  // Where the holder lacks an amount of the whole cluster, all of that resource is reserved. Not during a trial.
-  std::optional<Refusal> Withholds(GangInfo& gang);
-  // The room that the gang must keep out of, or null. One that may use it keeps out all the same if it fits
-  // elsewhere. Not during a trial.
-  const ReservedRoom* RoomAgainst(GangInfo& gang);
-  // The first in the gang's queue, if that has waited long, fits within what the queue is stated to deserve, and needs
-  // the part of it that the gang would reclaim. Else null.
-  const GangInfo* OwedTheShareOf(const GangInfo& gang);
+  // What is kept for restarting gangs.
+  Bar Kept(const GangInfo& gang);
+  // The same for a gang that is not queued, whatever it is owed.
+  Room KeptFromAll(const Gang& gang);
+  // Whether the gang might have to keep out of more than that. Cheap.
+  bool Concerns(const GangInfo& gang) { return !Concerning(gang).empty(); }
+  // For a gang that fits: calls `start` with ever less to keep out of, as far as the rules allow, until it succeeds.
+  Passage Pass(GangInfo& gang, const std::function<bool(const ReservedRoom*)>& start);
+  // For one that would evict, or be admitted by amounts.
+  Bar Against(GangInfo& gang);
+  // The gang that has first call on the part of its queue's stated share that this one would reclaim. Empty if none
+  // has.
+  std::string OwedTheShareOf(const GangInfo& gang);
 
  private:
-  void Choose();
-  void Drop();
-  void Enforce() { moved_ = !std::exchange(enforced_, true) || moved_; }
-  bool ShouldLookAgain();
-  bool FitsBeside(GangInfo& gang);
-  [[nodiscard]] bool Matured(const GangInfo& gang) const;
-  [[nodiscard]] bool Displaces(const GangInfo& challenger, const GangInfo& incumbent) const;
-  [[nodiscard]] bool OwedRoom(const GangInfo& gang, const Unit& pods) const;
-  [[nodiscard]] bool CouldBeEvicted(const GangInfo& gang, const Unit& pods) const;
-  [[nodiscard]] bool EndsInTime(const GangInfo& gang, std::optional<Instant> start) const;
-  [[nodiscard]] bool Spares(const GangInfo& gang, const Unit& pods) const;
-  [[nodiscard]] bool LacksOnlyRoom(const EquivalenceClass& equals) const;
-  [[nodiscard]] Amounts AskWithAdmission(const GangInfo& gang, const Unit& pods) const;
+  std::vector<Holder*> Concerning(const GangInfo& gang);
+  std::vector<Holder*> Binding(GangInfo& gang);
+  bool Look(Holder& holder);
+  bool ShouldLookAgain(Holder& holder);
+  Bar BarOf(const GangInfo& gang, const std::vector<Holder*>& holders);
+  Room Merge(std::vector<Room> parts);
+  [[nodiscard]] std::optional<Refusal> Withholds(const Holder& holder, const GangInfo& gang) const;
+  [[nodiscard]] bool Spares(const Holder& holder, const GangInfo& gang) const;
+  [[nodiscard]] bool CanAwaitItsShare(const Holder& holder) const;
+  [[nodiscard]] bool CouldEvict(const Holder& reservation, const GangInfo& gang) const;
+  [[nodiscard]] bool Binds(const Keeps::Keep& keep, const GangInfo& gang) const;
+  void Enforce(const GangInfo& gang, const std::vector<Holder*>& holders);
 
   Context& context_;
-  const Evictor& evictor_;
-  GangInfo* holder_ = nullptr;
-  // There may be a gang with a better claim than the holder's.
-  bool contested_ = false;
-  // It may have kept a gang out.
-  bool enforced_ = false;
-  std::optional<Prospect> prospect_;
-  // The moment at which the prospect was found, or 0 if it is of no use.
-  uint64_t found_in_ = 0;
-  Instant found_at_;
-  // There may be a better one by now.
-  bool outdated_ = false;
-  bool moved_ = false;
-  int64_t search_steps_ = 0;
+  Evictor& evictor_;
+  Holders holders_{context_};
+  // By the serials of their parts.
+  std::map<std::vector<uint64_t>, Room> merged_;
+  bool any_enforced_ = false;
 };
 
 }  // namespace berth::core

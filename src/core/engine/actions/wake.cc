@@ -69,7 +69,7 @@ void Waker::WakeMetered() {
 }
 
 void Waker::Save(const Changes& changes) {
-  reservation_.Changed(changes);
+  reservations_.Changed(changes);
   saved_.victims = saved_.victims || changes.victims;
   saved_.oldest_freed = std::min(saved_.oldest_freed, changes.oldest_freed);
   for (const auto& [queue, priority] : changes.evictable) saved_.NoteEvictable(queue, priority);
@@ -117,21 +117,23 @@ void Waker::DeliverSaved() {
     victims_due_.reset();
     saved_.victims = true;
   }
-  const bool reservation_moved = reservation_.TakeMoved();
+  if (reservations_.Review() && evictor_.grounds().AnyForHolders()) saved_.victims = true;
+
   if (queue.anyone_sleeps()) {
-    tree.SettleShares();
+    context_.policy.rebalance_after ? tree.SettleFairShares() : tree.SettleShares();
     const bool shares_moved = tree.TakeSharesMoved();
     const bool for_all = saved_.victims || shares_moved || AnyNewBorrower();
     queue.Wake(WakeEvent::kVictims, [&](const EquivalenceClass& equals) {
       const int32_t* lowest = Find(saved_.evictable, equals.key->queue);
       const bool concerned =
-          for_all || saved_.oldest_freed <= equals.refused_in || (lowest != nullptr && *lowest < equals.key->priority);
+          for_all || saved_.oldest_freed <= equals.refused_in || (lowest != nullptr && *lowest <= equals.key->priority);
       // One that has warned others must take that back if it may no longer evict.
       return concerned && (!equals.head().claimant.warned.empty() ||
                            !context_.cache.standings().slow_leavers().empty() || evictor_.MightEvict(equals.head()));
     });
-    if (reservation_moved) reservation_.CheckHolder();
-    if (reservation_moved || for_all) queue.Wake(WakeEvent::kReservation, [](const EquivalenceClass&) { return true; });
+
+    // What is reserved against whom rests on the shares, and so on nearly everything.
+    queue.Wake(WakeEvent::kReservation, [](const EquivalenceClass&) { return true; });
     // With strict reclaim, a queue's bound also moves with its siblings' demand.
     if (context_.policy.reclaim == Policy::Reclaim::kStrict) {
       WakeMetered();

@@ -12,8 +12,8 @@ namespace berth::core {
 // Turns changes into the events that refusals wait for, and wakes only the classes that an event could help.
 class Waker {
  public:
-  Waker(Context& context, Evictor& evictor, Reservation& reservation)
-      : context_(context), evictor_(evictor), reservation_(reservation) {}
+  Waker(Context& context, Evictor& evictor, Reservations& reservations)
+      : context_(context), evictor_(evictor), reservations_(reservations) {}
 
   // Delivers kFreed and kNeighbours.
   void Deliver(const Changes& changes);
@@ -35,7 +35,7 @@ class Waker {
 
   Context& context_;
   Evictor& evictor_;
-  Reservation& reservation_;
+  Reservations& reservations_;
   // Of this, only `victims`, `evictable` and `oldest_freed` are used.
   Changes saved_;
   std::optional<Instant> victims_due_;

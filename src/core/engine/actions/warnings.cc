@@ -6,16 +6,19 @@
 #include <chrono>
 #include <utility>
 
+#include "model/workload/annotations.h"
+#include "model/workload/sharing.h"
 #include "model/workload/standing.h"
 
 namespace berth::core {
 
-void Warnings::Warn(Pod& pod, const std::string& cause) {
-  const Duration delay = context_.policy.max_reclaim_delay.value_or(Duration());
+void Warnings::Warn(Pod& pod, const std::string& cause, std::optional<Duration> delay) {
+  if (!delay) delay = context_.policy.max_reclaim_delay.value_or(Duration());
   // Annotations keep whole seconds, and a restart must not bring it forward.
   const Instant due =
-      delay == Duration() ? context_.now : std::chrono::ceil<std::chrono::seconds>(context_.now + delay);
+      delay == Duration() ? context_.now : std::chrono::ceil<std::chrono::seconds>(context_.now + *delay);
   pod.warning = std::make_unique<Pod::Warning>(due);
+  pod.warning->checkpoint = workload::Setting(pod.object.meta, workload::kCheckpointedAt);
   if (due <= context_.now) return;
   const api::Ref ref = pod.object.meta.ref();
   context_.effects.annotations.push_back(

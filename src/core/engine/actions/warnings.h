@@ -22,8 +22,8 @@ class Warnings {
   // What the other gangs of this one's queue will use once their warnings are over.
   [[nodiscard]] Quantity AwaitedBeside(const GangInfo& gang, ResourceId key) const;
 
-  // Gives the pod maxReclaimDelay from now.
-  void Warn(Pod& pod, const std::string& cause);
+  // Gives the pod maxReclaimDelay from now, or `delay`.
+  void Warn(Pod& pod, const std::string& cause, std::optional<Duration> delay = std::nullopt);
   void Withdraw(Pod& pod);
   // The pods that have been warned for no gang. One that has since been claimed by a gang, or gone, may be listed.
   std::set<api::Ref>& unclaimed() { return unclaimed_; }

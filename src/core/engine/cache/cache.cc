@@ -79,7 +79,7 @@ void Cache::Put(api::Object object) {
                  [&]<OneOf<api::HyperNode, api::ComputeDomain> T>(T& each) { PutOne(std::move(each)); },
                  [&](api::NodeResourceTopology& each) { ledger_.numa().Put(std::move(each)); },
                  [&](api::RuntimeClass&) {},
-                 [&](api::Reservation&) {},
+                 [&](api::Reservation& each) { bookings_.Put(std::move(each)); },
              },
              object);
 }
@@ -123,7 +123,7 @@ void Cache::Erase(const api::Object& object) {
                  [&](const api::NodeResourceTopology&) { ledger_.numa().Erase(meta.name); },
                  [&](const api::ComputeDomain& each) { catalog_.Put(each, false); },
                  [&](const api::RuntimeClass&) {},
-                 [&](const api::Reservation&) {},
+                 [&](const api::Reservation&) { bookings_.Erase(meta.name); },
              },
              object);
 }
@@ -192,7 +192,8 @@ void Cache::EraseQueue(std::string_view name) {
 void Cache::PolicyChanged(const Policy& before) {
   ledger_.queues().Configure({.strict = policy_.reclaim == Policy::Reclaim::kStrict,
                               .ignore_stated_deserved = policy_.quota_model == Policy::QuotaModel::kProportion,
-                              .cluster_grows = policy_.cluster_autoscaler});
+                              .cluster_grows = policy_.cluster_autoscaler,
+                              .yield_after = policy_.yield_after});
   ledger_.SetAcceleratorsLast(policy_.accelerator_nodes != Policy::AcceleratorNodes::kOpen);
   ledger_.SetPremiumModels(policy_.premium_models);
   ledger_.SetPool(policy_.node_pool);
@@ -212,8 +213,14 @@ void Cache::Settle(Instant now, uint64_t moment) {
   now_ = now;
   moment_ = moment;
   const bool gpu_keys_changed = std::exchange(queues_changed_, false) && ledger_.ReadGpuKeys();
+  bookings_.Tick();
+  failing_nodes_.Settle();
+  departures_.Expire();
+  standings_.ReviewBackfilled();
   const bool new_epoch = ledger_.Settle();
+  keeps_.Settle(new_epoch);
   if (new_epoch) {
+    bookings_.AssignNodes();
     changes_.cluster = true;
     claims_.Recharge();
     if (ledger_.inventory().TakeNominalChange()) classes_changed_ = true;
@@ -266,7 +273,11 @@ void Cache::NoteGrowth() {
 }
 
 std::optional<Instant> Cache::next_due() const {
-  return Earliest(standings_.next_loss(), ledger_.rejections().next_expiry());
+  std::optional<Instant> due = Earliest(standings_.next_loss(), ledger_.rejections().next_expiry());
+  for (const std::optional<Instant>& each : {standings_.next_overstay(), keeps_.next_due(), bookings_.next_due()}) {
+    due = Earliest(due, each);
+  }
+  return due;
 }
 
 std::vector<std::string> Cache::Audit() const {

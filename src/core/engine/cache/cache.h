@@ -7,8 +7,12 @@
 #include <utility>
 #include <vector>
 
+#include "core/engine/cache/bookings.h"
 #include "core/engine/cache/claims.h"
+#include "core/engine/cache/departures.h"
+#include "core/engine/cache/failing_nodes.h"
 #include "core/engine/cache/gangs.h"
+#include "core/engine/cache/keeps.h"
 #include "core/engine/cache/pod_sets.h"
 #include "core/engine/cache/pods.h"
 #include "core/engine/cache/standing.h"
@@ -47,6 +51,10 @@ class Cache {
   GangCache& gangs() { return gangs_; }
   PodSetCache& pod_sets() { return pod_sets_; }
   Standings& standings() { return standings_; }
+  Departures& departures() { return departures_; }
+  FailingNodes& failing_nodes() { return failing_nodes_; }
+  Keeps& keeps() { return keeps_; }
+  Bookings& bookings() { return bookings_; }
   [[nodiscard]] const Catalog& catalog() const { return catalog_; }
   Changes& changes() { return changes_; }
   Findings& findings() { return findings_; }
@@ -102,6 +110,10 @@ class Cache {
   GangCache gangs_{*this};
   PodSetCache pod_sets_{*this};
   Standings standings_{*this};
+  Departures departures_{*this};
+  FailingNodes failing_nodes_{*this};
+  Keeps keeps_{*this};
+  Bookings bookings_{*this};
 };
 
 }  // namespace berth::core

@@ -127,6 +127,7 @@ void GangCache::EraseGroup(const workload::GangKey& key) {
   gang->spec = {.min_member = 1};
   gang->min_resources.clear();
   gang->persisted = {};
+  gang->evictions = {};
   gang->stored = {};
   gang->summary.ran_its_course = false;
   Touch(*gang);
@@ -293,9 +294,13 @@ void GangCache::Touch(GangInfo& gang) {
   if (!std::exchange(gang.touched, true)) touched_.push_back(&gang);
 }
 
+const std::vector<GangInfo*>& GangCache::SortTouched() {
+  if (!std::ranges::is_sorted(touched_, GangsByKey())) std::ranges::sort(touched_, GangsByKey());
+  return touched_;
+}
+
 std::vector<GangInfo*> GangCache::TakeTouched() {
-  for (GangInfo* gang : touched_) gang->touched = false;
-  std::ranges::sort(touched_, GangsByKey());
+  for (GangInfo* gang : SortTouched()) gang->touched = false;
   return std::exchange(touched_, {});
 }
 
@@ -353,6 +358,8 @@ void GangCache::Join(Pod& pod) {
   GangInfo& gang = Named(pod.membership.gang);
   if (gang.queue == nullptr) gang.queue = &QueueOf(gang, &pod.membership);
   if (!gang.object && cache_.recovering()) ReadPersisted(gang, Anchor::Kind::kPod, meta, true);
+  if (!gang.object && gang.members.empty() && pod.pending() && !pod.seen) cache_.departures().Inherit(gang, pod);
+  pod.seen = true;
   pod.gang = &gang;
   pod.position = workload::PositionOf(pod.object, gang.spec);
   CountMember(pod, +1);

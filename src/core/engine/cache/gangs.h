@@ -36,6 +36,7 @@ class GangCache : CachePart {
   void ResolveTouched();
   [[nodiscard]] bool any_touched() const { return !touched_.empty(); }
   // Each once, by key.
+  const std::vector<GangInfo*>& SortTouched();
   std::vector<GangInfo*> TakeTouched();
 
   void Unadmit(GangInfo& gang);

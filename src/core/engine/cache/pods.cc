@@ -40,6 +40,7 @@ void PodCache::Put(api::Pod object) {
     Erase(key);
     pod = nullptr;
   }
+  if (pod != nullptr) cache_.departures().Note(*pod, &object);
   // A rejected pod may be gone by the next Settle.
   if (RejectedByKubelet(object))
     ledger_.rejections().Note(object, pod != nullptr ? pod->started : Instant(), ledger_.names());
@@ -98,6 +99,7 @@ void PodCache::Erase(std::string_view key) {
   const auto entry = pods_.find(key);
   if (entry == pods_.end()) return;
   Pod& pod = entry->second;
+  cache_.departures().Note(pod, nullptr);
   if (pod.assignment) changes_.NoteFreed(pod.assignment->node, pod.moment);
   changes_.demand = changes_.demand || !pod.evicted;
   if (pod.evicted) cache_.budgets().ForgetEviction(pod.object);
@@ -135,6 +137,7 @@ void PodCache::Detach(Pod& pod) {
     cache_.claims().Refresh(*claim);
   }
   if (pod.gang != nullptr && !pod.object.finished() && pod.traits.pinned()) --GangInfo::Of(*pod.gang).summary.pinned;
+  if (!pod.object.finished() && pod.traits.movable == true) --movable_;
   if (pod.gang != nullptr) cache_.gangs().CountMember(pod, -1);
   pod.gang = nullptr;
   pod.extended = nullptr;
@@ -161,6 +164,7 @@ void PodCache::Attach(Pod& pod) {
   }
   // Another scheduler's pod is never evicted.
   pod.traits.essential = pod.traits.essential || !ours;
+  if (pod.traits.movable == true) ++movable_;
   if (ours && placed) cache_.standings().Judge(pod, before);
   if (pod.gang != nullptr && pod.traits.pinned()) ++GangInfo::Of(*pod.gang).summary.pinned;
   for (const api::PodClaim& entry : pod.object.spec.claims) {
@@ -217,6 +221,12 @@ void PodCache::AttachPending(Pod& pod) {
     ++GangInfo::Of(*pod.gang).summary.blocked;
     return;
   }
+  pod.shape = Placeable(pod, std::move(shape));
+  Enlist(pod);
+}
+
+std::shared_ptr<const Shape> PodCache::Placeable(Pod& pod, Shape::Key shape) {
+  const api::PodSpec& spec = pod.object.spec;
   FeasibleNodes::Key feasible{.rules = spec.node_rules, .node_groups = NodeGroupsOf(*pod.gang->queue)};
   if (HasNeighbourRules(spec.neighbour_rules))
     shape.neighbours = ledger_.Intern(ledger_.neighbours().ProfileOf(pod.object));
@@ -230,8 +240,7 @@ void PodCache::AttachPending(Pod& pod) {
   feasible.daemon = pod.traits.daemon;
   feasible.accelerated = !pod.claims.empty() || feasible.daemon || feasible.requests_accelerators;
   shape.feasible = ledger_.Intern(feasible);
-  pod.shape = ledger_.Intern(shape);
-  Enlist(pod);
+  return ledger_.Intern(shape);
 }
 
 void PodCache::Enlist(Pod& pod) {

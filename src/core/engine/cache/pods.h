@@ -37,6 +37,8 @@ class PodCache : CachePart {
 
   // Gives a pod that waits its shape or its blocker.
   void AttachPending(Pod& pod);
+  // The shape with all that placement reads. Sets `solo`.
+  std::shared_ptr<const Shape> Placeable(Pod& pod, Shape::Key shape);
   // Puts a pod on its gang's waiting list, or takes it off.
   void Enlist(Pod& pod);
   void Delist(Pod& pod);
@@ -49,6 +51,8 @@ class PodCache : CachePart {
 
   // Whether any running pod is known to end.
   [[nodiscard]] bool knows_ends() const { return pods_with_ends_ > 0; }
+  // Whether any pod says that it may be moved.
+  [[nodiscard]] bool any_movable() const { return movable_ > 0; }
 
  private:
   bool UpdateInPlace(Pod& pod, api::Pod& object);
@@ -63,6 +67,7 @@ class PodCache : CachePart {
   bool volumes_changed_ = false;
   bool profiles_outdated_ = false;
   int64_t pods_with_ends_ = 0;
+  int64_t movable_ = 0;
 };
 
 }  // namespace berth::core

@@ -7,6 +7,8 @@
 
 #include "core/engine/cache/cache.h"
 #include "core/engine/gang/earliest.h"
+#include "model/workload/annotations.h"
+#include "model/workload/sharing.h"
 
 namespace berth::core {
 namespace {
@@ -49,11 +51,49 @@ void Standings::Judge(Pod& pod, const workload::Traits& before) {
   const std::optional<Duration>& delay = policy_.max_reclaim_delay;
   pod.slow_to_stop = delay && pod.object.spec.grace_period > std::max<Duration>(*delay, api::PodSpec().grace_period);
 
+  const std::string_view checkpoint = workload::Setting(meta, workload::kCheckpointedAt);
   const std::string* due = cache_.recovering() && !pod.warning ? Find(meta.annotations, workload::kEvictAt) : nullptr;
   if (const Result<Instant> at = due != nullptr ? ParseTime(*due) : Fail("")) {
-    pod.warning = std::make_unique<Pod::Warning>(std::min(*at, cache_.now() + delay.value_or(Duration())));
+    pod.warning = std::make_unique<Pod::Warning>(std::min(*at, cache_.now() + delay.value_or(pod.traits.notice)));
     cache_.findings().warned.push_back(meta.ref());
+    const Result<Instant> saved = ParseTime(checkpoint);
+    if (!saved || *saved < *at - std::min(pod.traits.notice, delay.value_or(pod.traits.notice)))
+      pod.warning->checkpoint = checkpoint;
   }
+  if (pod.warning && pod.traits.notice > Duration() && !checkpoint.empty() && checkpoint != pod.warning->checkpoint) {
+    pod.warning->due = std::min(pod.warning->due, cache_.now());
+  }
+  const std::string* until = cache_.recovering() ? Find(meta.annotations, workload::kBackfilledUntil) : nullptr;
+  if (const Result<Instant> at = until != nullptr ? ParseTime(*until) : Fail("")) NoteBackfilled(pod, *at);
+}
+
+void Standings::NoteBackfilled(Pod& pod, Instant leave_by) {
+  pod.leave_by = leave_by;
+  backfilled_.emplace(leave_by, pod.object.meta.ref());
+}
+
+void Standings::ReviewBackfilled() {
+  for (; !backfilled_.empty() && backfilled_.begin()->first <= cache_.now(); backfilled_.erase(backfilled_.begin())) {
+    const Pod* pod = cache_.pods().Find(backfilled_.begin()->second);
+    if (pod == nullptr || !pod->leave_by || pod->object.finished()) continue;
+    overstayers_.insert(backfilled_.begin()->second);
+    changes_.victims = changes_.any = true;
+  }
+}
+
+std::optional<Instant> Standings::next_overstay() const {
+  return backfilled_.empty() ? std::nullopt : std::optional(backfilled_.begin()->first);
+}
+
+Unit Standings::Overstayers() {
+  Unit pods;
+  std::erase_if(overstayers_, [&](const api::Ref& ref) {
+    Pod* pod = cache_.pods().Find(ref);
+    if (pod == nullptr || !pod->leave_by || pod->object.finished() || pod->object.meta.deleted) return true;
+    if (pod->gang != nullptr && pod->Has(State::kBound)) pods.push_back(pod);
+    return false;
+  });
+  return pods;
 }
 
 bool Standings::IsLost(const Pod& pod, const Node& node) const {

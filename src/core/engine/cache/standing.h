@@ -1,7 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <unordered_set>
+#include <utility>
 
 #include "core/engine/cache/part.h"
 
@@ -15,6 +17,14 @@ class Standings : CachePart {
   void Judge(Pod& pod, const workload::Traits& before);
   // Records on the pod that today's rules hold for it.
   void Stamp(Pod& pod);
+
+  // For a pod that was let into what is reserved for another gang, on its word that it would end by then.
+  void NoteBackfilled(Pod& pod, Instant leave_by);
+  void ReviewBackfilled();
+  [[nodiscard]] std::optional<Instant> next_overstay() const;
+  // Those that have outstayed that time and still run.
+  Unit Overstayers();
+  [[nodiscard]] bool any_overstayer() const { return !overstayers_.empty(); }
 
   void NoteTerminating(Pod& pod, const Assignment& assignment);
   void ForgetTerminating(Pod& pod);
@@ -30,6 +40,8 @@ class Standings : CachePart {
   std::unordered_set<Pod*> terminating_;
   StringMap<Pod*> slow_leavers_;
   std::optional<Instant> next_loss_;
+  std::set<std::pair<Instant, api::Ref>> backfilled_;
+  std::set<api::Ref> overstayers_;
 };
 
 }  // namespace berth::core

@@ -15,12 +15,13 @@
 #include "core/engine/gang/phase.h"
 #include "core/engine/gang/pod_sets.h"
 #include "core/ledger/gang.h"
+#include "core/usage/history.h"
 
 namespace berth::core {
 
 struct EquivalenceClass;
 
-// A gang's place among those of its queue. Less goes first.
+// What a gang's place among those of its queue rests on, apart from usage. Less goes first.
 struct Rank {
   // Who is served before the queues are, in this order.
   enum class Call : uint8_t { kPartlyRunning, kRoomFreed, kOrdinary };
@@ -53,7 +54,7 @@ struct PersistedState {
 // The object that carries a gang's persisted state, and the values of its annotations as last read or written.
 struct StoredState {
   std::optional<Anchor> anchor;
-  std::array<std::string, 6> annotations;
+  std::array<std::string, 7> annotations;
 };
 
 // What a gang's members add up to.
@@ -94,8 +95,15 @@ struct Filing {
   EquivalenceClass* equals = nullptr;
   QueueId queue;
   Rank rank;
-  // The queue and priority under which it counts as having something that could be taken.
-  std::optional<std::pair<QueueId, int32_t>> running_as;
+  // How it counts as having something that could be taken.
+  struct Running {
+    QueueId queue;
+    int32_t priority = 0;
+    bool has_spare_members = false;
+
+    bool operator==(const Running&) const = default;
+  };
+  std::optional<Running> running_as;
 };
 
 // For a gang with unlike elastic members: those yet to be tried in one pass over the queue, the next one last.
@@ -115,6 +123,64 @@ struct Claimant {
   QueueId queue;
 };
 
+// A pod's place on a node, apart from the pod.
+struct Seat {
+  struct Devices {
+    devices::DemandPtr demand;
+    std::shared_ptr<const api::Allocation> allocation;
+  };
+
+  static Seat Of(const Pod& pod) {
+    Seat seat{.node = pod.assignment->node->id, .shape = pod.shape, .started = pod.started};
+    for (const Claim* claim : pod.claims) {
+      if (claim->allocation) seat.devices.push_back({claim->allocation->demand, claim->allocation->result});
+    }
+    return seat;
+  }
+
+  NodeId node;
+  std::shared_ptr<const Shape> shape;
+  std::vector<Devices> devices;
+  Instant started;
+  // When it was first seen to be empty.
+  std::optional<Instant> left;
+};
+
+// What a gang has lost, and may get back.
+struct Loss {
+  // Where pods ran that have failed or been deleted since it was last whole.
+  std::vector<Seat> vacated;
+  // The gang whose pod its own replaces, if that had another name.
+  std::unique_ptr<workload::GangKey> heir_of;
+  // Nodes are kept for it, or it has first call on others.
+  bool restarting = false;
+  // When the last eviction that has been counted was decided.
+  Instant evicted_at;
+};
+
+// What has been counted for a gang in the history of usage.
+struct Metered {
+  std::string queue;
+  std::string user;
+  int64_t gpus = 0;
+  Granted granted;
+  // When its present run began, how long its earlier ones lasted, and its greatest size.
+  std::optional<Instant> since;
+  Duration ran{};
+  int64_t most_gpus = 0;
+  std::optional<Duration> declared;
+  // Its creation, if its user's limit has refused it and it still waits.
+  std::optional<Instant> limited_since;
+};
+
+struct StartEstimate {
+  Instant at;
+  // It rests on how long past jobs ran, and not only on what jobs have declared.
+  bool learnt = false;
+
+  auto operator<=>(const StartEstimate&) const = default;
+};
+
 // What reports say of a gang's turn.
 struct Turn {
   // From 1, or 0 if it is far back or not queued.
@@ -128,7 +194,7 @@ struct Turn {
 
 struct Reported {
   Turn turn;
-  std::optional<Instant> estimated_start;
+  std::optional<StartEstimate> estimated_start;
   // The queue whose status counts it, and under which phase.
   Queue* counted_in = nullptr;
   std::string counted_as;
@@ -138,8 +204,9 @@ struct Reported {
 struct GangInfo : Gang {
   static GangInfo& Of(Gang& gang) { return static_cast<GangInfo&>(gang); }
 
-  // The cache keeps these three.
+  // The cache keeps these.
   Summary summary;
+  Loss loss;
   Tenancy tenancy;
   // Null unless its PodGroup describes its pods, or some of them come late.
   std::unique_ptr<PodSets> pod_sets;
@@ -154,11 +221,15 @@ struct GangInfo : Gang {
   StoredState stored;
   std::optional<Instant> timer;
 
-  // Each of these belongs to one stage: the scheduling queue, allocation, eviction and reports.
+  // Each of these belongs to one stage: fairness, the scheduling queue, allocation, eviction, reports and reservations.
+  Metered metered;
   Filing filing;
   Errand errand;
   Claimant claimant;
   Reported reported;
+  bool reserves = false;
+  // Its reservation has kept others waiting, so it goes before its equals.
+  bool has_first_call = false;
 
   void NoteSize(const Pod& member) {
     if (key.source == workload::GangKey::Source::kLonePod) return;

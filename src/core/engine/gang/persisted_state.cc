@@ -3,16 +3,43 @@
 #include <algorithm>
 #include <array>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "model/workload/annotations.h"
+#include "model/workload/sharing.h"
 #include "model/workload/standing.h"
 
 namespace berth::core {
 namespace {
 
 constexpr std::array kStateKeys = {workload::kRoomFreedFor, workload::kShortSince, workload::kMinimumMet,
-                                   workload::kFinishing,    workload::kChargedTo,  workload::kAdmittedAt};
+                                   workload::kFinishing,    workload::kChargedTo,  workload::kAdmittedAt,
+                                   workload::kEvictions};
 using AnnotationValues = std::array<std::string, kStateKeys.size()>;
+
+constexpr std::array kCounts = {std::pair("all=", &Evictions::all), std::pair("rebalanced=", &Evictions::rebalanced),
+                                std::pair("yielded=", &Evictions::yielded), std::pair("moved=", &Evictions::moved)};
+
+// Such as "all=3 rebalanced=1".
+std::string Spell(const Evictions& evictions) {
+  std::string text;
+  for (const auto& [name, count] : kCounts) {
+    if (evictions.*count > 0) text += (text.empty() ? "" : " ") + (name + std::to_string(evictions.*count));
+  }
+  return text;
+}
+
+Evictions ReadEvictions(std::string_view text) {
+  Evictions evictions;
+  for (const auto& [name, count] : kCounts) {
+    if (const size_t at = text.find(name); at != std::string_view::npos) {
+      const std::string_view rest = text.substr(text.find('=', at) + 1);
+      evictions.*count = std::clamp(workload::ReadInt(rest.substr(0, rest.find(' '))).value_or(0), 0, INT32_MAX / 2);
+    }
+  }
+  return evictions;
+}
 
 AnnotationValues Spell(const GangInfo& gang) {
   const PersistedState& persisted = gang.persisted;
@@ -29,6 +56,9 @@ AnnotationValues Spell(const GangInfo& gang) {
   if (persisted.finishing && gang.live > 0 && !gang.whole()) values[3] = "true";
   values[4] = persisted.charged_to;
   if (persisted.admitted_at) values[5] = FormatTime(*persisted.admitted_at);
+  // A pod that is on its way out is not worth a write.
+  const bool lasts = gang.object || (!gang.members.empty() && !(*gang.members.begin())->object.meta.deleted);
+  values[6] = lasts ? Spell(gang.evictions) : gang.stored.annotations[6];
   return values;
 }
 
@@ -43,7 +73,7 @@ bool AnchorStands(const GangInfo& gang, const Anchor& anchor) {
 
 bool IsStateKey(std::string_view annotation) {
   return std::ranges::count(kStateKeys, annotation) > 0 || annotation == workload::kStartedUnder ||
-         annotation == workload::kEvictAt;
+         annotation == workload::kEvictAt || annotation == workload::kBackfilledUntil;
 }
 
 void ReadPersisted(GangInfo& gang, Anchor::Kind kind, const api::Meta& meta, bool trusted) {
@@ -62,6 +92,7 @@ void ReadPersisted(GangInfo& gang, Anchor::Kind kind, const api::Meta& meta, boo
   gang.persisted.finishing = gang.persisted.finishing || !values[3].empty();
   gang.persisted.charged_to = values[4];
   if (const Result<Instant> at = ParseTime(values[5])) gang.persisted.admitted_at = *at;
+  gang.evictions = ReadEvictions(values[6]);
 }
 
 void WipePersisted(const api::Meta& pod, std::vector<Annotation>& annotations) {

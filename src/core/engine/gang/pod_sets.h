@@ -77,6 +77,8 @@ struct Backoff {
   bool awaits_victims = false;
   // Its placeholders have just given up their room, so its pods are served first.
   bool first_call = false;
+  // Its placeholders were let into what is reserved on the strength of its estimate.
+  bool on_estimate = false;
 };
 
 }  // namespace berth::core

@@ -100,7 +100,7 @@ Rank::Call CallOf(const GangInfo& gang) {
   const auto half_written = [](const auto& entry) {
     return !entry.first.solo.empty() && IsHalfWritten(**entry.second.pods.begin());
   };
-  if (!gang.whole() && (gang.live > 0 || std::ranges::any_of(gang.waiting, half_written))) {
+  if (!gang.whole() && (gang.live > 0 || gang.loss.restarting || std::ranges::any_of(gang.waiting, half_written))) {
     return Rank::Call::kPartlyRunning;
   }
   return gang.persisted.room_freed_for > 0 || gang.backoff.first_call ? Rank::Call::kRoomFreed : Rank::Call::kOrdinary;

@@ -1,11 +1,15 @@
 #include "core/engine/queue/equivalence_class.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "core/placement/eligibility.h"
 
 namespace berth::core {
 
 bool EquivalenceClass::Sleep::WakesOn(WakeEvent event) const {
   if (hopeless) return false;
+  if (verdict.kind == Refusal::Kind::kUserLimit) return event == WakeEvent::kUserHoldings;
   const bool behind = verdict.kind == Refusal::Kind::kBehind;
   switch (event) {
     case WakeEvent::kFreed:
@@ -17,15 +21,27 @@ bool EquivalenceClass::Sleep::WakesOn(WakeEvent event) const {
     case WakeEvent::kReservation:
       return verdict.reserved || plan_kept_out;
     case WakeEvent::kQueueHead:
-      return behind || behind_claimant;
+      return behind;
+    case WakeEvent::kUserHoldings:
+      break;
   }
   return false;
+}
+
+const EquivalenceClass::Reach& EquivalenceClass::Surveyed(Ledger& ledger, bool exclusive_accelerators) const {
+  if (std::exchange(reach.epoch, ledger.epoch()) == ledger.epoch()) return reach;
+  if (reach.kinds.empty()) reach.kinds = KindsOfPods(ledger, head());
+  reach.nodes.Clear();
+  for (const PodKind& kind : reach.kinds) reach.nodes |= Survey(ledger, *kind.feasible, exclusive_accelerators).nodes;
+  return reach;
 }
 
 EquivalenceClass::Key ClassKeyOf(const GangInfo& gang) {
   const Rank& rank = gang.filing.rank;
   EquivalenceClass::Key key{.queue = gang.queue->id,
                             .priority = gang.priority,
+                            .user = gang.user,
+                            .ran = RoughTimeRun(gang),
                             .needed = rank.elastic ? 0 : std::max(1, gang.spec.min_member - gang.tally.total()),
                             .min_resources = gang.min_resources,
                             .admitted = gang.admitted,

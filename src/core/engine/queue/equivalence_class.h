@@ -4,10 +4,12 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "core/engine/gang/gang_info.h"
+#include "core/engine/queue/order.h"
 
 namespace berth::core {
 
@@ -23,14 +25,18 @@ enum class WakeEvent : uint8_t {
   kReservation,
   // A gang ahead in the same queue left, or has another verdict.
   kQueueHead,
+  // Its user holds fewer GPUs than before.
+  kUserHoldings,
 };
-inline constexpr size_t kWakeEvents = 5;
+inline constexpr size_t kWakeEvents = 6;
 
 // Waiting gangs that ask for the same thing on the same terms. Only the first is tried; its refusal holds for all.
 struct EquivalenceClass {
   struct Key {
     QueueId queue;
     int32_t priority = 0;
+    std::string user;
+    Duration ran{};
     // How many pods the minimum lacks, or 0 for elastic members.
     int32_t needed = 0;
     // Each batch's shape, and for a minimum how many of it there are.
@@ -72,8 +78,7 @@ struct EquivalenceClass {
     bool may_evict = false;
     // A reservation kept its plan off some nodes.
     bool plan_kept_out = false;
-    // It may reclaim nothing before an earlier gang of its queue has.
-    bool behind_claimant = false;
+
     // What the rules between pods said of its pods, if only those made the refusal personal.
     std::optional<uint64_t> neighbours;
 
@@ -82,6 +87,19 @@ struct EquivalenceClass {
 
   const Key* key = nullptr;
   std::set<GangInfo*, GangsByRank> gangs;
+  // Of each of them.
+  Ask ask;
+  // That of the first, when it was last worked out.
+  Place place;
+
+  // A cache for Surveyed.
+  struct Reach {
+    uint64_t epoch = 0;
+    std::vector<PodKind> kinds;
+    // By rank, the nodes that any of its pods could use.
+    Bitset nodes;
+  };
+  mutable Reach reach;
   bool awake = true;
   // It was woken in this pass only for what had been freed, which those ahead of it may have taken since. Else 0.
   uint64_t on_spec_in = 0;
@@ -100,11 +118,13 @@ struct EquivalenceClass {
   std::vector<std::shared_ptr<const Shape>> placeholder_shapes;
 
   [[nodiscard]] GangInfo& head() const { return **gangs.begin(); }
+  const Reach& Surveyed(Ledger& ledger, bool exclusive_accelerators) const;
   [[nodiscard]] bool has_pod_sets() const { return !key->pod_sets.empty(); }
   [[nodiscard]] bool hopeless() const { return sleep && sleep->hopeless; }
   // No gang that ends will let it start, so others do not wait behind it.
   [[nodiscard]] bool stands_aside() const {
-    return hopeless() || (sleep && sleep->verdict.kind == Refusal::Kind::kClaim);
+    return hopeless() || (sleep && (sleep->verdict.kind == Refusal::Kind::kClaim ||
+                                    sleep->verdict.kind == Refusal::Kind::kUserLimit));
   }
 };
 

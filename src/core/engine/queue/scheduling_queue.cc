@@ -1,12 +1,18 @@
 #include "core/engine/queue/scheduling_queue.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace berth::core {
 namespace {
 
 // About 20 ms.
 constexpr int64_t kMostWastedSteps = 400'000;
+
+void Count(std::map<int32_t, int32_t>& counts, int32_t priority, int32_t change) {
+  counts[priority] += change;
+  if (counts[priority] == 0) counts.erase(priority);
+}
 
 template <typename Set, typename Item>
 void SetMember(Set& set, const Item& item, bool member) {
@@ -21,15 +27,29 @@ SchedulingQueue::Lane& SchedulingQueue::LaneOf(QueueId queue) {
 }
 
 void SchedulingQueue::CountRunning(GangInfo& gang) {
-  std::optional<std::pair<QueueId, int32_t>> now;
-  if (gang.live > 0 || gang.holds_without_pods()) now.emplace(gang.queue->id, gang.priority);
-  if (now == gang.filing.running_as) return;
-  if (gang.filing.running_as) {
-    std::map<int32_t, int32_t>& running = LaneOf(gang.filing.running_as->first).running;
-    if (--running[gang.filing.running_as->second] == 0) running.erase(gang.filing.running_as->second);
+  std::optional<Filing::Running> now;
+  if (gang.live > 0 || gang.holds_without_pods()) {
+    now = {.queue = gang.queue->id,
+           .priority = gang.priority,
+           .has_spare_members = gang.tally.total() > gang.spec.min_member};
   }
-  if (now) ++LaneOf(now->first).running[now->second];
-  gang.filing.running_as = now;
+  const std::optional<Filing::Running> before = std::exchange(gang.filing.running_as, now);
+  if (now == before) return;
+  for (const auto& [as, change] : {std::pair(before, -1), std::pair(now, +1)}) {
+    if (!as) continue;
+    Count(LaneOf(as->queue).running, as->priority, change);
+    if (as->has_spare_members) Count(LaneOf(as->queue).with_spare_members, as->priority, change);
+  }
+}
+
+bool SchedulingQueue::RunsUpTo(const Queue& queue, int32_t priority) {
+  const std::map<int32_t, int32_t>& running = LaneOf(queue.id).running;
+  return !running.empty() && running.begin()->first <= priority;
+}
+
+bool SchedulingQueue::RunsSpareMembers(const Queue& queue, int32_t priority) {
+  const std::map<int32_t, int32_t>& running = LaneOf(queue.id).with_spare_members;
+  return !running.empty() && running.begin()->first <= priority;
 }
 
 bool SchedulingQueue::RunsBelow(const Queue& queue, int32_t priority) {
@@ -50,6 +70,10 @@ void SchedulingQueue::File(GangInfo& gang, Rank::Call call) {
                         .created = gang.created};
     const auto [entry, added] = classes_.try_emplace(ClassKeyOf(gang));
     entry->second.key = &entry->first;
+    if (entry->second.gangs.empty()) {
+      entry->second.ask = NextAsk(ledger_, gang);
+      entry->second.reach = {};
+    }
     Enter(gang, entry->second);
   }
   if (before != nullptr && before->gangs.empty()) Dismiss(*before);
@@ -59,6 +83,7 @@ void SchedulingQueue::Dismiss(EquivalenceClass& equals) {
   if (!equals.awake) SetListedAsleep(equals, false);
   if (equals.backing_off) backing_off_.erase({equals.backoff_until, &equals});
   deferred_.erase(&equals);
+  borrowers_.erase(&equals);
   rejudged_.erase(&equals);
   classes_.erase(classes_.find(*equals.key));
 }
@@ -68,6 +93,7 @@ void SchedulingQueue::Leave(GangInfo& gang, EquivalenceClass& equals) {
   if (equals.awake) SetListedAwake(equals, false);
   equals.gangs.erase(&gang);
   if (equals.awake && !equals.gangs.empty()) SetListedAwake(equals, true);
+
   lane.gangs.erase(&gang);
   gang.filing.equals = nullptr;
   changed_lanes_.insert(equals.key->queue);
@@ -91,7 +117,16 @@ void SchedulingQueue::Enter(GangInfo& gang, EquivalenceClass& equals) {
   if (lane.behind.contains(&equals)) Wake(equals);
 }
 
+void SchedulingQueue::Rerank(EquivalenceClass& equals) { equals.place = order_.PlaceOf(equals.head(), equals.ask); }
+
+SchedulingQueue::Sleepers& SchedulingQueue::SleepersOn(WakeEvent event, const EquivalenceClass& equals) {
+  if (event == WakeEvent::kQueueHead) return LaneOf(equals.key->queue).behind;
+  if (event == WakeEvent::kUserHoldings) return limited_users_[equals.key->user];
+  return sleepers_.at(std::to_underlying(event));
+}
+
 void SchedulingQueue::SetListedAwake(EquivalenceClass& equals, bool listed) {
+  if (listed) Rerank(equals);
   if (equals.head().filing.rank.call != Rank::Call::kOrdinary) return SetMember(urgent_, &equals, listed);
   Classes& awake = LaneOf(equals.key->queue).awake;
   SetMember(awake, &equals, listed);
@@ -109,7 +144,9 @@ void SchedulingQueue::SetListedAsleep(EquivalenceClass& equals, bool listed) {
       SetMember(bucket->second, std::pair(sleep.threshold->needed, &equals), listed);
       if (bucket->second.empty()) metered_.erase(bucket);
     } else {
-      SetMember(event == WakeEvent::kQueueHead ? LaneOf(equals.key->queue).behind : sleepers_.at(i), &equals, listed);
+      Sleepers& sleepers = SleepersOn(event, equals);
+      SetMember(sleepers, &equals, listed);
+      if (event == WakeEvent::kUserHoldings && sleepers.empty()) limited_users_.erase(equals.key->user);
     }
   }
 }
@@ -118,6 +155,7 @@ void SchedulingQueue::BeginPass(Instant now) {
   // After the clock was set back, a backoff must not wait for it to catch up.
   const bool set_back = std::exchange(now_, now) > now;
   ++pass_;
+  round_ = Round::kWithinShare;
   while (!backing_off_.empty() && (set_back || backing_off_.begin()->first <= now)) {
     EquivalenceClass& equals = *backing_off_.extract(backing_off_.begin()).value().second;
     equals.backing_off = false;
@@ -132,33 +170,114 @@ std::optional<Instant> SchedulingQueue::next_backoff_end() const {
 
 void SchedulingQueue::Charge(const GangInfo& gang, int64_t steps) { wasted_[{gang.queue->id, gang.key.ns}] += steps; }
 
+// A gang that does not fit anyway has its turn in order, so that what it reserves holds against those behind it.
+bool SchedulingQueue::MustLetOwnersFirst(const EquivalenceClass& equals) {
+  const GangInfo& gang = equals.head();
+  if (round_ == Round::kAll || gang.filing.rank.call != Rank::Call::kOrdinary) return false;
+  Lane& lane = LaneOf(equals.key->queue);
+  if (lane.put_off && (gang.priority < *lane.put_off || gang.filing.rank.elastic || order_.IsByCreation(*gang.queue)))
+    return true;
+  if (round_ == Round::kShortBorrowers && order_.IsShort(gang, equals.ask)) return false;
+  if (borrowers_.empty() && awake_lanes_.size() == 1 && lane.awake.size() == 1) return false;
+  const Amounts& ask = equals.ask.amounts;
+  if (!std::ranges::all_of(ask, [&](const Amount& each) { return queues_.IsFree(each); }) ||
+      !queues_.WouldBorrow(*gang.queue, ask)) {
+    return false;
+  }
+  if (!lane.put_off) lane.put_off = gang.priority;
+  return true;
+}
+
+void SchedulingQueue::Relist(Sleepers& set_aside) {
+  for (EquivalenceClass* equals : std::exchange(set_aside, {})) {
+    if (!equals->awake) continue;
+    // A gang that has come or gone meanwhile has had it listed.
+    SetListedAwake(*equals, false);
+    SetListedAwake(*equals, true);
+  }
+}
+
 EquivalenceClass* SchedulingQueue::Next() {
   while (EquivalenceClass* first = First()) {
     const int64_t* wasted =
         wasted_.empty() ? nullptr : Find(wasted_, std::pair(first->key->queue, first->head().key.ns));
-    if (wasted == nullptr || *wasted < kMostWastedSteps) return first;
+    const bool wasteful = wasted != nullptr && *wasted >= kMostWastedSteps;
+    if (!wasteful && !MustLetOwnersFirst(*first)) return first;
     SetListedAwake(*first, false);
-    deferred_.insert(first);
+    (wasteful ? deferred_ : borrowers_).insert(first);
+    if (!wasteful) put_off_lanes_.insert(first->key->queue);
+  }
+  for (const QueueId queue : std::exchange(put_off_lanes_, {})) LaneOf(queue).put_off.reset();
+  if (!borrowers_.empty()) {
+    round_ = round_ == Round::kWithinShare ? Round::kShortBorrowers : Round::kAll;
+    Relist(borrowers_);
+    return Next();
   }
   wasted_.clear();
-  for (EquivalenceClass* equals : std::exchange(deferred_, {})) {
-    if (equals->awake) SetListedAwake(*equals, true);
-  }
+  Relist(deferred_);
   return First();
 }
 
 EquivalenceClass* SchedulingQueue::First() {
   if (!urgent_.empty()) return *urgent_.begin();
   const std::optional<QueueId> queue = awake_lanes_.First();
-  return queue ? *lanes_[queue->index()].awake.begin() : nullptr;
+  if (!queue) return nullptr;
+  // A start can only set its user's other gangs back, so it is enough to check the one that seems to be first.
+  Classes& awake = lanes_[queue->index()].awake;
+  for (EquivalenceClass* checked = nullptr; awake.size() > 1 && checked != *awake.begin();) {
+    checked = awake.extract(awake.begin()).value();
+    Rerank(*checked);
+    awake.insert(checked);
+  }
+  return *awake.begin();
 }
 
-bool SchedulingQueue::Precedes(const GangInfo& a, const GangInfo& b) {
-  if (a.queue == b.queue || a.filing.rank.call != Rank::Call::kOrdinary ||
-      b.filing.rank.call != Rank::Call::kOrdinary) {
-    return GangsByRank()(&a, &b);
+void SchedulingQueue::Walk(const Queue& queue, const std::function<bool(GangInfo&)>& visit) {
+  struct Cursor {
+    Place place;
+    const EquivalenceClass* equals;
+    Gangs::const_iterator gang;
+
+    bool operator>(const Cursor& other) const {
+      const auto order = place <=> other.place;
+      return std::is_eq(order) ? (*gang)->key > (*other.gang)->key : std::is_gt(order);
+    }
+  };
+  StringMap<Granted> ahead;
+  const auto place_of = [&](const Cursor& cursor) {
+    const Granted* taken = Find(ahead, cursor.equals->key->user);
+    return order_.PlaceOf(**cursor.gang, cursor.equals->ask, taken != nullptr ? *taken : Granted());
+  };
+  std::vector<Cursor> heap;
+  for (auto entry = classes_.lower_bound({.queue = queue.id, .priority = INT32_MIN});
+       entry != classes_.end() && entry->first.queue == queue.id; ++entry) {
+    Cursor& cursor = heap.emplace_back(Place(), &entry->second, entry->second.gangs.begin());
+    cursor.place = place_of(cursor);
   }
-  return queues_.Precedes(*a.queue, *b.queue);
+  std::make_heap(heap.begin(), heap.end(), std::greater<>());
+  while (!heap.empty()) {
+    std::pop_heap(heap.begin(), heap.end(), std::greater<>());
+    Cursor& next = heap.back();
+    if (heap.size() == 1 || place_of(next) == next.place) {
+      if (!visit(**next.gang)) return;
+      if (heap.size() > 1 && !next.equals->stands_aside()) {
+        Granted& taken = ahead[next.equals->key->user];
+        taken = {.gpus = taken.gpus + next.equals->ask.gpus, .gangs = taken.gangs + 1};
+      }
+      if (++next.gang == next.equals->gangs.end()) {
+        heap.pop_back();
+        continue;
+      }
+    }
+    if (heap.size() > 1) next.place = place_of(next);
+    std::push_heap(heap.begin(), heap.end(), std::greater<>());
+  }
+}
+
+void SchedulingQueue::WakeUser(const std::string& user) {
+  const Sleepers* sleepers = Find(limited_users_, user);
+  if (sleepers == nullptr) return;
+  for (EquivalenceClass* equals : Sleepers(*sleepers)) Wake(*equals);
 }
 
 void SchedulingQueue::PutToSleep(EquivalenceClass& equals, EquivalenceClass::Sleep sleep) {
@@ -168,6 +287,7 @@ void SchedulingQueue::PutToSleep(EquivalenceClass& equals, EquivalenceClass::Sle
     changed_lanes_.insert(equals.key->queue);
   }
   if (news && equals.sleep && !sleep.WakesOn(WakeEvent::kQueueHead)) WakeBehind(equals.key->queue);
+  if (!equals.sleep || equals.sleep->verdict.kind != sleep.verdict.kind) new_verdicts_ = true;
   equals.sleep = std::move(sleep);
   Doze(equals);
 }

@@ -1,8 +1,11 @@
 // What a waiting gang is short of, and who has it.
 
 #include <algorithm>
+#include <map>
 #include <set>
 
+#include "core/engine/actions/move.h"
+#include "core/engine/cache/dry_run.h"
 #include "core/engine/report/views.h"
 
 namespace berth::core {
@@ -95,20 +98,68 @@ std::optional<Quantity> FreeOn(Ledger& ledger, const std::vector<const Node*>& n
   return std::max(*capacity - in_use, Quantity());
 }
 
+std::optional<Diagnosis::Ranking> RankingOf(Context& context, const GangInfo& gang) {
+  if (gang.filing.rank.elastic || context.order.IsByCreation(*gang.queue)) return std::nullopt;
+  const Ask& ask = gang.filing.equals->ask;
+  const std::optional<RunTime> run = context.order.RunTimeOf(gang, ask);
+  return Diagnosis::Ranking{
+      .held_gpus = static_cast<double>(context.history.GrantedTo(gang.queue->name, gang.user).gpus) / 1000,
+      .recent_gpus = context.history.RecentGpus(gang.queue->name, gang.user, context.now),
+      .expected_length = run ? std::optional(run->length) : std::nullopt,
+      .learnt = run && run->learnt,
+      .would_borrow = context.ledger.queues().WouldBorrow(*gang.queue, ask.amounts)};
+}
+
+// By those that have agreed if they are enough, and else by any.
+std::vector<Diagnosis::Move> MovesFor(Context& context, GangInfo& gang) {
+  const EquivalenceClass& equals = *gang.filing.equals;
+  const auto free = [&](const Amount& each) { return context.ledger.queues().IsFree(each); };
+  if (gang.whole() || equals.key->podless || !std::ranges::all_of(equals.ask.amounts, free)) return {};
+  const Terms terms = context.StartTerms(gang, equals.ask);
+  std::optional<DryRun> dry_run;
+  if (equals.has_pod_sets()) dry_run.emplace(context.cache, gang);
+  std::vector<Diagnosis::Move> moves;
+  for (const bool as_if_agreed : {false, true}) {
+    const Trial trial(context.ledger);
+    Mover mover(context, as_if_agreed);
+    const std::optional<RoomPlan> plan = mover.Plan(gang, terms);
+    if (!plan) continue;
+    std::map<GangInfo*, Unit, GangsByKey> by_gang;
+    for (const Victim& victim : plan->victims) by_gang[&GangInfo::Of(*victim.pod->gang)].push_back(victim.pod);
+    for (const auto& [moved, pods] : by_gang) {
+      std::set<std::string> from;
+      for (const Pod* pod : pods) from.insert(pod->assignment->node->name());
+      const std::set<std::string> to = mover.Destinations(*moved);
+      moves.push_back({.name = moved->title(),
+                       .ns = moved->key.ns,
+                       .queue = moved->queue->name,
+                       .user = moved->user,
+                       .from = {from.begin(), from.end()},
+                       .to = {to.begin(), to.end()},
+                       .movable = std::ranges::all_of(pods, [](const Pod* pod) { return IsMovable(*pod); })});
+    }
+    break;
+  }
+  return moves;
+}
+
 }  // namespace
 
-std::optional<Diagnosis> DiagnosisOf(Context& context, const GangInfo& gang) {
+std::optional<Diagnosis> DiagnosisOf(Context& context, GangInfo& gang) {
   std::optional<WaitView> wait = WaitOf(context, gang);
   if (!wait) return std::nullopt;
   Ledger& ledger = context.ledger;
   Diagnosis diagnosis{.wait = *std::move(wait)};
-  for (const GangInfo* each : context.scheduling_queue.Of(*gang.queue)) {
-    if (each->filing.equals->stands_aside()) continue;
+  context.scheduling_queue.Walk(*gang.queue, [&](const GangInfo& each) {
+    if (each.filing.equals->stands_aside()) return true;
     ++diagnosis.line_length;
-    if (each == &gang) diagnosis.wait.place = diagnosis.line_length;
-  }
+    if (&each == &gang) diagnosis.wait.place = diagnosis.line_length;
+    return true;
+  });
   if (gang.filing.equals == nullptr || !gang.filing.equals->sleep) return diagnosis;
   const Refusal& verdict = gang.filing.equals->sleep->verdict;
+  diagnosis.ranking = RankingOf(context, gang);
+  if (verdict.kind == Refusal::Kind::kNoRoom && !verdict.limit) diagnosis.moves = MovesFor(context, gang);
   const bool lacks_room = verdict.kind == Refusal::Kind::kNoRoom || verdict.kind == Refusal::Kind::kNeverFits;
   if (verdict.limit) {
     diagnosis.resource = ledger.names().Name(verdict.limit->key);

@@ -28,7 +28,8 @@ void AddQueues(Ledger& ledger, const Queue& queue, std::vector<QueueView>& views
                  .waiting = Named(queue.usage.wanted.Entries(), names),
                  .promised = Named(queue.usage.promised.Entries(), names),
                  .guarantee = Named(queue.guarantee.Entries(), names),
-                 .capability = Named(queue.capability, names)};
+                 .capability = Named(queue.capability, names),
+                 .only_borrows = queue.only_borrows};
   for (size_t i = 0; i < names.size(); ++i) {
     const ResourceId key(i);
     if (ledger.queues().Capacity(key) || workload::FindAmount(queue.stated, key) != nullptr) {
@@ -82,10 +83,12 @@ void AddNode(Ledger& ledger, const Node& node, Overview& overview) {
   view.accelerators += view.plugin_accelerators;
   view.free_accelerators += view.free_plugin_accelerators;
   view.closure = ClosureOf(node);
+  view.avoided = node.avoided;
   view.devices = ledger.inventory().Survey(node.id);
   for (const Pod* pod : node.pods) {
     if (pod->evicted) {
-      const Instant due = pod->object.meta.deleted.value_or(pod->evicted->at);
+      const Instant due = pod->object.meta.deleted.value_or(pod->warning ? std::max(pod->warning->due, pod->evicted->at)
+                                                                         : pod->evicted->at);
       overview.oldest_victim_due = std::min(overview.oldest_victim_due.value_or(due), due);
       ++overview.victims;
     }
@@ -94,6 +97,8 @@ void AddNode(Ledger& ledger, const Node& node, Overview& overview) {
   std::ranges::sort(view.tenants, {}, &Tenant::pod);
   overview.nodes.push_back(std::move(view));
 }
+
+std::string KindOf(const StartEstimate& estimate) { return estimate.learnt ? "learnt" : "declared"; }
 
 bool IsWaiting(const GangInfo& gang) {
   return std::ranges::any_of(gang.members, &Pod::pending) || (gang.needs_admission() && !gang.summary.ran_its_course);
@@ -117,6 +122,7 @@ Quantity QueueView::Borrowed(std::string_view key) const {
 std::optional<WaitView> WaitOf(Context& context, const GangInfo& gang) {
   const Refusal* refusal = ObstacleOf(gang);
   if (refusal == nullptr || !IsWaiting(gang)) return std::nullopt;
+  const std::optional<StartEstimate>& start = gang.reported.estimated_start;
   return WaitView{
       .gang = gang.key,
       .queue = gang.queue->name,
@@ -130,8 +136,9 @@ std::optional<WaitView> WaitOf(Context& context, const GangInfo& gang) {
                    context.ledger.names()),
       .reason = std::string(ReasonOf(refusal->kind)),
       .message = refusal->message,
-      .estimated_start = gang.reported.estimated_start,
-      .estimate_kind = gang.reported.estimated_start ? "declared" : ""};
+      .estimated_start = start ? std::optional(start->at) : std::nullopt,
+      .estimate_kind = start ? KindOf(*start) : "",
+      .user = gang.user};
 }
 
 std::vector<QueueView> QueueViewsOf(Context& context) {
@@ -149,6 +156,15 @@ Overview OverviewOf(Context& context) {
     if (capacity) overview.capacity.emplace(ledger.names().Name(ResourceId(i)), *capacity);
   }
   for (const Node* node : ledger.nodes()) AddNode(ledger, *node, overview);
+  for (const auto& [name, booking] : context.cache.bookings().all()) {
+    if (booking.stage == Bookings::Stage::kEnded) continue;
+    overview.bookings.push_back({.name = name,
+                                 .start = booking.object.start,
+                                 .end = booking.object.end,
+                                 .queues = booking.object.queues,
+                                 .nodes = booking.status.nodes,
+                                 .problem = booking.status.conditions.front().message});
+  }
 
   StringTable<QueueView*> queues;
   for (QueueView& view : overview.queues) queues.emplace(view.name, &view);
@@ -169,7 +185,10 @@ Overview OverviewOf(Context& context) {
   };
   for (const Queue& queue : ledger.queues().queues()) {
     size_t places = 0;
-    for (const GangInfo* gang : context.scheduling_queue.Of(queue)) add_wait(*gang, &places);
+    context.scheduling_queue.Walk(queue, [&](const GangInfo& gang) {
+      add_wait(gang, &places);
+      return true;
+    });
   }
   for (const auto& [key, gang] : context.cache.gangs().all()) {
     if (gang.live > 0) count(gang, &QueueView::running_gangs);

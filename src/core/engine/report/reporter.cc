@@ -8,7 +8,7 @@
 
 #include "core/engine/actions/verdict.h"
 #include "core/engine/gang/readiness.h"
-#include "core/eviction/outlook.h"
+#include "core/engine/report/forecast.h"
 #include "core/placement/selection.h"
 
 namespace berth::core {
@@ -16,7 +16,6 @@ namespace {
 
 // Further back, a place would change with every start, and each change is a write for each pod.
 constexpr size_t kPlacesShown = 20;
-constexpr size_t kGangsForecast = 10;
 
 const Refusal* VerdictOf(const GangInfo& gang) {
   if (gang.filing.equals != nullptr && gang.filing.equals->sleep) return &gang.filing.equals->sleep->verdict;
@@ -30,7 +29,11 @@ std::string WithTurn(const GangInfo& gang, std::string message) {
   message += gang.reported.turn.place > 0
                  ? fmt::format("; number {} in line in queue \"{}\"", gang.reported.turn.place, gang.queue->name)
                  : fmt::format("; behind {} or more others in queue \"{}\"", kPlacesShown, gang.queue->name);
-  if (gang.reported.estimated_start) message += "; estimated start " + FormatTime(*gang.reported.estimated_start);
+  const std::optional<StartEstimate>& start = gang.reported.estimated_start;
+  if (start && gang.reported.turn.place > 0) {
+    message +=
+        fmt::format("; estimated start {}{}", FormatTime(start->at), start->learnt ? ", going by past run times" : "");
+  }
   return message;
 }
 
@@ -110,19 +113,20 @@ void Reporter::WalkLine(const Queue& queue) {
   size_t places = 0;
   // These need nodes of another kind, which may never come, so they get what the others leave.
   std::vector<GangInfo*> hopeless;
-  for (GangInfo* gang : context_.scheduling_queue.Of(queue)) {
-    if (places == kPlacesShown && !purse.bounded() && !was_bounded) break;
-    if (gang->filing.equals->hopeless()) {
-      if (purse.bounded() || was_bounded) hopeless.push_back(gang);
-      continue;
+  context_.scheduling_queue.Walk(queue, [&](GangInfo& gang) {
+    if (gang.filing.equals->hopeless()) {
+      if (purse.bounded() || was_bounded) hopeless.push_back(&gang);
+      return true;
     }
-    Turn turn = purse.bounded() ? ChargeTo(purse, context_.ledger, *gang) : Turn();
-    if (CountsInLine(*gang) && places < kPlacesShown) turn.place = ++places;
-    SetTurn(*gang, turn);
-    if (turn.place == 0) continue;
-    before.erase(gang);
-    with_turns_[queue.id].insert(gang);
-  }
+    Turn turn = purse.bounded() ? ChargeTo(purse, context_.ledger, gang) : Turn();
+    if (CountsInLine(gang) && places < kPlacesShown) turn.place = ++places;
+    SetTurn(gang, turn);
+    if (turn.place > 0) {
+      before.erase(&gang);
+      with_turns_[queue.id].insert(&gang);
+    }
+    return places < kPlacesShown || purse.bounded() || was_bounded;
+  });
   for (GangInfo* gang : hopeless) SetTurn(*gang, ChargeTo(purse, context_.ledger, *gang));
   for (GangInfo* gang : before) {
     Turn turn = gang->reported.turn;
@@ -131,33 +135,32 @@ void Reporter::WalkLine(const Queue& queue) {
   }
 }
 
+bool Reporter::MayForecast() const {
+  return !forecast_.empty() || context_.cache.pods().knows_ends() || context_.history.knows_runs() ||
+         !context_.cache.bookings().all().empty();
+}
+
 void Reporter::Forecast() {
-  std::vector<Gang*> line;
-  std::vector<GangInfo*> heads;
-  for (const Queue& queue : context_.ledger.queues().queues()) {
-    size_t taken = 0;
-    for (GangInfo* gang : context_.scheduling_queue.Of(queue)) {
-      if (!CountsInLine(*gang) || gang->obstacle || gang->waiting.empty()) continue;
-      heads.push_back(gang);
-      if (++taken == kGangsForecast) break;
+  if (!std::exchange(forecast_outdated_, false)) return;
+  const int64_t steps = context_.ledger.steps();
+  const auto estimate = [&](GangInfo& gang, std::optional<StartEstimate> start) {
+    if (std::exchange(gang.reported.estimated_start, start) != start && gang.reported.turn.place > 0) {
+      context_.unreported.insert(&gang);
     }
-  }
-  std::ranges::sort(heads,
-                    [&](const GangInfo* a, const GangInfo* b) { return context_.scheduling_queue.Precedes(*a, *b); });
-  line.assign(heads.begin(), heads.begin() + static_cast<std::ptrdiff_t>(std::min(heads.size(), kGangsForecast)));
-  const std::vector<Instant> starts = core::Forecast(context_.ledger, line, context_.StartTerms(), context_.now);
-  const auto estimate = [&](GangInfo& gang, std::optional<Instant> start) {
-    if (std::exchange(gang.reported.estimated_start, start) != start) context_.unreported.insert(&gang);
   };
   std::set<GangInfo*, GangsByKey> before = std::exchange(forecast_, {});
-  for (size_t i = 0; i < starts.size(); ++i) {
-    // A gang that would fit now waits for something else, such as a reservation.
-    if (starts[i] <= context_.now) continue;
-    estimate(*heads[i], std::chrono::ceil<std::chrono::minutes>(starts[i]));
-    forecast_.insert(heads[i]);
-    before.erase(heads[i]);
+  for (auto [gang, start] : core::Forecast(context_)) {
+    start.at = std::chrono::ceil<std::chrono::minutes>(start.at);
+    // A learnt estimate drifts, and each change is a write for each pod.
+    const std::optional<StartEstimate>& old = gang->reported.estimated_start;
+    const bool near_enough =
+        old && old->learnt && start.learnt && std::chrono::abs(old->at - start.at) < (start.at - context_.now) / 10;
+    if (!near_enough) estimate(*gang, start);
+    forecast_.insert(gang);
+    before.erase(gang);
   }
   for (GangInfo* gang : before) estimate(*gang, std::nullopt);
+  forecast_steps_ = context_.ledger.steps() - steps;
 }
 
 void Reporter::Forget(GangInfo& gang) {
@@ -217,7 +220,7 @@ void Reporter::ReportGroup(GangInfo& gang, Report& report) {
   int32_t bound = 0;
   bool pending = false;
   for (const Pod* pod : gang.members) {
-    bound += pod->Has(State::kBound) ? 1 : 0;
+    bound += pod->Has(State::kBound) || pod->under_notice() ? 1 : 0;
     pending = pending || pod->pending();
     status.running += pod->object.phase == api::Pod::Phase::kRunning ? 1 : 0;
     status.succeeded += pod->object.phase == api::Pod::Phase::kSucceeded ? 1 : 0;
@@ -255,6 +258,7 @@ QueueReport Reporter::ReportQueue(const Queue& queue) {
 }
 
 Report Reporter::Take() {
+  Forecast();
   QueueTree& tree = context_.ledger.queues();
   std::vector<Queue*> queues = tree.TakeUnreported();
   std::set<QueueId> lanes = context_.scheduling_queue.TakeChangedLanes();
@@ -262,7 +266,7 @@ Report Reporter::Take() {
   for (const QueueId lane : lanes) WalkLine(tree.queues()[lane.index()]);
   for (GangInfo* gang : context_.scheduling_queue.TakeRejudged()) context_.unreported.insert(gang);
 
-  Report report;
+  Report report{.reservations = context_.cache.bookings().TakeReports()};
   for (GangInfo* gang : std::exchange(context_.unreported, {})) {
     ReportWaits(*gang, report);
     ReportGroup(*gang, report);

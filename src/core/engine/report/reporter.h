@@ -16,9 +16,12 @@ class Reporter {
   explicit Reporter(Context& context) : context_(context) {}
 
   Report Take();
-  // Estimates when the first gangs in line will start, from the run times that are known.
+  // Estimates when the gangs in line will start, if the estimates are outdated.
   void Forecast();
-  [[nodiscard]] bool has_forecast() const { return !forecast_.empty(); }
+  void OutdateForecast() { forecast_outdated_ = true; }
+  // Whether there are, or could be, any estimates.
+  [[nodiscard]] bool MayForecast() const;
+  [[nodiscard]] int64_t forecast_steps() const { return forecast_steps_; }
   // The gang is about to be dismissed.
   void Forget(GangInfo& gang);
 
@@ -37,6 +40,8 @@ class Reporter {
   // Whether each queue had a bound when its line was last walked.
   std::map<QueueId, bool> bounded_;
   std::set<GangInfo*, GangsByKey> forecast_;
+  bool forecast_outdated_ = false;
+  int64_t forecast_steps_ = 0;
 };
 
 }  // namespace berth::core

@@ -14,6 +14,6 @@ std::vector<QueueView> QueueViewsOf(Context& context);
 
 // Nothing unless the gang waits.
 std::optional<WaitView> WaitOf(Context& context, const GangInfo& gang);
-std::optional<Diagnosis> DiagnosisOf(Context& context, const GangInfo& gang);
+std::optional<Diagnosis> DiagnosisOf(Context& context, GangInfo& gang);
 
 }  // namespace berth::core

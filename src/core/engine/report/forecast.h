@@ -1,0 +1,15 @@
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "core/engine/actions/context.h"
+
+namespace berth::core {
+
+// Plays the queues forward, as if nothing else arrived and nobody were evicted. Each gang in turn takes the GPUs, CPU,
+// memory and quota that are free soonest, and keeps them for as long as it is expected to run. A gang is left out if
+// its start hangs on a job whose length is unknown, if it could start now, or if the bound on work is reached first.
+std::vector<std::pair<GangInfo*, StartEstimate>> Forecast(Context& context);
+
+}  // namespace berth::core
