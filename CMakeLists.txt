@@ -51,7 +51,7 @@ berth_module(scheduler USES scheduler/inputs scheduler/usage controllers/admissi
              controllers/jobs PRIVATE nlohmann_json::nlohmann_json)
 berth_module(tools/sandbox COLD USES k8s/client PRIVATE OpenSSL::Crypto)
 berth_module(tools/doctor COLD USES k8s/client model/workload)
-berth_module(tools/why COLD USES scheduler/inputs)
+berth_module(tools/why COLD USES scheduler/inputs scheduler/usage)
 berth_module(tools/cli COLD USES tools/cmdline tools/doctor model/gpu_reports tools/why model/jobs model/usage
              scheduler tools/sandbox tools/simulate/report)
 

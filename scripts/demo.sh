@@ -116,6 +116,42 @@ demo_sharing() {
   show_cluster
 }
 
+# Prints POD|NODE for each pod that runs.
+places() {
+  kube get pods --field-selector status.phase=Running \
+    -o go-template='{{range .items}}{{.metadata.name}}|{{.spec.nodeName}}{{"\n"}}{{end}}'
+}
+
+show_places() {
+  printf '\nWho runs where\n'
+  { echo 'POD|NODE' && places; } | awk -F'|' '{ printf "  %-28s %s\n", $1, $2 }'
+}
+
+gang_runs_without() { [[ $(places | grep '^llm' | grep -cv "|$1$") == 2 ]]; }
+
+demo_recovery() {
+  say "A gang survives the loss of a node"
+  kube delete --wait=false -f examples/sharing/2-team-a.yaml -f examples/sharing/3-team-b.yaml >/dev/null
+  submit examples/recovery/1-gang.yaml "Three more nodes. llm runs on two of them, which its queue deserves."
+  await llm 2 0
+  submit examples/recovery/2-borrower.yaml "guest borrows the third, and would take any other that came free."
+  await guest 1 1
+  eventually "the teams' pods to go" has_lines 3 places
+  show_places
+
+  local lost
+  lost=$(kube get pod llm-worker-0 -o jsonpath='{.spec.nodeName}')
+  printf '\n%s stops answering, and is marked as Kubernetes would mark it.\n' "$lost"
+  kube patch node "$lost" --subresource status -p '{"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}' >/dev/null
+  kube taint node "$lost" node.kubernetes.io/unreachable:{NoSchedule,NoExecute} >/dev/null
+  eventually "llm to run again without $lost" gang_runs_without "$lost"
+  show_places
+  printf '\nWho was evicted, and why\n'
+  evictions | grep '^guest' | explain
+  printf '\nllm kept its healthy node through the restart, and took the replacement from the borrower. Retries spent: %s.\n' \
+    "$(kube get jobs.batch.volcano.sh llm -o go-template='{{or .status.retryCount 0}}')"
+}
+
 show_plan() {
   local file arguments=()
   for file in examples/offline/nodes.yaml "$@"; do arguments+=(-f "$file"); done
@@ -155,6 +191,7 @@ demo() {
   if need_control_plane && start_demo_sandbox; then
     demo_ceilings
     demo_sharing
+    demo_recovery
     say "Done; the cluster is being removed. For one that stays, run: $BERTH sandbox up"
   else
     demo_offline

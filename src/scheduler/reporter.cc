@@ -45,6 +45,9 @@ void Reporter::Put(const api::Object& object) {
   } else if (const auto* hypernode = std::get_if<api::HyperNode>(&object)) {
     hypernodes_[hypernode->meta.name] = {.meta = hypernode->meta, .status = hypernode->status};
     Review({.topic = Topic::kHyperNode, .object = hypernode->meta.name});
+  } else if (const auto* reservation = std::get_if<api::Reservation>(&object)) {
+    reservations_[reservation->meta.name] = *reservation;
+    Review({.topic = Topic::kReservation, .object = reservation->meta.name});
   }
 }
 
@@ -66,6 +69,9 @@ void Reporter::Erase(const api::Object& object) {
   } else if (std::holds_alternative<api::HyperNode>(object)) {
     hypernodes_.erase(key);
     drop(Topic::kHyperNode);
+  } else if (std::holds_alternative<api::Reservation>(object)) {
+    reservations_.erase(key);
+    drop(Topic::kReservation);
   }
 }
 
@@ -95,6 +101,10 @@ void Reporter::Add(core::Report report) {
     if (FindSame(hypernodes_, each.hypernode) != nullptr)
       Want(Topic::kHyperNode, each.hypernode, std::move(each.status));
   }
+  for (core::ReservationReport& each : report.reservations) {
+    if (FindSame(reservations_, each.reservation) != nullptr)
+      Want(Topic::kReservation, each.reservation, std::move(each.status));
+  }
   for (core::PodWait& wait : report.waits) {
     if (context_.editor.Find<api::Pod>(wait.pod) == nullptr) continue;
     Want(Topic::kPod, wait.pod, api::Condition{.reason = std::move(wait.reason), .message = std::move(wait.message)});
@@ -116,6 +126,7 @@ void Reporter::ReviewAllButPods() {
 Kind Reporter::KindOfKey(const Key& key) const {
   if (key.topic == Topic::kPodGroup) return KindOfGroup(groups_.at(key.object).api_version);
   if (key.topic == Topic::kHyperNode) return Kind::kHyperNode;
+  if (key.topic == Topic::kReservation) return Kind::kReservation;
   return key.topic == Topic::kPod ? Kind::kPod : Kind::kQueue;
 }
 
@@ -216,6 +227,8 @@ std::optional<StatusChange> Reporter::ChangeFor(const Key& key, const Entry& ent
     if (yielding_ && IsVolcanos(groups_.at(key.object))) return std::nullopt;
     return ChangeOf(groups_.at(key.object), *status, now);
   }
+  if (const auto* status = std::get_if<api::ReservationStatus>(&entry.wanted))
+    return ChangeOf(reservations_.at(key.object), *status, now);
   if (yielding_) return std::nullopt;
   if (const auto* status = std::get_if<api::HyperNodeStatus>(&entry.wanted)) {
     return ChangeOf(hypernodes_.at(key.object), *status, now);

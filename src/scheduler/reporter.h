@@ -13,9 +13,9 @@
 
 namespace berth::scheduler {
 
-// Keeps the status of waiting pods, groups, queues and HyperNodes as the engine last reported it. An object is written
-// in the background lane, only when it differs, and at most every kPause; where only a message differs, or someone else
-// has overwritten what berth wrote, at most every kLongPause.
+// Keeps the status of waiting pods, groups, queues, HyperNodes and Reservations as the engine last reported it. An
+// object is written in the background lane, only when it differs, and at most every kPause; where only a message
+// differs, or someone else has overwritten what berth wrote, at most every kLongPause.
 class Reporter {
  public:
   static constexpr Duration kPause = std::chrono::milliseconds(500);
@@ -38,7 +38,7 @@ class Reporter {
   void Stop() { stopped_ = true; }
 
  private:
-  enum class Topic : uint8_t { kPodGroup, kQueue, kQueueProblem, kHyperNode, kPod };
+  enum class Topic : uint8_t { kPodGroup, kQueue, kQueueProblem, kHyperNode, kReservation, kPod };
 
   struct Key {
     Topic topic = Topic::kPod;
@@ -48,7 +48,8 @@ class Reporter {
   };
 
   // A condition is why a pod waits, and a string is a queue's problem.
-  using Wanted = std::variant<api::Condition, api::PodGroupStatus, api::QueueStatus, api::HyperNodeStatus, std::string>;
+  using Wanted = std::variant<api::Condition, api::PodGroupStatus, api::QueueStatus, api::HyperNodeStatus,
+                              api::ReservationStatus, std::string>;
 
   struct Entry {
     api::Ref ref;
@@ -90,6 +91,7 @@ class Reporter {
 
   StringTable<api::Queue> queues_;
   StringTable<api::HyperNode> hypernodes_;
+  StringTable<api::Reservation> reservations_;
   // Of the pods that are not Volcano's: the group of each, and how many each group has.
   StringTable<std::string> group_of_;
   StringTable<int> members_;

@@ -124,6 +124,41 @@ std::optional<StatusChange> ChangeOf(const api::HyperNode& hypernode, const api:
   return change;
 }
 
+std::optional<StatusChange> ChangeOf(const api::Reservation& reservation, const api::ReservationStatus& status,
+                                     Instant now) {
+  const api::ReservationStatus& present = reservation.status;
+  std::vector<api::Condition> kept = present.conditions;
+  // One that has ended is neither ready nor in conflict.
+  if (status.conditions.empty()) {
+    std::erase_if(kept, [](const api::Condition& each) { return each.type == "Ready" || each.type == "Conflict"; });
+  }
+  const std::vector<api::Condition> wanted = MergeConditions(kept, status.conditions);
+  if (present.phase == status.phase && present.nodes == status.nodes &&
+      std::ranges::is_permutation(present.conditions, wanted)) {
+    return std::nullopt;
+  }
+  std::vector<std::string> nodes;
+  nodes.reserve(status.nodes.size());
+  for (const std::string& node : status.nodes) nodes.push_back(api::Quote(node));
+  std::vector<std::string> conditions;
+  conditions.reserve(wanted.size());
+  for (const api::Condition& condition : wanted) conditions.push_back(EncodeCondition(condition, now));
+  StatusChange change{.write =
+                          PatchStatus(reservation.meta, fmt::format(R"("phase":{},"nodes":[{}],"conditions":[{}])",
+                                                                    api::Quote(status.phase), fmt::join(nodes, ","),
+                                                                    fmt::join(conditions, ",")))};
+  const auto conflicts = [](const api::Condition& each) { return each.type == "Conflict" && each.status == "True"; };
+  const auto conflict = std::ranges::find_if(wanted, conflicts);
+  if (conflict != wanted.end() && std::ranges::none_of(present.conditions, conflicts)) {
+    change.event = Event{.type = api::kReservationType,
+                         .about = reservation.meta.ref(),
+                         .warning = true,
+                         .reason = "ReservationConflict",
+                         .message = conflict->message};
+  }
+  return change;
+}
+
 std::optional<StatusChange> ProblemChangeOf(const api::Queue& queue, std::string_view problem) {
   const std::string* present = Find(queue.meta.annotations, kProblemAnnotation);
   if (present == nullptr ? problem.empty() : *present == problem) return std::nullopt;

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "k8s/api/pod.h"
+#include "k8s/api/reservation.h"
 #include "k8s/api/scheduling.h"
 #include "k8s/api/topology.h"
 #include "scheduler/live_names.h"
@@ -28,6 +29,8 @@ std::optional<StatusChange> ChangeOf(const api::PodGroup& group, const api::PodG
 
 std::optional<StatusChange> ChangeOf(const api::Queue& queue, const api::QueueStatus& status);
 std::optional<StatusChange> ChangeOf(const api::HyperNode& hypernode, const api::HyperNodeStatus& status, Instant now);
+std::optional<StatusChange> ChangeOf(const api::Reservation& reservation, const api::ReservationStatus& status,
+                                     Instant now);
 std::optional<StatusChange> ProblemChangeOf(const api::Queue& queue, std::string_view problem);
 
 }  // namespace berth::scheduler

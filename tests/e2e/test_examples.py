@@ -34,6 +34,9 @@ LIVE = {
     "workloads": ["test_workloads.py", "test_admission.py", "test_gang_apis.py", "test_gang_apis_offline.py"],
     "simulate": ["test_simulate.py"],
     "tuning": ["test_examples.py"],
+    "bookings": ["test_big_jobs.py"],
+    "notice": ["test_big_jobs.py"],
+    "recovery": ["test_big_jobs.py"],
 }
 
 

@@ -82,7 +82,7 @@ def test_the_reference_has_the_keys_that_are_read(run, command, documented, tmp_
 def test_the_reference_has_the_defaults_that_the_scheduler_logs(scheduler):
     process = scheduler.start()
     policy = eventually(lambda: re.search(r"scheduling with (.*)\n", process.log()), timeout=90)[1]
-    policy = policy.replace("m0s", "m")
+    policy = policy.replace("m0s", "m").replace("h0m", "h")
     logged = {key: value for key, value in re.findall(r"(\w+)=(\S+)", policy) if value not in ("none", "[]")}
     stated = {key: text.replace(" ", "") for key, text in literals(SCHEDULER_KEYS).items() if "." not in key}
     assert logged == stated

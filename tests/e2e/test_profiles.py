@@ -106,6 +106,26 @@ def test_bad_and_clashing_profiles_are_degraded(cluster, scheduler):
 
 
 @needs_hosts
+def test_a_restart_can_wait_for_a_window_of_maintenance(cluster, scheduler, tmp_path):
+    _, second = (Machine(cluster, tmp_path, name, reboot=True) for name in ("n1", "n2"))
+
+    def book(name, node, **spec):
+        window = {"start": "2020-01-01T00:00:00Z", "end": "2100-01-01T00:00:00Z"}
+        selector = {"nodeSelector": {"matchLabels": {"kubernetes.io/hostname": node}}}
+        cluster.create(o.manifest("berth.dev/v1alpha1", "Reservation", name, spec=window | selector | spec))
+
+    book("for-a-team", "n1", queues=["default"])
+    cluster.create(profile())
+    scheduler.start(config={"profiles": {"onlyInMaintenance": True, "maxUnavailable": 2}})
+    await_states(cluster, n1="NeedsRestart", n2="NeedsRestart")
+    assert "waits for a Reservation" in status(cluster)["nodes"][0]["message"]
+    assert cordoned(cluster) == []
+    book("down", "n2")
+    second.await_reboot_request()
+    assert cordoned(cluster) == ["n2"]
+
+
+@needs_hosts
 def test_nodes_restart_one_at_a_time_and_revert_the_same_way(cluster, scheduler, tmp_path):
     first, second = (Machine(cluster, tmp_path, name, reboot=True) for name in ("n1", "n2"))
     before = first.host.snapshot()

@@ -10,7 +10,8 @@ from harness.jobs import command, job
 RBAC = "rbac.authorization.k8s.io"
 FINALIZER = "resource.kubernetes.io/delete-protection"
 MAY_BE_REMOVED = ("room-freed-for-pods", "below-minimum-since", "minimum-met", "finishing", "admitted-at")
-MUST_STAY = ("charged-to", "evict-at", "started-under")
+MUST_STAY = ("charged-to", "evict-at", "started-under", "evictions", "backfilled-until")
+TENANTS_OWN = ("running-estimate", "movable", "eviction-notice", "checkpointed-at")
 
 
 def refusal(write, *args):
@@ -87,7 +88,8 @@ def test_only_the_scheduler_writes_its_state(cluster, users):
             assert annotate(berth, kind, key, "true") == annotate(tenant, kind, key, "true") == ""
             assert annotate(tenant, kind, key, "forged")
             assert bool(annotate(tenant, kind, key, None)) == (key in MUST_STAY), key
-        assert annotate(tenant, kind, "running-estimate", "1h") == ""
+        for key in TENANTS_OWN:
+            assert annotate(tenant, kind, key, "any") == "", key
         stored = tenant.get(kind, "it")
         tenant.request("PUT", path_of(kind, "it"), stored)
         tenant.create(stored | {"metadata": {"name": "copy", "annotations": stored["metadata"]["annotations"]}})

@@ -15,7 +15,7 @@ constexpr int kPodGraceSeconds = 30;
 bool IsClusterScoped(std::string_view collection) {
   constexpr auto kCollections =
       std::to_array<std::string_view>({"nodes", "namespaces", "queues", "priorityclasses", "deviceclasses",
-                                       "resourceslices", "persistentvolumes", "runtimeclasses"});
+                                       "resourceslices", "persistentvolumes", "runtimeclasses", "reservations"});
   return std::ranges::find(kCollections, collection) != kCollections.end();
 }
 

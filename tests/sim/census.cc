@@ -25,6 +25,8 @@ void ReadPod(const Json& object, Census::Pod& pod) {
   const Json& status = At(object, "status");
   pod.pinned = Census::IsPinned(object);
   pod.trespasses = At(FirstOf(At(object, "spec", "containers")), "resources", "requests").contains("memory");
+  pod.wants_notice = At(meta, "annotations").contains("berth.dev/eviction-notice");
+  pod.checkpointed = At(meta, "annotations").contains("berth.dev/checkpointed-at");
   pod.evict_at.reset();
   if (const Json& due = At(meta, "annotations", "berth.dev/evict-at"); !due.is_null())
     pod.evict_at = ParseTime(TextIn(due)).value();

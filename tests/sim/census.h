@@ -63,6 +63,8 @@ struct Census {
     bool trespasses = false;
     // Its berth.dev/evict-at.
     std::optional<Instant> evict_at;
+    bool wants_notice = false;
+    bool checkpointed = false;
 
     [[nodiscard]] bool ended() const { return phase == "Succeeded" || phase == "Failed"; }
     [[nodiscard]] bool holds_room() const { return !node.empty() && !ended(); }

@@ -100,6 +100,11 @@ void Cluster::RunPod(const std::string& key, const Census::Pod& pod) {
   }
   if (pod.deleted) return pod.ended() ? scene_.store.Delete(key, 0) : EndPod(key, kExitOnSigterm);
   if (pod.phase == "Running" && finishing_) return EndPod(key, 0);
+  if (pod.evict_at && !pod.checkpointed && At(object, "metadata", "annotations").contains("example.com/saves")) {
+    return scene_.store.Edit(key, [this](Json& saved) {
+      saved["metadata"]["annotations"]["berth.dev/checkpointed-at"] = FormatTime(scene_.loop.Now());
+    });
+  }
   if (pod.phase != "Pending") return;
   scene_.store.Edit(key, [this](Json& started) {
     started["status"]["phase"] = "Running";

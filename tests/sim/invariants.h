@@ -36,6 +36,12 @@ inline constexpr std::string_view kHoldsEnd = "nothing stays held for nobody";
 inline constexpr std::string_view kRefusedPodsEvictOnce = "a pod that cannot be bound evicts only once";
 inline constexpr std::string_view kSharesComeBack = "a queue gets its stated share";
 
+inline constexpr std::string_view kNoticeIsGiven = "a pod that asks for notice gets it";
+inline constexpr std::string_view kBookingsAreKept = "nothing foreign starts or stays on a booked node";
+inline constexpr std::string_view kMovedWorkHasAPlace = "no work is moved without its new place";
+inline constexpr std::string_view kMovesEnd = "moves end";
+inline constexpr std::string_view kMovesAreMade = "a move that makes room is made";
+
 struct Violation {
   std::string_view invariant;
   std::string detail;

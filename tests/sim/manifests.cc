@@ -32,6 +32,9 @@ std::string PodText(const Work& work) {
   }
   if (work.shield == Work::Shield::kNotPreemptable) notes += R"(,"volcano.sh/preemptable":"false")";
   if (work.shield == Work::Shield::kCooldown) notes += R"(,"volcano.sh/cooldown-time":"8760h")";
+  if (work.movable) notes += R"(,"berth.dev/movable":"true")";
+  if (work.notice > 0) notes += fmt::format(R"(,"berth.dev/eviction-notice":"{}s")", work.notice);
+  if (work.saves) notes += R"(,"example.com/saves":"true")";
   std::string requests = fmt::format(R"("cpu":"{}")", work.cpus);
   if (work.gpus == kPlugin) requests += fmt::format(R"(,"nvidia.com/gpu":"{}")", work.gpu_count);
   if (work.gpus == kExtended) requests += fmt::format(R"(,"example.com/gpu":"{}")", work.gpu_count);

@@ -28,6 +28,7 @@ void Operators::RestoreNode(size_t index) {
   const std::string key = "nodes/" + NodeName(index);
   Json node = NodeManifest(plan_.nodes[index]);
   if (scene_.store.Find(key) == nullptr) {
+    node["metadata"]["labels"]["host"] = NodeName(index);
     scene_.store.Create(key, std::move(node));
   } else {
     scene_.store.Edit(key, [&node](Json& object) { object.update(node); });

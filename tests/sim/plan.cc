@@ -110,6 +110,17 @@ void AddRogues(Chance& chance, Plan& plan) {
   }
 }
 
+void AddBigJobs(Chance& chance, Plan& plan) {
+  plan.big_jobs = true;
+  plan.config.reserve_after = 5s;
+  if (chance.OneIn(2)) plan.config.rebalance_after.emplace(10s);
+  for (Work& work : plan.works) {
+    work.movable = !chance.OneIn(3);
+    work.notice = chance.OneOf({0, 2, 12});
+    work.saves = chance.OneIn(2);
+  }
+}
+
 }  // namespace
 
 Plan Plan::Draw(Chance& chance) {
@@ -130,6 +141,7 @@ Plan Plan::Draw(Chance& chance) {
   plan.cluster_lag = chance.OneOf({10ms, 300ms, 2000ms});
   plan.drains = chance.OneIn(3);
   if (chance.OneIn(3)) AddRogues(chance, plan);
+  if (chance.OneIn(3)) AddBigJobs(chance, plan);
   return plan;
 }
 

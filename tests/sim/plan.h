@@ -35,6 +35,10 @@ struct Work {
   std::string reaction;
   // Of other kinds: whether lost pods are made again, under the same names.
   bool replaces_pods = true;
+  bool movable = false;
+  // Its berth.dev/eviction-notice in seconds, or 0, and whether its pods say when they have saved their work.
+  int notice = 0;
+  bool saves = false;
 };
 
 // The queue that another namespace names as its own.
@@ -86,6 +90,8 @@ struct Plan {
   bool drains = false;
   // Tenants try to get past the rules, and every queue that takes work states all that it deserves.
   bool rogues = false;
+  // Some work is movable or asks for notice, and nodes are booked.
+  bool big_jobs = false;
   // The maxReclaimDelay that `config` gives. Nothing for never.
   std::optional<Duration> reclaim_delay = std::chrono::minutes(10);
 };

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "scheduler/scheduler.h"
+#include "sim/big_jobs.h"
 #include "sim/cluster.h"
 #include "sim/network.h"
 #include "sim/operators.h"
@@ -54,6 +55,9 @@ class Run {
     for (int left = plan_.rogues ? scene_.chance.Between(0, 4) : 0; left > 0; --left) {
       scene_.Later(plan_.storm - scene_.chance.UpTo(plan_.storm * 4 / 5), [this] { rogues_.Upset(); });
     }
+    if (plan_.big_jobs && scene_.chance.OneIn(2)) {
+      scene_.Later(scene_.chance.UpTo(plan_.storm), [this] { big_jobs_.Book(scene_.chance.OneOf({2s, 15s})); });
+    }
     scene_.loop.Advance(plan_.storm);
 
     scene_.Tell("PHASE", "faults stop");
@@ -61,7 +65,9 @@ class Run {
     cluster_.Calm();
     scene_.loop.Advance(kAftermath);
     if (Verdict verdict = ComeToRest()) return verdict;
-    if (Verdict verdict = plan_.rogues ? TryTheRules() : std::nullopt; verdict || !plan_.drains) return verdict;
+    if (Verdict verdict = plan_.big_jobs ? TryABooking() : std::nullopt) return verdict;
+    if (Verdict verdict = plan_.rogues ? TryTheRules() : std::nullopt) return verdict;
+    if (!plan_.drains) return plan_.big_jobs && !plan_.rogues ? TryAMove() : std::nullopt;
 
     scene_.Tell("PHASE", "all work finishes");
     watchman_.ExpectFreshView();
@@ -148,7 +154,36 @@ class Run {
                                           scene_.census.pods.at(waiting.front()).why)}};
   }
 
-  [[nodiscard]] Verdict broken() const { return watchman_.violation() ? watchman_.violation() : referee_.violation(); }
+  Verdict TryABooking() {
+    scene_.Tell("PHASE", "a node is booked");
+    big_jobs_.ExpectFreshView();
+    const BigJobs::Booking booking = big_jobs_.Book(kRestart + kQuiet);
+    if (scene_.chance.OneIn(3)) {
+      scene_.loop.Advance(scene_.chance.UpTo(20s));
+      Kill();
+    }
+    scene_.loop.Advance(booking.start + kRestart - scene_.loop.Now());
+    if (Verdict verdict = broken() ? broken() : big_jobs_.CheckBooking(booking)) return verdict;
+    scene_.loop.Advance(kQuiet);
+    return ComeToRest();
+  }
+
+  // With no crash, since the place that is kept for a move is not stored.
+  Verdict TryAMove() {
+    scene_.Tell("PHASE", "small pods fragment the nodes");
+    users_.WithdrawAll();
+    scene_.loop.Advance(kAftermath);
+    if (Verdict verdict = ComeToRest()) return verdict;
+    big_jobs_.Fragment();
+    scene_.loop.Advance(kAftermath);
+    if (Verdict verdict = ComeToRest()) return verdict;
+    return big_jobs_.CheckMoves();
+  }
+
+  [[nodiscard]] Verdict broken() const {
+    if (big_jobs_.violation()) return big_jobs_.violation();
+    return watchman_.violation() ? watchman_.violation() : referee_.violation();
+  }
 
   Verdict ComeToRest() {
     Verdict verdict;
@@ -171,6 +206,7 @@ class Run {
   Operators operators_{scene_, plan_};
   Users users_{scene_, plan_, cluster_};
   Rogues rogues_{scene_};
+  BigJobs big_jobs_{scene_};
   Network network_;
   std::unique_ptr<scheduler::Scheduler> berth_;
   bool stopping_ = false;

@@ -43,6 +43,12 @@ void HideNamespaces(std::string& text) { ReplaceAll(text, R"("name":"rival")", R
 void HideProtection(std::string& text) { ReplaceAll(text, "volcano.sh/preemptable", "unread"); }
 void HideResizes(std::string& text) { ReplaceAll(text, R"(,"memory":"2Gi")", ""); }
 
+void HideBookedNodes(std::string& text) {
+  ReplaceAll(text, R"("matchLabels":{"host":)", R"("matchLabels":{"unread":)");
+}
+void HideNotice(std::string& text) { ReplaceAll(text, "berth.dev/eviction-notice", "unread"); }
+void HideConsent(std::string& text) { ReplaceAll(text, "berth.dev/movable", "unread"); }
+
 bool DropWarnings(kube::Request& request) { return !request.body.contains("berth.dev/evict-at"); }
 bool DropWithdrawals(kube::Request& request) { return !request.body.contains(R"("berth.dev/evict-at":null)"); }
 
@@ -80,6 +86,9 @@ constexpr auto kSabotages = std::to_array<Sabotage>({
     {.name = "drop-withdrawals", .breaks = kWarningsEnd, .on_request = DropWithdrawals},
     {.name = "keep-grace-periods", .breaks = kSharesComeBack, .on_request = KeepGracePeriods},
     {.name = "keep-groups-admitted", .breaks = kHoldsEnd, .on_request = KeepGroupsAdmitted},
+    {.name = "hide-booked-nodes", .breaks = kBookingsAreKept, .on_answer = HideBookedNodes},
+    {.name = "hide-notice", .breaks = kNoticeIsGiven, .on_answer = HideNotice},
+    {.name = "hide-consent", .breaks = kMovesAreMade, .on_answer = HideConsent},
 });
 
 }  // namespace

@@ -27,6 +27,19 @@ bool IsForcedOut(const Json& pod) {
   });
 }
 
+// Its gang may have had another pod on the booked node. A request can arrive late, and a pod that has saved goes early.
+bool MayGoForABooking(const Scene& scene, const std::string& name) {
+  constexpr Duration kLatestRequest = std::chrono::seconds(30);
+  const Census::Pod& pod = scene.census.pods.at(name);
+  const Instant now = scene.loop.Now();
+  return std::ranges::any_of(scene.store.Keys("reservations"), [&](const std::string& key) {
+    const Json& spec = At(scene.store.Get(key), "spec");
+    return (pod.gang != name || TextIn(At(spec, "nodeSelector", "matchLabels", "host")) == pod.node) &&
+           (pod.checkpointed || ParseTime(TextIn(At(spec, "start"))).value() <= now) &&
+           now < ParseTime(TextIn(At(spec, "end"))).value() + kLatestRequest;
+  });
+}
+
 }  // namespace
 
 Referee::Referee(Scene& scene, const Plan& plan) : scene_(scene), delay_(plan.reclaim_delay) {
@@ -86,6 +99,8 @@ Verdict Referee::CheckStart(const Census::Pod& pod) const {
 Verdict Referee::CheckEviction(const std::string& name, const Json& object, const Past& past) const {
   const Census::Pod& pod = scene_.census.pods.at(name);
   const kube::Request& request = *scene_.serving;
+  // Nothing protects against a booking.
+  if (MayGoForABooking(scene_, name)) return std::nullopt;
   // The Job controller deletes pods too, with their own grace period or with none.
   const bool cut = request.body.contains("gracePeriodSeconds") && GraceOf(object) > 0;
   const bool forced = request.method == kube::Method::kDelete && IsForcedOut(object);
@@ -108,6 +123,7 @@ Verdict Referee::CheckEviction(const std::string& name, const Json& object, cons
 // While faults last, a warning may fail to be stored.
 Verdict Referee::CheckWarning(const Census::Pod& pod, const Past& past) const {
   const Instant now = scene_.loop.Now();
+  if (pod.wants_notice && pod.checkpointed) return std::nullopt;
   if (pod.evict_at > now) return {{kWarningsAreKept, fmt::format("pod {} goes before its evict-at", pod.uid)}};
   if (!fresh_ || past.warned.value_or(now) + delay_.value_or(Duration()) <= now + kWriteTime) return std::nullopt;
   return {{kWarningsAreKept,

@@ -67,6 +67,10 @@ void Users::Withdraw(Tenant& tenant) {
   }
 }
 
+void Users::WithdrawAll() {
+  for (Tenant& tenant : tenants_) Withdraw(tenant);
+}
+
 void Users::Tend(Tenant& tenant) {
   if (!tenant.submitted) return;
   fake::Store& store = scene_.store;

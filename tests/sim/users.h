@@ -19,6 +19,7 @@ class Users {
   void Upset();
   // Takes away the object that berth is about to write, and if it can puts another of that name in its place.
   void Interfere(const std::string& key);
+  void WithdrawAll();
   // Adds pods that ask for all that the nodes have of one resource, and so need berth to know that it is free.
   void AskForEverything();
 

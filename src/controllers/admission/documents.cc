@@ -14,6 +14,7 @@
 #include "model/workload/annotations.h"
 #include "model/workload/membership.h"
 #include "model/workload/requests.h"
+#include "model/workload/sharing.h"
 
 namespace berth::admission {
 namespace {
@@ -160,8 +161,9 @@ void AddSettings(const Applicant& applicant, const json& pod, json& group) {
     if (const auto tier = workload::ReadInt(SettingOf(applicant, pod, key)))
       spec["networkTopology"]["highestTierAllowed"] = *tier;
   }
-  for (const std::string_view key : {std::string_view("volcano.sh/preemptable"),
-                                     std::string_view("volcano.sh/cooldown-time"), workload::kRunningEstimate}) {
+  for (const std::string_view key :
+       {std::string_view("volcano.sh/preemptable"), std::string_view("volcano.sh/cooldown-time"),
+        workload::kRunningEstimate, workload::kMovable, workload::kEvictionNotice}) {
     const std::string_view value = workload::Setting(applicant.meta, key);
     if (!value.empty()) group["metadata"]["annotations"][std::string(key)] = value;
   }

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <utility>
 
 #include "base/log.h"
@@ -10,6 +12,7 @@
 #include "controllers/profiles/rollout.h"
 #include "controllers/profiles/runtime_class.h"
 #include "controllers/profiles/status.h"
+#include "k8s/api/decode.h"
 #include "k8s/runtime/collections.h"
 #include "k8s/runtime/reconciler.h"
 #include "model/tuning/runtime.h"
@@ -40,6 +43,7 @@ class ProfileController final : public live::Controller {
  public:
   ProfileController(live::Services services, const Settings& settings)
       : services_(std::move(services)),
+        settings_(settings),
         rollout_(catalogue_, nodes_, settings),
         line_(services_.loop, PassOver("the roll-out of", &ProfileController::CallNext)),
         turns_(services_.loop, PassOver("Node", &ProfileController::AdvanceTurn)),
@@ -57,6 +61,12 @@ class ProfileController final : public live::Controller {
     node_feed_ = subscribe(live::Nodes(), &ProfileController::PutNode, &ProfileController::EraseNode);
     class_feed_ = subscribe({"RuntimeClass", "runtimeclasses", {"node.k8s.io/v1"}}, &ProfileController::PutClass,
                             &ProfileController::EraseClass);
+    window_feed_ = &services_.watches.Subscribe(
+        {api::kReservationType.kind, "reservations", {api::kReservationType.api_version}, true},
+        {.put = [this](api::Json object) { PutReservation(object); },
+         .erase = [this](const api::Ref& ref) { SetWindow(ref.name, {}); },
+         .listed = [this] { Reconfigure(); },
+         .without = "seeing no window for maintenance"});
   }
 
   void Reconfigure() override {
@@ -71,7 +81,11 @@ class ProfileController final : public live::Controller {
  private:
   live::Reconciler::Options PassOver(std::string_view subject, Task<Revisit> (ProfileController::*pass)(std::string)) {
     return {.subject = subject,
-            .ready = [this] { return profile_feed_->synced() && node_feed_->synced() && class_feed_->synced(); },
+            .ready =
+                [this] {
+                  return profile_feed_->synced() && node_feed_->synced() && class_feed_->synced() &&
+                         (!settings_.only_in_maintenance || window_feed_->synced());
+                },
             .pass = [this, pass](std::string key) { return (this->*pass)(std::move(key)); }};
   }
 
@@ -94,6 +108,7 @@ class ProfileController final : public live::Controller {
   void PutNode(api::Json object) {
     Node node = DecodeNode(object);
     const std::string name = node.ref.name;
+    node.in_maintenance = IsInMaintenance(name);
     node_versions_[name] = object["metadata"]["resourceVersion"].String();
     Node& known = nodes_[name];
     if (known == node) return;
@@ -106,6 +121,23 @@ class ProfileController final : public live::Controller {
     nodes_.erase(name);
     node_versions_.erase(name);
     Wake();
+  }
+
+  // The scheduler writes the phase at the start and at the end, so no timer is needed here.
+  void PutReservation(api::Json object) {
+    const api::Reservation each = api::DecodeReservation(object, api::DecodeMeta(object["metadata"], ""));
+    const Instant now = services_.loop.Now();
+    const bool open = each.queues.empty() && each.status.phase == "Active" && each.start <= now && now < each.end;
+    SetWindow(each.meta.name, open ? each.status.nodes : std::vector<std::string>());
+  }
+  void SetWindow(const std::string& name, const std::vector<std::string>& nodes) {
+    if (windows_.erase(name) == 0 && nodes.empty()) return;
+    if (!nodes.empty()) windows_[name] = {nodes.begin(), nodes.end()};
+    for (auto& [node_name, node] : nodes_) node.in_maintenance = IsInMaintenance(node_name);
+    Wake();
+  }
+  [[nodiscard]] bool IsInMaintenance(const std::string& node) const {
+    return std::ranges::any_of(windows_, [&](const auto& window) { return window.second.contains(node); });
   }
 
   void PutClass(api::Json object) {
@@ -224,13 +256,17 @@ class ProfileController final : public live::Controller {
   }
 
   live::Services services_;
+  const Settings& settings_;
   live::Feed* profile_feed_ = nullptr;
   live::Feed* node_feed_ = nullptr;
   live::Feed* class_feed_ = nullptr;
+  live::Feed* window_feed_ = nullptr;
   tuning::Catalogue catalogue_;
   StringMap<Node> nodes_;
   StringMap<std::string> node_versions_;
   StringMap<RuntimeClass> classes_;
+  // The nodes of each Reservation for maintenance that is active.
+  StringMap<std::set<std::string>> windows_;
   Rollout rollout_;
   std::string unsettled_;
   live::Reconciler line_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -82,7 +83,13 @@ Standing Rollout::StandingOf(const Node& node) const {
   if (!report.failure.empty()) return standing(State::kFailed, report.failure);
   if (report.restart == tuning::Restart::kNone) return standing(State::kApplied, "");
   const bool left_to_others = report.restart == tuning::Restart::kReboot && !report.may_reboot;
-  return standing(left_to_others ? State::kNeedsReboot : State::kNeedsRestart, report.restart_reason);
+  Standing due = standing(left_to_others ? State::kNeedsReboot : State::kNeedsRestart, report.restart_reason);
+  if (!left_to_others && settings_.only_in_maintenance && !node.in_maintenance) {
+    due.paused = true;
+    due.message += due.message.empty() ? "" : "; ";
+    due.message += "it waits for a Reservation for maintenance";
+  }
+  return due;
 }
 
 const Node* Rollout::NextInLine() const {
@@ -98,6 +105,8 @@ const Node* Rollout::NextInLine() const {
       waiting.emplace_back(&node, standing.profile);
     }
   }
+  // Restarting those costs no work, and their window may not last.
+  std::ranges::stable_partition(waiting, [](const auto& each) { return each.first->in_maintenance; });
   for (const auto& [node, profile] : waiting) {
     if (!halted.contains(profile)) return node;
   }

@@ -27,6 +27,8 @@ struct Node {
   bool runs_crio = false;
   std::optional<tuning::Report> report;
   std::optional<tuning::Turn> turn;
+  // A Reservation for maintenance has it now.
+  bool in_maintenance = false;
 
   bool operator==(const Node&) const = default;
 };

@@ -102,6 +102,18 @@ TEST_F(RolloutTest, ANodeThatComesBackWithoutItsGpusStopsAll) {
   EXPECT_EQ(AdvanceA({}), std::nullopt);
 }
 
+TEST_F(RolloutTest, NodesInMaintenanceGoFirstOrAlone) {
+  nodes_.at("c").in_maintenance = true;
+  settings_.max_unavailable = 3;
+  EXPECT_EQ(TakeNext(), "c");
+  settings_.only_in_maintenance = true;
+  EXPECT_EQ(TakeNext(), "");
+  nodes_.at("a").in_maintenance = true;
+  EXPECT_EQ(TakeNext(), "a");
+  nodes_.at("a").in_maintenance = false;
+  EXPECT_EQ(AdvanceA({}), std::nullopt);
+}
+
 TEST_F(RolloutTest, APauseReleasesANodeThatHasNotRestarted) {
   TakeNext();
   settings_.paused = true;

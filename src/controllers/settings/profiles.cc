@@ -5,13 +5,15 @@
 namespace berth::profiles {
 
 Settings ReadSettings(api::Json section) {
-  api::RejectUnknownKeys(section, {"maxUnavailable", "gangWait", "drainTimeout", "restartTimeout", "paused"});
+  api::RejectUnknownKeys(
+      section, {"maxUnavailable", "gangWait", "drainTimeout", "restartTimeout", "paused", "onlyInMaintenance"});
   Settings settings;
   if (const api::Json value = section["maxUnavailable"]) settings.max_unavailable = api::ReadAtLeast(value, 1);
   if (const api::Json value = section["gangWait"]) settings.gang_wait = api::ReadSpan(value);
   if (const api::Json value = section["drainTimeout"]) settings.drain_timeout = api::ReadPositiveSpan(value);
   if (const api::Json value = section["restartTimeout"]) settings.restart_timeout = api::ReadPositiveSpan(value);
   settings.paused = section["paused"].Bool();
+  settings.only_in_maintenance = section["onlyInMaintenance"].Bool();
   return settings;
 }
 

@@ -16,6 +16,8 @@ struct Settings {
   Duration drain_timeout = std::chrono::minutes(30);
   Duration restart_timeout = std::chrono::minutes(30);
   bool paused = false;
+  // A node restarts only while a Reservation for maintenance has it.
+  bool only_in_maintenance = false;
 
   bool operator==(const Settings&) const = default;
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "model/jobs/progress.h"
+#include "model/workload/annotations.h"
+#include "model/workload/sharing.h"
 
 namespace berth::jobs {
 namespace {
@@ -45,12 +47,26 @@ Chores ChoresWhileActive(const Job& job, const Status& status, const Observed& o
   return chores;
 }
 
+// The eviction of one pod restarts the Job, while others may still be saving their work. The scheduler evicts those by
+// their time, or takes the notice back.
+void SpareThoseWithNotice(const Job& job, const Observed& observed, Instant now, Chores& chores) {
+  const bool job_asks = !workload::Setting(job.meta, workload::kEvictionNotice).empty();
+  const auto is_saving = [&](const std::string& name) {
+    const PodState& pod = observed.pods.at(name);
+    return (job_asks || pod.asks_for_notice) && pod.evict_at > now && pod.phase == PodPhase::kRunning &&
+           !pod.interrupted();
+  };
+  // The group carries the Job's request for notice.
+  if (std::erase_if(chores.dismiss, is_saving) > 0) chores.drop_group = chores.set_group_aside = false;
+}
+
 }  // namespace
 
 Chores ChoresOf(const Job& job, const Status& status, const Observed& observed, const Priorities& priorities,
                 Instant now) {
   Chores chores = IsActive(status.phase) ? ChoresWhileActive(job, status, observed, priorities)
                                          : ChoresAtTheEnd(job, status, observed, now);
+  if (IsActive(status.phase)) SpareThoseWithNotice(job, observed, now, chores);
   for (const auto& [name, pod] : observed.pods) {
     if (pod.needs_deleting && pod.presence == Presence::kTerminating) chores.dismiss.push_back(name);
     if (pod.given_up_at() && *pod.given_up_at() <= now) chores.give_up.push_back(name);

@@ -8,6 +8,8 @@
 #include "k8s/api/decode.h"
 #include "model/jobs/names.h"
 #include "model/workload/annotations.h"
+#include "model/workload/sharing.h"
+#include "model/workload/standing.h"
 
 namespace berth::jobs {
 namespace {
@@ -52,6 +54,10 @@ PodState ReadAfresh(api::Json pod) {
   if (grace_end && grace > Duration::zero()) {
     state.grace_end = grace_end;
     if (pod["spec"]["volumes"]) state.volumes = api::DecodePod(pod, {}).spec.volumes;
+  }
+  if (const api::Json due = meta["annotations"][workload::kEvictAt]) {
+    if (const Result<Instant> time = ParseTime(due.View())) state.evict_at = *time;
+    state.asks_for_notice = meta["annotations"][workload::kEvictionNotice] || meta["labels"][workload::kEvictionNotice];
   }
   ReadContainers(status, state);
   const std::vector<api::Json> containers = status["containerStatuses"].Items();

@@ -48,6 +48,9 @@ struct PodState {
   // While its kubelet is to confirm its deletion: by when, and what it may be writing to until then.
   std::optional<Instant> grace_end;
   std::vector<api::PodVolume> volumes;
+  // When the scheduler has said that it will evict it, and whether the pod itself has asked to be told.
+  std::optional<Instant> evict_at;
+  bool asks_for_notice = false;
 
   [[nodiscard]] bool present() const { return presence == Presence::kPresent; }
   [[nodiscard]] bool finished() const { return phase == PodPhase::kSucceeded || phase == PodPhase::kFailed; }

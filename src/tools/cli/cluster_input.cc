@@ -65,10 +65,12 @@ Result<inspect::Snapshot> ClusterInput::Load(bool live) const {
   if (!files.empty() && manifests->objects.empty() && manifests->batches.empty()) {
     manifests->warnings.emplace_back("the input has no object that bears on scheduling");
   }
+  core::Past past;
   if (live) {
     Result<kube::Client> client = kube::Client::Connect(*cluster);
     Result<api::Manifests> stored = client ? inspect::Capture(*client) : std::unexpected(client.error());
     if (!stored) return std::unexpected(stored.error());
+    past = inspect::CapturePast(*client, cmdline::ReportWarning);
     InheritIdentities(manifests->objects, stored->objects);
     manifests->objects.insert(manifests->objects.begin(), std::make_move_iterator(stored->objects.begin()),
                               std::make_move_iterator(stored->objects.end()));
@@ -79,7 +81,10 @@ Result<inspect::Snapshot> ClusterInput::Load(bool live) const {
   DropResubmittedJobs(manifests->objects);
   for (const std::string& warning : manifests->warnings) cmdline::ReportWarning(warning);
   const Instant now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
-  return inspect::TakeSnapshot(*std::move(manifests), config, now, cmdline::ReportWarning);
+  Result<inspect::Snapshot> snapshot =
+      inspect::TakeSnapshot(*std::move(manifests), config, now, cmdline::ReportWarning);
+  if (snapshot) snapshot->past = std::move(past);
+  return snapshot;
 }
 
 }  // namespace berth::cli

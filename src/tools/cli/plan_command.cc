@@ -12,6 +12,7 @@
 #include "tools/cli/plan_output.h"
 #include "tools/cmdline/report.h"
 #include "tools/cmdline/table.h"
+#include "tools/why/look_ahead.h"
 #include "tools/why/target.h"
 
 namespace berth::cli {
@@ -105,8 +106,8 @@ void RecordEffects(const core::Effects& effects, Plan& plan) {
   for (const core::EvictionPlan& evictions : effects.evictions) {
     for (const core::Eviction& eviction : evictions.evictions) {
       if (evictions.report_only) {
-        cmdline::ReportWarning(
-            fmt::format("pod {} would be evicted, but evictions are only reported: {}", eviction.pod.key(), eviction.message));
+        cmdline::ReportWarning(fmt::format("pod {} would be evicted, but evictions are only reported: {}",
+                                           eviction.pod.key(), eviction.message));
       } else {
         plan.evict[eviction.pod.key()] = {.reason = eviction.reason, .message = eviction.message};
       }
@@ -145,13 +146,27 @@ void RecordJobs(const StringMap<std::string>& jobs, const core::Report& report, 
   }
 }
 
-Plan MakePlan(workload::OfflineCluster cluster, const core::Policy& policy, Instant now) {
+void RecordFuture(const inspect::LookAhead& ahead, Plan& plan) {
+  for (const auto& [pod, later] : ahead.later()) {
+    plan.later[pod] = {.reason = later.eviction.reason, .message = later.eviction.message, .by = FormatTime(later.by)};
+  }
+  for (const auto& [pod, node] : ahead.new_nodes()) {
+    for (StringMap<Plan::Cause>* causes : {&plan.evict, &plan.later}) {
+      if (Plan::Cause* cause = Find(*causes, pod); cause != nullptr && cause->reason == "Moved") cause->to = node;
+    }
+  }
+}
+
+Plan MakePlan(inspect::Snapshot snapshot) {
+  auto& [cluster, policy, now, past] = snapshot;
+  inspect::LookAhead ahead(snapshot);
   Plan plan;
   RecordHeldPods(cluster, policy, plan);
   const StringMap<std::string> jobs = UnadmittedJobs(cluster);
   core::Engine engine(policy);
-  for (const core::Effects& effects : inspect::Rehearse(engine, std::move(cluster.objects), now))
-    RecordEffects(effects, plan);
+  engine.Recall(past);
+  const std::vector<core::Effects> steps = inspect::Rehearse(engine, std::move(cluster.objects), now);
+  for (const core::Effects& effects : steps) RecordEffects(effects, plan);
   const core::Report report = engine.TakeReport();
   for (const auto& [pod, reason, message] : report.waits) plan.wait[pod.key()] = {.reason = reason, .message = message};
   std::erase_if(plan.wait, [&](const auto& wait) { return plan.bind.contains(wait.first); });
@@ -163,6 +178,14 @@ Plan MakePlan(workload::OfflineCluster cluster, const core::Policy& policy, Inst
     if (!status.problem.empty())
       cmdline::ReportWarning(fmt::format("HyperNode {}: {}", hypernode.name, status.problem));
   }
+  for (const auto& [reservation, status] : report.reservations) {
+    for (const api::Condition& each : status.conditions) {
+      if (each.type == "Ready" && each.status == "False")
+        cmdline::ReportWarning(fmt::format("Reservation {}: {}", reservation.name, each.message));
+    }
+  }
+  ahead.Play(engine, steps, now);
+  RecordFuture(ahead, plan);
   return plan;
 }
 
@@ -175,7 +198,7 @@ int RunPlan(const PlanOptions& options) {
   if (!snapshot) return cmdline::ReportFailure(snapshot.error());
   WarnOfOtherSchedulers(snapshot->cluster, snapshot->policy);
   WarnOfUnknownDevices(snapshot->cluster);
-  const Plan plan = MakePlan(std::move(snapshot->cluster), snapshot->policy, snapshot->now);
+  const Plan plan = MakePlan(*std::move(snapshot));
   return cmdline::Print(options.output == "json" ? PlanAsJson(plan) : PlanAsText(plan));
 }
 

@@ -35,8 +35,10 @@ std::string BindingsAsJson(const StringMap<Plan::Place>& places) {
 std::string CausesAsJson(const char* subject, const StringMap<Plan::Cause>& causes) {
   std::vector<std::string> items;
   for (const auto& [name, cause] : causes) {
-    items.push_back(fmt::format(R"({{"{}": {}, "reason": {}, "message": {}}})", subject, Quote(name),
-                                Quote(cause.reason), Quote(cause.message)));
+    items.push_back(fmt::format(R"({{"{}": {}, "reason": {}, "message": {}{}{}}})", subject, Quote(name),
+                                Quote(cause.reason), Quote(cause.message),
+                                cause.by.empty() ? "" : ", \"by\": " + Quote(cause.by),
+                                cause.to.empty() ? "" : ", \"to\": " + Quote(cause.to)));
   }
   return JsonLines(items);
 }
@@ -56,13 +58,19 @@ std::string DevicesAsText(const Plan::Place& place) {
 
 std::string CausesAsText(const char* heading, const StringMap<Plan::Cause>& causes) {
   cmdline::Table table({heading, "REASON", "MESSAGE"});
-  for (const auto& [pod, cause] : causes) table.Add({pod, {cause.reason, cmdline::Colour::kYellow}, cause.message});
+  for (const auto& [pod, cause] : causes) {
+    const std::string reason = cause.to.empty() ? cause.reason : fmt::format("{} to {}", cause.reason, cause.to);
+    table.Add({pod,
+               {reason, cmdline::Colour::kYellow},
+               cause.by.empty() ? cause.message : fmt::format("by {}: {}", cause.by, cause.message)});
+  }
   return causes.empty() ? "" : table.Text() + "\n";
 }
 
 std::string TotalsOf(const Plan& plan) {
   const std::string pods =
-      fmt::format("{} to start, {} to evict, {} waiting", plan.bind.size(), plan.evict.size(), plan.wait.size());
+      fmt::format("{} to start, {} to evict{}, {} waiting", plan.bind.size(), plan.evict.size(),
+                  plan.later.empty() ? "" : fmt::format(" now and {} later", plan.later.size()), plan.wait.size());
   const auto admitted =
       std::ranges::count_if(plan.jobs, [](const auto& job) { return job.second.reason == Plan::kAdmitted; });
   return plan.jobs.empty() ? pods
@@ -73,16 +81,18 @@ std::string TotalsOf(const Plan& plan) {
 }  // namespace
 
 std::string PlanAsJson(const Plan& plan) {
+  const std::string later = plan.later.empty() ? "" : ",\n  \"later\": " + CausesAsJson("pod", plan.later);
   const std::string jobs = plan.jobs.empty() ? "" : ",\n  \"jobs\": " + CausesAsJson("job", plan.jobs);
   return fmt::format("{{\n  \"bind\": {},\n  \"evict\": {},\n  \"wait\": {}{}\n}}\n", BindingsAsJson(plan.bind),
-                     CausesAsJson("pod", plan.evict), CausesAsJson("pod", plan.wait), jobs);
+                     CausesAsJson("pod", plan.evict), CausesAsJson("pod", plan.wait), jobs + later);
 }
 
 std::string PlanAsText(const Plan& plan) {
   cmdline::Table starts({"START", "NODE", "DEVICES"});
   for (const auto& [pod, place] : plan.bind) starts.Add({pod, place.node, DevicesAsText(place)});
-  return fmt::format("{}{}{}{}{}\n", plan.bind.empty() ? "" : starts.Text() + "\n", CausesAsText("EVICT", plan.evict),
-                     CausesAsText("WAIT", plan.wait), CausesAsText("JOB", plan.jobs), TotalsOf(plan));
+  return fmt::format("{}{}{}{}{}{}\n", plan.bind.empty() ? "" : starts.Text() + "\n", CausesAsText("EVICT", plan.evict),
+                     CausesAsText("EVICT LATER", plan.later), CausesAsText("WAIT", plan.wait),
+                     CausesAsText("JOB", plan.jobs), TotalsOf(plan));
 }
 
 }  // namespace berth::cli

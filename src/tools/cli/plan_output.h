@@ -25,10 +25,15 @@ struct Plan {
   struct Cause {
     std::string reason;
     std::string message;
+    // Of an eviction that comes later: the time by which it does.
+    std::string by;
+    // Of a move: the pod's new node.
+    std::string to;
   };
 
   StringMap<Place> bind;
   StringMap<Cause> evict;
+  StringMap<Cause> later;
   StringMap<Cause> wait;
   // The jobs that make no pods until they are admitted. The reason is kAdmitted for those that would be.
   StringMap<Cause> jobs;

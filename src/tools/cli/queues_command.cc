@@ -80,6 +80,12 @@ std::string HoldsAsText(const core::Overview& overview, const std::vector<std::s
   return any ? "\n" + table.Text() : "";
 }
 
+std::string StateOf(const core::QueueView& queue) {
+  if (!queue.problem.empty()) return "Invalid: " + queue.problem;
+  if (queue.closed) return "Closed";
+  return queue.only_borrows ? "Open, only borrows: monthly budget spent" : "Open";
+}
+
 std::string QueuesAsText(const core::Overview& overview, const std::vector<std::string>& resources) {
   using cmdline::Colour;
   cmdline::Table table(
@@ -88,7 +94,7 @@ std::string QueuesAsText(const core::Overview& overview, const std::vector<std::
     for (const std::string& name : resources) {
       const bool first = &name == &resources.front();
       const Quantity borrowed = queue.Borrowed(name);
-      const std::string state = !queue.problem.empty() ? "Invalid: " + queue.problem : queue.closed ? "Closed" : "Open";
+      const std::string state = StateOf(queue);
       table.Add({first ? std::string(2 * queue.depth, ' ') + queue.name : "",
                  name,
                  CellOf(queue.used, name, "0"),
@@ -122,6 +128,7 @@ std::string QueuesAsJson(const core::Overview& overview) {
                       {"parent", queue.parent},
                       {"state", queue.closed ? "Closed" : "Open"},
                       {"problem", queue.problem},
+                      {"onlyBorrows", queue.only_borrows},
                       {"weight", queue.weight},
                       {"used", amounts(queue.used)},
                       {"deserved", amounts(queue.deserved)},

@@ -2,8 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
+#include "model/workload/sharing.h"
 #include "tools/cmdline/json_output.h"
 #include "tools/cmdline/table.h"
 
@@ -45,13 +49,79 @@ std::string LineOf(const core::Diagnosis& found) {
   if (wait.reason == "WaitingForEviction") return "";
   if (wait.place == 0) return fmt::format("none in queue \"{}\": no job that ends will let it start", wait.queue);
   return fmt::format("number {} of {} in queue \"{}\"{}", wait.place, found.line_length, wait.queue,
-                     wait.estimated_start ? "; estimated start " + FormatTime(*wait.estimated_start) : "");
+                     wait.estimated_start ? fmt::format("; estimated start {}, from {} run times",
+                                                        FormatTime(*wait.estimated_start), wait.estimate_kind)
+                                          : "");
+}
+
+double Tenths(double gpus) { return std::round(gpus * 10) / 10; }
+
+std::string OrderOf(const core::Diagnosis& found) {
+  if (!found.ranking || found.wait.place == 0 || found.line_length < 2) return "";
+  const core::Diagnosis::Ranking& ranking = *found.ranking;
+  const std::string length = ranking.expected_length
+                                 ? fmt::format("is expected to run for {} ({})", inspect::Age(*ranking.expected_length),
+                                               ranking.learnt ? "learnt" : "declared")
+                                 : "is of unknown length";
+  return fmt::format("user {} holds {:g} GPUs in the queue and has averaged {:g} lately; the job {}{}", found.wait.user,
+                     Tenths(ranking.held_gpus), Tenths(ranking.recent_gpus), length,
+                     ranking.would_borrow ? ", and would borrow" : "");
+}
+
+std::string FirstFew(std::vector<std::string> items, std::string_view separator = ", ") {
+  constexpr size_t kMost = 3;
+  const size_t more = std::max(items.size(), kMost) - kMost;
+  items.resize(items.size() - more);
+  return fmt::format("{}{}", fmt::join(items, separator), more > 0 ? fmt::format(" and {} more", more) : "");
+}
+
+std::string MovesOf(const std::vector<core::Diagnosis::Move>& moves) {
+  std::vector<std::string> parts;
+  parts.reserve(moves.size());
+  for (const core::Diagnosis::Move& each : moves)
+    parts.push_back(fmt::format("{} moves from {} to {}", each.name, FirstFew(each.from), FirstFew(each.to)));
+  return "fits if " + FirstFew(std::move(parts), "; ");
+}
+
+std::string ConsentOf(const std::vector<core::Diagnosis::Move>& moves) {
+  std::set<std::string> owners;
+  for (const core::Diagnosis::Move& each : moves) {
+    if (!each.movable) owners.insert(fmt::format("user {} (queue {})", each.user, each.queue));
+  }
+  if (owners.empty()) return "that work is movable, so berth may move it once this job has waited for reserveAfter";
+  return fmt::format("{} would have to agree, with {}: \"true\"", FirstFew({owners.begin(), owners.end()}),
+                     workload::kMovable);
+}
+
+Document OrderAsJson(const core::Diagnosis::Ranking& ranking) {
+  Document json = {{"heldGpus", Tenths(ranking.held_gpus)},
+                   {"recentGpus", Tenths(ranking.recent_gpus)},
+                   {"wouldBorrow", ranking.would_borrow}};
+  if (ranking.expected_length) {
+    json["expectedSeconds"] = std::chrono::floor<std::chrono::seconds>(*ranking.expected_length).count();
+    json["lengthKind"] = ranking.learnt ? "learnt" : "declared";
+  }
+  return json;
 }
 
 void AddDiagnosis(const core::Diagnosis& found, Document& json) {
   json["queue"] = found.wait.queue;
   if (found.wait.place > 0) json["line"] = {{"place", found.wait.place}, {"length", found.line_length}};
-  if (found.wait.estimated_start) json["estimatedStart"] = FormatTime(*found.wait.estimated_start);
+  json["user"] = found.wait.user;
+  if (found.ranking) json["order"] = OrderAsJson(*found.ranking);
+  if (found.wait.estimated_start) {
+    json["estimatedStart"] = FormatTime(*found.wait.estimated_start);
+    json["estimateKind"] = found.wait.estimate_kind;
+  }
+  for (const core::Diagnosis::Move& each : found.moves) {
+    json["moves"].push_back({{"name", each.name},
+                             {"namespace", each.ns},
+                             {"queue", each.queue},
+                             {"user", each.user},
+                             {"from", each.from},
+                             {"to", each.to},
+                             {"movable", each.movable}});
+  }
   if (found.resource.empty()) return;
   Document& need = json["need"] = {
       {"resource", found.resource}, {"amount", found.needed.ToString()}, {"inUse", found.in_use.ToString()}};
@@ -83,6 +153,19 @@ std::string AnswerAsText(const inspect::Answer& answer, Instant now) {
     if (!found->resource.empty()) add("Needs", NeedsOf(*found));
     add("Held by", HoldersOf(found->holders, now));
     add("Place", LineOf(*found));
+    add("Order", OrderOf(*found));
+    if (answer.only_borrows) {
+      add("Budget", fmt::format("queue \"{}\" has no GPU-hours left this month, and only borrows", found->wait.queue),
+          Colour::kYellow);
+    }
+    if (!found->moves.empty()) {
+      add("Move", MovesOf(found->moves), Colour::kGreen);
+      add("", ConsentOf(found->moves));
+    }
+  }
+  if (!answer.avoided_nodes.empty()) {
+    add("Nodes", fmt::format("jobs keep failing on {}, where pods now go last", FirstFew(answer.avoided_nodes)),
+        Colour::kYellow);
   }
   for (size_t i = 0; i < answer.remedies.size(); ++i) add(i == 0 ? "Change" : "", answer.remedies[i], Colour::kGreen);
   if (!answer.evictions.empty()) {
@@ -103,6 +186,8 @@ std::string AnswerAsJson(const inspect::Answer& answer) {
                    {"reason", answer.reason},    {"message", answer.message},      {"holders", Document::array()},
                    {"changes", answer.remedies}, {"evictions", Document::array()}, {"note", answer.caveat}};
   if (answer.diagnosis) AddDiagnosis(*answer.diagnosis, json);
+  if (answer.only_borrows) json["onlyBorrows"] = true;
+  if (!answer.avoided_nodes.empty()) json["avoidedNodes"] = answer.avoided_nodes;
   if (const std::optional<inspect::ClauseCount>& clause = answer.clause) {
     json["selector"] = {{"request", clause->request},
                         {"deviceClass", clause->device_class},

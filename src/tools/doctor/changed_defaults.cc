@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <chrono>
 #include <set>
 
+#include "model/workload/accelerators.h"
 #include "model/workload/annotations.h"
 #include "tools/doctor/checks.h"
 #include "tools/doctor/tenancy.h"
@@ -103,6 +105,58 @@ void CheckProtections(Examination& exam, const Tenancy& tenancy) {
       "that are not preemptable do not start. State the queue's deserved.");
 }
 
+// By queue, what its pods without a node and its groups without pods ask for.
+StringMap<api::ResourceList> WaitingIn(const Tenancy& tenancy) {
+  StringMap<api::ResourceList> waiting;
+  const auto add = [&](const std::string& queue, const api::ResourceList& amounts) {
+    for (const auto& [resource, amount] : amounts) waiting[queue][resource] += amount;
+  };
+  for (const Tenancy::Pod& pod : tenancy.pods) {
+    if (!pod.ours || pod.bound) continue;
+    add(pod.queue, pod.uses);
+    add(pod.queue, pod.awaits);
+  }
+  for (const auto& [key, group] : tenancy.groups) {
+    if (!group.has_pods && !group.completed) add(group.queue, group.min_resources);
+  }
+  return waiting;
+}
+
+void CheckRebalancing(Examination& exam, const Tenancy& tenancy) {
+  StringMap<Affected> stated = StatedAmongChildren(tenancy);
+  // Where no sibling states an amount, the queues share by weight, as they always have.
+  const auto borrows = [&](const std::string& name, const std::string& resource, Quantity more) {
+    return std::ranges::any_of(tenancy.PathFrom(name), [&](const std::string& each) {
+      const Tenancy::Queue& queue = tenancy.queues.at(each);
+      const Quantity* used = Find(queue.used, resource);
+      const Quantity* deserved = Find(queue.deserved, resource);
+      return stated[queue.parent].contains(resource) &&
+             (used != nullptr ? *used : Quantity()) + more > (deserved != nullptr ? *deserved : Quantity());
+    });
+  };
+  StringMap<Affected> would_borrow;
+  for (const auto& [queue, amounts] : WaitingIn(tenancy)) {
+    for (const auto& [resource, amount] : amounts) {
+      const bool gpus = resource.starts_with("deviceclass/") || workload::NamesAnAccelerator(resource);
+      if (gpus && amount.positive() && borrows(queue, resource, amount)) would_borrow[resource].insert(queue);
+    }
+  }
+  const Instant long_ago = exam.client().loop().Now() - std::chrono::hours(4);
+  Affected borrowers;
+  for (const Tenancy::Pod& pod : tenancy.pods) {
+    if (!pod.ours || !pod.bound || !pod.started || *pod.started > long_ago || pod.meta.ns == "kube-system") continue;
+    for (const auto& [resource, amount] : pod.uses) {
+      const Affected* queues = Find(would_borrow, resource);
+      if (queues != nullptr && queues->size() > queues->count(pod.queue) && borrows(pod.queue, resource, Quantity()))
+        borrowers.insert(fmt::format("{} (queue {})", pod.meta.key(), pod.queue));
+    }
+  }
+  ReportAffected(exam, "upgrade-rebalancing", borrowers,
+                 "pods have run for over 4 hours in queues that borrow GPUs, while another queue waits to borrow",
+                 "Some can be evicted, once, so that the borrowers share what is lent. To prevent that, set "
+                 "rebalanceAfter: never.");
+}
+
 void CheckCeilings(Examination& exam, const Tenancy& tenancy) {
   Affected ceilings;
   for (const auto& [name, queue] : tenancy.queues) {
@@ -176,8 +230,8 @@ void CheckChangedDefaults(Examination& exam, const std::string& dra_version) {
   const std::optional<Tenancy> tenancy = ReadTenancy(exam, dra_version);
   if (!tenancy) return;
   const size_t before = exam.findings().size();
-  for (const auto check :
-       {CheckQueueAccess, CheckProtections, CheckCeilings, CheckEmptyGroups, CheckVgpuPods, CheckSuspendedJobs}) {
+  for (const auto check : {CheckQueueAccess, CheckProtections, CheckRebalancing, CheckCeilings, CheckEmptyGroups,
+                           CheckVgpuPods, CheckSuspendedJobs}) {
     check(exam, *tenancy);
   }
   if (exam.findings().size() == before) exam.Add("upgrade", Finding::Level::kOk, "no changed default affects any work");

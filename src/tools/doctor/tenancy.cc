@@ -135,11 +135,11 @@ class TenancyReader {
   }
 
   void AddGroup(api::Json json) {
-    tenancy_.groups[KeyIn(json)] = {
-        .meta = MetaIn(json),
-        .queue = QueueInSpec(json),
-        .completed = json["status"]["phase"].View() == "Completed",
-        .has_min_resources = !api::DecodeResourceList(json["spec"]["minResources"]).empty()};
+    tenancy_.groups[KeyIn(json)] = {.meta = MetaIn(json),
+                                    .queue = QueueInSpec(json),
+                                    .completed = json["status"]["phase"].View() == "Completed",
+                                    .has_min_resources = !api::DecodeResourceList(json["spec"]["minResources"]).empty(),
+                                    .min_resources = api::DecodeResourceList(json["spec"]["minResources"])};
   }
 
   void AddBudget(api::Json json) {
@@ -153,10 +153,22 @@ class TenancyReader {
     if (!resource.empty()) tenancy_.resource_of_class[KeyIn(json)] = resource;
   }
 
+  void AddWaitingClaim(api::Json json) {
+    const api::Meta meta = MetaIn(json);
+    if (!meta.controller) return;
+    for (const api::Json request : json["spec"]["devices"]["requests"].Items()) {
+      const std::vector<api::Json> alternatives = request["firstAvailable"].Items();
+      const api::Json plain = request["exactly"] ? request["exactly"] : request;
+      const api::Json first = alternatives.empty() ? plain : alternatives.front();
+      awaited_by_pod_[meta.controller->uid]["deviceclass/" + first["deviceClassName"].String()] +=
+          Quantity::Units(std::max<int64_t>(1, first["count"].Int()));
+    }
+  }
+
   // A shared claim counts for its first user.
   void AddClaim(api::Json json) {
     const std::vector<api::Json> users = json["status"]["reservedFor"].Items();
-    if (users.empty()) return;
+    if (users.empty()) return AddWaitingClaim(json);
     api::ResourceList& devices = devices_of_pod_[users.front()["uid"].String()];
     StringMap<std::string> classes = ClassesIn(json);
     // The pod's own requests already count those.
@@ -243,6 +255,8 @@ class TenancyReader {
     if (const api::ResourceList* devices = Find(devices_of_pod_, pod.meta.uid)) {
       for (const auto& [name, amount] : *devices) pod.uses[name] += amount;
     }
+    if (const api::ResourceList* awaited = Find(awaited_by_pod_, pod.meta.uid)) pod.awaits = *awaited;
+    pod.started = json["status"]["startTime"].Time();
     ReadProtections(json["spec"], group, pod);
     if (pod.ours && pod.bound) {
       for (const std::string& queue : tenancy_.PathFrom(pod.queue)) {
@@ -257,9 +271,10 @@ class TenancyReader {
   std::vector<std::string> schedulers_ = {"berth", "volcano"};
   // By namespace.
   StringMap<std::vector<api::LabelSelector>> budgets_;
-  // Both by uid.
+  // All by uid.
   StringMap<std::string> queue_of_owner_;
   StringMap<api::ResourceList> devices_of_pod_;
+  StringMap<api::ResourceList> awaited_by_pod_;
 };
 
 }  // namespace

@@ -35,6 +35,9 @@ struct Tenancy {
     std::vector<std::string> protections;
     // With its claims' devices, under their class and under the extended resource that the class serves.
     api::ResourceList uses;
+    // The devices of its own claims that are not allocated yet, under their class.
+    api::ResourceList awaits;
+    std::optional<Instant> started;
   };
 
   struct Group {
@@ -43,6 +46,7 @@ struct Tenancy {
     bool completed = false;
     bool has_min_resources = false;
     bool has_pods = false;
+    api::ResourceList min_resources;
   };
 
   // A Kubernetes Job, Volcano Job, RayJob or RayCluster that has not finished.

@@ -123,6 +123,7 @@ std::optional<Answer> AnswerFromEngine(const Snapshot& snapshot, const Target& t
   }
 
   core::Engine engine(snapshot.policy);
+  engine.Recall(snapshot.past);
   const std::vector<core::Effects> steps = Rehearse(engine, snapshot.cluster.objects, snapshot.now);
   answer.diagnosis = engine.Diagnose(*party.gang);
   if (pod != nullptr ? StartsAnyOf(steps, *pod) : !answer.diagnosis) {
@@ -138,6 +139,9 @@ std::optional<Answer> AnswerFromEngine(const Snapshot& snapshot, const Target& t
   if (pod != nullptr) HeedOwnCause(engine.TakeReport(), *pod, answer);
   if (!answer.diagnosis || answer.reason == "WaitingForEviction") return answer;
 
+  answer.only_borrows = std::ranges::any_of(engine.DescribeQueues(snapshot.now), [&](const core::QueueView& queue) {
+    return queue.name == answer.diagnosis->wait.queue && queue.only_borrows;
+  });
   WhatIf what_if(snapshot, party);
   if (answer.reason == "Unschedulable") answer.clause = NarrowestClause(what_if.objects(), what_if.ask().claims);
   answer.remedies = FindRemedies(what_if, *answer.diagnosis);

@@ -29,6 +29,10 @@ struct Answer {
   std::string message;
   std::optional<core::Diagnosis> diagnosis;
   std::optional<ClauseCount> clause;
+  // Its queue, or one above it, has used its GPU-hours for the month.
+  bool only_borrows = false;
+  // Those of its pods' nodes on which jobs keep failing.
+  std::vector<std::string> avoided_nodes;
   std::vector<std::string> remedies;
   // The latest first.
   std::vector<PastEviction> evictions;

@@ -7,8 +7,10 @@
 #include "base/log.h"
 #include "k8s/api/decode.h"
 #include "k8s/client/discovery.h"
+#include "k8s/client/listing.h"
 #include "model/workload/adapters/adapter.h"
 #include "scheduler/inputs/sources.h"
+#include "scheduler/usage/past.h"
 #include "tools/why/scrub.h"
 
 namespace berth::inspect {
@@ -67,6 +69,24 @@ Result<api::Manifests> Capture(kube::Client& client) {
   });
   if (!visited) return std::unexpected(visited.error());
   return manifests;
+}
+
+core::Past CapturePast(kube::Client& client, const std::function<void(const std::string&)>& warn) {
+  const kube::Resource resource{.api_version = std::string(usage::kApiVersion), .plural = std::string(usage::kPlural)};
+  const std::string home(usage::kHome);
+  if (client.Call(kube::ListRequest(resource, {.ns = home, .metadata_only = true}, {.limit = 1})).code == 404)
+    return {};
+  usage::Records records;
+  const Result<> listed = client.List(resource, {.ns = home}, [&](api::Json object) {
+    Result<usage::Record> record = usage::Decode(object);
+    if (!record) return warn("leaving out " + record.error().message);
+    usage::Record& stored = records[record->ns][record->number];
+    stored = *std::move(record);
+  });
+  if (listed) return usage::PastOf(records);
+  warn("leaving out past usage, so the order, estimates and budgets may not be the scheduler's: " +
+       listed.error().message);
+  return {};
 }
 
 Result<std::string> Dump(kube::Client& client) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 
 #include "k8s/runtime/collections.h"
 #include "model/workload/adapters/adapter.h"
@@ -51,6 +52,21 @@ std::vector<PastEviction> ReadEvictions(kube::Client& client, const Target& targ
   }
   std::ranges::stable_sort(evictions, std::greater(), &PastEviction::at);
   return evictions;
+}
+
+// Only the scheduler remembers failures, so its events are all there is to go by.
+std::vector<std::string> ReadAvoidedNodes(kube::Client& client, const Party& party) {
+  std::set<std::string> used;
+  for (const api::Pod* pod : party.pods) {
+    if (!pod->spec.node_name.empty()) used.insert(pod->spec.node_name);
+  }
+  std::vector<std::string> avoided;
+  if (used.empty()) return avoided;
+  (void)client.List({"v1", "events"}, {.ns = "default", .field_selector = "reason=NodeAvoided"}, [&](api::Json event) {
+    std::string node = event["involvedObject"]["name"].String();
+    if (used.erase(node) > 0) avoided.push_back(std::move(node));
+  });
+  return avoided;
 }
 
 Result<api::Json> ReadJob(kube::Client& client, const live::Collection& kind, const Target& target,
@@ -141,8 +157,9 @@ Result<Answer> AnswerFromCluster(kube::Client& client, const Target& target, con
   std::optional<Answer> answer = AnswerFromStatus(*nearby, target, now);
   if (answer && answer->state == "Waiting") {
     if (Result<api::Manifests> whole = Capture(client)) {
-      const Result<Snapshot> snapshot = TakeSnapshot(*std::move(whole), config_file, now, warn);
+      Result<Snapshot> snapshot = TakeSnapshot(*std::move(whole), config_file, now, warn);
       if (!snapshot) return std::unexpected(snapshot.error());
+      snapshot->past = CapturePast(client, warn);
       answer = AnswerFromEngine(*snapshot, target);
     } else {
       answer->caveat =
@@ -157,6 +174,7 @@ Result<Answer> AnswerFromCluster(kube::Client& client, const Target& target, con
   if (!answer && evictions.empty())
     return Fail(fmt::format("there is no {}, and no record of an eviction", target.Describe()));
   if (!answer) answer = {.subject = target.Describe(), .state = "Gone", .summary = "no longer exists"};
+  answer->avoided_nodes = ReadAvoidedNodes(client, FindParty(*nearby, target));
   answer->evictions = std::move(evictions);
   return *std::move(answer);
 }

@@ -6,6 +6,7 @@
 
 #include "core/engine/engine.h"
 #include "core/engine/overview.h"
+#include "core/usage/history.h"
 #include "model/workload/offline.h"
 
 namespace berth::inspect {
@@ -15,6 +16,8 @@ struct Snapshot {
   workload::OfflineCluster cluster;
   core::Policy policy;
   Instant now;
+  // Empty unless it was read from a cluster.
+  core::Past past;
 };
 
 // The policy is that of `config_file`, or if that is empty the one that the scheduler has left on the root Queue, over
@@ -22,7 +25,7 @@ struct Snapshot {
 Result<Snapshot> TakeSnapshot(api::Manifests manifests, const std::string& config_file, Instant now,
                               const std::function<void(const std::string&)>& warn);
 
-// Puts the objects into a new engine and takes its next step, with the claims freed that it would free.
+// Puts the objects into the engine and takes its next step, with the claims freed that it would free.
 std::vector<core::Effects> Rehearse(core::Engine& engine, std::vector<api::Object> objects, Instant now);
 
 // With no decision made.

@@ -98,6 +98,7 @@ WhatIf::Outcome WhatIf::Try(Ask ask) {
   for (api::Pod& pod : ask.pods) changed.emplace_back(std::move(pod));
 
   core::Engine engine(snapshot_.policy);
+  engine.Recall(snapshot_.past);
   for (const core::Effects& effects : Rehearse(engine, std::move(changed), snapshot_.now)) {
     for (const core::Start& start : effects.starts) {
       for (const core::Binding& binding : start.bindings) {

@@ -25,6 +25,8 @@ spec:
         status: {}
       additionalPrinterColumns:
         - {name: Phase, type: string, jsonPath: .status.phase}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Conflict, type: string, jsonPath: '.status.conditions[?(@.type=="Conflict")].status'}
         - {name: Start, type: string, jsonPath: .spec.start}
         - {name: End, type: string, jsonPath: .spec.end}
         - {name: Nodes, type: integer, jsonPath: .spec.nodes}

@@ -46,7 +46,7 @@ spec:
       expression: >-
         ['room-freed-for-pods', 'below-minimum-since', 'minimum-met', 'finishing', 'admitted-at']
         .map(name, 'berth.dev/' + name).filter(key, key in variables.now && variables.now[?key] != variables.was[?key]) +
-        ['charged-to', 'evict-at', 'started-under']
+        ['charged-to', 'evict-at', 'started-under', 'evictions', 'backfilled-until']
         .map(name, 'berth.dev/' + name).filter(key, variables.now[?key] != variables.was[?key])
     - name: phase
       expression: dyn(object).?status.?phase.orValue('')
