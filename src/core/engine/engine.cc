@@ -44,9 +44,9 @@ void Engine::SetPolicy(Policy policy) {
 void Engine::Recall(const Past& past) {
   parts_->settled = false;
   parts_->context.history.SetHalfLife(parts_->context.policy.usage_half_life);
- parts_->context.history.Recall(past);
- parts_->pipeline.fairness().LeanAgain();
- parts_->context.cache.gangs().TouchAll();
+  parts_->context.history.Recall(past);
+  parts_->pipeline.fairness().LeanAgain();
+  parts_->context.cache.gangs().TouchAll();
 }
 
 void Engine::Put(api::Object object) {

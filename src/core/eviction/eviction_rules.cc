@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "core/eviction/candidates.h"
-#include "core/usage/tune.h"
 
 namespace berth::core {
 namespace {
@@ -201,7 +200,8 @@ int32_t EvictionRules::DistanceOf(const Queue& queue) const {
 }
 
 std::optional<Duration> Grounds::Yield::TimeFor(const Gang& gang) const {
-  if (gang.evictions.yielded >= TUNE("YIELDS", 2) || gang.gpus > most_gpus) return std::nullopt;
+  constexpr int32_t kMostYields = 3;
+  if (gang.evictions.yielded >= kMostYields || gang.gpus > most_gpus) return std::nullopt;
   return std::max(after, Duration(least_use / std::max<int64_t>(gang.gpus, 1000)));
 }
 

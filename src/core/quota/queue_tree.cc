@@ -166,7 +166,6 @@ std::optional<Quantity> QueueTree::Capacity(ResourceId key) const {
 }
 
 void QueueTree::Settle() {
-  
   shares_known_ = false;
   const bool fitted = std::ranges::all_of(guaranteed_, [&](const Amount& sum) {
     return std::min(Capacity(sum.key).value_or(sum.value), sum.value) == fitted_to_[sum.key];

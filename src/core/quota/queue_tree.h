@@ -68,9 +68,9 @@ class QueueTree {
   // The reference stays valid for the life of the tree, and means that queue until it is pruned.
   Queue& Named(std::string_view name);
   [[nodiscard]] bool Exists(std::string_view name) const {
- Queue* const* queue = Find(by_name_, name);
- return queue != nullptr && (*queue)->exists;
- }
+    Queue* const* queue = Find(by_name_, name);
+    return queue != nullptr && (*queue)->exists;
+  }
   Queue& At(QueueId id) { return queues_[id.index()]; }
   // Whether so many queues that do not exist have been named, or deleted, that Prune is worth its cost.
   [[nodiscard]] bool overgrown() const { return by_name_.size() > prune_above_ + existing_; }

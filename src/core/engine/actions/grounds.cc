@@ -9,7 +9,6 @@
 #include "core/engine/actions/holds.h"
 #include "core/engine/gang/earliest.h"
 #include "core/placement/selection.h"
-#include "core/usage/tune.h"
 
 namespace berth::core {
 namespace {
@@ -41,10 +40,9 @@ bool MayEvictAtAll(const GangInfo& gang) { return !gang.queue->suspect && gang.M
 
 }  // namespace
 
-bool GroundFinder::IsMature(const GangInfo& gang) {
-  if (context_.MaturityOf(gang) <= context_.now) return true;
-  retry_at_ = Earliest(retry_at_, context_.MaturityOf(gang));
-  return false;
+bool GroundFinder::HasCome(Instant time) {
+  if (time > context_.now) retry_at_ = Earliest(retry_at_, time);
+  return time <= context_.now;
 }
 
 bool GroundFinder::IsLent(const Queue& queue, Share share) {
@@ -85,18 +83,22 @@ bool GroundFinder::IsEnough(const Grounds::Yield& yield, const GangInfo& gang) {
 
 // A job that has had to make way once could else push out the job that took its place.
 std::optional<Grounds::Yield> GroundFinder::YieldFor(const GangInfo& gang) {
-  const int64_t kTimesLonger = TUNE("TIMES", 16);
+  constexpr int64_t kTimesLonger = 8;
+  constexpr int64_t kTimesLarger = 4;
+  constexpr int64_t kWaitsAPartOf = 24;
   const Queue& queue = *gang.queue;
   if (!queue.yield_after || gang.evictions.all > 0 || !context_.scheduling_queue.RunsUpTo(queue, gang.priority)) {
     return std::nullopt;
   }
+  // GPUs often come free by themselves, and it is near the front of the line.
+  if (!HasCome(gang.created + (*queue.yield_after / kWaitsAPartOf))) return std::nullopt;
   const Ask& ask = gang.filing.equals->ask;
   const std::optional<RunTime> run = context_.order.RunTimeOf(gang, ask);
   if (!run) return std::nullopt;
   const Int128 use = Int128{kTimesLonger} * std::max<int64_t>(ask.gpus, 1000) * run->length.count();
   const Grounds::Yield yield{.after = *queue.yield_after,
                              .least_use = static_cast<int64_t>(std::min<Int128>(use, INT64_MAX)),
-                             .most_gpus = std::max<int64_t>(8000, TUNE("LARGER", 4) * ask.gpus)};
+                             .most_gpus = std::max<int64_t>(8000, kTimesLarger * ask.gpus)};
   return IsEnough(yield, gang) ? std::optional(yield) : std::nullopt;
 }
 
@@ -110,7 +112,8 @@ Grounds GroundFinder::For(const GangInfo& gang) {
     grounds.rebalance_after = policy.rebalance_after;
   }
   if (gang.whole()) return grounds;
-  grounds.spare_members = policy.preemption && line.RunsSpareMembers(*gang.queue, gang.priority) && IsMature(gang);
+  grounds.spare_members =
+      policy.preemption && line.RunsSpareMembers(*gang.queue, gang.priority) && HasCome(context_.MaturityOf(gang));
   grounds.yield = YieldFor(gang);
   return grounds;
 }
@@ -132,9 +135,8 @@ bool GroundFinder::MayMove(const GangInfo& gang) {
   Ledger& ledger = context_.ledger;
   if (!AnyMovable() || gang.whole() || !MayEvictAtAll(gang)) return false;
   const auto free = [&](const Amount& each) { return ledger.queues().IsFree(each); };
-  return std::ranges::all_of(gang.filing.equals->ask.amounts, free) && IsMature(gang) &&
-         (gang.reserves ||
-          (TUNE("MOVEOWN", 0) && !ledger.queues().WouldBorrow(*gang.queue, gang.filing.equals->ask.amounts)));
+  return std::ranges::all_of(gang.filing.equals->ask.amounts, free) && HasCome(context_.MaturityOf(gang)) &&
+         gang.reserves;
 }
 
 bool GroundFinder::Any(const GangInfo& gang) {

@@ -30,7 +30,7 @@ class GroundFinder {
 
  private:
   bool AnyMovable();
-  bool IsMature(const GangInfo& gang);
+  bool HasCome(Instant time);
   bool IsLent(const Queue& queue, Share share);
   bool MayRebalance(const GangInfo& gang);
   std::optional<Grounds::Yield> YieldFor(const GangInfo& gang);

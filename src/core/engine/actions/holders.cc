@@ -13,9 +13,13 @@ namespace {
 // Each costs a search whenever nodes come free, and one queue must not have them all.
 constexpr size_t kMostHolders = 64;
 constexpr int64_t kMostHoldersOfAQueue = 8;
-constexpr Duration kOverdueAfter = std::chrono::days(10);
+constexpr Duration kOverdueAfter = std::chrono::hours(300);
 
-bool NeedsGpus(const EquivalenceClass& equals) { return equals.ask.gpus > 0; }
+// A gang that needs one GPU, or none, drains nothing that a larger one could wait for, and does not take its turn.
+int SizeClass(const EquivalenceClass& equals) {
+  if (equals.ask.gpus == 0) return 0;
+  return equals.ask.gpus <= 1000 ? 1 : 2;
+}
 
 }  // namespace
 
@@ -65,12 +69,13 @@ std::optional<Holders::Claim> Holders::ClaimOf(GangInfo& gang, const Holder* inc
   return claim;
 }
 
-// Rank comes last, so it never takes a reservation from its holder.
+// Quota and rank come last, so neither takes a reservation from its holder.
 bool Holders::Beats(const Claim& a, const Claim& b) {
-  const auto strength = [](const Claim& each) { return std::tuple(Precedence(*each.gang), each.mature, each.owed); };
+  const auto strength = [](const Claim& each) { return std::tuple(Precedence(*each.gang), each.mature); };
   if (strength(a) != strength(b)) return strength(a) > strength(b);
   if (a.mature && a.seniority != b.seniority) return a.seniority < b.seniority;
   if (a.overdue != b.overdue) return a.overdue;
+  if (a.owed != b.owed) return a.owed;
 
   if (!a.mature || a.overdue) {
     return std::tie(a.gang->created, a.seniority, a.gang->key) < std::tie(b.gang->created, b.seniority, b.gang->key);
@@ -92,7 +97,7 @@ Holder Holders::Remainder(const Claim& claim, const std::vector<const Holder*>& 
     }
   }
   for (const Holder* other : before) {
-    if (NeedsGpus(other->equals()) != NeedsGpus(equals)) continue;
+    if (SizeClass(other->equals()) != SizeClass(equals)) continue;
     std::erase_if(holder.ceilings,
                   [&](const Holder::Ceiling& each) { return std::ranges::count(other->ceilings, each) > 0; });
     if (holder.of_nodes && other->of_nodes &&
@@ -172,14 +177,14 @@ std::vector<Holders::Claim> Holders::BestClaims() {
     if (const std::optional<Claim> claim = ClaimOf(*holder.gang, &holder, held.size())) claims.push_back(*claim);
     held.push_back(&holder.equals());
   }
-  std::map<std::tuple<QueueId, bool, bool, const FeasibleNodes*>, Claim> best;
+  std::map<std::tuple<QueueId, int, bool, const FeasibleNodes*>, Claim> best;
   context_.ledger.Spend(2 * std::ssize(context_.scheduling_queue.classes()));
   for (const auto& [key, equals] : context_.scheduling_queue.classes()) {
     const std::optional<Claim> claim = ClaimOf(equals.head(), nullptr, SIZE_MAX);
     if (!claim || std::ranges::count(held, &equals) > 0) continue;
     const std::vector<PodKind>& kinds = context_.ReachOf(equals).kinds;
     const auto [entry, added] = best.try_emplace(
-        {key.queue, NeedsGpus(equals), claim->lacks_nodes, kinds.empty() ? nullptr : kinds.front().feasible.get()},
+        {key.queue, SizeClass(equals), claim->lacks_nodes, kinds.empty() ? nullptr : kinds.front().feasible.get()},
         *claim);
     if (!added && Beats(*claim, entry->second)) entry->second = *claim;
   }

@@ -9,7 +9,6 @@
 #include "core/eviction/displacement.h"
 #include "core/placement/gang_placer.h"
 #include "core/placement/selection.h"
-#include "core/usage/tune.h"
 
 namespace berth::core {
 namespace {
@@ -30,7 +29,8 @@ bool IsMovable(const Pod& pod) { return pod.traits.movable.value_or(pod.gang->qu
 Unit Mover::Candidates(const GangInfo& claimant) const {
   Ledger& ledger = context_.ledger;
   // A gang much larger than the claimant would lose more than the claimant gains.
-  const int64_t most_gpus = std::max<int64_t>(8000, TUNE("MLARGER", 4) * claimant.filing.equals->ask.gpus);
+  constexpr int64_t kTimesLarger = 4;
+  const int64_t most_gpus = std::max<int64_t>(8000, kTimesLarger * claimant.filing.equals->ask.gpus);
   Unit pods;
   for (const Queue& queue : ledger.queues().queues()) {
     if (queue.suspect || !(as_if_agreed_ || queue.movable || context_.cache.pods().any_movable())) continue;

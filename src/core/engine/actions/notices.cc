@@ -74,7 +74,8 @@ void Notices::Review(bool halted) {
     std::erase_if(pending.evictions, [&](const Eviction& each) {
       Pod& pod = *pods.Find(each.pod);
       if (IsSaving(pod)) next_due_ = Earliest(next_due_, pod.warning->due);
-      if (pod.traits.notice > Duration() ? IsSaving(pod) : any_saving) return false;
+      // Its going would end the members that depend on it.
+      if (pod.traits.notice > Duration() && pod.gang->spec.min_member == 1 ? IsSaving(pod) : any_saving) return false;
       pod.evicted->deferred = false;
       // If the eviction fails, the warning is taken back.
       if (pod.warning) warnings_.unclaimed().insert(each.pod);

@@ -11,7 +11,6 @@
 #include "core/eviction/eviction_rules.h"
 #include "core/eviction/outlook.h"
 #include "core/placement/selection.h"
-#include "core/usage/tune.h"
 
 namespace berth::core {
 namespace {
@@ -246,8 +245,8 @@ Reservations::Bar Reservations::BarOf(const GangInfo& gang, const std::vector<Ho
 // Many nodes would stand idle for long while the last one drains. So a gang that its queue's share would hold lends
 // them for a time, and counts on reclaiming them once that queue's other jobs have ended.
 bool Reservations::CanAwaitItsShare(const Holder& holder) const {
-  const size_t kManyNodes = TUNE("MANY", 4);
-  const Duration kPatience = std::chrono::hours(int64_t(TUNE("PATIENCE", 48)));
+  constexpr size_t kManyNodes = 4;
+  constexpr Duration kPatience = std::chrono::hours(48);
   const GangInfo& gang = *holder.gang;
   if (!holder.room || holder.room->nodes.size() < kManyNodes || context_.now >= holder.since + kPatience ||
       holders_.IsOverdue(gang))
@@ -351,10 +350,11 @@ std::string Reservations::OwedTheShareOf(const GangInfo& gang) {
   }
   for (Holder* holder : Concerning(gang)) {
     const GangInfo& held = *holder->gang;
-    // One that has yet to have its turn comes after this gang in the order.
-    if (held.queue != &queue || !holder->of_nodes || !held.MayEvict() ||
-        (holder->equals().awake && !held.has_first_call))
-      continue;
+    if (held.queue != &queue || !holder->of_nodes || !held.MayEvict()) continue;
+    Place place = context_.order.PlaceOf(held, AskOfHead(held));
+    const Place own = context_.order.PlaceOf(gang, AskOfHead(gang));
+    place.lacks_first_call = own.lacks_first_call;
+    if (own < place && !holders_.IsOverdue(held)) continue;
     if (!excludes(holder->equals().ask.amounts)) continue;
     holder->enforced = any_enforced_ = true;
     return held.name();

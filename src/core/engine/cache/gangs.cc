@@ -217,7 +217,7 @@ void GangCache::ResolveQueue(GangInfo& gang, const Pod* member) {
   if (gang.live > 0 && !tenancy.queue_known && !gang.persisted.charged_to.empty()) {
     queue = &ledger_.queues().Named(gang.persisted.charged_to);
   }
-  if (gang.live > 0 && tenancy.started_in != queue) {
+  if (gang.running > 0 && tenancy.started_in != queue) {
     // A pod that names its own node must not be charged to a queue that would have refused it.
     const bool welcome = queue->exists && queue->children.empty() && catalog_.ClosedTo(gang.key.ns, *queue) == nullptr;
     if (!welcome && !cache_.adopting()) queue = &ledger_.queues().Named(catalog_.QueueOf(gang.key.ns));
