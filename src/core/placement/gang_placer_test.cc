@@ -67,7 +67,7 @@ TEST_F(GangPlacer, ACeilingRefusesWhatTheNodesWouldTake) {
 }
 
 TEST_F(GangPlacer, PodsKeepOffWhatIsReserved) {
-  ReservedRoom reserved{.gang = "default/holder"};
+  ReservedRoom reserved;
   reserved.nodes[ledger_.NodeNamed("small").id].requests.at(gpu_) = Quantity::Units(4);
   terms_.reserved = &reserved;
   Gang& gang = Waiting("g", "a", {2});
