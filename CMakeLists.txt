@@ -14,7 +14,7 @@ berth_module(model/cel USES base PRIVATE PkgConfig::re2 nlohmann_json::nlohmann_
 berth_module(model/workload USES k8s/api)
 file(GLOB adapter_sources CONFIGURE_DEPENDS src/model/workload/adapters/*.cc)
 target_sources(berth_model_workload PRIVATE ${adapter_sources})
-berth_module(model/jobs COLD USES model/workload)
+berth_module(model/jobs COLD USES model/workload PRIVATE absl_time absl_time_zone absl_civil_time)
 berth_module(model/usage COLD USES k8s/api)
 berth_module(model/devices USES k8s/api model/cel)
 berth_module(core/constraints USES k8s/api)

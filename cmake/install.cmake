@@ -8,7 +8,6 @@ install(PROGRAMS $<TARGET_FILE_DIR:berth>/kubectl-berth TYPE BIN COMPONENT progr
 set(berth_data ${CMAKE_INSTALL_DATADIR}/berth)
 install(DIRECTORY deploy docs examples DESTINATION ${berth_data} USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(FILES CONTRIBUTING.md LICENSE README.md DESTINATION ${berth_data})
-install(FILES scripts/volcano-defaults.jq DESTINATION ${berth_data}/scripts)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 
 # Each script asks its program what could come next, so it holds no list of commands.

@@ -49,7 +49,7 @@ Version: $VERSION
 Architecture: $ARCHITECTURE
 Maintainer: ${DEBFULLNAME:-The berth authors} <${DEBEMAIL:-root@localhost}>
 Installed-Size: $(du -sk --apparent-size "$root/usr" | cut -f1)
-Depends: $depends
+Depends: $depends, tzdata
 Recommends: ca-certificates
 Suggests: kubernetes-client, rt-tests
 Section: admin
@@ -85,6 +85,9 @@ make_rootfs() {
     # Where scanners look for the versions in an image that has no dpkg.
     dpkg-query --status "$package:$ARCHITECTURE" | install -D -m 644 /dev/stdin "$root/var/lib/dpkg/status.d/$package"
   done
+  # For a CronJob's timeZone. The folders that are left out repeat the rest.
+  tar --create --exclude=zoneinfo/{posix,right,localtime} -C / usr/share/zoneinfo usr/share/doc/tzdata/copyright |
+    tar --extract -C "$root"
   install -D -m 644 LICENSE "$root/usr/share/doc/berth/copyright"
   install -D -m 644 /etc/os-release "$root/etc/os-release"
   printf '%s\n' root:x:0:0::/:/sbin/nologin "nonroot:x:$NONROOT:$NONROOT::/:/sbin/nologin" >"$root/etc/passwd"

@@ -5,7 +5,7 @@ BUILD_PACKAGES=(
   g++ cmake ninja-build pkgconf ccache mold
   libcli11-dev libcpp-httplib-dev libcurl4-openssl-dev libfmt-dev libre2-dev libsimdjson-dev libssl-dev
   libyaml-dev nlohmann-json3-dev prometheus-cpp-dev libgtest-dev libgmock-dev
-  libabsl-dev libgrpc++-dev libprotobuf-dev protobuf-compiler libhwloc-dev
+  libabsl-dev libgrpc++-dev libprotobuf-dev protobuf-compiler libhwloc-dev tzdata
 )
 TEST_PACKAGES=(
   busybox-static chromium fonts-dejavu-core python3-yaml curl jq python3-pytest python3-pytest-xdist openssl

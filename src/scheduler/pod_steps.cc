@@ -8,6 +8,7 @@
 
 #include "k8s/api/encode.h"
 #include "k8s/runtime/eviction.h"
+#include "model/workload/gates.h"
 #include "model/workload/standing.h"
 #include "model/workload/started.h"
 
@@ -38,9 +39,14 @@ Result<> CheckBindable(const api::Pod* pod, std::string_view node) {
   return {};
 }
 
+Write LiftQueueGate(const api::Pod& pod) {
+  return {.body = fmt::format(R"({{"metadata":{{{}}},"spec":{{"schedulingGates":null}}}})", Guard(pod.meta))};
+}
+
 Step BindPod(const api::Pod* pod, std::string_view node) {
   if (const Result<> bindable = CheckBindable(pod, node); !bindable) return std::unexpected(bindable.error());
   if (pod->spec.node_name == node) return std::nullopt;
+  if (workload::HasOnlyQueueGate(*pod)) return LiftQueueGate(*pod);
   return Write{.method = kube::Method::kPost,
                .subresource = "binding",
                .body = fmt::format(R"({{"apiVersion":"v1","kind":"Binding","metadata":{{"name":{},"uid":{},)"
@@ -52,13 +58,13 @@ Step BindPod(const api::Pod* pod, std::string_view node) {
 }
 
 Step EvictPod(const api::Pod* pod, const core::Eviction& eviction) {
-  if (pod == nullptr || pod->finished() || (pod->meta.deleted && !eviction.grace))
-    return std::nullopt;
+  if (pod == nullptr || pod->finished() || (pod->meta.deleted && !eviction.grace)) return std::nullopt;
   if (eviction.only_if_unstarted) {
     if (workload::MayHaveStarted(*pod)) return Fail("it has started meanwhile");
     return live::Evict(pod->meta.ref(), pod->meta.resource_version);
   }
-  if (eviction.forced || pod->meta.deleted) return Write{.method = kube::Method::kDelete, .body = "{" + DeleteOptions(*pod, eviction) + "}", .last = true};
+  if (eviction.forced || pod->meta.deleted)
+    return Write{.method = kube::Method::kDelete, .body = "{" + DeleteOptions(*pod, eviction) + "}", .last = true};
   Write write = live::Evict(pod->meta.ref());
   if (eviction.grace) {
     write.body =

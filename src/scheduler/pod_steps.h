@@ -13,6 +13,8 @@ namespace berth::scheduler {
 Result<> CheckBindable(const api::Pod* pod, std::string_view node);
 
 Step BindPod(const api::Pod* pod, std::string_view node);
+// Only for a pod whose one gate is the queue's.
+Write LiftQueueGate(const api::Pod& pod);
 
 // Through the Eviction API, with the pod's own grace period.
 Step EvictPod(const api::Pod* pod, const core::Eviction& eviction);

@@ -205,7 +205,7 @@ Task<> Reporter::WriteOne(Lane lane, Key key, StatusChange change) {
   if (kind != Kind::kPod && !context_.sources.HasStatusSubresource(kind)) change.write.subresource = {};
   kube::Request request = change.write.To(context_.sources.ResourceOf(kind), entry.ref);
   entry.writing = true;
-  const bool news = std::exchange(entry.news, false);
+  const bool news = std::exchange(entry.news, change.preliminary);
   const kube::Reply reply = co_await context_.writes.Deliver(lane, std::move(request));
   if (reply.ok() && change.event) context_.events.Add(*std::move(change.event));
   Settle(key, reply, news);

@@ -8,6 +8,8 @@
 
 #include "k8s/api/encode.h"
 #include "model/workload/adapters/adapter.h"
+#include "model/workload/gates.h"
+#include "scheduler/pod_steps.h"
 
 namespace berth::scheduler {
 namespace {
@@ -50,6 +52,10 @@ std::string EncodeProgress(const api::PodGroupStatus& status) {
 }  // namespace
 
 std::optional<StatusChange> ChangeOf(const api::Pod& pod, const api::Condition& wait, Instant now) {
+  // It has its quota, and an autoscaler may now add nodes for it.
+  if (wait.reason == "Unschedulable" && workload::HasOnlyQueueGate(pod)) {
+    return StatusChange{.write = LiftQueueGate(pod), .preliminary = true};
+  }
   api::Condition wanted{.type = "PodScheduled", .status = "False", .reason = wait.reason, .message = wait.message};
   const bool was_waiting = pod.scheduled && pod.scheduled->status == "False";
   const bool same_reason = was_waiting && pod.scheduled->reason == wait.reason;

@@ -19,6 +19,8 @@ struct StatusChange {
   Write write;
   // Nothing but the wording of a message differs.
   bool message_only = false;
+  // Another write is to follow.
+  bool preliminary = false;
   // To be sent once the write is made.
   std::optional<Event> event;
 };

@@ -124,3 +124,18 @@ def test_it_lists_the_scrapers_that_lack_a_token(cluster):
         monitor = o.manifest(version, kind, name, spec=spec | {"selector": {"matchLabels": labels}})
         cluster.request("POST", f"/apis/{version}/namespaces/{namespace}/{kind.lower()}s", monitor)
     assert listed(doctor(cluster), "scrapers") == ["PodMonitor kube-system/plain, ServiceMonitor default/tls-only"]
+
+
+def test_it_lists_the_work_whose_labels_were_not_read(cluster):
+    kueue = {"kueue.x-k8s.io/queue-name": "q"}
+    template = {"spec": o.pod("any", restartPolicy="Never")["spec"]}
+    cluster.create(
+        o.pod("a", labels={"jobset.sigs.k8s.io/jobset-name": "train"}),
+        o.pod("b", labels={"leaderworkerset.sigs.k8s.io/name": "serve"}),
+        o.pod("c", labels={"kai.scheduler/queue": "q"}),
+        o.pod("theirs", labels=kueue | {"jobset.sigs.k8s.io/jobset-name": "other"}, schedulerName="other"),
+        o.manifest("batch/v1", "Job", "j", {"labels": kueue}, spec={"template": template}),
+    )
+    findings = doctor(cluster)
+    assert listed(findings, "gangs") == ["Job default/j, JobSet default/train, LeaderWorkerSet default/serve"]
+    assert listed(findings, "foreign-labels") == ["Job default/j, pod default/c"]

@@ -32,6 +32,8 @@ PLANS = {
 # Folders whose files need controllers, or checks of their own, and the tests that must name each of those files.
 LIVE = {
     "workloads": ["test_workloads.py", "test_admission.py", "test_gang_apis.py", "test_gang_apis_offline.py"],
+    "jobs": ["test_cron_and_flows.py"],
+    "frameworks": ["frameworks/test_frameworks.py"],
     "simulate": ["test_simulate.py"],
     "tuning": ["test_examples.py"],
     "bookings": ["test_big_jobs.py"],
@@ -45,7 +47,7 @@ def test_no_example_is_left_out():
 
     def is_named(file):
         tests = LIVE.get(str(file.parent.relative_to(EXAMPLES)), [])
-        return any(f'{file.name}"' in Path(__file__).with_name(test).read_text() for test in tests)
+        return any(f'{file.name}"' in (Path(__file__).parent / test).read_text() for test in tests)
 
     files = {file for file in EXAMPLES.rglob("*.*") if file.suffix not in (".md", ".pyc")}
     assert [file for file in files - planned if not is_named(file)] == []

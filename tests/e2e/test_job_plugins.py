@@ -4,9 +4,10 @@ import base64
 import json
 import subprocess
 
-from harness import ROOT, eventually, stays
+from harness import eventually, run_berth, stays
 from harness import objects as o
 from harness.jobs import Jobs, job, task
+from observations import wait_until_deciding
 
 CLAIM = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}}
 
@@ -143,12 +144,27 @@ def test_the_defaults_that_volcano_needs_can_be_added_without_harm(cluster, sche
     nameless = {"replicas": 2, "template": task()["template"]}
     volumes = [{"mountPath": "/data", "volumeClaim": CLAIM}]
     cluster.create(o.node("n"), job("j", nameless, plugins={"tensorflow": []}, volumes=volumes))
-    scheduler.start()
+    process = scheduler.start()
     eventually(lambda: jobs.status("j").get("pending"), 2)
     (claim,) = cluster.items("PersistentVolumeClaim")
-    listed = cluster.kubectl("get", "vcjob", "-A", "-o", "json")
-    completed = subprocess.check_output(["jq", "-f", ROOT / "scripts/volcano-defaults.jq"], input=listed, text=True)
-    cluster.kubectl("replace", "-f", "-", stdin=completed)
+    dra = {"capability": {"a.io": {"count": 0, "capacity": {"memory": "1Gi"}}}, "guarantee": {"b.io": {"count": 2}}}
+    cluster.create(o.queue("q", dra=dra, guarantee={"cpu": "1"}))
+
+    def export():
+        return run_berth("export", "volcano", "--kubeconfig", cluster.kubeconfig)
+
+    process.terminate()
+    exported = export()
+    assert "Queue q: Volcano does not enforce a capability of 0 for deviceclass/a.io" in exported.stderr
+    cluster.kubectl("replace", "-f", "-", stdin=exported.stdout)
+    assert export().stdout == ""
+    wait_until_deciding(scheduler.start())
+    assert cluster.get("Queue", "q")["spec"] == {
+        "capability": {"deviceclass/a.io": "0", "memory.deviceclass/a.io": "1Gi"},
+        "guarantee": {"resource": {"cpu": "1", "deviceclass/b.io": "2"}},
+        "weight": 1,
+        "dequeueStrategy": "traverse",
+    }
     assert cluster.get("VolcanoJob", "j")["spec"] == {
         "schedulerName": "volcano",
         "queue": "default",

@@ -64,4 +64,4 @@ def test_the_deb_depends_on_the_package_of_each_library_that_it_links(deb):
     depends = {each.split()[0] for each in output_of("dpkg-deb", "--field", deb, "Depends").split(",")}
     linked = output_of("readelf", "--dynamic", ROOT / "build/bin/berth", ROOT / "build/bin/berth-agent")
     owners = output_of("dpkg-query", "--search", *(f"*/{name}" for name in set(re.findall(r"NEEDED.*\[(.*)]", linked))))
-    assert depends == set(re.findall(r"^([^: ]+):\w+: ", owners, re.M))
+    assert depends == set(re.findall(r"^([^: ]+):\w+: ", owners, re.M)) | {"tzdata"}

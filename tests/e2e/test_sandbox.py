@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Client, eventually, program, run_berth, stays
+from harness import ROOT, Client, eventually, program, run_berth, stays, versions
 from harness import objects as o
 
 EXAMPLES = ROOT / "examples"
@@ -29,7 +29,10 @@ class Sandbox(Client):
 
     def kubectl(self, *args):
         flags = [f"--kubeconfig={self.folder / 'kubeconfig'}", "--cache-dir="]
-        return subprocess.run([program("kubectl"), *flags, *args], check=True, text=True, stdout=subprocess.PIPE).stdout
+        done = subprocess.run([program("kubectl"), *flags, *args], text=True, capture_output=True)
+        versions.skip_if_unserved(done.stderr)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
     def status(self, pod):
         return self.get("Pod", pod)["status"]
@@ -188,6 +191,12 @@ class TestWithScheduler:
     def test_a_plain_manifest_gets_a_gpu(self, sandbox):
         sandbox.create(o.pod("plain", gpus=1, schedulerName="default-scheduler"))
         eventually(lambda: sandbox.running("plain"))
+
+    def test_a_claim_gets_a_gpu_of_its_model(self, sandbox):
+        sandbox.kubectl("delete", "pods", "--all")
+        a100 = o.request(1, f"device.attributes['{o.DRIVER}'].model == 'A100'")
+        sandbox.create(o.claim_template("a100", a100), o.pod("claimant", template="a100"))
+        eventually(lambda: sandbox.running("claimant"), ["gpu-node-1"])
 
     def test_a_scheduler_that_ends_is_started_again(self, sandbox):
         first = programs_in(sandbox.folder)["berth"]

@@ -136,11 +136,12 @@ def test_a_later_format_is_left_alone_and_old_records_go(cluster, scheduler):
 
 
 def workloads(user):
-    """A pod, a Deployment, a CronJob and a Volcano Job, which name the user in their pods alone."""
+    """Workloads of several kinds, which name the user in their pods alone."""
     spec = {"containers": [{"name": "main", "image": "i"}]}
     metadata = {"labels": {"app": "a"}, **({"annotations": {USER: user}} if user else {})}
     template = {"metadata": metadata, "spec": spec}
     once = {"metadata": metadata, "spec": spec | {"restartPolicy": "Never"}}
+    flows = "flow.volcano.sh/v1alpha1"
     volcano = job("train")
     volcano["spec"]["tasks"][0]["template"]["metadata"] = metadata
     return [
@@ -152,6 +153,9 @@ def workloads(user):
             "batch/v1", "CronJob", "c", spec={"schedule": "@daily", "jobTemplate": {"spec": {"template": once}}}
         ),
         volcano,
+        volcano | {"kind": "CronJob", "spec": {"schedule": "@daily", "jobTemplate": {"spec": volcano["spec"]}}},
+        volcano | {"apiVersion": flows, "kind": "JobTemplate"},
+        o.manifest(flows, "JobFlow", "f", spec={"flows": [{"name": "a", "patch": {"jobSpec": volcano["spec"]}}]}),
     ]
 
 

@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "controllers/jobs/inbox.h"
 #include "controllers/jobs/maker.h"
+#include "controllers/jobs/owners.h"
 #include "controllers/jobs/queue_commands.h"
 #include "controllers/jobs/resource_quotas.h"
 #include "controllers/jobs/tracker.h"
@@ -49,6 +50,10 @@ class JobController final : public live::Controller {
             services, [this](std::string_view ns) { TouchAll(ns); }, [this] { Resume(); }),
         quotas_(services.watches, [this] { Resume(); }),
         maker_({.loop = loop_, .calls = calls_, .tracker = tracker_, .previewer = previewer_, .quotas = quotas_}),
+        owners_({.services = services,
+                 .calls = calls_,
+                 .runs = [this](std::string_view name) { return Runs(name); },
+                 .released = [this](const std::string& key) { jobs_.Touch(key); }}),
         jobs_(loop_, {.subject = "Job",
                       .ready = [this] { return synced(); },
                       .pass = [this](std::string key) { return Pass(std::move(key)); }}),
@@ -62,14 +67,18 @@ class JobController final : public live::Controller {
 
   void Reconfigure() override {
     TouchAll({});
+    owners_.TouchAll();
     for (const Inbox::Target& target : inbox_.targets()) Deliver(target);
   }
 
   void Stop() override {
     for (live::Reconciler* each : {&jobs_, &reports_, &queues_}) each->Stop();
+    owners_.Stop();
   }
 
-  [[nodiscard]] bool idle() const override { return jobs_.idle() && reports_.idle() && queues_.idle(); }
+  [[nodiscard]] bool idle() const override {
+    return jobs_.idle() && reports_.idle() && queues_.idle() && owners_.idle();
+  }
 
  private:
   [[nodiscard]] bool synced() const { return tracker_.synced() && previewer_.synced() && quotas_.synced(); }
@@ -85,9 +94,11 @@ class JobController final : public live::Controller {
 
   void Deliver(const Inbox::Target& target) { (target.contains('/') ? jobs_ : queues_).Touch(target); }
 
-  [[nodiscard]] bool IsOurs(const Job& job) const {
-    return unrivalled_ && !job.meta.deleted && std::ranges::count(scheduler_names_, job.scheduler_name) > 0;
+  [[nodiscard]] bool Runs(std::string_view scheduler_name) const {
+    return unrivalled_ && std::ranges::count(scheduler_names_, scheduler_name) > 0;
   }
+
+  [[nodiscard]] bool IsOurs(const Job& job) const { return !job.meta.deleted && Runs(job.scheduler_name); }
 
   void Tell(const Job& job, bool warning, std::string_view reason, std::string message) {
     events_.Add({.type = kJobType,
@@ -279,7 +290,8 @@ class JobController final : public live::Controller {
       if (done) tracked->observed.provision = {.version = status->version};
       if (done) reports_.Touch(tracked->key);
     }
-    if (done && chores->expire) done = co_await calls_.Delete(tracker_.jobs().resource(), job->meta.ref());
+    if (done && chores->expire && !owners_.Needs(job->meta.ref()))
+      done = co_await calls_.Delete(tracker_.jobs().resource(), job->meta.ref());
     co_return done;
   }
 
@@ -331,6 +343,7 @@ class JobController final : public live::Controller {
   stored_pod::Previewer previewer_;
   ResourceQuotas quotas_;
   Maker maker_;
+  Owners owners_;
   live::Reconciler jobs_;
   live::Reconciler reports_;
   live::Reconciler queues_;

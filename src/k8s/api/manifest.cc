@@ -96,10 +96,10 @@ Meta MetaOfMember(const Workload& workload, Json spec, int32_t index) {
 
 // Why a plan may be wrong for want of this object, or nothing.
 std::string_view CaveatOf(Type type, Json json) {
-  static constexpr std::string_view kPodMakers[] = {"CronJob",     "DaemonSet",  "Job",
-                                                    "MPIJob",      "PyTorchJob", "RayCluster",
-                                                    "RayJob",      "RayService", "ReplicationController",
-                                                    "StatefulSet", "TFJob",      "TrainJob"};
+  static constexpr std::string_view kPodMakers[] = {
+      "CronJob",     "DaemonSet",  "Job",     "JobFlow",    "MPIJob",
+      "PyTorchJob",  "RayCluster", "RayJob",  "RayService", "ReplicationController",
+      "StatefulSet", "TFJob",      "TrainJob"};
   // In a cluster, it has already had its effect on the pods.
   if (json["metadata"]["resourceVersion"] || IsPodBatch(type, json)) return {};
   if (std::ranges::find(kPodMakers, type.kind) != std::end(kPodMakers)) {

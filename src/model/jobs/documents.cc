@@ -22,15 +22,25 @@ void FillIn(Tree& object, const char* field, const std::string& value) {
 }
 
 Tree OwnedBy(const Job& job, api::Type type, const std::string& name) {
-  const Tree owner = {{"apiVersion", kJobType.api_version},
-                      {"kind", kJobType.kind},
-                      {"name", job.meta.name},
-                      {"uid", job.meta.uid},
-                      {"controller", true},
-                      {"blockOwnerDeletion", true}};
+  return OwnedBy(kJobType, job.meta, type, name);
+}
+
+Tree OwnedBy(api::Type owner_type, const api::Meta& owner, api::Type type, const std::string& name) {
+  const Tree reference = {{"apiVersion", owner_type.api_version},
+                          {"kind", owner_type.kind},
+                          {"name", owner.name},
+                          {"uid", owner.uid},
+                          {"controller", true},
+                          {"blockOwnerDeletion", true}};
   return {{"apiVersion", type.api_version},
           {"kind", type.kind},
-          {"metadata", {{"name", name}, {"namespace", job.meta.ns}, {"ownerReferences", Tree::array({owner})}}}};
+          {"metadata", {{"name", name}, {"namespace", owner.ns}, {"ownerReferences", Tree::array({reference})}}}};
+}
+
+void PassOnSettings(const api::Meta& maker, Tree& metadata) {
+  for (const auto& [key, value] : maker.annotations) {
+    if (key.starts_with("berth.dev/")) metadata["annotations"][key] = value;
+  }
 }
 
 }  // namespace berth::jobs

@@ -20,5 +20,9 @@ void FillIn(Tree& object, const char* field, const std::string& value);
 
 // An object with only its type and metadata, which `job` controls.
 Tree OwnedBy(const Job& job, api::Type type, const std::string& name);
+Tree OwnedBy(api::Type owner_type, const api::Meta& owner, api::Type type, const std::string& name);
+
+// Copies the annotations under berth.dev/, such as the user, to the metadata of a Job that `maker` makes.
+void PassOnSettings(const api::Meta& maker, Tree& metadata);
 
 }  // namespace berth::jobs

@@ -92,7 +92,8 @@ void ReviewPlugins(api::Json json, const Job& job, Complaints& complaints) {
   if (plugins.pytorch && plugins.pytorch->master != PytorchOptions().master)
     require("pytorch", plugins.pytorch->master, "master");
   if (plugins.mpi) require("mpi", plugins.mpi->master, "master");
-  if (plugins.mpi) require("mpi", plugins.mpi->worker, "worker");
+  // A master alone runs all the ranks itself.
+  if (plugins.mpi && plugins.mpi->worker != MpiOptions().worker) require("mpi", plugins.mpi->worker, "worker");
   if (plugins.ray) require("ray", plugins.ray->head, "head");
 }
 

@@ -19,5 +19,6 @@ void AddSandbox(cmdline::Command berth);
 void AddDoctor(cmdline::Command berth);
 void AddTune(cmdline::Command berth);
 void AddImport(cmdline::Command berth);
+void AddExport(cmdline::Command berth);
 
 }  // namespace berth::cli

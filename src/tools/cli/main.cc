@@ -18,6 +18,7 @@ void AddCommands(cmdline::Command berth) {
   AddDoctor(berth);
   AddTune(berth);
   AddImport(berth);
+  AddExport(berth);
 }
 
 }  // namespace

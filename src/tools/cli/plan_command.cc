@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/engine/engine.h"
+#include "model/workload/gates.h"
 #include "model/workload/offline.h"
 #include "model/workload/pod_sets.h"
 #include "tools/cli/cluster_input.h"
@@ -75,7 +76,7 @@ void WarnOfUnknownDevices(const workload::OfflineCluster& cluster) {
 // The waits that an API server decides on, before any scheduler sees the pod.
 void RecordHeldPods(const workload::OfflineCluster& cluster, const core::Policy& policy, Plan& plan) {
   for (const api::Pod* pod : PodsOf(cluster)) {
-    if (pod->spec.gates.empty() || !inspect::AwaitsNode(*pod) || !IsServed(*pod, policy)) continue;
+    if (!workload::IsGated(*pod) || !inspect::AwaitsNode(*pod) || !IsServed(*pod, policy)) continue;
     plan.wait[pod->meta.key()] = {
         .reason = "SchedulingGated",
         .message = fmt::format("held by the scheduling gates {}", fmt::join(pod->spec.gates, ", "))};

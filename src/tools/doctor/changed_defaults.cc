@@ -231,7 +231,7 @@ void CheckChangedDefaults(Examination& exam, const std::string& dra_version) {
   if (!tenancy) return;
   const size_t before = exam.findings().size();
   for (const auto check : {CheckQueueAccess, CheckProtections, CheckRebalancing, CheckCeilings, CheckEmptyGroups,
-                           CheckVgpuPods, CheckSuspendedJobs}) {
+                           CheckVgpuPods, CheckSuspendedJobs, CheckNewlyRead}) {
     check(exam, *tenancy);
   }
   if (exam.findings().size() == before) exam.Add("upgrade", Finding::Level::kOk, "no changed default affects any work");

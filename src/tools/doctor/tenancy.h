@@ -76,4 +76,7 @@ struct Tenancy {
 // Nothing if something could not be listed, which is then a finding.
 std::optional<Tenancy> ReadTenancy(Examination& exam, const std::string& dra_version);
 
+// Part of CheckChangedDefaults.
+void CheckNewlyRead(Examination& exam, const Tenancy& tenancy);
+
 }  // namespace berth::doctor

@@ -11,7 +11,7 @@ namespace {
 using nlohmann::json;
 
 constexpr std::string_view kDriver = "gpu.example.com";
-constexpr std::string_view kDraRoot = "/apis/resource.k8s.io/v1/";
+constexpr const char* kPluginGpu = "nvidia.com/gpu";
 
 struct GpuModel {
   std::string_view name;
@@ -33,13 +33,14 @@ kube::Request Creation(std::string path, const json& object) {
   return {.method = kube::Method::kPost, .path = std::move(path), .body = object.dump()};
 }
 
-json NodeObject(int node) {
+json NodeObject(int node, int plugin_gpus) {
   const json labels = {{"kubernetes.io/hostname", NodeName(node)},
                        {"kubernetes.io/os", "linux"},
                        {"kubernetes.io/arch", "amd64"},
                        {fmt::format("{}/model", kDriver), ModelOn(node).name},
                        {"berth.dev/simulated", "true"}};
-  const json room = {{"cpu", "96"}, {"memory", "1Ti"}, {"ephemeral-storage", "4Ti"}, {"pods", "110"}};
+  json room = {{"cpu", "96"}, {"memory", "1Ti"}, {"ephemeral-storage", "4Ti"}, {"pods", "110"}};
+  if (plugin_gpus > 0) room[kPluginGpu] = std::to_string(plugin_gpus);
   const json ready = {{"type", "Ready"}, {"status", "True"}, {"reason", "Simulated"}};
   return {{"metadata", {{"name", NodeName(node)}, {"labels", labels}}},
           {"status",
@@ -65,18 +66,24 @@ json GpuDevice(int node, int index, int count) {
           {"capacity", {{"memory", {{"value", model.memory}}}}}};
 }
 
-json SliceObject(int node, int gpus) {
+json SliceObject(int node, int gpus, bool beta) {
   json devices = json::array();
-  for (int index = 0; index < gpus; ++index) devices.push_back(GpuDevice(node, index, gpus));
+  for (int index = 0; index < gpus; ++index) {
+    json device = GpuDevice(node, index, gpus);
+    const json name = device["name"];
+    if (beta) device.erase("name");
+    devices.push_back(beta ? json{{"name", name}, {"basic", device}} : device);
+  }
   const json pool = {{"name", NodeName(node)}, {"generation", 1}, {"resourceSliceCount", 1}};
   return {{"metadata", {{"name", NodeName(node)}}},
           {"spec", {{"driver", kDriver}, {"nodeName", NodeName(node)}, {"pool", pool}, {"devices", devices}}}};
 }
 
-json ClassObject() {
+json ClassObject(bool beta) {
   const json selector = {{"cel", {{"expression", fmt::format("device.driver == '{}'", kDriver)}}}};
-  return {{"metadata", {{"name", kDriver}}},
-          {"spec", {{"selectors", json::array({selector})}, {"extendedResourceName", "nvidia.com/gpu"}}}};
+  json spec = {{"selectors", json::array({selector})}};
+  if (!beta) spec["extendedResourceName"] = kPluginGpu;
+  return {{"metadata", {{"name", kDriver}}}, {"spec", spec}};
 }
 
 }  // namespace
@@ -96,11 +103,13 @@ std::vector<kube::Request> CreateDefinitions() {
   return requests;
 }
 
-std::vector<kube::Request> CreateHardware(int nodes, int gpus_per_node) {
-  std::vector<kube::Request> requests = {Creation(fmt::format("{}deviceclasses", kDraRoot), ClassObject())};
+std::vector<kube::Request> CreateHardware(int nodes, int gpus_per_node, int minor) {
+  const bool beta = minor < kDraStableSince;
+  const std::string root = beta ? "/apis/resource.k8s.io/v1beta1/" : "/apis/resource.k8s.io/v1/";
+  std::vector<kube::Request> requests = {Creation(root + "deviceclasses", ClassObject(beta))};
   for (int node = 0; node < nodes; ++node) {
-    requests.push_back(Creation("/api/v1/nodes", NodeObject(node)));
-    requests.push_back(Creation(fmt::format("{}resourceslices", kDraRoot), SliceObject(node, gpus_per_node)));
+    requests.push_back(Creation("/api/v1/nodes", NodeObject(node, beta ? gpus_per_node : 0)));
+    requests.push_back(Creation(root + "resourceslices", SliceObject(node, gpus_per_node, beta)));
   }
   return requests;
 }

@@ -10,19 +10,19 @@
 #include <unistd.h>
 
 #include <array>
+#include <charconv>
 #include <cstdlib>
 #include <memory>
 #include <sstream>
 
 #include "k8s/api/encode.h"
+#include "tools/sandbox/contents.h"
 
 namespace berth::sandbox {
 namespace {
 
 constexpr std::string_view kKubernetesVersion = "1.34.3";
-constexpr const char* kFeatureGates =
-    "--feature-gates=DRAConsumableCapacity=true,DRADeviceTaints=true,DRAExtendedResource=true,"
-    "DRAPartitionableDevices=true";
+constexpr int kOldestMinor = 32;
 
 // Names in the state folder, in which every program runs.
 constexpr std::string_view kSigningKey = "service-accounts.key";
@@ -35,6 +35,43 @@ constexpr std::string_view kEtcdPeers = "unix://etcd-peers:0";
 
 std::filesystem::path InstallPrefix() {
   return UserFolder("XDG_CACHE_HOME", ".cache") / fmt::format("berth/kubernetes-{}", kKubernetesVersion);
+}
+
+// From what it prints for --version: "Kubernetes v1.33.4".
+Result<int> MinorVersionOf(const std::filesystem::path& program) {
+  Result<Pipe> pipe = MakePipe();
+  if (!pipe) return std::unexpected(pipe.error());
+  const Result<Process> process = Process::Start({.words = {program, "--version"}, .output = pipe->writer.get()});
+  if (!process) return Fail(fmt::format("cannot run {}: {}", program.string(), process.error().message));
+  pipe->writer.Close();
+  const std::string text = pipe->reader.ReadAll();
+  constexpr std::string_view kMajor = "v1.";
+  // A build that does not say is taken to be recent.
+  int minor = kDraStableSince;
+  if (const size_t at = text.find(kMajor); at != std::string::npos) {
+    std::from_chars(text.data() + at + kMajor.size(), text.data() + text.size(), minor);
+  }
+  if (minor >= kOldestMinor) return minor;
+  return Fail(fmt::format("{} is of Kubernetes 1.{}, and the sandbox needs 1.{} or later", program.string(), minor,
+                          kOldestMinor));
+}
+
+// An unknown gate stops a program from starting.
+std::string FeatureGatesFlag(int minor) {
+  if (minor >= kDraStableSince) {
+    return "--feature-gates=DRAConsumableCapacity=true,DRADeviceTaints=true,DRAExtendedResource=true,"
+           "DRAPartitionableDevices=true";
+  }
+  return fmt::format(
+      "--feature-gates=DynamicResourceAllocation=true,DRAAdminAccess=true{}",
+      minor == kOldestMinor ? "" : ",DRADeviceTaints=true,DRAPartitionableDevices=true,DRAPrioritizedList=true");
+}
+
+std::string RuntimeConfigFlag(int minor) {
+  std::string flag = "--runtime-config=resource.k8s.io/v1alpha3=true";
+  if (minor < kDraStableSince) flag += ",resource.k8s.io/v1beta1=true";
+  if (minor < kDraStableSince && minor > kOldestMinor) flag += ",resource.k8s.io/v1beta2=true";
+  return flag;
 }
 
 Result<int> FreeLoopbackPort() {
@@ -109,8 +146,8 @@ std::vector<std::string> ApiServerWords(const Programs& programs, int port) {
           fmt::format("--service-account-key-file={}", kSigningKey),
           fmt::format("--service-account-signing-key-file={}", kSigningKey), "--service-cluster-ip-range=10.96.0.0/16",
           // Pods that run nothing need no token, and no controller would lift the not-ready taint from a new node.
-          "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-          "--runtime-config=resource.k8s.io/v1alpha3=true", kFeatureGates};
+          "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition", RuntimeConfigFlag(programs.minor),
+          FeatureGatesFlag(programs.minor)};
 }
 
 std::vector<std::string> ControllerManagerWords(const Programs& programs) {
@@ -119,7 +156,7 @@ std::vector<std::string> ControllerManagerWords(const Programs& programs) {
           "--controllers=*,-node-lifecycle-controller", "--kube-api-qps=500", "--kube-api-burst=1000",
           fmt::format("--service-account-private-key-file={}", kSigningKey),
           // It would otherwise make this folder under /usr.
-          "--flex-volume-plugin-dir=volume-plugins", kFeatureGates};
+          "--flex-volume-plugin-dir=volume-plugins", FeatureGatesFlag(programs.minor)};
 }
 
 std::vector<std::string> SchedulerWords(const Programs& programs, int port) {
@@ -156,7 +193,12 @@ Result<Programs> FindPrograms() {
                     .api_server = find("kube-apiserver"),
                     .controller_manager = find("kube-controller-manager"),
                     .berth = std::filesystem::read_symlink("/proc/self/exe")};
-  if (missing.empty()) return programs;
+  if (missing.empty()) {
+    const Result<int> minor = MinorVersionOf(programs.api_server);
+    if (!minor) return std::unexpected(minor.error());
+    programs.minor = *minor;
+    return programs;
+  }
   return Fail(
       fmt::format("cannot find {0} in KUBEBUILDER_ASSETS or on PATH. To install them: micromamba create -p {1} "
                   "-c conda-forge etcd kubernetes-server={2} kubernetes-client={2}",

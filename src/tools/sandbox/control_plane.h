@@ -19,6 +19,8 @@ struct Programs {
   std::filesystem::path api_server;
   std::filesystem::path controller_manager;
   std::filesystem::path berth;
+  // Of the API server's version: 34 for 1.34.
+  int minor = 0;
 };
 
 // The error names what is missing, and says how to get it.

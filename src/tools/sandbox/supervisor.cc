@@ -49,7 +49,8 @@ Result<> Supervisor::StartApiServer() {
 
 Result<> Supervisor::Fill() {
   if (auto created = CreateAll(CreateDefinitions()); !created) return created;
-  if (auto created = CreateAll(CreateHardware(settings_.nodes, settings_.gpus_per_node)); !created) return created;
+  if (auto created = CreateAll(CreateHardware(settings_.nodes, settings_.gpus_per_node, programs_.minor)); !created)
+    return created;
   for (const char* plural : {"queues", "podgroups"}) {
     const kube::Resource resource{.api_version = "scheduling.volcano.sh/v1beta1", .plural = plural};
     if (auto served = AwaitPath(resource.Name(), resource.Path()); !served) return served;

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
+from . import versions
+
 Json = dict[str, Any]
 
 _PARALLEL_WRITES = 8
@@ -41,6 +43,8 @@ _RESOURCES = {
     **_group("apps/v1", "Deployment ReplicaSet StatefulSet DaemonSet"),
     **_group("batch/v1", "Job"),
     "VolcanoJob": _Resource("batch.volcano.sh/v1alpha1", "jobs", namespaced=True),
+    **_group("batch.volcano.sh/v1alpha1", "CronJob"),
+    **_group("flow.volcano.sh/v1alpha1", "JobFlow JobTemplate"),
     **_group("berth.dev/v1alpha1", "UsageRecord", "Reservation"),
     **_group("bus.volcano.sh/v1alpha1", "Command"),
     **_group("coordination.k8s.io/v1", "Lease"),
@@ -95,6 +99,9 @@ class Client:
 
     def request(self, method: str, path: str, body: object = None, content_type: str = "application/json") -> Json:
         """The decoded answer. Raises ApiError unless the status is 2xx."""
+        if versions.is_translated(path):
+            served = self.request(method, versions.path_to_server(path), versions.to_server(body), content_type)
+            return dict(versions.from_server(served))
         connection = self._idle_connection() or self._connect()
         try:
             payload = None if body is None else json.dumps(body)
@@ -151,6 +158,7 @@ class Client:
         self, path: str, timeout: float = 60, metadata_only: bool = False, **query: str
     ) -> Generator[Json, None, None]:
         """Opens a watch now, and yields its events. Raises TimeoutError after `timeout` seconds of silence."""
+        path = versions.path_to_server(path) if versions.is_translated(path) else path
         connection = self._connect(timeout)
         accept = "application/json" + (";as=PartialObjectMetadata;g=meta.k8s.io;v=v1" if metadata_only else "")
         connection.request("GET", f"{path}?{urlencode({'watch': 1, **query})}", None, self._headers({"Accept": accept}))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from . import chart
+from . import chart, versions
 from .client import ApiError, Client, Json, path_of
 from .etcd import Etcd
 from .processes import CRDS, Process, free_port, program
@@ -135,11 +135,15 @@ class Cluster(Client):
         config_file.write_text(json.dumps(config | settings))
         return self._start_component("kube-scheduler", [f"--config={config_file}"])
 
+    def kubectl_command(self) -> list[str]:
+        return [program("kubectl"), f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.dir / 'cache'}"]
+
     def kubectl(self, *args: object, stdin: str | None = None) -> str:
         """Its output. Fails with its error message."""
-        command = [program("kubectl"), f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.dir / 'cache'}"]
-        done = subprocess.run([*command, *map(str, args)], input=stdin, text=True, capture_output=True, timeout=120)
+        command = [*self.kubectl_command(), *map(str, args)]
+        done = subprocess.run(command, input=stdin, text=True, capture_output=True, timeout=120)
         if done.returncode != 0:
+            versions.skip_if_unserved(done.stderr)
             raise AssertionError(f"kubectl {args[0]} failed: {done.stderr}")
         return done.stdout
 
@@ -218,13 +222,13 @@ class Cluster(Client):
             f"--service-account-signing-key-file={self.dir / 'sa.key'}",
             "--service-cluster-ip-range=10.0.0.0/24",
             f"--disable-admission-plugins={','.join(disabled)}",
-            *_switches("feature-gates", self.options.feature_gates),
-            *_switches("runtime-config", self.options.runtime_config),
+            *_switches("feature-gates", versions.feature_gates(self.options.feature_gates)),
+            *_switches("runtime-config", versions.runtime_config(self.options.runtime_config)),
             *self.options.apiserver_flags,
         ]
 
     def _start_component(self, name: str, flags: list[str]) -> Process:
-        gates = _switches("feature-gates", self.options.feature_gates)
+        gates = _switches("feature-gates", versions.feature_gates(self.options.feature_gates))
         return self.spawn(name, [program(name), "--secure-port=0", *gates, *flags])
 
     def _is_ready(self) -> bool:

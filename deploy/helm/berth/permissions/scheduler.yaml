@@ -67,14 +67,19 @@ cleanup:
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, patch, delete]}
+  - {apiGroups: [flow.volcano.sh], resources: [jobflows], verbs: [get, patch, delete]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch], namespace: kube-system}
 jobs:
-  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch, delete]}
-  - {apiGroups: [batch.volcano.sh], resources: [jobs/status], verbs: [patch]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [batch.volcano.sh], resources: [cronjobs], verbs: [list, watch]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs/status, cronjobs/status], verbs: [patch]}
+  - {apiGroups: [flow.volcano.sh], resources: [jobflows, jobtemplates], verbs: [list, watch]}
+  - {apiGroups: [flow.volcano.sh], resources: [jobflows/status, jobtemplates/status], verbs: [patch]}
   # For blockOwnerDeletion, where the admission plugin OwnerReferencesPermissionEnforcement is on.
-  - {apiGroups: [batch.volcano.sh], resources: [jobs/finalizers], verbs: [update]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs/finalizers, cronjobs/finalizers], verbs: [update]}
+  - {apiGroups: [flow.volcano.sh], resources: [jobflows/finalizers], verbs: [update]}
   - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [list, watch, delete]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [create, delete]}

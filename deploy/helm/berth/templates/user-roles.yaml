@@ -13,7 +13,8 @@ kind: ClusterRole
 metadata: {{- include "berth.clusterMetadata" (list $ $role) | nindent 2 }}
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
 rules:
-  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: {{ $verbs }}}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs, cronjobs], verbs: {{ $verbs }}}
+  - {apiGroups: [flow.volcano.sh], resources: [jobflows, jobtemplates], verbs: {{ $verbs }}}
   - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: {{ $verbs }}}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: {{ $verbs }}}
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: {{ $verbs }}}

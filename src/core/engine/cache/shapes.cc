@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/engine/cache/cache.h"
+#include "model/workload/gates.h"
 #include "model/workload/requests.h"
 
 namespace berth::core {
@@ -134,7 +135,7 @@ Shape::Key ShapeOf(Cache& cache, Pod& pod) {
 std::optional<Refusal> BlockerOf(Cache& cache, const Pod& pod) {
   using Kind = Refusal::Kind;
   const api::PodSpec& spec = pod.object.spec;
-  if (!spec.gates.empty()) {
+  if (workload::IsGated(pod.object)) {
     return Refusal{.kind = Kind::kGated,
                    .message = fmt::format("it has scheduling gates: {}", fmt::join(spec.gates, ", "))};
   }
