@@ -42,7 +42,7 @@ int RunTuneApply(const TuneOptions& options) {
   const Result<Config> config = options.host.Load();
   if (!config) return cmdline::ReportFailure(config.error());
   std::vector<std::string> warnings;
-  const Result<tuning::Profile> profile = tuning::ReadOneProfile(options.files, warnings);
+  const Result<tuning::NodeTuning> profile = tuning::ReadNodeTuning(options.files, warnings);
   if (!profile) return cmdline::ReportFailure(profile.error());
   for (const std::string& warning : warnings) cmdline::ReportWarning(warning);
   Result<machine::Machine> machine = machine::Discover(config->host.root);
@@ -69,7 +69,8 @@ TuneOptions& AddTuneOptions(cmdline::Command command, int (*run)(const TuneOptio
 }  // namespace
 
 void AddTune(cmdline::Command agent) {
-  cmdline::Command tune = agent.AddGroup("tune", "Apply a PerformanceProfile to this node by hand, or revert it");
+  cmdline::Command tune =
+      agent.AddGroup("tune", "Apply a PerformanceProfile or a Tuned object to this node by hand, or revert it");
   cmdline::Command apply = tune.Add("apply", "Apply a profile; after a failure the node is as it was");
   apply.Option("-f,--filename", AddTuneOptions(apply, RunTuneApply).files, "The profile, or - for standard input")
       .Takes("FILE")

@@ -35,7 +35,7 @@ LIVE = {
     "jobs": ["test_cron_and_flows.py"],
     "frameworks": ["frameworks/test_frameworks.py"],
     "simulate": ["test_simulate.py"],
-    "tuning": ["test_examples.py"],
+    "tuning": ["test_examples.py", "test_tuned.py"],
     "bookings": ["test_big_jobs.py"],
     "notice": ["test_big_jobs.py"],
     "recovery": ["test_big_jobs.py"],

@@ -8,7 +8,7 @@ import pytest
 
 from harness import BERTH
 from harness.guest import Guest
-from harness.tuned_host import AGENT, hugepages, profile
+from harness.tuned_host import AGENT, hugepages, profile, tuned
 
 KERNEL = os.environ.get("BERTH_GUEST_KERNEL")
 PROFILE = profile(
@@ -20,6 +20,16 @@ PROFILE = profile(
     hugepages=hugepages({"size": "2M", "count": 24, "node": 1}, default="2M"),
     realTimeKernel={"enabled": True},
     globallyDisableIrqLoadBalancing=True,
+)
+TUNED = tuned(
+    "custom",
+    base="[sysctl]\nvm.swappiness=7\n[vm]\ndirty_bytes=16777216",
+    custom="[main]\ninclude=base\n[sysctl]\nnet.ipv4.tcp_rmem='4096 8192 16384'\n[cpu]\nforce_latency=0\n"
+    "[sysfs]\n/sys/devices/system/node/node0/hugepages/*2048kB/nr_hugepages=4\n[bootloader]\ncmdline=skew_tick=1",
+)
+LOOK_TUNED = (
+    "cat /proc/sys/vm/swappiness /proc/sys/vm/dirty_bytes /proc/sys/net/ipv4/tcp_rmem; cd /sys/devices/system;"
+    " cat cpu/cpu3/power/pm_qos_resume_latency_us node/node0/hugepages/*2048kB/nr_hugepages"
 )
 CHECK = "berth tune check -f /profile.json"
 APPLY = "berth-agent tune apply -f /profile.json"
@@ -34,6 +44,7 @@ LOOK = (
 def test_check_fails_before_and_passes_after(tmp_path):
     guest = Guest(tmp_path, Path(KERNEL), [BERTH, AGENT, "cyclictest", "oslat", "taskset", "chrt"])
     (guest.root / "profile.json").write_text(json.dumps(PROFILE))
+    (guest.root / "tuned.json").write_text(json.dumps(TUNED))
 
     render = "berth tune render -f /profile.json --host-root / -o json"
     plain = guest.run([], {"render": render, "check": CHECK})
@@ -52,11 +63,18 @@ def test_check_fails_before_and_passes_after(tmp_path):
         "oslat": f"{measure} oslat",
         "revert": "berth-agent tune revert",
         "reverted": LOOK,
+        "plain": LOOK_TUNED,
+        "custom_before": "berth tune check -f /tuned.json",
+        "custom_apply": "berth-agent tune apply -f /tuned.json",
+        "custom_after": "berth tune check -f /tuned.json",
+        "custom": LOOK_TUNED,
+        "custom_revert": "berth-agent tune revert",
+        "plain_again": LOOK_TUNED,
     }
     done = guest.run(json.loads(plain["render"].output)["kernelArgs"], steps)
     for name, outcome in done.items():
         print(f"== {name}: exit status {outcome.status}\n{outcome.output}")
-    assert {name for name, outcome in done.items() if outcome.status} == {"before"}
+    assert {name for name, outcome in done.items() if outcome.status} == {"before", "custom_before"}
     assert "ok          boot with the realtime kernel" in done["before"].output
     assert done["tuned"].output.split()[:5] == ["2-5", "0-5", "0", "24", "03"]
     assert int(done["tuned"].output.split()[5], 16) & ~0b11 == 0
@@ -64,3 +82,5 @@ def test_check_fails_before_and_passes_after(tmp_path):
     assert "nothing changed" in done["again"].output
     assert all("the greatest latency" in done[tool].output for tool in ("cyclictest", "oslat"))
     assert done["reverted"] == done["untouched"]
+    assert done["custom"].output.split() == ["7", "16777216", "4096", "8192", "16384", "n/a", "4"]
+    assert done["plain_again"] == done["plain"]

@@ -65,16 +65,16 @@ void InspectKubelet(const KubeletSetup& kubelet, const tuning::Profile& profile,
 
 }  // namespace
 
-Result<Findings> CheckHost(const System& system, const TuningOptions& options, const tuning::Profile& profile,
+Result<Findings> CheckHost(const System& system, const TuningOptions& options, const tuning::NodeTuning& target,
                            const tuning::Hardware& hardware) {
   const KubeletSetup kubelet(system, options);
-  const Result<Wanted> wanted = WantedOn(system, kubelet, profile, hardware);
+  const Result<Wanted> wanted = WantedOn(system, kubelet, target, hardware);
   if (!wanted) return std::unexpected(wanted.error());
   Findings findings{.warnings = wanted->warnings};
   std::vector<Finding>& all = findings.all;
 
   const std::set<std::string> running = RunningFeatures(system);
-  for (const std::string& feature : BootFeatures(tuning::KernelArgsOf(profile, &hardware), profile.kernel)) {
+  for (const std::string& feature : BootFeatures(target.KernelArgs(&hardware), target.kernel())) {
     all.push_back(Compared("boot with " + feature, "yes", running.contains(feature) ? "yes" : "no"));
   }
   const std::set<Knob> refused = RefusedKnobs(system.host);
@@ -87,7 +87,7 @@ Result<Findings> CheckHost(const System& system, const TuningOptions& options, c
       *same = std::move(finding);
     }
   }
-  InspectKubelet(kubelet, profile, all);
+  if (target.profile) InspectKubelet(kubelet, *target.profile, all);
   return findings;
 }
 

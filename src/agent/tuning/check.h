@@ -8,7 +8,7 @@
 #include "agent/tuning/system.h"
 #include "base/result.h"
 #include "model/tuning/hardware.h"
-#include "model/tuning/profile.h"
+#include "model/tuning/node_tuning.h"
 
 namespace berth::agent {
 
@@ -29,7 +29,7 @@ struct Findings {
 };
 
 // Compares a running host with a profile, and changes nothing.
-Result<Findings> CheckHost(const System& system, const TuningOptions& options, const tuning::Profile& profile,
+Result<Findings> CheckHost(const System& system, const TuningOptions& options, const tuning::NodeTuning& target,
                            const tuning::Hardware& hardware);
 
 }  // namespace berth::agent

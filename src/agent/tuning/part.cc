@@ -33,7 +33,7 @@ struct TuningOrder {
   TuningOptions options;
   machine::Machine machine;
   // Absent to revert.
-  std::optional<tuning::Profile> profile;
+  std::optional<tuning::NodeTuning> profile;
   bool may_restart = false;
 };
 
@@ -86,7 +86,11 @@ class TuningPart final : public Part {
         options_(std::move(options)),
         reconciler_(context.loop,
                     {.subject = "the node's",
-                     .ready = [this] { return context_.state.node && context_.state.inspected && profiles_->synced(); },
+                     .ready =
+                         [this] {
+                           return context_.state.node && context_.state.inspected && profiles_->synced() &&
+                                  tuned_->synced();
+                         },
                      .pass = [this](const std::string& key) { return key == kTuneKey ? Tune() : Publish(); }}) {
     profiles_ = &context.services.watches.Subscribe(live::PerformanceProfiles(),
                                                     {.put =
@@ -101,6 +105,19 @@ class TuningPart final : public Part {
                                                          },
                                                      .listed = [this] { Changed(); },
                                                      .without = "applying no PerformanceProfile"});
+    tuned_ = &context.services.watches.Subscribe({tuning::kTunedKind, "tuneds", {tuning::kTunedV1}, true},
+                                                 {.put =
+                                                      [this](api::Json object) {
+                                                        catalogue_.PutTuned(object);
+                                                        Changed();
+                                                      },
+                                                  .erase =
+                                                      [this](const api::Ref& ref) {
+                                                        catalogue_.EraseTuned(ref);
+                                                        Changed();
+                                                      },
+                                                  .listed = [this] { Changed(); },
+                                                  .without = "tuning nothing"});
   }
 
   void Changed() override {
@@ -115,15 +132,12 @@ class TuningPart final : public Part {
   static constexpr std::string_view kTuneKey = "tuning";
   static constexpr std::string_view kReportKey = "tuning report";
 
-  // What the node should have: a profile, none, or nothing if it must be left as it is.
-  [[nodiscard]] std::optional<const tuning::Profile*> Target() const {
-    const auto selecting = catalogue_.Selecting(context_.state.node->labels);
-    if (selecting.empty()) return nullptr;
-    const tuning::StoredProfile& stored = *selecting.front();
-    if (selecting.size() > 1 || !stored.profile) return std::nullopt;
+  // Nothing if the node must be left as it is.
+  [[nodiscard]] std::optional<tuning::Target> Target() const {
+    tuning::Target target = catalogue_.TargetOf(context_.state.node->labels);
     const std::optional<Report> last = LastReport();
-    if (stored.paused && (!last || last->revision != stored.profile->revision)) return std::nullopt;
-    return &*stored.profile;
+    if (!target.problem.empty() || (target.paused && (!last || last->revision != target.revision))) return std::nullopt;
+    return target;
   }
 
   [[nodiscard]] std::optional<Report> LastReport() const {
@@ -131,9 +145,9 @@ class TuningPart final : public Part {
   }
 
   live::Task<live::Revisit> Tune() {
-    const std::optional<const tuning::Profile*> target = Target();
+    const std::optional<tuning::Target> target = Target();
     if (!target) co_return std::nullopt;
-    const std::string revision = *target == nullptr ? "" : (*target)->revision;
+    const std::string revision = target->revision;
     std::optional<Turn> turn = tuning::TurnOf(context_.state.node->annotations);
     if (turn && turn->revision != revision) turn.reset();
     const bool called =
@@ -148,8 +162,8 @@ class TuningPart final : public Part {
                       .options = options_,
                       .machine = context_.state.machine,
                       .may_restart = called};
-    if (*target != nullptr) order.profile = **target;
-    const std::string name = order.profile ? order.profile->name : LastReport().value_or(Report()).profile;
+    if (!revision.empty()) order.profile = target->Tuning();
+    const std::string name = order.profile ? order.profile->name() : LastReport().value_or(Report()).profile;
     std::future<TuningOutcome> running = std::async(std::launch::async, CarryOut, std::move(order));
     constexpr Duration kPoll = std::chrono::milliseconds(50);
     while (running.wait_for(Duration::zero()) != std::future_status::ready) co_await live::Sleep(&context_.loop, kPoll);
@@ -216,6 +230,7 @@ class TuningPart final : public Part {
   const Context& context_;
   TuningOptions options_;
   live::Feed* profiles_ = nullptr;
+  live::Feed* tuned_ = nullptr;
   tuning::Catalogue catalogue_;
 
   // The revision of the last run, its result, and when to look for drift.

@@ -41,10 +41,13 @@ tuning::Hardware System::HardwareOf(machine::Machine machine) const {
   for (const std::string_view line : SplitAt(cpuinfo, '\n')) {
     if (line.starts_with("vendor_id")) machine.cpu_vendor = WordsIn(line).back();
   }
+  const std::string listed = Text("/sys/devices/system/cpu/cpufreq/policy0/scaling_available_governors");
+  const std::vector<std::string_view> governors = WordsIn(listed);
   return {.machine = std::move(machine),
           .offline = present - online,
           .pmu_name = Text("/sys/devices/cpu/caps/pmu_name"),
-          .c1_latency_us = ParseWholeNumber(Text("/sys/devices/system/cpu/cpu0/cpuidle/state1/latency"))};
+          .c1_latency_us = ParseWholeNumber(Text("/sys/devices/system/cpu/cpu0/cpuidle/state1/latency")),
+          .governors = {governors.begin(), governors.end()}};
 }
 
 }  // namespace berth::agent

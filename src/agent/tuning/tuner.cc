@@ -39,9 +39,14 @@ class TuningLock {
 
 // The state to bring a host to. The default is the untuned one.
 struct Goal {
-  const tuning::Profile* profile = nullptr;
+  const tuning::NodeTuning* target = nullptr;
   Wanted wanted;
   std::vector<std::string> features;
+
+  // How the kubelet shows that it lacks the PerformanceProfile's settings, or empty.
+  [[nodiscard]] std::string Disagreement(const KubeletSetup& kubelet) const {
+    return target != nullptr && target->profile ? kubelet.Disagreement(*target->profile) : "";
+  }
 };
 
 std::string SomeOf(std::vector<std::string> things) {
@@ -77,10 +82,10 @@ class TuningRun {
 
   Result<Tuned> Reach(Goal goal) {
     const bool rebooted = CatchUp();
-    const std::string revision = goal.profile == nullptr ? "" : goal.profile->revision;
+    const std::string revision = goal.target == nullptr ? "" : goal.target->revision();
     const bool settled = !rebooted && !record_.unfinished && record_.revision == revision;
     // A kubelet that has missed its settings has a stale state too, once its owner has mended that.
-    const bool missed = goal.profile != nullptr && !kubelet_.Disagreement(*goal.profile).empty();
+    const bool missed = !goal.Disagreement(kubelet_).empty();
     if (kubelet_.has_unit() && (missed || goal.wanted.kubelet_settings != record_.kubelet_started)) {
       goal.wanted.items.push_back(kubelet_.ResetAtNextStart());
     }
@@ -90,7 +95,7 @@ class TuningRun {
       return std::unexpected(changes.error());
     }
 
-    if (goal.profile != nullptr) record_.profile = goal.profile->name;
+    if (goal.target != nullptr) record_.profile = goal.target->name();
     record_.revision = revision;
     Tuned tuned{.changes = std::move(*changes), .warnings = goal.wanted.warnings};
     for (const Changes::Change& change : tuned.changes.made) {
@@ -99,7 +104,7 @@ class TuningRun {
     JudgeKubelet(goal, tuned);
     JudgeBoot(goal, tuned);
     MarkForKured(tuned);
-    const bool remains = goal.profile != nullptr || tuned.restart != Restart::kNone;
+    const bool remains = goal.target != nullptr || tuned.restart != Restart::kNone;
     if (remains) tuned.profile = record_.profile;
     if (const Result<> saved = Store(remains); !saved) return Fail(saved.error().message + "; the changes were made");
     return tuned;
@@ -123,7 +128,7 @@ class TuningRun {
     const std::string& settings = goal.wanted.kubelet_settings;
     const bool changed = std::exchange(record_.kubelet_staged, settings) != settings;
     if (settings == record_.kubelet_started) {
-      if (goal.profile != nullptr) tuned.failure = kubelet_.Disagreement(*goal.profile);
+      tuned.failure = goal.Disagreement(kubelet_);
       return;
     }
     tuned.restart = kubelet_.has_unit() ? Restart::kKubelet : Restart::kReboot;
@@ -213,27 +218,29 @@ Result<> AwaitKubelet(const KubeletSetup& kubelet) {
 
 }  // namespace
 
-Result<Tuned> ApplyProfile(const System& system, const TuningOptions& options, const tuning::Profile& profile,
+Result<Tuned> ApplyProfile(const System& system, const TuningOptions& options, const tuning::NodeTuning& target,
                            const tuning::Hardware& hardware) {
   const TuningLock lock(system.host);
   Result<std::optional<UndoRecord>> stored = LoadRecord(system.host);
   if (!stored) return std::unexpected(stored.error());
   const KubeletSetup kubelet(system, options);
-  Result<Wanted> wanted = WantedOn(system, kubelet, profile, hardware);
+  Result<Wanted> wanted = WantedOn(system, kubelet, target, hardware);
   if (!wanted) return std::unexpected(wanted.error());
-  if (const Result<> has = EnsureKernel(system, options, profile.kernel); !has) return std::unexpected(has.error());
-  const std::vector<std::string> args = tuning::KernelArgsOf(profile, &hardware);
-  if (const Result<> has = CheckGpuModule(system, profile.kernel); !has && !options.assume_gpu_driver)
+  if (const Result<> has = EnsureKernel(system, options, target.kernel()); !has) return std::unexpected(has.error());
+  const std::vector<std::string> args = target.KernelArgs(&hardware);
+  if (const Result<> has = CheckGpuModule(system, target.kernel()); !has && !options.assume_gpu_driver)
     return std::unexpected(has.error());
   if (hardware.machine.gpus.size() > 1 && std::ranges::count(args, "intel_iommu=on") > 0) {
     wanted->warnings.emplace_back(
         "intel_iommu=on turns on PCIe ACS, which can slow or hang transfers between GPUs; test NCCL");
   }
-  const Result<std::vector<Item>> boot = BootItems(system, args, profile.kernel);
+  const bool boots_as_it_is = args.empty() && !target.profile;
+  const Result<std::vector<Item>> boot =
+      boots_as_it_is ? std::vector<Item>() : BootItems(system, args, target.kernel());
   if (!boot) return std::unexpected(boot.error());
   wanted->items.insert(wanted->items.end(), boot->begin(), boot->end());
   return TuningRun(system, options, kubelet, std::move(*stored))
-      .Reach({.profile = &profile, .wanted = std::move(*wanted), .features = BootFeatures(args, profile.kernel)});
+      .Reach({.target = &target, .wanted = std::move(*wanted), .features = BootFeatures(args, target.kernel())});
 }
 
 Result<Tuned> RevertProfile(const System& system, const TuningOptions& options) {

@@ -9,7 +9,7 @@
 #include "base/result.h"
 #include "model/tuning/hardware.h"
 #include "model/tuning/node_marks.h"
-#include "model/tuning/profile.h"
+#include "model/tuning/node_tuning.h"
 
 // Applying and reverting a profile. Each call blocks, excludes others on the same host, and may be repeated: it then
 // changes only what has drifted. After an error the host is as it was, unless the error says otherwise.
@@ -28,7 +28,7 @@ struct Tuned {
   std::string failure;
 };
 
-Result<Tuned> ApplyProfile(const System& system, const TuningOptions& options, const tuning::Profile& profile,
+Result<Tuned> ApplyProfile(const System& system, const TuningOptions& options, const tuning::NodeTuning& target,
                            const tuning::Hardware& hardware);
 Result<Tuned> RevertProfile(const System& system, const TuningOptions& options);
 

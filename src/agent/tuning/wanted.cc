@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <utility>
 
@@ -29,7 +30,7 @@ Result<std::string> TruePath(const System& system, const std::string& path, bool
   return resolved;
 }
 
-Result<Items> KernelFileItems(const System& system, const Profile& profile,
+Result<Items> KernelFileItems(const System& system, const tuning::NodeTuning& target,
                               const std::vector<tuning::Setting>& settings) {
   Items items;
   StringMap<size_t> places;
@@ -38,7 +39,7 @@ Result<Items> KernelFileItems(const System& system, const Profile& profile,
     // So that it is reported as missing.
     if (paths.empty()) paths.push_back(setting.path);
     for (const std::string& path : paths) {
-      const Result<std::string> name = TruePath(system, path, profile.sysfs.contains(setting.path));
+      const Result<std::string> name = TruePath(system, path, target.NamesPath(setting.path));
       if (!name) return std::unexpected(name.error());
       Item item = KernelFile(*name, setting);
       const auto [place, added] = places.emplace(item.knob.name, items.size());
@@ -79,10 +80,10 @@ void AddUnitsAndQueues(const Profile& profile, const machine::Machine& machine, 
 }
 
 // What brings the settings back at the next boot, before the kubelet counts CPUs and hugepages. No shell reads these.
-void AddBootFiles(const Profile& profile, const std::vector<tuning::Setting>& settings, const KubeletSetup& kubelet,
-                  Items& items) {
+void AddBootFiles(const tuning::NodeTuning& target, const std::vector<tuning::Setting>& settings,
+                  const KubeletSetup& kubelet, Items& items) {
   std::string sysctls;
-  for (const auto& [name, value] : tuning::SysctlsOf(profile)) sysctls += fmt::format("-{} = {}\n", name, value);
+  for (const auto& [name, value] : target.Sysctls()) sysctls += fmt::format("-{} = {}\n", name, value);
   items.push_back(OwnFile("/etc/sysctl.d/99-zz-berth-tuning.conf", sysctls));
 
   // systemd-tmpfiles takes the first line for a path, and here the last counts.
@@ -118,41 +119,65 @@ void AddIrqBalance(const System& system, const KubeletSetup& kubelet, const Prof
   }
 }
 
-}  // namespace
-
-Result<Wanted> WantedOn(const System& system, const KubeletSetup& kubelet, const Profile& profile,
-                        const tuning::Hardware& hardware) {
-  Result<std::vector<std::string>> warnings = tuning::CheckFit(profile, hardware);
-  if (!warnings) return std::unexpected(warnings.error());
-  const std::vector<tuning::Setting> settings = tuning::SettingsOf(profile, &hardware);
-  const Result<Items> kernel_files = KernelFileItems(system, profile, settings);
-  if (!kernel_files) return std::unexpected(kernel_files.error());
-
-  Wanted wanted{.items = kubelet.Items(profile), .warnings = std::move(*warnings)};
+// The files that the kubelet and the runtime read only as they start.
+void AddKubeletAndRuntime(const System& system, const KubeletSetup& kubelet, const Profile& profile, Wanted& wanted) {
+  wanted.items = kubelet.Items(profile);
   if (UsesCrio(system)) {
     wanted.items.push_back(OwnFile("/etc/crio/crio.conf.d/99-berth-tuning.conf", tuning::CrioConfigOf(profile)));
   } else {
     wanted.warnings.emplace_back(tuning::kNoPerPodControls);
   }
   for (std::string& caveat : kubelet.Caveats()) wanted.warnings.push_back(std::move(caveat));
+}
+
+// The kubelet also counts CPUs and hugepages only as it starts. Empty if it need not start for them.
+std::string KubeletFingerprint(const tuning::NodeTuning& target, const Items& files) {
+  std::string read_at_start;
+  if (target.profile) {
+    read_at_start = target.profile->offlined.ToList();
+    for (const tuning::HugePages& pages : target.profile->pages) {
+      read_at_start += fmt::format(" {}:{}:{}", pages.size.name, pages.count, pages.node.value_or(-1));
+    }
+  }
+  for (const Item& item : files) read_at_start += *item.value;
+  if (target.custom) {
+    for (const tuning::Setting& setting : tuning::NodeTuning{.custom = target.custom}.Settings(nullptr)) {
+      if (setting.path.ends_with("/nr_hugepages")) read_at_start += setting.path + setting.value;
+    }
+  }
+  return read_at_start.empty() ? "" : tuning::DigestOf(read_at_start);
+}
+
+}  // namespace
+
+Result<Wanted> WantedOn(const System& system, const KubeletSetup& kubelet, const tuning::NodeTuning& target,
+                        const tuning::Hardware& hardware) {
+  const std::optional<Profile>& profile = target.profile;
+  Wanted wanted;
+  if (profile) {
+    Result<std::vector<std::string>> warnings = tuning::CheckFit(*profile, hardware);
+    if (!warnings) return std::unexpected(warnings.error());
+    wanted.warnings = *std::move(warnings);
+    AddKubeletAndRuntime(system, kubelet, *profile, wanted);
+  }
+  const std::vector<tuning::Setting> settings = target.Settings(&hardware);
+  const Result<Items> kernel_files = KernelFileItems(system, target, settings);
+  if (!kernel_files) return std::unexpected(kernel_files.error());
+  if (target.custom) std::ranges::copy(target.custom->warnings, std::back_inserter(wanted.warnings));
   if (system.host.Has("/run/tuned/tuned.pid")) {
     wanted.warnings.emplace_back("TuneD is running, and sets some of the same things; disable tuned.service");
   }
-  // The kubelet also counts CPUs and hugepages only as it starts.
-  std::string read_at_start = profile.offlined.ToList();
-  for (const tuning::HugePages& pages : profile.pages) {
-    read_at_start += fmt::format(" {}:{}:{}", pages.size.name, pages.count, pages.node.value_or(-1));
-  }
-  for (const Item& item : wanted.items) read_at_start += *item.value;
-  wanted.kubelet_settings = tuning::DigestOf(read_at_start);
+  wanted.kubelet_settings = KubeletFingerprint(target, wanted.items);
 
-  AddBootFiles(profile, settings, kubelet, wanted.items);
-  wanted.items.push_back(
-      OwnFile("/etc/systemd/system.conf.d/berth-tuning.conf",
-              fmt::format("[Manager]\nCPUAffinity={}\n", HousekeepingCpus(profile, hardware).ToList())));
-  AddIrqBalance(system, kubelet, profile, wanted.items);
-  AddUnitsAndQueues(profile, hardware.machine, wanted.items);
-  AddUrgentThreads(system, wanted.items);
+  AddBootFiles(target, settings, kubelet, wanted.items);
+  if (profile) {
+    wanted.items.push_back(
+        OwnFile("/etc/systemd/system.conf.d/berth-tuning.conf",
+                fmt::format("[Manager]\nCPUAffinity={}\n", HousekeepingCpus(*profile, hardware).ToList())));
+    AddIrqBalance(system, kubelet, *profile, wanted.items);
+    AddUnitsAndQueues(*profile, hardware.machine, wanted.items);
+    AddUrgentThreads(system, wanted.items);
+  }
   wanted.items.insert(wanted.items.end(), kernel_files->begin(), kernel_files->end());
   return wanted;
 }

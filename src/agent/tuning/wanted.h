@@ -8,7 +8,7 @@
 #include "agent/tuning/system.h"
 #include "base/result.h"
 #include "model/tuning/hardware.h"
-#include "model/tuning/profile.h"
+#include "model/tuning/node_tuning.h"
 
 namespace berth::agent {
 
@@ -22,7 +22,7 @@ struct Wanted {
 };
 
 // Reads the host, and changes nothing. It fails if the profile does not fit the machine, or leads where it may not.
-Result<Wanted> WantedOn(const System& system, const KubeletSetup& kubelet, const tuning::Profile& profile,
+Result<Wanted> WantedOn(const System& system, const KubeletSetup& kubelet, const tuning::NodeTuning& target,
                         const tuning::Hardware& hardware);
 
 bool UsesCrio(const System& system);

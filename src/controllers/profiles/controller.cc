@@ -47,7 +47,8 @@ class ProfileController final : public live::Controller {
         rollout_(catalogue_, nodes_, settings),
         line_(services_.loop, PassOver("the roll-out of", &ProfileController::CallNext)),
         turns_(services_.loop, PassOver("Node", &ProfileController::AdvanceTurn)),
-        profiles_(services_.loop, PassOver(tuning::kProfileKind, &ProfileController::KeepProfile)) {
+        profiles_(services_.loop, PassOver(tuning::kProfileKind, &ProfileController::KeepProfile)),
+        tuned_passes_(services_.loop, PassOver(tuning::kTunedKind, &ProfileController::KeepTuned)) {
     const auto subscribe = [this](live::Collection collection, void (ProfileController::*put)(api::Json),
                                   void (ProfileController::*erase)(const std::string&)) {
       return &services_.watches.Subscribe(std::move(collection),
@@ -61,6 +62,11 @@ class ProfileController final : public live::Controller {
     node_feed_ = subscribe(live::Nodes(), &ProfileController::PutNode, &ProfileController::EraseNode);
     class_feed_ = subscribe({"RuntimeClass", "runtimeclasses", {"node.k8s.io/v1"}}, &ProfileController::PutClass,
                             &ProfileController::EraseClass);
+    tuned_feed_ = &services_.watches.Subscribe({tuning::kTunedKind, "tuneds", {tuning::kTunedV1}, true},
+                                               {.put = [this](api::Json object) { PutTuned(object); },
+                                                .erase = [this](const api::Ref& ref) { EraseTuned(ref); },
+                                                .listed = [this] { Reconfigure(); },
+                                                .without = "rolling out nothing"});
     window_feed_ = &services_.watches.Subscribe(
         {api::kReservationType.kind, "reservations", {api::kReservationType.api_version}, true},
         {.put = [this](api::Json object) { PutReservation(object); },
@@ -71,12 +77,14 @@ class ProfileController final : public live::Controller {
 
   void Reconfigure() override {
     Wake();
-    for (live::Reconciler* each : {&line_, &turns_, &profiles_}) each->Resume();
+    for (live::Reconciler* each : {&line_, &turns_, &profiles_, &tuned_passes_}) each->Resume();
   }
   void Stop() override {
-    for (live::Reconciler* each : {&line_, &turns_, &profiles_}) each->Stop();
+    for (live::Reconciler* each : {&line_, &turns_, &profiles_, &tuned_passes_}) each->Stop();
   }
-  [[nodiscard]] bool idle() const override { return line_.idle() && turns_.idle() && profiles_.idle(); }
+  [[nodiscard]] bool idle() const override {
+    return line_.idle() && turns_.idle() && profiles_.idle() && tuned_passes_.idle();
+  }
 
  private:
   live::Reconciler::Options PassOver(std::string_view subject, Task<Revisit> (ProfileController::*pass)(std::string)) {
@@ -84,7 +92,7 @@ class ProfileController final : public live::Controller {
             .ready =
                 [this] {
                   return profile_feed_->synced() && node_feed_->synced() && class_feed_->synced() &&
-                         (!settings_.only_in_maintenance || window_feed_->synced());
+                         tuned_feed_->synced() && (!settings_.only_in_maintenance || window_feed_->synced());
                 },
             .pass = [this, pass](std::string key) { return (this->*pass)(std::move(key)); }};
   }
@@ -92,6 +100,7 @@ class ProfileController final : public live::Controller {
   void Wake() {
     line_.Touch("profiles");
     for (const auto& [name, stored] : catalogue_.profiles()) profiles_.Touch(name);
+    for (const auto& [key, tuned] : tuned_) tuned_passes_.Touch(key);
   }
 
   void PutProfile(api::Json object) {
@@ -105,6 +114,21 @@ class ProfileController final : public live::Controller {
     Wake();
   }
 
+  void PutTuned(api::Json object) {
+    catalogue_.PutTuned(object);
+    tuning::TunedObject tuned = tuning::DecodeTuned(object);
+    const std::string key = tuned.ref.key();
+    tuned_.insert_or_assign(key, std::move(tuned));
+    Wake();
+  }
+
+  void EraseTuned(const api::Ref& ref) {
+    catalogue_.EraseTuned(ref);
+    tuned_.erase(ref.key());
+    tuned_patches_.erase(ref.key());
+    Wake();
+  }
+
   void PutNode(api::Json object) {
     Node node = DecodeNode(object);
     const std::string name = node.ref.name;
@@ -112,7 +136,8 @@ class ProfileController final : public live::Controller {
     node_versions_[name] = object["metadata"]["resourceVersion"].String();
     Node& known = nodes_[name];
     if (known == node) return;
-    const bool concerned = !catalogue_.profiles().empty() || node.report || node.turn || known.report || known.turn;
+    const bool concerned =
+        !catalogue_.profiles().empty() || !tuned_.empty() || node.report || node.turn || known.report || known.turn;
     known = std::move(node);
     if (known.turn) turns_.Touch(name);
     if (concerned) Wake();
@@ -255,13 +280,30 @@ class ProfileController final : public live::Controller {
     co_return kept ? sent : kept;
   }
 
+  Task<Revisit> KeepTuned(std::string key) {
+    const tuning::TunedObject* tuned = Find(tuned_, key);
+    if (tuned == nullptr) co_return std::nullopt;
+    const std::optional<std::string> patch =
+        TunedStatusPatch(*tuned, catalogue_, nodes_, rollout_, services_.loop.Now());
+    // OpenShift's CRD drops most of this status, which must not have it written for ever.
+    if (!patch || tuned_patches_[key] == *patch) co_return std::nullopt;
+    live::Write write{.subresource = "status", .body = *patch};
+    const Revisit sent = co_await Send(tuned_feed_, std::move(write), tuned->ref);
+    if (sent && !*sent && tuned_.contains(key)) tuned_patches_[key] = *patch;
+    co_return sent;
+  }
+
   live::Services services_;
   const Settings& settings_;
   live::Feed* profile_feed_ = nullptr;
   live::Feed* node_feed_ = nullptr;
   live::Feed* class_feed_ = nullptr;
+  live::Feed* tuned_feed_ = nullptr;
   live::Feed* window_feed_ = nullptr;
   tuning::Catalogue catalogue_;
+  // Also those that the catalogue leaves out, and the status that each was last given.
+  StringMap<tuning::TunedObject> tuned_;
+  StringMap<std::string> tuned_patches_;
   StringMap<Node> nodes_;
   StringMap<std::string> node_versions_;
   StringMap<RuntimeClass> classes_;
@@ -272,6 +314,7 @@ class ProfileController final : public live::Controller {
   live::Reconciler line_;
   live::Reconciler turns_;
   live::Reconciler profiles_;
+  live::Reconciler tuned_passes_;
 };
 
 }  // namespace

@@ -64,20 +64,19 @@ Node DecodeNode(api::Json object) {
 }
 
 Standing Rollout::StandingOf(const Node& node) const {
-  const std::vector<const tuning::StoredProfile*> selecting = catalogue_.Selecting(node.labels);
-  const tuning::StoredProfile* wanted = selecting.empty() ? nullptr : selecting.front();
-  if (wanted == nullptr && !node.report) return {};
+  const tuning::Target wanted = catalogue_.TargetOf(node.labels);
+  if (wanted.name.empty() && !node.report) return {};
   const auto standing = [&](State state, std::string message) {
     return Standing{.state = state,
                     .message = std::move(message),
-                    .profile = wanted == nullptr ? node.report->profile : wanted->ref.name,
-                    .paused = settings_.paused || (wanted != nullptr && wanted->paused)};
+                    .profile = wanted.name.empty() ? node.report->profile : wanted.name,
+                    .tuned = wanted.tuned == nullptr ? "" : wanted.tuned->object,
+                    .paused = settings_.paused || wanted.paused};
   };
-  if (selecting.size() > 1) return standing(State::kFailed, DescribeClash(selecting));
-  if (wanted != nullptr && !wanted->profile) return standing(State::kFailed, "the profile is not valid");
+  if (!wanted.problem.empty()) return standing(State::kFailed, wanted.problem);
   if (!node.report) return standing(State::kPending, "berth-agent has not reported from this node");
   const tuning::Report& report = *node.report;
-  if (report.revision != (wanted == nullptr ? "" : wanted->profile->revision)) {
+  if (report.revision != wanted.revision) {
     return standing(State::kPending, "berth-agent has not applied the latest change");
   }
   if (!report.failure.empty()) return standing(State::kFailed, report.failure);

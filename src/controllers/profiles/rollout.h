@@ -45,6 +45,8 @@ struct Standing {
   std::string message;
   // The profile that it should have, or else the one that it is giving up.
   std::string profile;
+  // The key of the Tuned object whose recommendation it should follow, or empty.
+  std::string tuned;
   bool paused = false;
 };
 

@@ -80,6 +80,43 @@ json ConditionsOf(const api::Condition& verdict, const json& old, const std::str
   return conditions;
 }
 
+json NodeListOf(const Summary& summary) {
+  json nodes = json::array();
+  for (const Summary::Entry& entry : summary.nodes) {
+    json& node = nodes.emplace_back();
+    node["name"] = entry.node;
+    node["state"] = entry.state;
+    if (!entry.message.empty()) node["message"] = entry.message;
+  }
+  return nodes;
+}
+
+json TunedConditionsOf(const std::string& problem, const Summary& summary, const json& old, Instant now) {
+  const auto& nodes = summary.nodes;
+  const auto applied = std::ranges::count(nodes, "Applied", &Summary::Entry::state);
+  const auto failed = std::ranges::find(nodes, "Failed", &Summary::Entry::state);
+  api::Condition progress{"Applied", "True", "AsExpected",
+                          fmt::format("{} of {} nodes are tuned", applied, nodes.size())};
+  if (applied < std::ssize(nodes)) progress = {"Applied", "False", "Progressing", progress.message};
+  if (failed != nodes.end())
+    progress = {"Applied", "False", "NodeFailed", fmt::format("node {}: {}", failed->node, failed->message)};
+  const api::Condition validity{"Valid", problem.empty() ? "True" : "False",
+                                problem.empty() ? "AsExpected" : "InvalidProfile", problem};
+  json conditions;
+  for (const api::Condition& each : {validity, progress}) {
+    json& condition = conditions.emplace_back();
+    condition = {
+        {"type", each.type}, {"status", each.status}, {"reason", each.reason}, {"lastTransitionTime", FormatTime(now)}};
+    if (!each.message.empty()) condition["message"] = each.message;
+    for (const json& earlier : old) {
+      if (earlier.is_object() && earlier.value("type", json()) == each.type &&
+          earlier.value("status", json()) == each.status)
+        condition["lastTransitionTime"] = earlier.value("lastTransitionTime", json(FormatTime(now)));
+    }
+  }
+  return conditions;
+}
+
 }  // namespace
 
 Summary Summarise(const tuning::StoredProfile& stored, const tuning::Catalogue& catalogue, const StringMap<Node>& nodes,
@@ -117,13 +154,7 @@ std::optional<std::string> StatusPatch(const tuning::StoredProfile& stored, cons
   status["conditions"] = ConditionsOf(summary.verdict, old["conditions"], FormatTime(now));
   if (stored.profile) status["runtimeClass"] = tuning::RuntimeClassName(stored.ref.name);
   status["warnings"] = summary.warnings;
-  status["nodes"] = json::array();
-  for (const Summary::Entry& entry : summary.nodes) {
-    json& node = status["nodes"].emplace_back();
-    node["name"] = entry.node;
-    node["state"] = entry.state;
-    if (!entry.message.empty()) node["message"] = entry.message;
-  }
+  status["nodes"] = NodeListOf(summary);
   json patched = old;
   patched.update(status);
   if (patched == old) return std::nullopt;
@@ -132,6 +163,36 @@ std::optional<std::string> StatusPatch(const tuning::StoredProfile& stored, cons
   json patch;
   patch["metadata"]["uid"] = stored.ref.uid;
   patch["status"] = std::move(status);
+  return patch.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+std::optional<std::string> TunedStatusPatch(const tuning::TunedObject& tuned, const tuning::Catalogue& catalogue,
+                                            const StringMap<Node>& nodes, const Rollout& rollout, Instant now) {
+  constexpr size_t kMostWarnings = 20;
+  Summary summary;
+  std::set<std::string> warnings;
+  for (const auto& [name, node] : nodes) {
+    const Standing standing = rollout.StandingOf(node);
+    if (standing.tuned != tuned.ref.key()) continue;
+    summary.nodes.push_back(EntryOf(node, standing, false));
+    if (node.report && warnings.size() < kMostWarnings)
+      warnings.insert(node.report->warnings.begin(), node.report->warnings.end());
+  }
+  const std::string problem =
+      tuning::IsTunedNamespace(tuned.ref.ns)
+          ? catalogue.tuned().ProblemOf(tuned)
+          : "a Tuned object counts only in the namespaces kube-system and openshift-cluster-node-tuning-operator";
+  json old = json::parse(tuned.status, nullptr, false);
+  if (!old.is_object()) old = json::object();
+  json patch;
+  patch["metadata"]["uid"] = tuned.ref.uid;
+  patch["status"]["observedGeneration"] = tuned.generation;
+  patch["status"]["conditions"] = TunedConditionsOf(problem, summary, old["conditions"], now);
+  patch["status"]["nodes"] = NodeListOf(summary);
+  patch["status"]["warnings"] = warnings;
+  json patched = old;
+  patched.update(patch["status"]);
+  if (patched == old) return std::nullopt;
   return patch.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 

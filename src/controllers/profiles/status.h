@@ -32,4 +32,8 @@ Summary Summarise(const tuning::StoredProfile& stored, const tuning::Catalogue& 
 // A merge patch that gives the profile that status, or nothing if it has it.
 std::optional<std::string> StatusPatch(const tuning::StoredProfile& stored, const Summary& summary, Instant now);
 
+// The same for a Tuned object, whether or not it is in the catalogue.
+std::optional<std::string> TunedStatusPatch(const tuning::TunedObject& tuned, const tuning::Catalogue& catalogue,
+                                            const StringMap<Node>& nodes, const Rollout& rollout, Instant now);
+
 }  // namespace berth::profiles

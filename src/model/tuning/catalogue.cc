@@ -23,17 +23,42 @@ void Catalogue::Put(api::Json object, std::string_view api_version) {
   profiles_.insert_or_assign(meta.name, std::move(stored));
 }
 
-std::vector<const StoredProfile*> Catalogue::Selecting(const api::Labels& labels) const {
-  std::vector<const StoredProfile*> selecting;
-  for (const auto& [name, stored] : profiles_) {
-    if (Selects(stored.selector, labels)) selecting.push_back(&stored);
-  }
-  return selecting;
+void Catalogue::PutTuned(api::Json object) {
+  TunedObject tuned = DecodeTuned(object);
+  if (object["metadata"]["deletionTimestamp"] || !IsTunedNamespace(tuned.ref.ns)) return EraseTuned(tuned.ref);
+  tuned_.Put(std::move(tuned));
 }
 
-std::string DescribeClash(const std::vector<const StoredProfile*>& profiles) {
-  return fmt::format("profiles {} and {} both select this node, which can have only one", profiles.at(0)->ref.name,
-                     profiles.at(1)->ref.name);
+Target Catalogue::TargetOf(const api::Labels& labels) const {
+  Target target;
+  for (const auto& [name, stored] : profiles_) {
+    if (!Selects(stored.selector, labels)) continue;
+    if (!target.name.empty()) {
+      target.problem =
+          fmt::format("profiles {} and {} both select this node, which can have only one", target.name, name);
+      break;
+    }
+    target = {.name = name,
+              .problem = stored.profile ? "" : "the profile is not valid",
+              .paused = stored.paused,
+              .profile = stored.profile ? &*stored.profile : nullptr};
+  }
+  target.tuned = tuned_.For(labels, !target.name.empty());
+  if (target.tuned != nullptr) {
+    if (target.name.empty()) target.name = "tuned/" + target.tuned->profile;
+    if (target.problem.empty() && !target.tuned->custom) target.problem = target.tuned->custom.error().message;
+    target.paused = target.paused || target.tuned->paused;
+  }
+  if (target.problem.empty())
+    target.revision = RevisionOfTuning(target.profile, target.tuned == nullptr ? nullptr : &*target.tuned->custom);
+  return target;
+}
+
+NodeTuning Target::Tuning() const {
+  NodeTuning tuning;
+  if (profile != nullptr) tuning.profile = *profile;
+  if (tuned != nullptr) tuning.custom = *tuned->custom;
+  return tuning;
 }
 
 }  // namespace berth::tuning

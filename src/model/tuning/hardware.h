@@ -21,6 +21,8 @@ struct Hardware {
   std::optional<std::string> pmu_name;
   // What it takes to leave the first idle state.
   std::optional<int64_t> c1_latency_us;
+  // Those that its frequency driver has.
+  std::vector<std::string> governors;
 
   [[nodiscard]] CpuSet Cpus() const;
 };

@@ -26,7 +26,8 @@ class ProfileCollector {
   }
 
   Result<ProfileFiles> Finish() {
-    if (found_.profiles.empty()) return Fail("the input has no PerformanceProfile");
+    if (found_.profiles.empty() && found_.tuned.objects().empty())
+      return Fail("the input has no PerformanceProfile and no Tuned object");
     for (size_t later = 1; later < found_.profiles.size(); ++later) {
       for (size_t earlier = 0; earlier < later; ++earlier) {
         const Result<> apart = CheckApart(found_.profiles[earlier], found_.profiles[later]);
@@ -42,6 +43,13 @@ class ProfileCollector {
     try {
       if (!value.is_object()) value.Reject("expected a Kubernetes object, which is a mapping with apiVersion and kind");
       type = {.api_version = value["apiVersion"].View(type.api_version), .kind = value["kind"].View(type.kind)};
+      if (type.kind == kTunedKind) {
+        if (type.api_version != kTunedV1) value["apiVersion"].Reject(fmt::format("must be {}", kTunedV1));
+        TunedObject tuned = DecodeTuned(value);
+        tuned.origin = fmt::format("{}:{}: {}", file, document.LineOf(value.Path()), tuned.origin);
+        found_.tuned.Put(std::move(tuned));
+        return {};
+      }
       if (!type.kind.ends_with("List")) {
         AddObject(value, type);
         return {};
@@ -59,7 +67,7 @@ class ProfileCollector {
 
   void AddObject(api::Json object, api::Type type) {
     if (type.kind.empty()) object["kind"].Reject("is required");
-    if (type.kind == "Node") nodes_.push_back(api::DecodeMeta(object["metadata"], ""));
+    if (type.kind == "Node") found_.nodes.push_back(api::DecodeMeta(object["metadata"], ""));
     if (type.kind != kProfileKind) {
       if (!api::IsMisspelling(type.kind, kProfileKind)) return;
       object["kind"].Reject(fmt::format("unknown kind; did you mean \"{}\"?", kProfileKind));
@@ -78,7 +86,7 @@ class ProfileCollector {
                       kProfileKind, b.name, a.name, what));
     };
     if (a.node_selector == b.node_selector) return clash("the same nodes");
-    for (const api::Meta& node : nodes_) {
+    for (const api::Meta& node : found_.nodes) {
       if (Selects(a.node_selector, node.labels) && Selects(b.node_selector, node.labels))
         return clash("node " + node.name);
     }
@@ -87,7 +95,6 @@ class ProfileCollector {
 
   api::JsonParser parser_;
   ProfileFiles found_;
-  std::vector<api::Meta> nodes_;
 };
 
 }  // namespace
@@ -112,14 +119,41 @@ Result<ProfileFiles> ParseProfiles(std::string_view text) {
   return collector.Finish();
 }
 
-Result<Profile> ReadOneProfile(const std::vector<std::string>& paths, std::vector<std::string>& warnings) {
-  Result<ProfileFiles> read = ReadProfiles(paths);
+Result<NodeTuning> ProfileFiles::TuningWith(const Profile* profile) const {
+  NodeTuning tuning;
+  if (profile != nullptr) tuning.profile = *profile;
+  const Recommendation* chosen = nullptr;
+  if (nodes.size() == 1) {
+    chosen = tuned.For(nodes.front().labels, profile != nullptr);
+  } else {
+    for (const Recommendation* each : tuned.Candidates(profile != nullptr)) {
+      if (chosen != nullptr && chosen->profile != each->profile) {
+        return Fail(fmt::format("the input recommends both {} and {}; add the Node to it, so that its labels decide",
+                                chosen->profile, each->profile));
+      }
+      if (chosen == nullptr) chosen = each;
+    }
+  }
+  if (chosen == nullptr && profile != nullptr) return tuning;
+  if (chosen == nullptr) {
+    for (const auto& [key, object] : tuned.objects()) {
+      if (const std::string problem = tuned.ProblemOf(object); !problem.empty()) return Fail(problem);
+    }
+    return Fail("no Tuned object of the input recommends a profile for this node");
+  }
+  if (!chosen->custom) return std::unexpected(chosen->custom.error());
+  tuning.custom = *chosen->custom;
+  return tuning;
+}
+
+Result<NodeTuning> ReadNodeTuning(const std::vector<std::string>& paths, std::vector<std::string>& warnings) {
+  const Result<ProfileFiles> read = ReadProfiles(paths);
   if (!read) return std::unexpected(read.error());
   if (read->profiles.size() > 1) {
     return Fail(fmt::format("the input has {} profiles, and a node can have only one", read->profiles.size()));
   }
   warnings.insert(warnings.end(), read->warnings.begin(), read->warnings.end());
-  return std::move(read->profiles.front());
+  return read->TuningWith(read->profiles.empty() ? nullptr : &read->profiles.front());
 }
 
 }  // namespace berth::tuning

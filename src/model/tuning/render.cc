@@ -54,24 +54,17 @@ void RenderCpuSets(const Profile& profile, const Hardware* hardware, json& out) 
   out["systemd"]["cpuAffinity"] = housekeeping.ToList();
 }
 
-}  // namespace
-
-json Render(const Profile& profile, const Hardware* hardware, std::string_view runtime) {
+json RenderProfile(const Profile& profile, const Hardware* hardware, std::string_view runtime) {
   json out;
-  out["profile"] = profile.name;
-  out["kernelType"] = NameOf(profile.kernel);
-  out["kernelArgs"] = KernelArgsOf(profile, hardware);
   out["kubeletConfig"] = KubeletConfigOf(profile);
-  out["sysctls"] = SysctlsOf(profile);
+
   out["hugepages"] = RenderHugePages(profile);
   RenderCpuSets(profile, hardware, out);
   if (!profile.per_pod_power) {
     out["power"]["governor"] = "performance";
     out["power"]["maxCStateLatencyMicroseconds"] = IdleLatencyLimitUs(hardware);
   }
-  for (const Setting& setting : SettingsOf(profile, hardware)) {
-    if (!setting.path.starts_with("/proc/sys/")) out["kernelFiles"][setting.path] = setting.value;
-  }
+
   for (const std::string_view thread : kUrgentThreads) out["fifoThreads"][std::string(thread)] = kUrgentThreadPriority;
   for (const auto& [unit, enabled] : ServicesOf(profile)) {
     out["systemd"]["units"][std::string(unit)] = enabled ? "enabled" : "disabled";
@@ -86,6 +79,21 @@ json Render(const Profile& profile, const Hardware* hardware, std::string_view r
   if (crio) out["crioConfig"] = CrioConfigOf(profile);
   if (!crio) out["unavailable"].push_back(kNoPerPodControls);
   out["needsMachine"] = WhatNeedsAMachine(profile, hardware);
+  return out;
+}
+
+}  // namespace
+
+json Render(const NodeTuning& tuning, const Hardware* hardware, std::string_view runtime) {
+  json out = tuning.profile ? RenderProfile(*tuning.profile, hardware, runtime) : json::object();
+  out["profile"] = tuning.name();
+  if (tuning.custom) out["tunedProfile"] = tuning.custom->name;
+  out["kernelType"] = NameOf(tuning.kernel());
+  out["kernelArgs"] = tuning.KernelArgs(hardware);
+  out["sysctls"] = tuning.Sysctls();
+  for (const Setting& setting : tuning.Settings(hardware)) {
+    if (!setting.path.starts_with("/proc/sys/")) out["kernelFiles"][setting.path] = setting.value;
+  }
   return out;
 }
 

@@ -18,9 +18,7 @@ std::string CpuFile(std::string_view name) { return fmt::format("/sys/devices/sy
 
 void AddSysctls(const Profile& profile, Settings& settings) {
   for (const auto& [name, value] : SysctlsOf(profile)) {
-    std::string path = name;
-    std::ranges::replace(path, '.', '/');
-    settings.push_back({.path = "/proc/sys/" + path,
+    settings.push_back({.path = SysctlPath(name),
                         .value = value,
                         .need = profile.sysctls.contains(name) ? Need::kRequired : Need::kIfPresent,
                         .form = name == kRpsSysctl ? Form::kMask : Form::kText});
@@ -64,6 +62,11 @@ bool Matches(const NetDevice& wanted, const machine::PciDevice& nic, const std::
 }
 
 }  // namespace
+
+std::string SysctlPath(std::string name) {
+  std::ranges::replace(name, '.', '/');
+  return "/proc/sys/" + name;
+}
 
 StringMap<std::string> BuiltInSysctls(const Profile& profile) {
   StringMap<std::string> sysctls = {{"kernel.hung_task_timeout_secs", "600"},

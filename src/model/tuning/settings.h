@@ -50,6 +50,9 @@ struct Service {
 inline constexpr std::string_view kUrgentThreads[] = {"ksoftirqd", "rcuc", "ktimers"};
 inline constexpr int kUrgentThreadPriority = 11;
 
+// "/proc/sys/vm/swappiness" of "vm.swappiness".
+std::string SysctlPath(std::string name);
+
 // Those that berth adds to every profile with these hints, by name.
 StringMap<std::string> BuiltInSysctls(const Profile& profile);
 // All of them: a profile's own take the place of berth's.

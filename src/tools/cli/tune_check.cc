@@ -89,16 +89,18 @@ Result<TuneCheckResult> CheckThisNode(const TuneCheckOptions& options) {
   if (!span || *span == Duration::zero())
     return Fail(fmt::format("--duration {}: must be a time such as 30s or 12h", options.duration));
   std::vector<std::string> warnings;
-  const Result<tuning::Profile> profile = tuning::ReadOneProfile(options.files, warnings);
-  if (!profile) return std::unexpected(profile.error());
+  const Result<tuning::NodeTuning> wanted = tuning::ReadNodeTuning(options.files, warnings);
+  if (!wanted) return std::unexpected(wanted.error());
+  const std::optional<tuning::Profile>& profile = wanted->profile;
+  if (!profile && !options.tool.empty())
+    return Fail("--latency measures isolated CPUs, which takes a PerformanceProfile");
   std::error_code error;
   const agent::System system{
       .host = {.root = std::filesystem::canonical(options.root, error), .kubelet_root = options.kubelet_root}};
   if (error) return Fail(fmt::format("--host-root {}: {}", options.root, error.message()));
   Result<machine::Machine> machine = machine::Discover(system.host.root);
   if (!machine) return std::unexpected(machine.error());
-  Result<agent::Findings> findings =
-      CheckHost(system, options.tuning, *profile, system.HardwareOf(*std::move(machine)));
+  Result<agent::Findings> findings = CheckHost(system, options.tuning, *wanted, system.HardwareOf(*std::move(machine)));
   if (!findings) return std::unexpected(findings.error());
   for (const std::string& warning : warnings) cmdline::ReportWarning(warning);
   for (const std::string& warning : findings->warnings) cmdline::ReportWarning(warning);

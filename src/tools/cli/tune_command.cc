@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
@@ -78,6 +79,18 @@ int RunTuneRender(const TuneRenderOptions& options) {
   const tuning::Hardware* hardware = options.machine.given() ? &*loaded : nullptr;
 
   std::vector<nlohmann::json> documents;
+  const auto render = [&](const tuning::Profile* profile) -> Result<> {
+    const Result<tuning::NodeTuning> wanted = read->TuningWith(profile);
+    if (!wanted) return std::unexpected(wanted.error());
+    if (wanted->custom) std::ranges::for_each(wanted->custom->warnings, cmdline::ReportWarning);
+    documents.push_back(Render(*wanted, hardware, options.runtime));
+    return {};
+  };
+  if (read->profiles.empty()) {
+    const Result<> rendered =
+        options.target == "node" ? render(nullptr) : Fail("OpenShift takes a Tuned object as it is");
+    if (!rendered) return cmdline::ReportFailure(rendered.error());
+  }
   for (const tuning::Profile& profile : read->profiles) {
     if (hardware != nullptr) {
       const Result<std::vector<std::string>> warnings = CheckFit(profile, *hardware);
@@ -85,7 +98,7 @@ int RunTuneRender(const TuneRenderOptions& options) {
       for (const std::string& warning : *warnings) cmdline::ReportWarning(warning);
     }
     if (options.target == "node") {
-      documents.push_back(Render(profile, hardware, options.runtime));
+      if (const Result<> rendered = render(&profile); !rendered) return cmdline::ReportFailure(rendered.error());
       continue;
     }
     const Result<nlohmann::json> objects = RenderForOpenShift(profile);

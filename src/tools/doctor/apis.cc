@@ -92,6 +92,7 @@ void CheckCrds(Examination& exam) {
       {"noderesourcetopologies.topology.node.k8s.io", "NUMA alignment"},
       {"computedomains.resource.nvidia.com", "multi-node NVLink"},
       {"performanceprofiles.performance.openshift.io", "low-latency tuning"},
+      {"tuneds.tuned.openshift.io", "custom tuning"},
       {"reservations.berth.dev", "booking nodes"},
   });
   const kube::Resource crds{.api_version = "apiextensions.k8s.io/v1", .plural = "customresourcedefinitions"};

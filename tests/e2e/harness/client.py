@@ -67,6 +67,7 @@ _RESOURCES = {
     **_group("storage.k8s.io/v1", "CSIStorageCapacity", "StorageClass CSIDriver CSINode VolumeAttachment"),
     **_group("topology.node.k8s.io/v1alpha2", cluster_scoped="NodeResourceTopology"),
     **_group("topology.volcano.sh/v1alpha1", cluster_scoped="HyperNode"),
+    **_group("tuned.openshift.io/v1", "Tuned"),
 }
 
 

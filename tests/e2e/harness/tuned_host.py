@@ -69,6 +69,15 @@ def profile(name: str = "rt", annotations: Json | None = None, **spec: Any) -> J
     return objects.manifest("performance.openshift.io/v2", "PerformanceProfile", name, metadata, spec=spec)
 
 
+def tuned(name: str, *recommend: Json, namespace: str = "kube-system", **profiles: str) -> Json:
+    """Without `recommend`, the last profile is for every node."""
+    spec = {
+        "profile": [{"name": key, "data": data} for key, data in profiles.items()],
+        "recommend": list(recommend) or [{"profile": list(profiles)[-1], "priority": 10}],
+    }
+    return objects.manifest("tuned.openshift.io/v1", "Tuned", name, {"namespace": namespace}, spec=spec)
+
+
 def hugepages(*pages: Json, default: str = "1G") -> Json:
     return {"defaultHugepagesSize": default, "pages": list(pages)}
 

@@ -42,4 +42,5 @@ computeDomains:
     verbs: ["associated-node:patch"]
 tuning:
   - {apiGroups: [performance.openshift.io], resources: [performanceprofiles], verbs: [list, watch]}
+  - {apiGroups: [tuned.openshift.io], resources: [tuneds], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}

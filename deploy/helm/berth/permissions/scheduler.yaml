@@ -101,6 +101,8 @@ computeDomains:
 profiles:
   - {apiGroups: [performance.openshift.io], resources: [performanceprofiles], verbs: [list, watch]}
   - {apiGroups: [performance.openshift.io], resources: [performanceprofiles/status], verbs: [patch]}
+  - {apiGroups: [tuned.openshift.io], resources: [tuneds], verbs: [list, watch]}
+  - {apiGroups: [tuned.openshift.io], resources: [tuneds/status], verbs: [patch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
