@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "model/workload/privacy.h"
 #include "model/workload/standing.h"
 #include "scheduler/meters.h"
 #include "scheduler/pod_steps.h"
@@ -77,10 +78,11 @@ void Evictor::Tell(const core::Eviction& eviction, bool report_only) {
   if (on_evicted_) on_evicted_(eviction, report_only);
   const std::string why = fmt::format("{}: {}", eviction.reason, eviction.message);
   LogInfo(fmt::format("{} pod {}: {}", report_only ? "would evict" : "evicted", eviction.pod.key(), why));
+  const std::string told = workload::ForNamespace(why, eviction.pod.ns);
   context_.events.Add({.about = eviction.pod,
                        .warning = true,
                        .reason = report_only ? "WouldEvict" : "Evict",
-                       .message = report_only ? why + " (not evicted, as eviction is reportOnly)" : why});
+                       .message = report_only ? told + " (not evicted, as eviction is reportOnly)" : told});
 }
 
 Task<> Evictor::Keep(core::Annotation mark) {

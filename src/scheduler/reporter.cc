@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/log.h"
+#include "model/workload/privacy.h"
 #include "scheduler/rival.h"
 
 namespace berth::scheduler {
@@ -42,6 +43,7 @@ void Reporter::Put(const api::Object& object) {
     queues_[queue->meta.name] = *queue;
     Review({.topic = Topic::kQueue, .object = queue->meta.name});
     Review({.topic = Topic::kQueueProblem, .object = queue->meta.name});
+    Review({.topic = Topic::kQueueWarning, .object = queue->meta.name});
   } else if (const auto* hypernode = std::get_if<api::HyperNode>(&object)) {
     hypernodes_[hypernode->meta.name] = {.meta = hypernode->meta, .status = hypernode->status};
     Review({.topic = Topic::kHyperNode, .object = hypernode->meta.name});
@@ -66,6 +68,7 @@ void Reporter::Erase(const api::Object& object) {
     queues_.erase(key);
     drop(Topic::kQueue);
     drop(Topic::kQueueProblem);
+    drop(Topic::kQueueWarning);
   } else if (std::holds_alternative<api::HyperNode>(object)) {
     hypernodes_.erase(key);
     drop(Topic::kHyperNode);
@@ -90,12 +93,14 @@ void Reporter::Add(core::Report report) {
   for (core::GroupReport& each : report.groups) {
     const api::Ref& ref = each.group.ref;
     if (FindSame(groups_, ref, each.group.api_version) == nullptr) continue;
+    for (api::Condition& told : each.status.conditions) told.message = workload::ForNamespace(told.message, ref.ns);
     Want(Topic::kPodGroup, ref, std::move(each.status), each.group.api_version);
   }
   for (core::QueueReport& each : report.queues) {
     if (FindSame(queues_, each.queue) == nullptr) continue;
     Want(Topic::kQueue, each.queue, std::move(each.status));
     Want(Topic::kQueueProblem, each.queue, std::move(each.problem));
+    Want(Topic::kQueueWarning, each.queue, std::move(each.warning));
   }
   for (core::HyperNodeReport& each : report.hypernodes) {
     if (FindSame(hypernodes_, each.hypernode) != nullptr)
@@ -107,7 +112,9 @@ void Reporter::Add(core::Report report) {
   }
   for (core::PodWait& wait : report.waits) {
     if (context_.editor.Find<api::Pod>(wait.pod) == nullptr) continue;
-    Want(Topic::kPod, wait.pod, api::Condition{.reason = std::move(wait.reason), .message = std::move(wait.message)});
+    Want(
+        Topic::kPod, wait.pod,
+        api::Condition{.reason = std::move(wait.reason), .message = workload::ForNamespace(wait.message, wait.pod.ns)});
   }
 }
 
@@ -235,6 +242,8 @@ std::optional<StatusChange> Reporter::ChangeFor(const Key& key, const Entry& ent
   }
   if (const auto* status = std::get_if<api::QueueStatus>(&entry.wanted))
     return ChangeOf(queues_.at(key.object), *status);
+  if (key.topic == Topic::kQueueWarning)
+    return WarningChangeOf(queues_.at(key.object), std::get<std::string>(entry.wanted));
   return ProblemChangeOf(queues_.at(key.object), std::get<std::string>(entry.wanted));
 }
 

@@ -38,7 +38,7 @@ class Reporter {
   void Stop() { stopped_ = true; }
 
  private:
-  enum class Topic : uint8_t { kPodGroup, kQueue, kQueueProblem, kHyperNode, kReservation, kPod };
+  enum class Topic : uint8_t { kPodGroup, kQueue, kQueueProblem, kQueueWarning, kHyperNode, kReservation, kPod };
 
   struct Key {
     Topic topic = Topic::kPod;
@@ -47,7 +47,7 @@ class Reporter {
     auto operator<=>(const Key&) const = default;
   };
 
-  // A condition is why a pod waits, and a string is a queue's problem.
+  // A condition is why a pod waits, and a string is a queue's problem or warning.
   using Wanted = std::variant<api::Condition, api::PodGroupStatus, api::QueueStatus, api::HyperNodeStatus,
                               api::ReservationStatus, std::string>;
 

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "core/engine/engine.h"
+#include "model/workload/privacy.h"
 #include "scheduler/binder.h"
 #include "scheduler/builtin_queues.h"
 #include "scheduler/controllers.h"
@@ -207,6 +208,7 @@ class Scheduler::Machine {
     if (shadow_) return shadow_->Add(effects);
     for (const core::Collision& collision : effects.collisions) Announce(collision);
     for (core::Notice& notice : effects.notices) {
+      if (!notice.on_node) notice.message = workload::ForNamespace(notice.message, notice.pod.ns);
       events_.Add({.type = {.api_version = "v1", .kind = notice.on_node ? "Node" : "Pod"},
                    .about = std::move(notice.pod),
                    .warning = true,

@@ -49,6 +49,23 @@ std::string EncodeProgress(const api::PodGroupStatus& status) {
                      status.succeeded, status.failed);
 }
 
+// Keeps `text` in an annotation of the queue, with an event whenever it changes.
+std::optional<StatusChange> NoteChangeOf(const api::Queue& queue, std::string_view key, std::string_view reason,
+                                         std::string_view text) {
+  const std::string* present = Find(queue.meta.annotations, key);
+  if (present == nullptr ? text.empty() : *present == text) return std::nullopt;
+  StatusChange change{.write = Annotate(queue.meta.uid, key, text),
+                      .message_only = present != nullptr && !text.empty()};
+  if (!text.empty()) {
+    change.event = Event{.type = {.api_version = "scheduling.volcano.sh/v1beta1", .kind = "Queue"},
+                         .about = queue.meta.ref(),
+                         .warning = true,
+                         .reason = reason,
+                         .message = std::string(text)};
+  }
+  return change;
+}
+
 }  // namespace
 
 std::optional<StatusChange> ChangeOf(const api::Pod& pod, const api::Condition& wait, Instant now) {
@@ -166,18 +183,11 @@ std::optional<StatusChange> ChangeOf(const api::Reservation& reservation, const 
 }
 
 std::optional<StatusChange> ProblemChangeOf(const api::Queue& queue, std::string_view problem) {
-  const std::string* present = Find(queue.meta.annotations, kProblemAnnotation);
-  if (present == nullptr ? problem.empty() : *present == problem) return std::nullopt;
-  StatusChange change{.write = Annotate(queue.meta.uid, kProblemAnnotation, problem),
-                      .message_only = present != nullptr && !problem.empty()};
-  if (!problem.empty()) {
-    change.event = Event{.type = {.api_version = "scheduling.volcano.sh/v1beta1", .kind = "Queue"},
-                         .about = queue.meta.ref(),
-                         .warning = true,
-                         .reason = "InvalidQueue",
-                         .message = std::string(problem)};
-  }
-  return change;
+  return NoteChangeOf(queue, kProblemAnnotation, "InvalidQueue", problem);
+}
+
+std::optional<StatusChange> WarningChangeOf(const api::Queue& queue, std::string_view warning) {
+  return NoteChangeOf(queue, kWarningAnnotation, "UnknownResource", warning);
 }
 
 }  // namespace berth::scheduler

@@ -14,6 +14,7 @@
 namespace berth::scheduler {
 
 inline constexpr std::string_view kProblemAnnotation = "berth.dev/problem";
+inline constexpr std::string_view kWarningAnnotation = "berth.dev/warning";
 
 struct StatusChange {
   Write write;
@@ -34,5 +35,6 @@ std::optional<StatusChange> ChangeOf(const api::HyperNode& hypernode, const api:
 std::optional<StatusChange> ChangeOf(const api::Reservation& reservation, const api::ReservationStatus& status,
                                      Instant now);
 std::optional<StatusChange> ProblemChangeOf(const api::Queue& queue, std::string_view problem);
+std::optional<StatusChange> WarningChangeOf(const api::Queue& queue, std::string_view warning);
 
 }  // namespace berth::scheduler

@@ -178,7 +178,7 @@ def test_ray_jobs_and_clusters_are_admitted_as_kuberay_counts_them(cluster, sche
     scaling["workerGroupSpecs"][0] |= {"minReplicas": 1, "numOfHosts": 2, "replicas": 4}
     labels = {"labels": {"volcano.sh/queue-name": "team"}}
     cluster.create(o.manifest(RAY, "RayCluster", "dev", labels, spec=scaling))
-    eventually(lambda: "its pods need" in cause(cluster, "dev"))
+    eventually(lambda: "the job needs" in cause(cluster, "dev"))
     assert cluster.get("PodGroup", "ray-dev-pg")["spec"]["minMember"] == 3
 
     admitted = cluster.get("RayJob", "tune")["spec"]["rayClusterSpec"]

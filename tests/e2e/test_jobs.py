@@ -177,7 +177,7 @@ def test_waiting_jobs_make_no_pods_and_no_writes(cluster, scheduler, jobs):
 
     def explained():
         states = [each.get("status", {}).get("state", {}) for each in cluster.items("VolcanoJob")]
-        return sum("has not admitted it: " in state.get("message", "") for state in states)
+        return sum("not admitted yet: " in state.get("message", "") for state in states)
 
     eventually(explained, len(names), timeout=120)
     before = writes_to(cluster, "jobs", "pods", "services", "configmaps")
@@ -232,7 +232,7 @@ def test_a_job_is_admitted_by_the_pod_that_would_be_stored(cluster, scheduler, j
     cluster.create(o.manifest("v1", "LimitRange", "l", spec=limits("2")), job("j", bare))
     scheduler.start()
     eventually(asked, ["6"])
-    eventually(lambda: "has not admitted it: " in jobs.message("j"))
+    eventually(lambda: "not admitted yet: " in jobs.message("j"))
     cluster.patch("LimitRange", "l", {"spec": limits("1")})
     eventually(asked, ["4"])
     assert not pod_names(cluster)

@@ -71,7 +71,7 @@ def test_a_gang_waits_for_one_rack_and_hypernodes_get_their_status(cluster, sche
         *close_gang("g", 2, highestTierAllowed=1),
     )
     scheduler.start()
-    eventually(lambda: "room for 1 of 2 pods" in why(cluster, "g-0"))
+    eventually(lambda: "only 1 of 2 pods fit" in why(cluster, "g-0"))
     ((name, message),) = eventually(lambda: events(cluster, "InvalidHyperNode"))
     assert (name, "spec.members[2]" in message) == ("spine", True)
     assert status(cluster, "HyperNode", "spine")["conditions"][0]["message"] == message

@@ -69,7 +69,7 @@ def test_why_says_why_a_pod_was_evicted(cluster, scheduler):
     eventually(lambda: cluster.items("Event", fieldSelector="reason=Evict"))
     eventually(cluster.bindings, {"urgent": "n"})
     for target in ("pod/low-0", "job/low"):
-        assert "Preempted: default/urgent needs the room" in berth(cluster, "why", target)
+        assert "Preempted: job default/urgent needs" in berth(cluster, "why", target)
 
 
 def test_why_finds_the_selector_clause():

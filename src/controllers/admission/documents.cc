@@ -15,6 +15,7 @@
 #include "model/workload/membership.h"
 #include "model/workload/requests.h"
 #include "model/workload/sharing.h"
+#include "model/workload/steering.h"
 
 namespace berth::admission {
 namespace {
@@ -163,7 +164,8 @@ void AddSettings(const Applicant& applicant, const json& pod, json& group) {
   }
   for (const std::string_view key :
        {std::string_view("volcano.sh/preemptable"), std::string_view("volcano.sh/cooldown-time"),
-        workload::kRunningEstimate, workload::kMovable, workload::kEvictionNotice}) {
+        workload::kRunningEstimate, workload::kMovable, workload::kEvictionNotice, workload::kHold,
+        workload::kPriorityClass}) {
     const std::string_view value = workload::Setting(applicant.meta, key);
     if (!value.empty()) group["metadata"]["annotations"][std::string(key)] = value;
   }
@@ -194,6 +196,7 @@ std::string WholeGroup(const Applicant& applicant, json group) {
 std::string GroupPatch(json group, const api::ResourceList& present) {
   for (const auto& [name, amount] : present) group["spec"]["minResources"].emplace(name, nullptr);
   group["metadata"]["annotations"].emplace(std::string(workload::kPodSets), nullptr);
+  group["metadata"]["annotations"].emplace(std::string(workload::kHold), nullptr);
   return group.dump();
 }
 
@@ -242,6 +245,7 @@ Result<Demand> DraftDemand(const Applicant& applicant, const std::vector<std::st
   const Result<std::string> described = workload::EncodePodSets(demand.sets);
   if (!described) return std::unexpected(described.error());
   demand.digest = Fingerprint(*described) + minimum;
+  if (workload::IsHeld(applicant.meta)) demand.digest = ~demand.digest;
   return demand;
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "model/jobs/pods.h"
+#include "model/workload/steering.h"
 
 namespace berth::jobs {
 
@@ -14,7 +15,8 @@ uint64_t SourceOf(const stored_pod::Previewer& previewer, const Job& job) {
   for (const Task& task : job.tasks) classes.insert(task.pod.runtime_class);
   auto source = static_cast<uint64_t>(job.generation);
   for (const std::string_view name : classes) source = (source * 31) + previewer.Revision(job.meta.ns, name);
-  return source;
+  // An annotation does not change the generation.
+  return workload::IsHeld(job.meta) ? ~source : source;
 }
 
 Making DescribeTasks(stored_pod::Previewer* previewer, Tracked* tracked, const Job* job, bool bare) {

@@ -143,6 +143,8 @@ struct QueueReport {
   api::QueueStatus status;
   // What is wrong with the queue or its place in the tree. Empty if nothing is.
   std::string problem;
+  // What is likely a mistake, but stops nothing.
+  std::string warning;
 };
 
 struct HyperNodeReport {

@@ -130,6 +130,14 @@ std::optional<Diagnosis> Engine::Diagnose(const workload::GangKey& gang) {
   return DiagnosisOf(parts_->context, *found);
 }
 
+NamespaceView Engine::DescribeNamespace(const std::string& ns, Instant now) {
+  Context& context = parts_->context;
+  parts_->settled ? parts_->reporter.Forecast() : context.cache.Settle(now, context.moment + 1);
+  return NamespaceViewOf(context, ns);
+}
+
+Quote Engine::QuoteFor(const Proposal& proposal) { return core::QuoteFor(parts_->context, proposal); }
+
 std::optional<PodUse> Engine::UseOf(const api::Ref& pod) const { return core::UseOf(parts_->context.cache, pod); }
 
 std::vector<OpenJob> Engine::OpenJobs(const std::string& ns, const std::string& group) const {

@@ -8,6 +8,7 @@
 
 #include "base/time.h"
 #include "core/engine/effects.h"
+#include "core/engine/namespace_view.h"
 #include "core/engine/overview.h"
 #include "core/engine/policy.h"
 #include "core/engine/use.h"
@@ -60,6 +61,10 @@ class Engine {
   [[nodiscard]] std::vector<QueueView> DescribeQueues(Instant now);
   // Nothing unless the last call was Decide, and that left the gang waiting.
   [[nodiscard]] std::optional<Diagnosis> Diagnose(const workload::GangKey& gang);
+  // With an empty `ns`, every queue and gang. Its cost follows the number of gangs.
+  [[nodiscard]] NamespaceView DescribeNamespace(const std::string& ns, Instant now);
+  // As of the last Decide.
+  [[nodiscard]] Quote QuoteFor(const Proposal& proposal);
 
   // What a pod that has, or had, a node holds, and for whom. Nothing if it has changed since the last Decide.
   [[nodiscard]] std::optional<PodUse> UseOf(const api::Ref& pod) const;

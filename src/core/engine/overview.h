@@ -24,6 +24,8 @@ struct QueueView {
   int32_t weight = 1;
   bool closed = false;
   std::string problem;
+  // As in QueueReport. Only Describe and DescribeNamespace set it.
+  std::string warning;
   // These are of the queue and its descendants.
   api::ResourceList used;
   api::ResourceList waiting;
@@ -39,6 +41,8 @@ struct QueueView {
   api::ResourceList deserved;
   api::ResourceList guarantee;
   api::ResourceList capability;
+  // The keys of which its spec states any amount.
+  std::vector<std::string> bounded;
   // It or a queue above it has used its GPU-hours for the month.
   bool only_borrows = false;
 
@@ -134,6 +138,26 @@ struct Diagnosis {
     Quantity without_pods;
   };
 
+  // A pod in its way, and until when.
+  struct Blocker {
+    // "namespace/name".
+    std::string pod;
+    std::string queue;
+    // Reads on from the pod: "is in its cool-down".
+    std::string cause;
+    std::optional<Instant> until;
+  };
+
+  // A node that is cordoned, or one of its devices that is cordoned or tainted.
+  struct Cordon {
+    std::string node;
+    // "driver/pool/device", or just the last. Empty for the node.
+    std::string device;
+    std::string taint;
+    // The engine does not know this.
+    std::string reason;
+  };
+
   // What its place in line rests on, among gangs of its priority.
   struct Ranking {
     // Its user's in its queue: now, and on average of late.
@@ -162,7 +186,8 @@ struct Diagnosis {
   std::optional<Ranking> ranking;
   // Empty unless only fragmentation keeps it out.
   std::vector<Move> moves;
-  // The resource that it is short of, and how much it needs. Empty if no amount of anything would help.
+  // The resource that it is short of, or empty if no amount of anything would help. The amount is zero if it shows only
+  // once the pods are placed.
   std::string resource;
   Quantity needed;
   // The queue whose bound it meets. If that is empty, the figures below are of the nodes that its pods could use.
@@ -173,6 +198,14 @@ struct Diagnosis {
   std::optional<Quantity> free;
   // The greatest first.
   std::vector<Holder> holders;
+  // The pods that are stopping for it.
+  std::vector<Blocker> awaited;
+  // The pods that it could evict if nothing protected them, and what else there is to say of eviction.
+  std::vector<Blocker> protected_pods;
+  std::string eviction;
+  // If it is short of nodes: those that its pods select, whatever their state, and the tainted devices there.
+  std::vector<std::string> selected_nodes;
+  std::vector<Cordon> cordons;
 };
 
 }  // namespace berth::core

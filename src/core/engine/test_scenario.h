@@ -199,6 +199,13 @@ class Scenario {
       if (ranking->expected_length) line += "; runs for " + FormatDuration(*ranking->expected_length);
     }
     Say(line);
+    if (command.Has("blockers")) {
+      for (const auto* list : {&diagnosis.awaited, &diagnosis.protected_pods}) {
+        for (const Diagnosis::Blocker& each : *list)
+          Say(fmt::format("  {} {}{}", each.pod, each.cause, each.until ? " until " + FormatTime(*each.until) : ""));
+      }
+      if (!diagnosis.eviction.empty()) Say("  " + diagnosis.eviction);
+    }
     for (const Diagnosis::Move& move : diagnosis.moves) {
       Say(fmt::format("  {} {} from {} to {}", move.name, move.movable ? "can move" : "would have to agree to move",
                       fmt::join(move.from, ","), fmt::join(move.to, ",")));

@@ -214,8 +214,7 @@ std::optional<Refusal> WhyNeverFits(Ledger& ledger, Gang& gang, const Terms& ter
   if (assigned || assigned.error().kind != Refusal::Kind::kNoRoom) return std::nullopt;
   if (assigned.error().personal && std::ranges::any_of(gang.members, MayNeedOthers)) return std::nullopt;
   return Refusal{.kind = Refusal::Kind::kNeverFits,
-                 .message = std::string("it could not fit even the empty cluster") +
-                            (gang.live == 0 ? ", so it holds nothing: " : ": ") + assigned.error().message};
+                 .message = "the job would not fit even if the cluster were empty: " + assigned.error().message};
 }
 
 std::optional<Limit> DeviceLimitAhead(Ledger& ledger, const Unit& pods, const Terms& terms) {
@@ -248,7 +247,9 @@ std::optional<Prospect> FindProspect(Ledger& ledger, Gang& gang, const Terms& te
   if (wait->until != kUnknownEnd) prospect.start = wait->until;
   for (const Pod* pod : wait->pods) {
     ReservedRoom::OnNode& reserved = prospect.room.nodes[pod->assignment->node->id];
-    reserved.gang = gang.name();
+    reserved.gang = gang.object && gang.object->meta.controller
+                        ? api::KeyOf(gang.key.ns, gang.object->meta.controller->name)
+                        : gang.name();
     reserved.requests.Add(pod->shape->key.requests);
     for (const Claim* claim : pod->claims) {
       if (claim->allocation && claim->allocation->unwritten &&

@@ -59,6 +59,8 @@ std::string_view ReasonOf(Refusal::Kind kind) {
       return "WaitingForEviction";
     case Refusal::Kind::kGated:
       return "SchedulingGated";
+    case Refusal::Kind::kHeld:
+      return "Held";
     case Refusal::Kind::kClaim:
       return "ClaimNotUsable";
     case Refusal::Kind::kVolume:
@@ -69,6 +71,10 @@ std::string_view ReasonOf(Refusal::Kind kind) {
       return "BindingFailed";
   }
   return {};
+}
+
+Refusal OnHold() {
+  return {.kind = Refusal::Kind::kHeld, .message = "the job is on hold, and starts nothing until berth release is run"};
 }
 
 Refusal OverLimit(const Limit& limit, Quantity needed, const ResourceNames& names) {

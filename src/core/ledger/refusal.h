@@ -23,6 +23,7 @@ struct Refusal {
     kBehind,
     kEvicting,
     kGated,
+    kHeld,
     kClaim,
     kVolume,
     kUnsupported,
@@ -42,6 +43,9 @@ struct Refusal {
 
 // The reason in a pod's condition. It is "Unschedulable" only where more nodes would help.
 std::string_view ReasonOf(Refusal::Kind kind);
+
+// For a pod or a gang that its owner has put on hold.
+Refusal OnHold();
 
 // A refusal for want of `needed` under the limit.
 Refusal OverLimit(const Limit& limit, Quantity needed, const ResourceNames& names);

@@ -82,10 +82,9 @@ Result<Unit, Refusal> AssumeInOrder(const Placer& placer, Gang& gang, const std:
   }
   Refusal refusal = first_refusal.value_or(Refusal{.kind = Refusal::Kind::kIncomplete, .message = "too few pods wait"});
   if (refusal.kind == Refusal::Kind::kNoRoom && !refusal.limit && !refusal.message.empty()) {
-    refusal.message =
-        gang.tally.total() == 0 && gang.spec.min_member == 1
-            ? fmt::format("no node fits ({})", refusal.message)
-            : fmt::format("the gang has room for {} ({})", gang.tally.DescribeShortfall(gang.spec), refusal.message);
+    refusal.message = gang.tally.total() == 0 && gang.spec.min_member == 1
+                          ? fmt::format("no node fits ({})", refusal.message)
+                          : fmt::format("only {} fit ({})", gang.tally.DescribeShortfall(gang.spec), refusal.message);
   }
   return std::unexpected(std::move(refusal));
 }
@@ -129,7 +128,7 @@ Result<Unit, Refusal> PlaceMinimumHere(Ledger& ledger, Gang& gang, const Terms& 
     case Arrangement::kOutOfBudget:
       placed.error().kind = Refusal::Kind::kSearchBudget;
       placed.error().message = fmt::format(
-          "the search for a way to arrange the gang's unlike pods ran out of its budget, so whether they fit is not "
+          "the search for a way to arrange the job's unlike pods ran out of its budget, so whether they fit is not "
           "known; at the first try, {}",
           placed.error().message);
   }

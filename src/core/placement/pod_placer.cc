@@ -318,6 +318,7 @@ std::optional<Obstacle> PodPlacer::FindDevices(Slot& slot) {
                                     .aim = aim_,
                                     .only = only_});
   if (slot.extended) wanted_.pop_back();
+  if (!solution && slot.extended) workload::NameResources(*slot.extended, solution.error().text);
   if (!solution) return Describe(std::move(solution.error()), node, memorable);
   slot.devices = *std::move(solution);
   return std::nullopt;
@@ -455,7 +456,7 @@ void PodPlacer::Count(const Obstacle& obstacle, size_t nodes, StringMap<size_t>&
   if (obstacle.kind == Obstacle::Kind::kResource) {
     causes["too little " + ledger_.names().Name(obstacle.key)] += nodes;
   } else if (obstacle.kind == Obstacle::Kind::kReserved) {
-    causes[fmt::format("what is free is reserved for {}", obstacle.text)] += nodes;
+    causes[fmt::format("what is free is reserved for job {}", obstacle.text)] += nodes;
   } else if (size_t* known = Find(causes, obstacle.text)) {
     *known += nodes;
   } else {

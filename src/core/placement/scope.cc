@@ -56,7 +56,7 @@ std::vector<const Domain*> Scope::Choices() const {
 
 std::string Scope::Rule() const {
   if (kind == Kind::kComputeDomain) return "the pods of a ComputeDomain must stay within one NVLink clique";
-  std::string who = "the gang";
+  std::string who = "the job";
   if (kind == Kind::kSubgroup) {
     const workload::Position& position = yardstick->position;
     const size_t values = std::min(position.subgroup.find('/'), position.subgroup.size());

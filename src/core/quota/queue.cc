@@ -6,6 +6,7 @@
 
 #include "model/workload/annotations.h"
 #include "model/workload/sharing.h"
+#include "model/workload/steering.h"
 
 namespace berth::core {
 namespace {
@@ -35,6 +36,26 @@ void ReadSharing(const api::Meta& queue, QueueLimits& limits) {
   }
 }
 
+void ReadDefaults(const api::Meta& queue, QueueLimits& limits) {
+  const auto reject = [&](std::string_view key, std::string_view wanted) {
+    limits.problem = fmt::format("annotation {}: \"{}\" is not {}", key, workload::Setting(queue, key), wanted);
+  };
+  workload::DefaultTraits& defaults = limits.defaults;
+  if (const std::string_view text = workload::Setting(queue, workload::kDefaultRunTime); !text.empty()) {
+    defaults.run_time = workload::ReadDuration(text);
+    if (defaults.run_time == Duration()) defaults.run_time.reset();
+    if (!defaults.run_time) reject(workload::kDefaultRunTime, "a duration such as 4h");
+  }
+  if (const std::string_view text = workload::Setting(queue, workload::kDefaultNotice); !text.empty()) {
+    defaults.notice = workload::ReadDuration(text);
+    if (!defaults.notice) reject(workload::kDefaultNotice, "a duration such as 5m");
+  }
+  if (const std::string_view text = workload::Setting(queue, workload::kDefaultPreemptable); !text.empty()) {
+    defaults.preemptable = text != "false";
+    if (text != "true" && text != "false") reject(workload::kDefaultPreemptable, "true or false");
+  }
+}
+
 }  // namespace
 
 QueueLimits LimitsOf(const api::Meta& queue) {
@@ -58,6 +79,7 @@ QueueLimits LimitsOf(const api::Meta& queue) {
     }
   }
   ReadSharing(queue, limits);
+  ReadDefaults(queue, limits);
   return limits;
 }
 
@@ -83,6 +105,18 @@ std::optional<Duration> MaxRunTime(const Queue& queue) {
     if (const std::optional<Duration>& most = each->limits.max_run_time) least = std::min(least.value_or(*most), *most);
   }
   return least;
+}
+
+workload::DefaultTraits DefaultsOf(const Queue& queue) {
+  workload::DefaultTraits defaults;
+  for (const Queue* each = &queue; each != nullptr; each = each->parent) {
+    const workload::DefaultTraits& own = each->limits.defaults;
+    if (!defaults.run_time) defaults.run_time = own.run_time;
+    if (!defaults.preemptable) defaults.preemptable = own.preemptable;
+    if (!defaults.notice) defaults.notice = own.notice;
+  }
+  if (defaults.run_time) defaults.run_time = std::min(*defaults.run_time, MaxRunTime(queue).value_or(Duration::max()));
+  return defaults;
 }
 
 const api::NodeGroupRules& NodeGroupsOf(const Queue& queue) {

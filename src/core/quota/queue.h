@@ -9,6 +9,7 @@
 #include "base/time.h"
 #include "k8s/api/scheduling.h"
 #include "model/workload/resources.h"
+#include "model/workload/traits.h"
 
 namespace berth::core {
 
@@ -31,6 +32,7 @@ struct QueueLimits {
   // The greatest duration stands for never.
   std::optional<Duration> yield_after;
   std::optional<bool> movable;
+  workload::DefaultTraits defaults;
   // Names an annotation that cannot be read.
   std::string problem;
 
@@ -147,6 +149,8 @@ Quantity AcceleratorsIn(const ResourceNames& names, const Amounts& amounts);
 
 // The least that it or an ancestor allows.
 std::optional<Duration> MaxRunTime(const Queue& queue);
+// Each is its own, or else the nearest ancestor's. The run time is within MaxRunTime.
+workload::DefaultTraits DefaultsOf(const Queue& queue);
 // Its own, or else those of the nearest ancestor that has any.
 const api::NodeGroupRules& NodeGroupsOf(const Queue& queue);
 

@@ -16,6 +16,7 @@
 #include "model/workload/annotations.h"
 #include "model/workload/pod_sets.h"
 #include "model/workload/requests.h"
+#include "model/workload/steering.h"
 
 namespace berth::jobs {
 namespace {
@@ -133,6 +134,7 @@ Tree NotesFor(const Job& job, const Minimum& minimum, const Description& descrip
   notes[std::string(kSchedulerNameKey)] = job.scheduler_name;
   notes[std::string(kDescribedFromKey)] = StampOf(minimum, description.source);
   notes[std::string(kSetAsideKey)] = nullptr;
+  notes[std::string(workload::kHold)] = workload::IsHeld(job.meta) ? Tree("true") : Tree();
   if (job.running_estimate && workload::Setting(job.meta, workload::kRunningEstimate).empty()) {
     notes[std::string(workload::kRunningEstimate)] = FormatDuration(*job.running_estimate);
   }

@@ -307,7 +307,7 @@ class Hearing {
       const std::string blocked = DescribeBlockedTask(job_, tasks_);
       return Enter(status_.phase, blocked.empty() ? "" : "DependencyNotReady", blocked);
     }
-    std::string message = fmt::format("queue \"{}\" has not admitted it", job_.queue);
+    std::string message = "not admitted yet";
     if (const std::string_view cause = observed_.group ? CauseOfWait(*observed_.group) : ""; !cause.empty()) {
       message += fmt::format(": {}", cause);
     }

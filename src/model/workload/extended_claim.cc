@@ -79,6 +79,14 @@ ExtendedClaim MakeExtendedClaim(const api::Pod& pod, const StringMap<std::string
   return claim;
 }
 
+void NameResources(const ExtendedClaim& claim, std::string& text) {
+  for (const ExtendedClaim::Mapping& each : claim.mappings) {
+    const std::string request = "request \"" + each.request + "\"";
+    for (size_t at = text.find(request); at != std::string::npos; at = text.find(request, at + each.resource.size()))
+      text.replace(at, request.size(), each.resource);
+  }
+}
+
 std::string ExtendedClaimName(const api::Pod& pod) {
   uint32_t hash = 2166136261U;  // FNV-1a, which every build computes alike.
   for (const unsigned char c : pod.meta.uid) hash = (hash ^ c) * 16777619U;

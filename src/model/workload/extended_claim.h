@@ -22,6 +22,9 @@ struct ExtendedClaim {
   std::vector<Mapping> mappings;
 };
 
+// Where `text` names one of the claim's requests, which no user wrote, puts the resource in its place.
+void NameResources(const ExtendedClaim& claim, std::string& text);
+
 // `classes` maps the resources to serve to their classes. The claim has as many devices as the pod's effective request:
 // an init container uses those of the containers that start after it, and containers that run together share none.
 ExtendedClaim MakeExtendedClaim(const api::Pod& pod, const StringMap<std::string>& classes);

@@ -7,6 +7,7 @@
 
 #include "model/workload/adapters/adapter.h"
 #include "model/workload/annotations.h"
+#include "model/workload/steering.h"
 
 namespace berth::workload {
 namespace {
@@ -76,6 +77,9 @@ GangSpec SpecOf(const GangView& gang) {
       spec.group.problem = each.objection(gang.spokesman->meta);
     }
   }
+  std::string_view priority_class = gang.group != nullptr ? Setting(gang.group->meta, kPriorityClass) : "";
+  if (gang.group == nullptr) priority_class = gang.membership->priority_class;
+  if (!priority_class.empty()) spec.group.priority_class = priority_class;
   if (spec.group.disrupted_together) CountEveryPlacedPod(gang, spec.group);
   return spec;
 }

@@ -8,6 +8,7 @@
 
 #include "model/workload/adapters/adapter.h"
 #include "model/workload/annotations.h"
+#include "model/workload/steering.h"
 
 namespace berth::workload {
 namespace {
@@ -37,7 +38,9 @@ std::optional<GangKey> GangNamedBy(const api::Pod& pod, std::string_view void_gr
 }
 
 void Inherit(const api::Meta& workload, Membership& member) {
-  if (member.queue.empty()) member.queue = QueueNamedBy(workload);
+  if (member.queue.empty() || Setting(workload, kOverridesQueue) == "true") member.queue = QueueNamedBy(workload);
+  if (const std::string_view named = Setting(workload, kPriorityClass); !named.empty()) member.priority_class = named;
+  member.held = member.held || IsHeld(workload);
   if (!UserNamedBy(workload).empty()) member.user = UserNamedBy(workload);
 }
 
@@ -109,9 +112,9 @@ std::string_view UserNamedBy(const api::Meta& meta) {
 
 bool SteersItsPods(const api::Meta& workload) {
   Membership amended;
+  Inherit(workload, amended);
   Amend(workload, 1, amended);
-  return !MinimumNamedBy(workload).empty() || !QueueNamedBy(workload).empty() || !UserNamedBy(workload).empty() ||
-         amended != Membership() || AsksForAForeignTopology(workload);
+  return !MinimumNamedBy(workload).empty() || amended != Membership() || AsksForAForeignTopology(workload);
 }
 
 Membership MembershipOf(const api::Pod& pod, const api::Meta* workload, std::string_view void_group,
@@ -120,7 +123,8 @@ Membership MembershipOf(const api::Pod& pod, const api::Meta* workload, std::str
   Membership member{.gang = {.ns = meta.ns, .name = meta.name},
                     .minimum = std::string(MinimumNamedBy(meta)),
                     .queue = std::string(QueueNamedBy(meta)),
-                    .user = std::string(UserNamedBy(meta))};
+                    .user = std::string(UserNamedBy(meta)),
+                    .priority_class = std::string(Setting(meta, kPriorityClass))};
   if (workload != nullptr) {
     if (member.minimum.empty()) member.minimum = MinimumNamedBy(*workload);
     Inherit(*workload, member);

@@ -43,6 +43,10 @@ struct Membership {
   std::string queue;
   // Likewise.
   std::string user;
+  // The class whose priority the gang is to have, likewise.
+  std::string priority_class;
+  // Its workload is on hold.
+  bool held = false;
   // The queue that another scheduler's label names. It counts only if berth has one that answers to it.
   std::string foreign_queue;
   // How long the pod may run, by such a label.

@@ -7,6 +7,7 @@
 #include "model/workload/accelerators.h"
 #include "model/workload/annotations.h"
 #include "model/workload/sharing.h"
+#include "model/workload/steering.h"
 
 namespace berth::workload {
 namespace {
@@ -32,7 +33,7 @@ bool UsesAccelerators(const api::PodSpec& spec) {
 
 }  // namespace
 
-Traits TraitsOf(const api::Pod& pod, const api::Meta* group) {
+Traits TraitsOf(const api::Pod& pod, const api::Meta* group, const DefaultTraits& defaults) {
   const auto setting = [&](std::string_view key) {
     const std::string_view own = Setting(pod.meta, key);
     return own.empty() && group != nullptr ? Setting(*group, key) : own;
@@ -42,20 +43,23 @@ Traits TraitsOf(const api::Pod& pod, const api::Meta* group) {
   traits.daemon = controller && (controller->kind == "DaemonSet" || controller->kind == "Node");
   traits.essential = pod.meta.ns == "kube-system" || (traits.daemon && !UsesAccelerators(pod.spec));
   traits.critical = pod.spec.priority.value_or(0) >= kSystemCriticalPriority;
+  traits.preemptable = defaults.preemptable.value_or(true);
   if (const std::string_view text = setting(kPreemptable); !text.empty()) traits.preemptable = ReadsAsTrue(text);
   traits.cooldown = ReadDuration(setting(kCooldown)).value_or(Duration());
-  traits.notice = ReadDuration(setting(kEvictionNotice)).value_or(Duration());
+  traits.notice = ReadDuration(setting(kEvictionNotice)).value_or(defaults.notice.value_or(Duration()));
   if (const std::string_view text = setting(kMovable); !text.empty()) traits.movable = ReadsAsTrue(text);
   traits.run_limit = ReadDuration(setting(kRunningEstimate));
   if (const auto deadline = pod.spec.active_deadline) {
     traits.run_limit = std::min(traits.run_limit.value_or(*deadline), *deadline);
   }
+  if (!traits.run_limit && !traits.daemon) traits.run_limit = defaults.run_time;
+  traits.held = IsHeld(pod.meta) || (group != nullptr && IsHeld(*group));
   traits.task_priority = ReadInt(Setting(pod.meta, "volcano.sh/task-priority")).value_or(pod.spec.priority.value_or(0));
   return traits;
 }
 
 bool SameTraits(const api::Meta& a, const api::Meta& b) {
-  return std::ranges::all_of(std::array{kPreemptable, kCooldown, kRunningEstimate, kEvictionNotice, kMovable},
+  return std::ranges::all_of(std::array{kPreemptable, kCooldown, kRunningEstimate, kEvictionNotice, kMovable, kHold},
                              [&](std::string_view key) { return Setting(a, key) == Setting(b, key); });
 }
 

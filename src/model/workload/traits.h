@@ -27,12 +27,23 @@ struct Traits {
   std::optional<Duration> run_limit;
   // Higher starts earlier within its gang.
   int32_t task_priority = 0;
+  // Its owner has put it on hold.
+  bool held = false;
 
   [[nodiscard]] bool pinned() const { return essential || critical || !preemptable; }
 };
 
+// What a queue says for the pods that do not.
+struct DefaultTraits {
+  std::optional<Duration> run_time;
+  std::optional<bool> preemptable;
+  std::optional<Duration> notice;
+
+  bool operator==(const DefaultTraits&) const = default;
+};
+
 // `group` may be null.
-Traits TraitsOf(const api::Pod& pod, const api::Meta* group);
+Traits TraitsOf(const api::Pod& pod, const api::Meta* group, const DefaultTraits& defaults);
 
 // Whether two versions of a group's metadata give its pods the same traits.
 bool SameTraits(const api::Meta& a, const api::Meta& b);

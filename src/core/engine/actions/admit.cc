@@ -46,7 +46,7 @@ void EndBackoff(GangInfo& gang) {
 
 Refusal OverQuotaOfGang(const Limit& limit, Quantity needed, const ResourceNames& names) {
   Refusal refusal = OverLimit(limit, needed, names);
-  refusal.message += fmt::format("; its pods need {}", needed.ToString());
+  refusal.message += fmt::format("; the job needs {}", needed.ToString());
   return refusal;
 }
 
@@ -90,7 +90,7 @@ std::optional<Refusal> AdmissionBar(Context& context, GangInfo& gang) {
     if (context.now >= gang.backoff.rest_until) return std::nullopt;
     context.RemindAt(gang, gang.backoff.rest_until);
     return Refusal{.kind = Refusal::Kind::kIncomplete,
-                   .message = "what was held for it has gone to a job with a better claim"};
+                   .message = "what was held for this job has gone to a job with a better claim"};
   }
   // Its pods are there, and it is admitted again when they can start.
   if (gang.obstacle && std::cmp_greater_equal(gang.summary.blocked, gang.spec.min_member)) return gang.obstacle;
@@ -98,7 +98,7 @@ std::optional<Refusal> AdmissionBar(Context& context, GangInfo& gang) {
   context.RemindAt(gang, gang.backoff.rest_until);
   return Refusal{
       .kind = Refusal::Kind::kIncomplete,
-      .message = fmt::format("it was admitted and did not start within {}, so it holds nothing until {}{}",
+      .message = fmt::format("the job was admitted and did not start within {}, so nothing is held for it until {}{}",
                              FormatDuration(context.policy.admission_timeout), FormatTime(gang.backoff.rest_until),
                              gang.obstacle ? "; " + gang.obstacle->message : "")};
 }

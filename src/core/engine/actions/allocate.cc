@@ -71,7 +71,7 @@ std::optional<Refusal> Allocator::BehindTheHead(const GangInfo& gang) {
     if (std::exchange(passed, ahead->filing.equals) == ahead->filing.equals) continue;
     if (ahead->filing.rank.elastic || passed->stands_aside() || !Competes(*passed, *gang.filing.equals)) continue;
     return Refusal{.kind = Refusal::Kind::kBehind,
-                   .message = fmt::format("queue \"{}\" is first in, first out, and a gang ahead of this one waits",
+                   .message = fmt::format("queue \"{}\" is first in, first out, and a job ahead of this one waits",
                                           gang.queue->name)};
   }
   return std::nullopt;
@@ -83,7 +83,7 @@ std::optional<Refusal> Allocator::Admit(GangInfo& gang) {
   for (const auto& [key, least] : gang.min_resources) {
     if (const std::optional<Limit> limit = context_.ledger.queues().Excess({.queue = gang.queue}, key, true)) {
       Refusal refusal = OverLimit(*limit, least, context_.ledger.names());
-      refusal.message = "its minResources cannot be admitted: " + refusal.message;
+      refusal.message = "the job's minResources cannot be admitted: " + refusal.message;
       return refusal;
     }
   }
@@ -274,8 +274,8 @@ Allocator::Attempt Allocator::TryToStart(EquivalenceClass& equals) {
     placed = Place(gang, terms);
     // Of unlike pods, others may have been placed than were counted on.
     if (placed && gang.gpus > most_gpus) {
-      placed = std::unexpected(
-          Refusal{.kind = Refusal::Kind::kUserLimit, .message = "its user would have more GPUs than its queue allows"});
+      placed = std::unexpected(Refusal{.kind = Refusal::Kind::kUserLimit,
+                                       .message = "the job's user would have more GPUs than the queue allows"});
     }
     if (placed && keep) trial.Keep();
     return placed.has_value();
@@ -315,7 +315,7 @@ void Allocator::TryToEvict(EquivalenceClass& equals, Terms terms, Attempt& attem
   const bool outranks = context_.policy.preemption && context_.scheduling_queue.RunsBelow(*gang.queue, gang.priority);
   const std::string owed = outranks || claimant ? "" : reservations_.OwedTheShareOf(gang);
   if (!owed.empty()) {
-    verdict.message += "; what its queue may reclaim is reserved for " + owed;
+    verdict.message += "; what the queue may reclaim is reserved for job " + owed;
     attempt.sleep->plan_kept_out = true;
     if (!preempts && !evictor_.grounds().MayMove(gang)) return;
   }

@@ -48,7 +48,7 @@ class Excess {
 };
 
 std::string AboveCeiling(const Limit& limit, const ResourceNames& names) {
-  return fmt::format("it took queue \"{}\" above its capability of {} {}, by naming its node or by a resize",
+  return fmt::format("the pod took queue \"{}\" above its capability of {} {}, by naming its node or by a resize",
                      limit.queue->name, limit.room.ToString(), names.Name(limit.key));
 }
 

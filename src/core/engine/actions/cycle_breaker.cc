@@ -55,9 +55,9 @@ std::optional<Instant> CycleBreaker::Expire(Instant now) {
   return next;
 }
 
-bool CycleBreaker::Bars(const GangInfo& gang) const {
+std::optional<Instant> CycleBreaker::BarredUntil(const GangInfo& gang) const {
   const Record* record = records_.empty() ? nullptr : Find(records_, WorkOf(gang));
-  return record != nullptr && record->losses >= kMostLosses;
+  return record != nullptr && record->losses >= kMostLosses ? std::optional(record->last + kQuietTime) : std::nullopt;
 }
 
 bool CycleBreaker::Spares(const Pod& pod) const {

@@ -22,7 +22,8 @@ class CycleBreaker {
   // Forgets what has lapsed. Returns `now` if a bar has, or else when the next will if only time stands in the way.
   std::optional<Instant> Expire(Instant now);
 
-  [[nodiscard]] bool Bars(const GangInfo& gang) const;
+  // If the gang may not evict: the time before which that will not change.
+  [[nodiscard]] std::optional<Instant> BarredUntil(const GangInfo& gang) const;
   [[nodiscard]] bool Spares(const Pod& pod) const;
 
  private:

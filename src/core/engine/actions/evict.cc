@@ -195,8 +195,10 @@ bool Evictor::RevokeHolds(const std::vector<GangInfo*>& holders, const std::func
 
 // Holds go before pods, since no work is lost with them.
 Evictor::Outcome Evictor::MakeRoomFor(GangInfo& gang, const Need& need) {
-  if (cycles_.Bars(gang)) {
-    return {.note = "it has twice lost room that it won by eviction, and evicts no more until demand changes"};
+  if (const std::optional<Instant> until = cycles_.BarredUntil(gang)) {
+    return {.note = fmt::format("not evicting again before {}, or before other jobs come or go: this job was itself "
+                                "evicted twice right after it evicted others",
+                                FormatTime(*until))};
   }
   Planner::Request request{.grounds = grounds_->For(gang),
                            .claimant = gang.persisted.room_freed_for > 0,
@@ -254,7 +256,7 @@ Evictor::Outcome Evictor::Evict(GangInfo& gang, const Keys& entitled,
   if (!plan) return {};
   EvictionPlan evictions = Describe(*plan, &gang, entitled);
   const size_t count = plan->victims.size();
-  const std::string would = fmt::format("evicting {} pod{} would make room", count, count == 1 ? "" : "s");
+  const std::string would = fmt::format("evicting {} pod{} would let the job start", count, count == 1 ? "" : "s");
   const bool warns = mode() == Policy::Eviction::kOn && std::ranges::any_of(plan->victims, [](const Victim& each) {
                        return each.protection > Protection::kSlowToStop;
                      });
@@ -326,12 +328,13 @@ void Evictor::HurryLeavers(const GangInfo& gang) {
     pod->evicted->cuts_grace = true;
     for (Queue* queue = pod->gang->queue; queue != nullptr; queue = queue->parent)
       queue->lingering.Subtract(pod->shape->key.nominal);
-    plan.evictions.push_back({.pod = pod->object.meta.ref(),
-                              .reason = "Reclaimed",
-                              .message = fmt::format("{} of queue \"{}\" needs what this terminating pod has borrowed",
-                                                     gang.title(), gang.queue->name),
-                              .grace = context_.policy.max_reclaim_delay,
-                              .forced = true});
+    plan.evictions.push_back(
+        {.pod = pod->object.meta.ref(),
+         .reason = "Reclaimed",
+         .message = fmt::format("job {} of queue \"{}\" needs what this terminating pod has borrowed", gang.title(),
+                                gang.queue->name),
+         .grace = context_.policy.max_reclaim_delay,
+         .forced = true});
   }
   if (!plan.evictions.empty()) context_.effects.evictions.push_back(std::move(plan));
 }

@@ -129,7 +129,8 @@ std::optional<EquivalenceClass::Sleep> Fairness::OverUserLimit(const Equivalence
       first->filing.equals->ask.gpus <= std::max(left, equals.ask.gpus)) {
     return std::nullopt;
   }
-  return refuse(fmt::format(", and what user \"{}\" has left is reserved for {}", gang.user, first->title()), false);
+  return refuse(fmt::format(", and what user \"{}\" has left is reserved for job {}", gang.user, first->title()),
+                false);
 }
 
 double Fairness::HoursLeft(const Queue& queue) const {

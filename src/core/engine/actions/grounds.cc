@@ -171,11 +171,11 @@ std::string_view ReasonOf(Ground ground) {
 std::string CauseOf(const Victim& victim, const GangInfo* for_gang, const ResourceNames& names) {
   const Gang& gang = *victim.pod->gang;
   const Queue& queue = *gang.queue;
-  const std::string claimant = for_gang != nullptr ? for_gang->title() : "";
+  const std::string claimant = for_gang != nullptr ? "job " + for_gang->title() : "";
   switch (victim.ground) {
     case Ground::kPreempt:
-      return fmt::format("{} needs the room, and has priority {} against this pod's {} in queue \"{}\"", claimant,
-                         for_gang->priority, gang.priority, queue.name);
+      return fmt::format("{} needs this pod's resources, and has priority {} against this pod's {} in queue \"{}\"",
+                         claimant, for_gang->priority, gang.priority, queue.name);
     case Ground::kSpareMember:
       return fmt::format("{} has waited for its minimum, and this pod is beyond the minimum of its own job", claimant);
     case Ground::kYield:
@@ -195,7 +195,7 @@ std::string CauseOf(const Victim& victim, const GangInfo* for_gang, const Resour
   }
   return fmt::format("{}, and queue \"{}\" was above the {} {} that it deserves",
                      for_gang != nullptr
-                         ? fmt::format("{} of queue \"{}\" needs the room", claimant, for_gang->queue->name)
+                         ? fmt::format("{} of queue \"{}\" needs this pod's resources", claimant, for_gang->queue->name)
                          : "reclaim is strict and a sibling queue has work",
                      queue.name, Rounded(queue.deserved[victim.borrowed]), names.Name(victim.borrowed));
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/engine/actions/admit.h"
+#include "core/engine/actions/awaited.h"
 #include "core/engine/actions/upkeep.h"
 #include "core/engine/gang/persisted_state.h"
 #include "core/engine/gang/readiness.h"
@@ -65,12 +66,11 @@ Phase Lifecycle::Transition(GangInfo& gang) {
   }
   if (gang.nominates_placeholders()) {
     gang.obstacle = {.kind = Refusal::Kind::kIncomplete,
-                     .message = "room is held for its gang until all of its pods can start"};
+                     .message = "Starting soon: nodes are kept for the job until all of its pods can start"};
     return Phase::kAdmitted;
   }
   if (!gang.nominated.empty()) {
-    gang.obstacle = {.kind = Refusal::Kind::kEvicting,
-                     .message = "room is held for its gang until the pods that have it are gone"};
+    gang.obstacle = {.kind = Refusal::Kind::kEvicting, .message = DescribeAwaited(context_, gang)};
     return Phase::kNominated;
   }
 

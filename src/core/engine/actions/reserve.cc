@@ -37,10 +37,10 @@ bool EatsInto(const GangInfo& gang, const Queue& queue, ResourceId key, Quantity
 }
 
 Refusal UnderCeiling(const Queue& queue, const std::string& resource, const std::string& holder) {
-  return {
-      .kind = Refusal::Kind::kBehind,
-      .message = fmt::format("what queue \"{}\" has left of its {} is reserved for {}", queue.name, resource, holder),
-      .reserved = true};
+  return {.kind = Refusal::Kind::kBehind,
+          .message =
+              fmt::format("what queue \"{}\" has left of its {} is reserved for job {}", queue.name, resource, holder),
+          .reserved = true};
 }
 
 }  // namespace
@@ -227,7 +227,7 @@ std::optional<Refusal> Reservations::Withholds(const Holder& holder, const GangI
   }
   const ResourceId key = ClusterKeyOf(holder);
   if (!key.valid() || AmountOf(AskOfHead(gang).amounts, key) <= AmountOf(gang.promised, key)) return std::nullopt;
-  return Refusal{.message = fmt::format("the {} that is free is reserved for {}", names.Name(key), held.name()),
+  return Refusal{.message = fmt::format("the {} that is free is reserved for job {}", names.Name(key), held.title()),
                  .reserved = true};
 }
 

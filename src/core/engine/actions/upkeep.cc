@@ -78,10 +78,10 @@ void ReleaseIfBroken(Context& context, Evictor& evictor, GangInfo& gang) {
   const std::string span = FormatDuration(context.policy.broken_gang_timeout);
   const Eviction how{
       .reason = "GangReleased",
-      .message = whole
-                     ? fmt::format("its subgroup has had too few pods for {}, and waits its turn to start whole", span)
-                     : fmt::format("its gang has had only {} for {}, and waits its turn to start whole",
-                                   gang.tally.DescribeShortfall(gang.spec), span)};
+      .message =
+          whole ? fmt::format("the pod's subgroup has had too few pods for {}, and waits its turn to start whole", span)
+                : fmt::format("the job has had only {} for {}, and waits its turn to start whole",
+                              gang.tally.DescribeShortfall(gang.spec), span)};
   if (!ready || pods.empty() || !evictor.Expel(gang, pods, how)) context.RemindAt(gang, context.now + kRetry);
 }
 
@@ -100,8 +100,8 @@ void EnforceRunTime(Context& context, Evictor& evictor, GangInfo& gang) {
   if (overdue.empty()) return;
   const std::string message =
       own_limit
-          ? fmt::format("it has run for the {} that its job's label allows", FormatDuration(*most))
-          : fmt::format("it has run for the {} that queue \"{}\" allows", FormatDuration(*most), gang.queue->name);
+          ? fmt::format("the pod has run for the {} that its job's label allows", FormatDuration(*most))
+          : fmt::format("the pod has run for the {} that queue \"{}\" allows", FormatDuration(*most), gang.queue->name);
   // A disruption budget delays this, but not for ever.
   const auto long_overdue = [&](const Pod* pod) {
     const std::optional<Duration>& delay = context.policy.max_reclaim_delay;

@@ -85,7 +85,7 @@ EquivalenceClass::Sleep Diagnose(Context& context, const GangInfo& gang, Refusal
   if (std::optional<Refusal> over = OverQuota(ledger, gang, AskOf(ledger, pods, true), AnyPinned(gang));
       over && over->limit) {
     const Amount needed{.key = over->limit->key, .value = over->needed};
-    over->message += fmt::format("; the {} needs {}", pods.size() == 1 ? "pod" : "gang", needed.value.ToString());
+    over->message += fmt::format("; the {} needs {}", pods.size() == 1 ? "pod" : "job", needed.value.ToString());
     if (!ask_is_certain) return {.verdict = *std::move(over)};
     if (CeilingBelow(*gang.queue, needed) != nullptr) return {.verdict = *std::move(over), .hopeless = true};
     return SleepUnder(gang, *std::move(over));

@@ -8,7 +8,7 @@
 // From the refusal of one pod to the verdict on its gang, and to what must change before it is tried again.
 namespace berth::core {
 
-inline constexpr std::string_view kSubgroupIncomplete = "its subgroup has too few pods that can start";
+inline constexpr std::string_view kSubgroupIncomplete = "the pod's subgroup has too few pods that can start";
 
 // For a refusal that names a limit.
 EquivalenceClass::Sleep SleepUnder(const GangInfo& gang, Refusal refusal);

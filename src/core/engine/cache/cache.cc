@@ -166,8 +166,9 @@ void Cache::PutOne(api::DisruptionBudget object) {
 void Cache::PutOne(api::Queue object) {
   if (catalog_.Put(object, true)) gangs_.TouchAll();
   const Queue& queue = ledger_.queues().Named(object.meta.name);
+  const QueueLimits limits = LimitsOf(object.meta);
   const bool same_shapes = queue.spec().node_groups == object.spec.node_groups &&
-                           queue.limits.max_run_time == LimitsOf(object.meta).max_run_time;
+                           queue.limits.max_run_time == limits.max_run_time && queue.limits.defaults == limits.defaults;
   const bool same_place = queue.exists && queue.spec().parent == object.spec.parent;
   const bool same_mode = workload::Setting(queue.object.meta, workload::kEvictionMode) ==
                          workload::Setting(object.meta, workload::kEvictionMode);

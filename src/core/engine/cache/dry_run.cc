@@ -54,7 +54,7 @@ void PodSetCache::MakePlaceholders(GangInfo& gang) {
       if (!set.partition_label.empty()) meta.labels[set.partition_label] = std::to_string(i / set.partition_size);
       pod.gang = &gang;
       pod.position = workload::PositionOf(pod.object, gang.spec);
-      pod.traits = workload::TraitsOf(pod.object, gang.object ? &gang.object->meta : nullptr);
+      pod.traits = workload::TraitsOf(pod.object, gang.object ? &gang.object->meta : nullptr, DefaultsOf(*gang.queue));
       pod.traits.essential = pod.traits.essential || catalog_.IsGuest(pod.object);
       pod.started = cache_.now();
       for (api::PodClaim& entry : pod.object.spec.claims) LinkPlaceholderClaim(pod, entry);

@@ -174,7 +174,8 @@ Amounts PodSetCache::LikelyCharges(const GangInfo& gang, const devices::Demand& 
 void PodSetCache::MeasureSet(GangInfo& gang, const workload::PodSet& set, std::set<std::string>& shared, Totals& ask) {
   PodSets& pod_sets = *gang.pod_sets;
   const api::PodSpec& spec = set.pod.spec;
-  const workload::Traits traits = workload::TraitsOf(set.pod, gang.object ? &gang.object->meta : nullptr);
+  const workload::Traits traits =
+      workload::TraitsOf(set.pod, gang.object ? &gang.object->meta : nullptr, DefaultsOf(*gang.queue));
   PodSets::Gist gist{.count = set.count,
                      .requests = ledger_.names().Intern(workload::EffectiveRequests(spec)),
                      .rules = spec.node_rules,

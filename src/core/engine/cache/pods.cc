@@ -156,9 +156,12 @@ void PodCache::Attach(Pod& pod) {
     pod.last_requests.clear();
   }
   if (pod.object.finished()) return;
+  workload::DefaultTraits defaults = pod.gang != nullptr ? DefaultsOf(*pod.gang->queue) : workload::DefaultTraits();
+  if (pod.membership.run_limit) defaults.run_time.reset();
   const workload::Traits before = std::exchange(
       pod.traits,
-      workload::TraitsOf(pod.object, pod.gang != nullptr && pod.gang->object ? &pod.gang->object->meta : nullptr));
+      workload::TraitsOf(pod.object, pod.gang != nullptr && pod.gang->object ? &pod.gang->object->meta : nullptr,
+                         defaults));
   if (const std::optional<Duration> most = pod.gang != nullptr ? pod.membership.run_limit : std::nullopt) {
     pod.traits.run_limit = std::min(pod.traits.run_limit.value_or(*most), *most);
   }

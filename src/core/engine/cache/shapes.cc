@@ -137,8 +137,9 @@ std::optional<Refusal> BlockerOf(Cache& cache, const Pod& pod) {
   const api::PodSpec& spec = pod.object.spec;
   if (workload::IsGated(pod.object)) {
     return Refusal{.kind = Kind::kGated,
-                   .message = fmt::format("it has scheduling gates: {}", fmt::join(spec.gates, ", "))};
+                   .message = fmt::format("the pod has scheduling gates: {}", fmt::join(spec.gates, ", "))};
   }
+  if (pod.traits.held || pod.membership.held) return OnHold();
   if (!spec.unsupported.empty()) {
     return Refusal{.kind = Kind::kUnsupported,
                    .message = fmt::format("berth does not understand {}", fmt::join(spec.unsupported, "; "))};
@@ -147,7 +148,7 @@ std::optional<Refusal> BlockerOf(Cache& cache, const Pod& pod) {
   const Queue& queue = *pod.gang->queue;
   if (const std::optional<Duration> most = MaxRunTime(queue); most && pod.traits.run_limit > most) {
     return Refusal{.kind = Kind::kQueue,
-                   .message = fmt::format("it asks to run for {}, and queue \"{}\" allows {}",
+                   .message = fmt::format("the pod asks to run for {}, and queue \"{}\" allows {}",
                                           FormatDuration(pod.traits.run_limit.value_or(Duration())), queue.name,
                                           FormatDuration(*most))};
   }

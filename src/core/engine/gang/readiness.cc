@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/placement/selection.h"
+#include "model/workload/steering.h"
 
 namespace berth::core {
 namespace {
@@ -30,7 +31,8 @@ std::optional<std::string> QueueObjection(const GangInfo& gang) {
     const int32_t priority = std::max(
         gang.priority, gang.summary.priorities.empty() ? gang.priority : gang.summary.priorities.rbegin()->first);
     if (limits.max_priority && priority > *limits.max_priority) {
-      return fmt::format("its priority is {}, and queue \"{}\" allows {}", priority, each->name, *limits.max_priority);
+      return fmt::format("the job's priority is {}, and queue \"{}\" allows {}", priority, each->name,
+                         *limits.max_priority);
     }
   }
   return std::nullopt;
@@ -41,7 +43,7 @@ std::optional<std::string> TopologyObjection(const GangInfo& gang, const Network
   const auto objection = [&](const std::optional<api::NetworkTopology>& topology) -> std::optional<std::string> {
     const Result<int32_t> tier = Binds(topology) ? network.HighestTier(*topology) : kAnyTier;
     if (tier) return std::nullopt;
-    return "its hard networkTopology cannot be met: " + tier.error().message;
+    return "the job's hard networkTopology cannot be met: " + tier.error().message;
   };
   for (const api::SubGroupPolicy& policy : gang.spec.sub_groups) {
     if (const std::optional<std::string> cause = objection(policy.topology)) {
@@ -62,6 +64,10 @@ bool IsHalfWritten(const Pod& pod) {
 }  // namespace
 
 std::optional<Refusal> Objection(const GangInfo& gang, const Network& network) {
+  if (gang.object && workload::IsHeld(gang.object->meta)) return OnHold();
+  if (!gang.members.empty() && (*gang.members.begin())->membership.held) return OnHold();
+  if (gang.members.size() == 1 && !gang.object && workload::IsHeld((*gang.members.begin())->object.meta))
+    return OnHold();
   if (gang.is_group() && !gang.object && !gang.members.empty() && (*gang.members.begin())->membership.minimum.empty()) {
     return Refusal{.kind = Refusal::Kind::kIncomplete,
                    .message = fmt::format("PodGroup \"{}\" does not exist", gang.key.name)};
@@ -88,7 +94,7 @@ std::optional<Refusal> Incompleteness(const GangInfo& gang) {
     tally = SelectMinimum(gang, WaitingUnits(gang, UnitOrder::kByName, INT64_MAX)).tally;
   }
   if (tally.Met(gang.spec)) return std::nullopt;
-  std::string message = fmt::format("the gang has only {} that can start", tally.DescribeShortfall(gang.spec));
+  std::string message = fmt::format("only {} can start", tally.DescribeShortfall(gang.spec));
   const auto blocked = std::ranges::find_if(gang.members, [](const Pod* pod) { return pod->blocker != nullptr; });
   if (blocked != gang.members.end()) {
     message += fmt::format("; pod {}: {}", (*blocked)->name(), (*blocked)->blocker->message);

@@ -89,23 +89,41 @@ class Player {
   // When the gang starts, at `earliest` or later. Unless that is never, it then has what it needs.
   StartEstimate Start(const GangInfo& gang, StartEstimate earliest) {
     const EquivalenceClass& equals = *gang.filing.equals;
+    return StartJob({.queue = *gang.queue,
+                     .amounts = equals.ask.amounts,
+                     .promised = gang.promised,
+                     .kinds = context_.ReachOf(equals).kinds,
+                     .booked = context_.StartTerms(gang, equals.ask).booked,
+                     .run = RunTimeOf(gang)},
+                    earliest);
+  }
+
+  struct Job {
+    const Queue& queue;
+    const Amounts& amounts;
+    const Amounts& promised;
+    const std::vector<PodKind>& kinds;
+    const BookedNodes* booked = nullptr;
+    std::optional<RunTime> run;
+  };
+
+  StartEstimate StartJob(const Job& job, StartEstimate earliest) {
     StartEstimate start = earliest;
     std::vector<std::pair<Availability*, Quantity>> ceilings;
-    for (const Queue* queue = gang.queue; queue != nullptr; queue = queue->parent) {
+    for (const Queue* queue = &job.queue; queue != nullptr; queue = queue->parent) {
       for (const auto& [key, most] : queue->capability) {
-        const Quantity needed = workload::AmountOf(equals.ask.amounts, key) - workload::AmountOf(gang.promised, key);
+        const Quantity needed = workload::AmountOf(job.amounts, key) - workload::AmountOf(job.promised, key);
         if (!needed.positive()) continue;
         ceilings.emplace_back(&CeilingOf(*queue, key), needed);
         start = std::max(start, ceilings.back().first->When(needed));
       }
     }
-    const BookedNodes* booked = context_.StartTerms(gang, equals.ask).booked;
     std::map<size_t, Size> chosen;
-    for (const PodKind& kind : context_.ReachOf(equals).kinds) {
-      if (start.at != kNever.at) start = std::max(start, Choose(kind, booked, chosen));
+    for (const PodKind& kind : job.kinds) {
+      if (start.at != kNever.at) start = std::max(start, Choose(kind, job.booked, chosen));
     }
     if (start.at == kNever.at) return kNever;
-    const StartEstimate end = After(start, RunTimeOf(gang));
+    const StartEstimate end = After(start, job.run);
     for (const auto& [ceiling, needed] : ceilings) ceiling->Take(needed, start, end);
     for (const auto& [rank, size] : chosen) {
       for (size_t i = 0; i < size.size(); ++i) nodes_[rank].at(i).Take(size.at(i), start, end);
@@ -224,28 +242,29 @@ struct Line {
   StartEstimate last_start;
 };
 
-std::vector<Line> LinesOf(Context& context) {
+// The `extra` queue gets a line even if nobody waits there.
+std::vector<Line> LinesToPlay(Context& context, const Queue* extra) {
   std::vector<Line> lines;
   for (const Queue& queue : context.ledger.queues().queues()) {
-    if (context.scheduling_queue.Of(queue).empty()) continue;
+    if (context.scheduling_queue.Of(queue).empty() && &queue != extra) continue;
     Line& line = lines.emplace_back(&context.ledger.queues().At(queue.id));
     context.scheduling_queue.Walk(queue, [&](GangInfo& gang) {
       context.ledger.Spend(4);
       if (!gang.filing.rank.elastic && !gang.filing.equals->stands_aside()) line.gangs.push_back(&gang);
       return true;
     });
-    if (line.gangs.empty()) lines.pop_back();
+    if (line.gangs.empty() && &queue != extra) lines.pop_back();
   }
   std::ranges::sort(lines,
                     [&](const Line& a, const Line& b) { return context.ledger.queues().Precedes(*a.queue, *b.queue); });
   return lines;
 }
 
-}  // namespace
-
-std::vector<std::pair<GangInfo*, StartEstimate>> Forecast(Context& context) {
+// With a newcomer, it stops at that one's turn, and gives its start last and with no gang.
+std::vector<std::pair<GangInfo*, StartEstimate>> Play(Context& context, const Newcomer* newcomer) {
   std::vector<std::pair<GangInfo*, StartEstimate>> estimates;
-  std::vector<Line> lines = LinesOf(context);
+  const Queue* extra = newcomer != nullptr ? newcomer->queue : nullptr;
+  std::vector<Line> lines = LinesToPlay(context, extra);
   if (lines.empty()) return estimates;
   Player player(context);
   const int64_t last_step = context.ledger.steps() + kMostForecastSteps;
@@ -257,9 +276,17 @@ std::vector<std::pair<GangInfo*, StartEstimate>> Forecast(Context& context) {
     const size_t index = std::get<2>(turns.top());
     turns.pop();
     Line& line = lines[index];
+    const StartEstimate earliest = line.queue->spec().fifo ? line.last_start : StartEstimate();
+    if (line.next == line.gangs.size()) {
+      const Amounts nothing;
+      const Player::Job job{
+          .queue = *extra, .amounts = newcomer->amounts, .promised = nothing, .kinds = newcomer->kinds};
+      estimates.emplace_back(nullptr, player.StartJob(job, earliest));
+      break;
+    }
     GangInfo& gang = *line.gangs[line.next++];
     context.ledger.Spend(20);
-    const StartEstimate start = player.Start(gang, line.queue->spec().fifo ? line.last_start : StartEstimate());
+    const StartEstimate start = player.Start(gang, earliest);
     line.last_start = start;
     if (start.at > context.now && start.at != kNever.at) estimates.emplace_back(&gang, start);
     const Duration length = player.RunTimeOf(gang).value_or(RunTime{.length = std::chrono::hours(1)}).length;
@@ -267,9 +294,20 @@ std::vector<std::pair<GangInfo*, StartEstimate>> Forecast(Context& context) {
     line.served += static_cast<double>(length.count()) *
                    static_cast<double>(std::max<int64_t>(gang.filing.equals->ask.gpus, 1000)) /
                    static_cast<double>(share > 0 ? share : 1000 * std::max(1, line.queue->spec().weight));
-    if (line.next < line.gangs.size()) line_up(index);
+    if (line.next < line.gangs.size() || line.queue == extra) line_up(index);
   }
   return estimates;
+}
+
+}  // namespace
+
+std::vector<std::pair<GangInfo*, StartEstimate>> Forecast(Context& context) { return Play(context, nullptr); }
+
+std::optional<Instant> ForecastFor(Context& context, const Newcomer& newcomer) {
+  const std::vector<std::pair<GangInfo*, StartEstimate>> estimates = Play(context, &newcomer);
+  if (estimates.empty() || estimates.back().first != nullptr || estimates.back().second.at == kNever.at)
+    return std::nullopt;
+  return estimates.back().second.at;
 }
 
 }  // namespace berth::core

@@ -12,4 +12,15 @@ namespace berth::core {
 // its start hangs on a job whose length is unknown, if it could start now, or if the bound on work is reached first.
 std::vector<std::pair<GangInfo*, StartEstimate>> Forecast(Context& context);
 
+// A job that has not been submitted.
+struct Newcomer {
+  Queue* queue = nullptr;
+  Amounts amounts;
+  // Their feasible nodes must be surveyed.
+  std::vector<PodKind> kinds;
+};
+
+// When it would start in the same play, as the last of its queue. Nothing if that cannot be told.
+std::optional<Instant> ForecastFor(Context& context, const Newcomer& newcomer);
+
 }  // namespace berth::core

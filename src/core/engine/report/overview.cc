@@ -1,9 +1,11 @@
 #include "core/engine/overview.h"
 
 #include <algorithm>
+#include <set>
 
 #include "core/engine/actions/holds.h"
 #include "core/engine/gang/readiness.h"
+#include "core/engine/report/idle_quotas.h"
 #include "core/engine/report/views.h"
 #include "core/placement/selection.h"
 
@@ -36,6 +38,11 @@ void AddQueues(Ledger& ledger, const Queue& queue, std::vector<QueueView>& views
       view.deserved.emplace(names.Name(key), queue.deserved[key]);
     }
   }
+  std::set<std::string> bounded;
+  for (const api::ResourceList* list : {&queue.spec().capability, &queue.spec().deserved, &queue.spec().guarantee}) {
+    for (const auto& [name, amount] : *list) bounded.insert(name);
+  }
+  view.bounded.assign(bounded.begin(), bounded.end());
   views.push_back(std::move(view));
   std::vector<const Queue*> children(queue.children.begin(), queue.children.end());
   // Work can name a queue that does not exist.
@@ -150,7 +157,7 @@ std::vector<QueueView> QueueViewsOf(Context& context) {
 
 Overview OverviewOf(Context& context) {
   Ledger& ledger = context.ledger;
-  Overview overview{.queues = QueueViewsOf(context)};
+  Overview overview = LinesOf(context);
   for (size_t i = 0; i < ledger.names().size(); ++i) {
     const std::optional<Quantity> capacity = ledger.queues().Capacity(ResourceId(i));
     if (capacity) overview.capacity.emplace(ledger.names().Name(ResourceId(i)), *capacity);
@@ -166,6 +173,14 @@ Overview OverviewOf(Context& context) {
                                  .problem = booking.status.conditions.front().message});
   }
 
+  return overview;
+}
+
+Overview LinesOf(Context& context) {
+  Ledger& ledger = context.ledger;
+  Overview overview{.queues = QueueViewsOf(context)};
+  IdleQuotas idle_quotas(ledger);
+  for (QueueView& view : overview.queues) view.warning = idle_quotas.WarningFor(ledger.queues().Named(view.name));
   StringTable<QueueView*> queues;
   for (QueueView& view : overview.queues) queues.emplace(view.name, &view);
   for (const auto& [key, gang] : context.cache.gangs().all()) {

@@ -42,7 +42,7 @@ std::string WithTurn(const GangInfo& gang, std::string message) {
 std::string GroupMessage(const GangInfo& gang, const Refusal& verdict) {
   const bool far_back = gang.pod_sets && gang.members.empty() && gang.filing.equals != nullptr && CountsInLine(gang) &&
                         gang.reported.turn.place == 0;
-  return WithTurn(gang, far_back ? "it waits for quota or room" : verdict.message);
+  return WithTurn(gang, far_back ? "the job waits for quota or free nodes" : verdict.message);
 }
 
 // What a queue's bounds leave, as the gangs in its line use it up.
@@ -96,7 +96,8 @@ std::string PhaseOf(const GangInfo& gang, int32_t bound) {
   if (bound + gang.summary.finished >= minimum || (bound > 0 && gang.whole())) return "Running";
   if (bound > 0) return "Unknown";
   const bool refused = gang.obstacle && (gang.obstacle->kind == Refusal::Kind::kQueue ||
-                                         gang.obstacle->kind == Refusal::Kind::kUnsupported);
+                                         gang.obstacle->kind == Refusal::Kind::kUnsupported ||
+                                         gang.obstacle->kind == Refusal::Kind::kHeld);
   return refused || gang.needs_admission() ? "Pending" : "Inqueue";
 }
 
@@ -195,7 +196,7 @@ void Reporter::ReportWaits(const GangInfo& gang, Report& report) const {
         say(*pod, refusal->kind, message);
       } else {
         say(*pod, Refusal::Kind::kQuota,
-            WithTurn(gang, fmt::format("the pods ahead of it will use up what queue \"{}\" may have",
+            WithTurn(gang, fmt::format("the pods ahead of this one will use up what queue \"{}\" may have",
                                        gang.reported.turn.limiting->name)));
       }
     }
@@ -254,12 +255,18 @@ QueueReport Reporter::ReportQueue(const Queue& queue) {
   allocated.Add(queue.usage.leaving.Entries());
   for (const auto& [key, value] : allocated.Entries()) status.allocated[context_.ledger.names().Name(key)] = value;
   if (queue.closed == &queue) status.state = status.allocated.empty() ? "Closed" : "Closing";
-  return {.queue = queue.object.meta.ref(), .status = std::move(status), .problem = queue.problem};
+  const std::string& warning = warnings_[queue.id] = idle_quotas_.WarningFor(queue);
+  return {.queue = queue.object.meta.ref(), .status = std::move(status), .problem = queue.problem, .warning = warning};
 }
 
 Report Reporter::Take() {
   Forecast();
   QueueTree& tree = context_.ledger.queues();
+  if (std::exchange(warned_in_, context_.ledger.epoch()) != context_.ledger.epoch()) {
+    for (const auto& [id, warning] : warnings_) {
+      if (idle_quotas_.WarningFor(tree.At(id)) != warning) tree.MarkUnreported(tree.At(id));
+    }
+  }
   std::vector<Queue*> queues = tree.TakeUnreported();
   std::set<QueueId> lanes = context_.scheduling_queue.TakeChangedLanes();
   for (const Queue* queue : queues) lanes.insert(queue->id);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/engine/actions/context.h"
+#include "core/engine/report/idle_quotas.h"
 
 namespace berth::core {
 
@@ -42,6 +43,10 @@ class Reporter {
   std::set<GangInfo*, GangsByKey> forecast_;
   bool forecast_outdated_ = false;
   int64_t forecast_steps_ = 0;
+  IdleQuotas idle_quotas_{context_.ledger};
+  // As last reported, and the epoch in which they were last checked.
+  std::map<QueueId, std::string> warnings_;
+  uint64_t warned_in_ = 0;
 };
 
 }  // namespace berth::core

@@ -1,0 +1,28 @@
+#include "model/workload/privacy.h"
+
+#include <algorithm>
+
+namespace berth::workload {
+
+std::string ForNamespace(std::string_view message, std::string_view ns) {
+  constexpr std::string_view kJob = "job ";
+  constexpr std::string_view kQueue = " of queue \"";
+  std::string told;
+  for (size_t at = message.find(kJob); at != std::string_view::npos; at = message.find(kJob)) {
+    told += message.substr(0, at);
+    message.remove_prefix(at + kJob.size());
+    const std::string_view name = message.substr(0, message.find_first_of(" ,;)"));
+    const size_t slash = name.find('/');
+    if (slash == std::string_view::npos || name.substr(0, slash) == ns) {
+      told += kJob;
+      continue;
+    }
+    told += "a job of another namespace";
+    message.remove_prefix(name.size());
+    if (message.starts_with(kQueue))
+      message.remove_prefix(std::min(message.find('"', kQueue.size()), message.size() - 1) + 1);
+  }
+  return told.append(message);
+}
+
+}  // namespace berth::workload
