@@ -47,12 +47,14 @@ berth_module(controllers/domains COLD USES model/domains k8s/runtime)
 berth_module(controllers/jobs COLD USES controllers/stored_pod k8s/runtime model/jobs PRIVATE OpenSSL::Crypto)
 berth_module(scheduler/inputs COLD USES core/engine k8s/runtime controllers/settings)
 berth_module(scheduler/usage COLD USES core/engine k8s/runtime model/usage)
-berth_module(scheduler USES scheduler/inputs scheduler/usage controllers/admission controllers/cleanup controllers/domains
+berth_module(scheduler/inquiry COLD USES core/engine k8s/runtime)
+berth_module(scheduler USES scheduler/inputs scheduler/inquiry scheduler/usage controllers/admission controllers/cleanup controllers/domains
              controllers/jobs PRIVATE nlohmann_json::nlohmann_json)
 berth_module(tools/sandbox COLD USES k8s/client PRIVATE OpenSSL::Crypto)
-berth_module(tools/doctor COLD USES k8s/client model/workload)
-berth_module(tools/why COLD USES scheduler/inputs scheduler/usage)
-berth_module(tools/cli COLD USES tools/cmdline tools/doctor model/gpu_reports tools/why model/jobs model/usage
+berth_module(tools/doctor COLD USES core/engine k8s/client model/workload)
+berth_module(tools/why COLD USES scheduler/inputs scheduler/inquiry scheduler/usage)
+berth_module(tools/jobs COLD USES tools/why)
+berth_module(tools/cli COLD USES tools/cmdline tools/doctor model/gpu_reports tools/jobs model/jobs model/usage
              scheduler tools/sandbox tools/simulate/report)
 
 berth_embed(berth_tools_doctor scheduler_permissions.inc deploy/helm/berth/permissions/scheduler.yaml)

@@ -12,6 +12,7 @@
 #include "scheduler/controllers.h"
 #include "scheduler/evictor.h"
 #include "scheduler/inputs/volcano_config.h"
+#include "scheduler/inquiry/desk.h"
 #include "scheduler/meters.h"
 #include "scheduler/reporter.h"
 #include "scheduler/rival.h"
@@ -74,6 +75,8 @@ class Scheduler::Machine {
       controllers_ = MakeControllers(
           {.loop = loop, .watches = watches_, .writes = writes_, .events = events_, .dial = options.dial}, config_,
           policy_, unrivalled_);
+      desk_.emplace(loop, watches_, writes_,
+                    [this] { return !stopping_ && ready() && sources_.current() ? &SettledEngine() : nullptr; });
     }
     watches_.Start();
   }
@@ -103,6 +106,7 @@ class Scheduler::Machine {
     stopping_ = true;
     binder_.Stop();
     accountant_.Stop();
+    if (desk_) desk_->Stop();
     for (const auto& controller : controllers_) controller->Stop();
     // The engine counts the dropped Starts as made, so what it reports is no longer true.
     reporter_.Stop();
@@ -120,6 +124,7 @@ class Scheduler::Machine {
     rival_controllers_.Put(object);
     volcano_defaults_.Put(object);
     builtin_queues_.Put(object);
+    if (desk_) desk_->cordons().Put(object);
     shadow_ ? shadow_->Put(object) : reporter_.Put(object);
     engine_.Put(std::move(object));
     Wake();
@@ -129,6 +134,7 @@ class Scheduler::Machine {
     rival_.Erase(object);
     rival_controllers_.Erase(object);
     builtin_queues_.Erase(object);
+    if (desk_) desk_->cordons().Erase(object);
     shadow_ ? shadow_->Erase(object) : reporter_.Erase(object);
     engine_.Erase(object);
     Wake();
@@ -279,6 +285,7 @@ class Scheduler::Machine {
   Binder binder_;
   Evictor evictor_;
   std::optional<Shadow> shadow_;
+  std::optional<inquiry::Desk> desk_;
   std::vector<std::unique_ptr<live::Controller>> controllers_;
 
   bool awake_ = false;

@@ -22,7 +22,7 @@ def test_help_gives_choices_ranges_and_defaults():
 @pytest.mark.parametrize(
     ("words", "advice"),
     [
-        (["quueues"], 'unknown command "quueues"; the commands are scheduler, why,'),
+        (["quueues"], 'unknown command "quueues"; the commands are scheduler, jobs,'),
         (["sandbox", "upp"], 'unknown command "upp"; the commands are up, down\n'),
         (["help", "nothing"], 'unknown command "nothing"'),
         (["sandbox"], "Stop the sandbox"),
@@ -42,13 +42,22 @@ def test_a_choice_is_completed_after_an_equals_sign(words, offered):
     assert run_berth("__complete", "plan", *words).stdout.split() == offered
 
 
-def test_queues_shows_devices_and_only_what_else_a_queue_states():
+def test_wide_queues_shows_devices_and_only_what_else_a_queue_states():
     def shown(**amounts):
         files = ["-f", ROOT / "examples/offline/nodes.yaml", "-"]
-        table = run_berth("queues", *files, stdin=json.dumps(o.queue("team", **amounts))).stdout.splitlines()
+        table = run_berth(
+            "queues", "-o", "wide", *files, stdin=json.dumps(o.queue("team", **amounts))
+        ).stdout.splitlines()
         return {line[table[0].index("RESOURCE") :].split()[0] for line in table[1:]}
 
     count, memory = f"deviceclass/{o.DRIVER}", f"memory.deviceclass/{o.DRIVER}"
     # The class serves the extended resource too.
     assert shown() == {count, o.PLUGIN_GPU}
     assert shown(deserved={memory: "80Gi"}, capability={"cpu": "8"}) == {count, o.PLUGIN_GPU, memory, "cpu"}
+
+
+def test_queues_shows_a_line_a_queue():
+    team = o.queue("team", capability={"cpu": "8", "gpu/all": "4", "memory": "1Gi"})
+    table = run_berth("queues", "-f", ROOT / "examples/offline/nodes.yaml", "-", stdin=json.dumps(team)).stdout
+    assert [line.split()[0] for line in table.splitlines()] == ["QUEUE", "root", "default", "team"]
+    assert table.splitlines()[-1].split()[1:3] == ["gpu/all", "(+2)"]

@@ -6,6 +6,10 @@
 namespace berth::cli {
 
 void AddScheduler(cmdline::Command berth);
+void AddJobs(cmdline::Command berth);
+void AddSubmit(cmdline::Command berth);
+// hold, release, cancel and move, in steer_commands.cc.
+void AddSteering(cmdline::Command berth);
 void AddWhy(cmdline::Command berth);
 void AddQueues(cmdline::Command berth);
 void AddUsage(cmdline::Command berth);

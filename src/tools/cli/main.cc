@@ -5,6 +5,9 @@ namespace {
 
 void AddCommands(cmdline::Command berth) {
   AddScheduler(berth);
+  AddJobs(berth);
+  AddSubmit(berth);
+  AddSteering(berth);
   AddWhy(berth);
   AddQueues(berth);
   AddUsage(berth);

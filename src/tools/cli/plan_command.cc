@@ -13,6 +13,7 @@
 #include "tools/cli/plan_output.h"
 #include "tools/cmdline/report.h"
 #include "tools/cmdline/table.h"
+#include "tools/why/consult.h"
 #include "tools/why/look_ahead.h"
 #include "tools/why/target.h"
 
@@ -139,7 +140,7 @@ void RecordJobs(const StringMap<std::string>& jobs, const core::Report& report, 
   for (const auto& [group, status] : report.groups) {
     const std::string* job = Find(jobs, group.ref.key());
     if (job == nullptr || status.phase != "Inqueue") continue;
-    plan.jobs[*job] = {.reason = Plan::kAdmitted, .message = "its pods would be made, and room held for them"};
+    plan.jobs[*job] = {.reason = Plan::kAdmitted, .message = "its pods would be made, and nodes kept for them"};
   }
   for (const core::WaitView& wait : overview.waits) {
     const std::string* job = Find(jobs, api::KeyOf(wait.gang.ns, wait.gang.name));
@@ -196,6 +197,9 @@ int RunPlan(const PlanOptions& options) {
     return cmdline::kExitUsage;
   }
   Result<inspect::Snapshot> snapshot = options.input.Load(options.live);
+  if (!snapshot && inspect::IsForbidden(snapshot.error())) {
+    cmdline::ReportWarning("--live needs a view of the whole cluster. In one namespace, use berth submit --dry-run");
+  }
   if (!snapshot) return cmdline::ReportFailure(snapshot.error());
   WarnOfOtherSchedulers(snapshot->cluster, snapshot->policy);
   WarnOfUnknownDevices(snapshot->cluster);

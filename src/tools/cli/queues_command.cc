@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <set>
+#include <tuple>
 
 #include "core/engine/overview.h"
 #include "model/workload/accelerators.h"
@@ -11,6 +13,7 @@
 #include "tools/cmdline/json_output.h"
 #include "tools/cmdline/report.h"
 #include "tools/cmdline/table.h"
+#include "tools/why/consult.h"
 
 namespace berth::cli {
 namespace {
@@ -21,32 +24,46 @@ struct QueuesOptions {
   std::string output = "text";
 };
 
-// The keys for which some queue states an amount.
-std::set<std::string> BoundedResources(const inspect::Snapshot& snapshot) {
-  std::set<std::string> names;
-  inspect::ForEach<api::Queue>(snapshot.cluster.objects, [&](const api::Queue& queue) {
-    for (const api::ResourceList* list : {&queue.spec.capability, &queue.spec.deserved, &queue.spec.guarantee}) {
-      for (const auto& [name, amount] : *list) names.insert(name);
-    }
-  });
-  return names;
-}
+using Queues = std::vector<core::QueueView>;
 
 bool CountsDevices(std::string_view key) {
   return key.starts_with("deviceclass/") || key.starts_with(workload::kGpuKeyPrefix) ||
          (!key.contains(".deviceclass/") && workload::NamesAnAccelerator(key));
 }
 
-// Devices beside `names`; failing both, cpu.
-std::vector<std::string> WithDevices(std::set<std::string> names, const core::Overview& overview) {
-  for (const core::QueueView& queue : overview.queues) {
+std::set<std::string> DevicesIn(const Queues& queues) {
+  std::set<std::string> names;
+  for (const core::QueueView& queue : queues) {
     for (const api::ResourceList* list : {&queue.used, &queue.waiting, &queue.deserved}) {
       for (const auto& [name, amount] : *list) {
         if (amount.positive() && CountsDevices(name)) names.insert(name);
       }
     }
   }
+  return names;
+}
+
+// Devices and what some queue bounds; failing both, cpu.
+std::vector<std::string> EveryResource(const Queues& queues) {
+  std::set<std::string> names = DevicesIn(queues);
+  for (const core::QueueView& queue : queues) names.insert(queue.bounded.begin(), queue.bounded.end());
   return names.empty() ? std::vector<std::string>{"cpu"} : std::vector(names.begin(), names.end());
+}
+
+// The devices that the queue bounds, or else that it has most of. Without any, what it bounds, or cpu.
+std::string MainResource(const core::QueueView& queue, std::set<std::string> devices) {
+  for (const std::string& name : queue.bounded) {
+    if (CountsDevices(name)) devices.insert(name);
+  }
+  if (devices.empty()) return queue.bounded.empty() ? "cpu" : queue.bounded.front();
+  const auto amount = [](const api::ResourceList& list, const std::string& name) {
+    return list.contains(name) ? list.at(name) : Quantity();
+  };
+  return *std::ranges::max_element(devices, {}, [&](const std::string& name) {
+    return std::tuple(std::ranges::count(queue.bounded, name), name == workload::kAllGpus,
+                      amount(queue.used, name) + amount(queue.waiting, name), amount(queue.deserved, name),
+                      !name.starts_with("deviceclass/"));
+  });
 }
 
 // A share by weight is seldom whole.
@@ -65,12 +82,14 @@ std::string CellOf(const api::ResourceList& list, const std::string& name, const
   return amount != nullptr ? Readable(*amount) : absent;
 }
 
-std::string HoldsAsText(const core::Overview& overview, const std::vector<std::string>& resources) {
+using Choice = std::function<std::vector<std::string>(const core::QueueView&)>;
+
+std::string HoldsAsText(const Queues& queues, const Choice& resources_of) {
   cmdline::Table table({"HELD FOR PODS THAT DO NOT EXIST YET", "QUEUE", "RESOURCE", "AMOUNT"});
   bool any = false;
-  for (const core::QueueView& queue : overview.queues) {
+  for (const core::QueueView& queue : queues) {
     for (const auto& [job, held] : queue.holds) {
-      for (const std::string& name : resources) {
+      for (const std::string& name : resources_of(queue)) {
         if (!held.contains(name)) continue;
         table.Add({job, queue.name, name, CellOf(held, name, "0")});
         any = true;
@@ -83,20 +102,23 @@ std::string HoldsAsText(const core::Overview& overview, const std::vector<std::s
 std::string StateOf(const core::QueueView& queue) {
   if (!queue.problem.empty()) return "Invalid: " + queue.problem;
   if (queue.closed) return "Closed";
-  return queue.only_borrows ? "Open, only borrows: monthly budget spent" : "Open";
+  if (queue.only_borrows) return "Open, only borrows: monthly budget spent";
+  return queue.warning.empty() ? "Open" : "Open, but " + queue.warning;
 }
 
-std::string QueuesAsText(const core::Overview& overview, const std::vector<std::string>& resources) {
+std::string QueuesAsText(const Queues& queues, const Choice& resources_of, bool count_others) {
   using cmdline::Colour;
   cmdline::Table table(
-      {"QUEUE", "RESOURCE", "USED", "DESERVED", "BORROWED", "WAITING", "GUARANTEE", "CAPABILITY", "GANGS", "STATE"});
-  for (const core::QueueView& queue : overview.queues) {
+      {"QUEUE", "RESOURCE", "USED", "DESERVED", "BORROWED", "WAITING", "GUARANTEE", "CAPABILITY", "JOBS", "STATE"});
+  for (const core::QueueView& queue : queues) {
+    const std::vector<std::string> resources = resources_of(queue);
     for (const std::string& name : resources) {
+      const auto others = count_others ? std::ssize(queue.bounded) - std::ranges::count(queue.bounded, name) : 0;
       const bool first = &name == &resources.front();
       const Quantity borrowed = queue.Borrowed(name);
       const std::string state = StateOf(queue);
       table.Add({first ? std::string(2 * queue.depth, ' ') + queue.name : "",
-                 name,
+                 others > 0 ? fmt::format("{} (+{})", name, others) : name,
                  CellOf(queue.used, name, "0"),
                  CellOf(queue.deserved, name, "-"),
                  {Readable(borrowed), borrowed.positive() ? Colour::kYellow : Colour::kNone},
@@ -107,50 +129,67 @@ std::string QueuesAsText(const core::Overview& overview, const std::vector<std::
                  {first ? state : "", state == "Open" ? Colour::kNone : Colour::kRed}});
     }
   }
-  return table.Text() + HoldsAsText(overview, resources);
+  return table.Text() + HoldsAsText(queues, resources_of);
 }
 
-std::string QueuesAsJson(const core::Overview& overview) {
-  const auto amounts = [](const api::ResourceList& list) {
+std::string QueuesAsJson(const Queues& queues) {
+  const auto amounts = [](const api::ResourceList& resources) {
     nlohmann::ordered_json json = nlohmann::ordered_json::object();
-    for (const auto& [name, amount] : list) json[name] = amount.ToString();
+    for (const auto& [name, amount] : resources) json[name] = amount.ToString();
     return json;
   };
-  nlohmann::ordered_json queues = nlohmann::ordered_json::array();
-  for (const core::QueueView& queue : overview.queues) {
+  nlohmann::ordered_json list = nlohmann::ordered_json::array();
+  for (const core::QueueView& queue : queues) {
     api::ResourceList borrowed;
     for (const auto& [name, amount] : queue.used) {
       if (queue.Borrowed(name).positive()) borrowed[name] = queue.Borrowed(name);
     }
     nlohmann::ordered_json holds = nlohmann::ordered_json::array();
     for (const auto& [job, held] : queue.holds) holds.push_back({{"holder", job}, {"resources", amounts(held)}});
-    queues.push_back({{"name", queue.name},
-                      {"parent", queue.parent},
-                      {"state", queue.closed ? "Closed" : "Open"},
-                      {"problem", queue.problem},
-                      {"onlyBorrows", queue.only_borrows},
-                      {"weight", queue.weight},
-                      {"used", amounts(queue.used)},
-                      {"deserved", amounts(queue.deserved)},
-                      {"borrowed", amounts(borrowed)},
-                      {"waiting", amounts(queue.waiting)},
-                      {"holds", holds},
-                      {"guarantee", amounts(queue.guarantee)},
-                      {"capability", amounts(queue.capability)},
-                      {"runningGangs", queue.running_gangs},
-                      {"waitingGangs", queue.waiting_gangs}});
+    list.push_back({{"name", queue.name},
+                    {"parent", queue.parent},
+                    {"state", queue.closed ? "Closed" : "Open"},
+                    {"problem", queue.problem},
+                    {"warning", queue.warning},
+                    {"onlyBorrows", queue.only_borrows},
+                    {"weight", queue.weight},
+                    {"used", amounts(queue.used)},
+                    {"deserved", amounts(queue.deserved)},
+                    {"borrowed", amounts(borrowed)},
+                    {"waiting", amounts(queue.waiting)},
+                    {"holds", holds},
+                    {"guarantee", amounts(queue.guarantee)},
+                    {"capability", amounts(queue.capability)},
+                    {"runningGangs", queue.running_gangs},
+                    {"waitingGangs", queue.waiting_gangs}});
   }
-  return cmdline::JsonText(nlohmann::ordered_json{{"queues", queues}});
+  return cmdline::JsonText(nlohmann::ordered_json{{"queues", list}});
+}
+
+// Someone who may not read the whole cluster gets the queues of their namespace.
+Result<Queues> ReadQueues(const ClusterInput& input) {
+  Result<inspect::Snapshot> snapshot = input.Load(input.files.empty());
+  if (snapshot) return inspect::AsItStands(*std::move(snapshot)).queues;
+  if (!input.files.empty() || !inspect::IsForbidden(snapshot.error())) return std::unexpected(snapshot.error());
+  const Result<kube::Config> cluster = input.kube.Load();
+  Result<kube::Client> client = cluster ? kube::Client::Connect(*cluster) : std::unexpected(cluster.error());
+  Result<inquiry::Reply> reply =
+      client ? inspect::AskScheduler(*client, {.ns = cluster->ns}) : std::unexpected(client.error());
+  if (!reply) return Fail("you may not read the whole cluster, and " + reply.error().message);
+  return std::move(reply->view.queues);
 }
 
 int RunQueues(const QueuesOptions& options) {
-  Result<inspect::Snapshot> snapshot = options.input.Load(options.input.files.empty());
-  if (!snapshot) return cmdline::ReportFailure(snapshot.error());
-  const std::set<std::string> bounded = BoundedResources(*snapshot);
-  const core::Overview overview = inspect::AsItStands(*std::move(snapshot));
-  if (options.output == "json") return cmdline::Print(QueuesAsJson(overview));
-  return cmdline::Print(
-      QueuesAsText(overview, options.resources.empty() ? WithDevices(bounded, overview) : options.resources));
+  const Result<Queues> queues = ReadQueues(options.input);
+  if (!queues) return cmdline::ReportFailure(queues.error());
+  if (options.output == "json") return cmdline::Print(QueuesAsJson(*queues));
+  std::vector<std::string> chosen = options.resources;
+  if (chosen.empty() && options.output == "wide") chosen = EveryResource(*queues);
+  const std::set<std::string> devices = DevicesIn(*queues);
+  const auto resources_of = [&](const core::QueueView& queue) {
+    return chosen.empty() ? std::vector{MainResource(queue, devices)} : chosen;
+  };
+  return cmdline::Print(QueuesAsText(*queues, resources_of, chosen.empty()));
 }
 
 }  // namespace
@@ -159,12 +198,13 @@ void AddQueues(cmdline::Command berth) {
   cmdline::Command command =
       berth.Add("queues", "Show the tree of queues, with what each uses, deserves, borrows and waits for");
   QueuesOptions& options = command.Runs(RunQueues);
-  command.Option("-r,--resource", options.resources, "A resource to show; by default devices and those with a bound")
+  command.Option("-r,--resource", options.resources, "A resource to show; by default each queue's main one")
       .Takes("NAME");
   command.Option("-f,--filename", options.input.files, "Read a dump or manifests, and not the cluster").Takes("FILE");
   options.input.AddTo(command);
-  command.Option("-o,--output", options.output, "The output format").OneOf({"text", "json"});
-  command.Examples({"berth queues", "berth queues -r cpu -r memory"});
+  command.Option("-o,--output", options.output, "The output format; wide has all devices and bounded resources")
+      .OneOf({"text", "wide", "json"});
+  command.Examples({"berth queues", "berth queues -o wide", "berth queues -r cpu -r memory"});
 }
 
 }  // namespace berth::cli

@@ -18,7 +18,8 @@ using cmdline::Colour;
 using Document = nlohmann::ordered_json;
 
 std::string NeedsOf(const core::Diagnosis& found) {
-  std::string needed = fmt::format("{} {}", found.needed.ToString(), found.resource);
+  std::string needed = found.needed.positive() ? fmt::format("{} {}", found.needed.ToString(), found.resource)
+                                               : "more " + found.resource;
   if (found.limiting_queue.empty() && found.nodes == 0) return needed;
   const std::string free =
       found.free ? fmt::format(", {} {}", found.free->ToString(), found.limiting_queue.empty() ? "free" : "left") : "";
@@ -33,6 +34,10 @@ std::string HoldersOf(const std::vector<core::Diagnosis::Holder>& holders, Insta
   std::vector<std::string> parts;
   for (size_t i = 0; i < std::min(holders.size(), kMostHolders); ++i) {
     const core::Diagnosis::Holder& each = holders[i];
+    if (each.name.empty()) {
+      parts.push_back("other namespaces have " + each.amount.ToString());
+      continue;
+    }
     const std::string idle = each.without_pods.positive() ? fmt::format(", {} of them for pods that do not exist yet",
                                                                         each.without_pods.ToString())
                                                           : "";
@@ -46,7 +51,7 @@ std::string HoldersOf(const std::vector<core::Diagnosis::Holder>& holders, Insta
 
 std::string LineOf(const core::Diagnosis& found) {
   const core::WaitView& wait = found.wait;
-  if (wait.reason == "WaitingForEviction") return "";
+  if (wait.reason == "WaitingForEviction" || wait.reason == "Held") return "";
   if (wait.place == 0) return fmt::format("none in queue \"{}\": no job that ends will let it start", wait.queue);
   return fmt::format("number {} of {} in queue \"{}\"{}", wait.place, found.line_length, wait.queue,
                      wait.estimated_start ? fmt::format("; estimated start {}, from {} run times",
@@ -93,6 +98,47 @@ std::string ConsentOf(const std::vector<core::Diagnosis::Move>& moves) {
                      workload::kMovable);
 }
 
+// One for each of the first few, and one for the rest.
+template <typename T>
+std::vector<std::string> LinesOf(const std::vector<T>& items, std::string (*describe)(const T&)) {
+  constexpr size_t kMost = 4;
+  const size_t shown = items.size() <= kMost ? items.size() : kMost - 1;
+  std::vector<std::string> lines;
+  lines.reserve(kMost);
+  for (size_t i = 0; i < shown; ++i) lines.push_back(describe(items[i]));
+  if (shown < items.size()) lines.push_back(fmt::format("and {} more", items.size() - shown));
+  return lines;
+}
+
+std::string DescribeBlocker(const core::Diagnosis::Blocker& blocker) {
+  const std::string queue = blocker.queue.empty() ? "" : fmt::format(" (queue {})", blocker.queue);
+  return fmt::format("{}{} {}{}", blocker.pod.empty() ? "a pod of another namespace" : blocker.pod, queue,
+                     blocker.cause, blocker.until ? " until " + FormatTime(*blocker.until) : "");
+}
+
+std::string DescribeCordon(const core::Diagnosis::Cordon& cordon) {
+  const bool cordoned = cordon.taint.empty() || cordon.taint == "berth.dev/cordoned";
+  return fmt::format("{}node {} {}{}", cordon.device.empty() ? "" : cordon.device + " of ", cordon.node,
+                     cordoned ? "is cordoned" : "has the taint " + cordon.taint,
+                     cordon.reason.empty() ? "" : ": " + cordon.reason);
+}
+
+void AddBlockers(const core::Diagnosis& found, Document& json) {
+  for (const auto& [key, blockers] :
+       {std::pair("awaited", &found.awaited), std::pair("protected", &found.protected_pods)}) {
+    for (const core::Diagnosis::Blocker& each : *blockers) {
+      Document entry = {{"pod", each.pod}, {"queue", each.queue}, {"cause", each.cause}};
+      if (each.until) entry["until"] = FormatTime(*each.until);
+      json[key].push_back(std::move(entry));
+    }
+  }
+  if (!found.eviction.empty()) json["reclaim"] = found.eviction;
+  for (const core::Diagnosis::Cordon& each : found.cordons) {
+    json["cordons"].push_back(
+        {{"node", each.node}, {"device", each.device}, {"taint", each.taint}, {"reason", each.reason}});
+  }
+}
+
 Document OrderAsJson(const core::Diagnosis::Ranking& ranking) {
   Document json = {{"heldGpus", Tenths(ranking.held_gpus)},
                    {"recentGpus", Tenths(ranking.recent_gpus)},
@@ -122,9 +168,11 @@ void AddDiagnosis(const core::Diagnosis& found, Document& json) {
                              {"to", each.to},
                              {"movable", each.movable}});
   }
+  AddBlockers(found, json);
   if (found.resource.empty()) return;
   Document& need = json["need"] = {
       {"resource", found.resource}, {"amount", found.needed.ToString()}, {"inUse", found.in_use.ToString()}};
+  if (!found.needed.positive()) need.erase("amount");
   if (found.free) need["free"] = found.free->ToString();
   found.limiting_queue.empty() ? need["nodes"] = found.nodes : need["limitingQueue"] = found.limiting_queue;
   for (const core::Diagnosis::Holder& each : found.holders) {
@@ -143,6 +191,9 @@ std::string AnswerAsText(const inspect::Answer& answer, Instant now) {
   const auto add = [&](const char* label, const std::string& text, Colour colour = Colour::kNone) {
     if (!text.empty()) table.Add({"", {label, Colour::kBold}, {text, colour}});
   };
+  const auto add_all = [&](const char* label, const std::vector<std::string>& lines, Colour colour = Colour::kNone) {
+    for (const std::string& line : lines) add(&line == &lines.front() ? label : "", line, colour);
+  };
   add("Cause", answer.reason.empty() ? answer.message : fmt::format("{}: {}", answer.reason, answer.message),
       Colour::kYellow);
   if (const std::optional<inspect::ClauseCount>& clause = answer.clause) {
@@ -152,6 +203,10 @@ std::string AnswerAsText(const inspect::Answer& answer, Instant now) {
   if (const std::optional<core::Diagnosis>& found = answer.diagnosis) {
     if (!found->resource.empty()) add("Needs", NeedsOf(*found));
     add("Held by", HoldersOf(found->holders, now));
+    add_all("Waits for", LinesOf(found->awaited, DescribeBlocker));
+    add_all("Protected", LinesOf(found->protected_pods, DescribeBlocker));
+    add("Reclaim", found->eviction);
+    add_all("Cordons", LinesOf(found->cordons, DescribeCordon));
     add("Place", LineOf(*found));
     add("Order", OrderOf(*found));
     if (answer.only_borrows) {
@@ -167,7 +222,7 @@ std::string AnswerAsText(const inspect::Answer& answer, Instant now) {
     add("Nodes", fmt::format("jobs keep failing on {}, where pods now go last", FirstFew(answer.avoided_nodes)),
         Colour::kYellow);
   }
-  for (size_t i = 0; i < answer.remedies.size(); ++i) add(i == 0 ? "Change" : "", answer.remedies[i], Colour::kGreen);
+  add_all("Change", answer.remedies, Colour::kGreen);
   if (!answer.evictions.empty()) {
     const inspect::PastEviction& last = answer.evictions.front();
     const size_t more = answer.evictions.size() - 1;

@@ -115,6 +115,23 @@ Result<> CheckCommandNames(const CLI::App* command, const std::vector<std::strin
   return {};
 }
 
+// CLI11 reads "[a,b]" as a list and "{}" as nothing. The words after "--" get a mark that no argument can have, so
+// that they stay as they were typed.
+constexpr char kVerbatim = '\0';
+
+std::vector<std::string> Marked(std::vector<std::string> words) {
+  const auto end_of_flags = std::ranges::find(words, "--");
+  for (auto word = end_of_flags; word != words.end(); ++word) {
+    if (word != end_of_flags) word->insert(0, 1, kVerbatim);
+  }
+  return words;
+}
+
+CLI::Option* Unmarking(CLI::Option* option) {
+  if (!option->get_positional()) return option;
+  return option->transform([](const std::string& word) { return word.substr(word.starts_with(kVerbatim) ? 1 : 0); });
+}
+
 int ParseAndRun(const Program& program, int argc, char** argv) {
   CLI::App app(program.summary, program.name);
   app.formatter(std::make_shared<HelpFormatter>());
@@ -127,7 +144,7 @@ int ParseAndRun(const Program& program, int argc, char** argv) {
     for (const std::string& word : Completions(&app, {argv + 2, argv + argc})) std::cout << word << '\n';
     return kExitSuccess;
   }
-  const std::vector<std::string> words = WithoutAliases({argv + 1, argv + argc});
+  const std::vector<std::string> words = Marked(WithoutAliases({argv + 1, argv + argc}));
   if (const Result<> named = CheckCommandNames(&app, words); !named) {
     ReportFailure(named.error());
     return kExitUsage;
@@ -177,11 +194,11 @@ void Command::Examples(const std::vector<std::string>& lines) {
 }
 
 Flag Command::Option(const std::string& names, std::string& value, const std::string& help) {
-  return Flag(app_->add_option(names, value, help));
+  return Flag(Unmarking(app_->add_option(names, value, help)));
 }
 
 Flag Command::Option(const std::string& names, std::vector<std::string>& values, const std::string& help) {
-  return Flag(app_->add_option(names, values, help));
+  return Flag(Unmarking(app_->add_option(names, values, help)));
 }
 
 Flag Command::Option(const std::string& names, int& value, const std::string& help) {

@@ -88,6 +88,7 @@ void CheckCrds(Examination& exam) {
       {"jobflows.flow.volcano.sh", "JobFlows"},
       {"jobtemplates.flow.volcano.sh", "JobFlows"},
       {"usagerecords.berth.dev", "berth usage, and fairness that outlasts a restart"},
+      {"inquiries.berth.dev", "telling tenants of their queues and places"},
       {"hypernodes.topology.volcano.sh", "network topology as HyperNodes"},
       {"noderesourcetopologies.topology.node.k8s.io", "NUMA alignment"},
       {"computedomains.resource.nvidia.com", "multi-node NVLink"},

@@ -44,6 +44,7 @@ void CheckCrds(Examination& exam);
 void CheckVolcano(Examination& exam);
 void CheckPermissions(Examination& exam, const std::string& service_account);
 void CheckGpuPlugins(Examination& exam, const std::string& dra_version);
+void CheckQuotas(Examination& exam, const std::string& dra_version);
 // These two list what the defaults that CHANGELOG.md names as changed would affect.
 void CheckChangedDefaults(Examination& exam, const std::string& dra_version);
 void CheckScrapers(Examination& exam);

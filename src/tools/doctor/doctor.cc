@@ -70,6 +70,7 @@ Result<Findings> Examine(kube::Client& client, const std::string& service_accoun
   CheckVolcano(exam);
   CheckPermissions(exam, service_account);
   CheckGpuPlugins(exam, dra_version);
+  CheckQuotas(exam, dra_version);
   CheckChangedDefaults(exam, dra_version);
   CheckScrapers(exam);
   return std::move(exam.findings());

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
+#include "scheduler/inquiry/cordons.h"
 #include "tools/why/remedies.h"
 
 namespace berth::inspect {
@@ -33,9 +35,14 @@ void DescribeSettled(const Party& party, Answer& answer) {
         fmt::format("is bound to {}, and waits for the kubelet there: see kubectl describe pod", first.spec.node_name);
   } else {
     answer.state = "Running";
+    std::set<std::string_view> nodes;
+    for (const api::Pod* pod : party.pods) {
+      if (!pod->finished() && !pod->spec.node_name.empty()) nodes.insert(pod->spec.node_name);
+    }
     answer.summary = party.is_pod ? "is running on " + first.spec.node_name
-                                  : fmt::format("has no waiting pod: {} on nodes, {} finished",
-                                                party.pods.size() - finished, finished);
+                                  : fmt::format("is running on {} node{}", nodes.size(), nodes.size() == 1 ? "" : "s");
+    if (finished > 0)
+      answer.summary += fmt::format(", and {} of its pods {} finished", finished, finished == 1 ? "has" : "have");
     const auto starting = std::ranges::count(party.pods, api::Pod::Phase::kPending, &api::Pod::phase);
     if (starting > 0)
       answer.caveat = fmt::format("the kubelets have yet to start {}: see kubectl describe pod", starting);
@@ -117,7 +124,7 @@ std::optional<Answer> AnswerFromEngine(const Snapshot& snapshot, const Target& t
   const auto first = std::ranges::find_if(party.pods, [](const api::Pod* pod) { return AwaitsNode(*pod); });
   const api::Pod* pod = first != party.pods.end() ? *first : nullptr;
   if (pod != nullptr && std::ranges::count(snapshot.policy.scheduler_names, pod->spec.scheduler_name) == 0) {
-    answer.caveat = fmt::format("its schedulerName is {}, and berth schedules only {}", pod->spec.scheduler_name,
+    answer.caveat = fmt::format("the pod's schedulerName is {}, and berth schedules only {}", pod->spec.scheduler_name,
                                 fmt::join(snapshot.policy.scheduler_names, " and "));
     return answer;
   }
@@ -128,16 +135,26 @@ std::optional<Answer> AnswerFromEngine(const Snapshot& snapshot, const Target& t
   answer.diagnosis = engine.Diagnose(*party.gang);
   if (pod != nullptr ? StartsAnyOf(steps, *pod) : !answer.diagnosis) {
     answer.diagnosis.reset();
-    answer.caveat = pod == nullptr ? "its queue admits it, so it waits for its controller to create the pods"
-                                   : "it fits now. If it does not start, check that a scheduler runs: berth doctor";
+    answer.caveat = pod == nullptr
+                        ? "the queue admits the job, whose controller has yet to create the pods"
+                        : "the job fits now. If it does not start, check that a scheduler runs: berth doctor";
+    return answer;
+  }
+  // The scheduler remembers what keeps it from evicting, such as its cap, and a new engine does not.
+  if (answer.diagnosis && answer.diagnosis->wait.reason == "WaitingForEviction" &&
+      answer.message.contains("evicting")) {
+    answer.diagnosis.reset();
     return answer;
   }
   if (answer.diagnosis) {
+    inquiry::Cordons cordons;
+    for (const api::Object& object : snapshot.cluster.objects) cordons.Put(object);
+    cordons.Explain(*answer.diagnosis);
     answer.reason = answer.diagnosis->wait.reason;
     answer.message = answer.diagnosis->wait.message;
   }
   if (pod != nullptr) HeedOwnCause(engine.TakeReport(), *pod, answer);
-  if (!answer.diagnosis || answer.reason == "WaitingForEviction") return answer;
+  if (!answer.diagnosis || answer.reason == "WaitingForEviction" || answer.reason == "Held") return answer;
 
   answer.only_borrows = std::ranges::any_of(engine.DescribeQueues(snapshot.now), [&](const core::QueueView& queue) {
     return queue.name == answer.diagnosis->wait.queue && queue.only_borrows;

@@ -12,6 +12,7 @@
 #include "model/workload/endings.h"
 #include "scheduler/inputs/sources.h"
 #include "tools/why/capture.h"
+#include "tools/why/consult.h"
 
 namespace berth::inspect {
 namespace {
@@ -19,8 +20,9 @@ namespace {
 // Only the pods must be readable.
 Result<std::vector<api::Object>> ReadNamespace(kube::Client& client, const std::string& ns) {
   std::vector<api::Object> objects;
-  std::vector<live::Collection> collections = {live::Pods(), live::PodGroups(),
-                                               live::MetadataOf({"ReplicaSet", "replicasets", {"apps/v1"}})};
+  std::vector<live::Collection> collections = {live::Pods(), live::PodGroups(), live::BatchJobs(),
+                                               live::MetadataOf({"ReplicaSet", "replicasets", {"apps/v1"}}),
+                                               live::MetadataOf({"StatefulSet", "statefulsets", {"apps/v1"}})};
   std::ranges::move(scheduler::AdaptedCollections(), std::back_inserter(collections));
   for (const live::Collection& each : collections) {
     for (const std::string_view version : each.versions) {
@@ -147,6 +149,24 @@ std::optional<Answer> AnswerFromJob(kube::Client& client, const Target& target) 
   return std::nullopt;
 }
 
+// For someone who may not read the whole cluster.
+void HeedScheduler(kube::Client& client, const Party& party, Answer& answer) {
+  if (!party.gang) return;
+  Result<inquiry::Reply> reply = AskScheduler(client, {.ns = party.gang->ns, .gang = party.gang});
+  if (!reply) {
+    answer.caveat = "who holds what needs a view of the whole cluster, and " + reply.error().message;
+    return;
+  }
+  if (!reply->diagnosis) return;
+  answer.diagnosis = std::move(reply->diagnosis);
+  answer.only_borrows = std::ranges::any_of(reply->view.queues, &core::QueueView::only_borrows);
+  // A pod may have a cause of its own, but a PodGroup's condition has only Volcano's two reasons.
+  const core::WaitView& wait = answer.diagnosis->wait;
+  if (!party.waiting.empty() && !answer.reason.empty() && answer.reason != wait.reason) return;
+  answer.reason = wait.reason;
+  answer.message = wait.message;
+}
+
 }  // namespace
 
 Result<Answer> AnswerFromCluster(kube::Client& client, const Target& target, const std::string& config_file,
@@ -161,6 +181,8 @@ Result<Answer> AnswerFromCluster(kube::Client& client, const Target& target, con
       if (!snapshot) return std::unexpected(snapshot.error());
       snapshot->past = CapturePast(client, warn);
       answer = AnswerFromEngine(*snapshot, target);
+    } else if (IsForbidden(whole.error())) {
+      HeedScheduler(client, FindParty(*nearby, target), *answer);
     } else {
       answer->caveat =
           "who holds what, and what would help, need a view of the whole cluster: " + whole.error().message;

@@ -8,7 +8,8 @@
 
 namespace berth::inspect {
 
-// Asks a cluster. Someone who may read only the target's namespace gets the scheduler's own words, and a caveat.
+// Asks a cluster. Someone who may read only the target's namespace gets the scheduler's own diagnosis,
+// without other tenants' names and without remedies.
 Result<Answer> AnswerFromCluster(kube::Client& client, const Target& target, const std::string& config_file,
                                  const std::function<void(const std::string&)>& warn);
 

@@ -23,12 +23,26 @@ void KeepFields(Document& object, const Keep& keep) {
 bool BearsOnScheduling(std::string_view annotation) {
   const std::string_view domain = annotation.substr(0, annotation.find('/'));
   return domain == "volcano.sh" || domain.ends_with(".volcano.sh") ||
-         IsOneOf(domain,
-                 {"berth.dev", "scheduling.k8s.io", "scheduling.x-k8s.io", "pod-group.scheduling.sigs.k8s.io",
-                  "kueue.x-k8s.io", "kai.scheduler", "pod-group-name", "gpu-fraction", "gpu-memory",
-                  "alpha.jobset.sigs.k8s.io", "leaderworkerset.sigs.k8s.io", "resource.kubernetes.io",
-                  "volume.kubernetes.io", "volume.beta.kubernetes.io", "pv.kubernetes.io", "storageclass.kubernetes.io",
-                  "storageclass.beta.kubernetes.io", "storage.alpha.kubernetes.io", "sla-waiting-time"}) ||
+         IsOneOf(domain, {"berth.dev",
+                          "cordon.berth.dev",
+                          "scheduling.k8s.io",
+                          "scheduling.x-k8s.io",
+                          "pod-group.scheduling.sigs.k8s.io",
+                          "kueue.x-k8s.io",
+                          "kai.scheduler",
+                          "pod-group-name",
+                          "gpu-fraction",
+                          "gpu-memory",
+                          "alpha.jobset.sigs.k8s.io",
+                          "leaderworkerset.sigs.k8s.io",
+                          "resource.kubernetes.io",
+                          "volume.kubernetes.io",
+                          "volume.beta.kubernetes.io",
+                          "pv.kubernetes.io",
+                          "storageclass.kubernetes.io",
+                          "storageclass.beta.kubernetes.io",
+                          "storage.alpha.kubernetes.io",
+                          "sla-waiting-time"}) ||
          annotation == "kubernetes.io/config.mirror";
 }
 

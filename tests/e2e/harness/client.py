@@ -45,7 +45,7 @@ _RESOURCES = {
     "VolcanoJob": _Resource("batch.volcano.sh/v1alpha1", "jobs", namespaced=True),
     **_group("batch.volcano.sh/v1alpha1", "CronJob"),
     **_group("flow.volcano.sh/v1alpha1", "JobFlow JobTemplate"),
-    **_group("berth.dev/v1alpha1", "UsageRecord", "Reservation"),
+    **_group("berth.dev/v1alpha1", "UsageRecord Inquiry", "Reservation"),
     **_group("bus.volcano.sh/v1alpha1", "Command"),
     **_group("coordination.k8s.io/v1", "Lease"),
     **_group("jobset.x-k8s.io/v1alpha2", "JobSet"),

@@ -35,6 +35,8 @@ scheduling:
   - {apiGroups: [berth.dev], resources: [reservations], verbs: [list, watch]}
   - {apiGroups: [berth.dev], resources: [reservations/status], verbs: [patch]}
   - {apiGroups: [berth.dev], resources: [usagerecords], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [berth.dev], resources: [inquiries], verbs: [list, watch, delete]}
+  - {apiGroups: [berth.dev], resources: [inquiries/status], verbs: [patch]}
   # The leader's Lease. RBAC cannot limit creation by name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create], namespace: kube-system}
   - apiGroups: [coordination.k8s.io]

@@ -20,6 +20,8 @@ rules:
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: {{ $verbs }}}
   {{- if eq $role "view" }}
   - {apiGroups: [berth.dev], resources: [usagerecords], verbs: {{ $verbs }}}
+  {{- else }}
+  - {apiGroups: [berth.dev], resources: [inquiries], verbs: [create, get, delete]}
   {{- end }}
 {{- end }}
 {{- end }}
