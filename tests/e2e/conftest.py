@@ -15,6 +15,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness import Cluster, Options, Scheduler
+from harness.browser import DESKTOP, PHONE, Browser
 
 _CLUSTERS = pytest.StashKey[list[Cluster]]()
 
@@ -50,6 +51,22 @@ def new_cluster(request):
             return started
 
         yield start
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with Browser(tmp_path_factory.mktemp("chromium"), "--allow-insecure-localhost") as started:
+        yield started
+
+
+@pytest.fixture(params=[DESKTOP, PHONE], ids=["desktop", "phone"])
+def screen(request, browser):
+    """The browser, at each width."""
+    browser.resize(request.param)
+    yield browser
+    assert browser.errors == []
+    browser.open("about:blank")
+    browser.resize(DESKTOP)
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -1,5 +1,6 @@
 """`berth simulate` on tables and manifests. No control plane is needed."""
 
+import itertools
 import json
 import os
 import pty
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BERTH, ROOT, run_berth
+from harness import BERTH, ROOT, eventually, run_berth
 from harness import objects as o
 from timeline import read_rows, verified_figures
 
@@ -307,6 +308,22 @@ def test_names_stay_text_and_the_report_fetches_nothing(tmp_path):
     assert "script" not in page.tags
     assert not page.attributes & {"src", "href"}
     assert runs_in(tmp_path / "out.csv")[0][0] == "'=1+1"
+
+
+def test_the_report_marks_the_best_and_can_be_read_on_any_screen(screen, tmp_path):
+    trace = helios(tmp_path, "a,1,8\nb,1,8\n", "1,a,8,0,7200\n2,a,8,0,7200\n3,b,8,3600,600\n")
+    simulate(*trace, "--compare", "static", "--report", tmp_path / "out.html")
+    screen.open((tmp_path / "out.html").as_uri())
+    eventually(lambda: screen.evaluate("document.readyState === 'complete' && !!document.querySelector('svg')"))
+    best = screen.evaluate("""Object.fromEntries([...document.querySelector("tbody").rows].map((row) =>
+        [row.cells[0].innerText, [...row.querySelectorAll(".best")].map((cell) => cell.dataset.column)]))""")
+    rows = ("Mean wait", "Allocated", "Evictions", "GPUs", "Jobs finished")
+    assert [best[row] for row in rows] == [["berth"], ["berth"], ["static"], [], []]
+    assert screen.overflowing() == []
+    numbers = screen.evaluate("""[...document.querySelector(".plot").querySelectorAll(".x")]
+        .filter((each) => each.checkVisibility()).map((each) => each.getBoundingClientRect().toJSON())""")
+    assert min(box["height"] for box in numbers) >= 12
+    assert all(left["right"] < right["left"] for left, right in itertools.pairwise(numbers))
 
 
 def test_bad_input_is_named_and_nothing_is_overwritten(tmp_path):

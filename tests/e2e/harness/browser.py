@@ -25,6 +25,11 @@ _FLAGS = (
     "--remote-debugging-pipe",
 )
 _BUSES = ("DBUS_SESSION_BUS_ADDRESS", "DBUS_SYSTEM_BUS_ADDRESS")
+_KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowRight": 39}
+
+# Widths, in CSS pixels.
+DESKTOP = 1280
+PHONE = 390
 
 
 class Browser:
@@ -55,7 +60,8 @@ class Browser:
         self._session = self.call("Target.attachToTarget", **tab, flatten=True)
         for domain in ("Runtime", "Log", "Network"):
             self.call(f"{domain}.enable")
-        self._resize(1000)
+        self.call("Emulation.setFocusEmulationEnabled", enabled=True)
+        self.resize(DESKTOP)
 
     def __enter__(self) -> Self:
         return self
@@ -105,13 +111,28 @@ class Browser:
                 "Input.dispatchMouseEvent", type=kind, x=box["x"] + x, y=box["y"] + y, button="left", clickCount=1
             )
 
+    def press(self, *keys: str) -> None:
+        for key in keys:
+            for kind in ("keyDown", "keyUp"):
+                self.call("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=_KEY_CODES[key])
+
+    def overflowing(self) -> list[str]:
+        """The texts that are cut, or that lie beyond the side of the screen or of a box that scrolls."""
+        script = """[...document.body.querySelectorAll("*")].filter((each) => {
+            const wide = each.scrollWidth > each.clientWidth + 1 && getComputedStyle(each).overflowX !== "visible";
+            const box = each.getBoundingClientRect();
+            return each.checkVisibility() && (wide || box.left < -1 || box.right > WIDTH + 1);
+        }).map((each) => `${each.tagName} ${each.textContent.slice(0, 60)}`)"""
+        return list(self.evaluate(script.replace("WIDTH", str(self.width))))
+
     def screenshot(self, path: Path) -> None:
         """Of the whole page."""
-        self._resize(self.evaluate("document.documentElement.scrollHeight"))
+        self.resize(self.width, self.evaluate("document.documentElement.scrollHeight"))
         path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
 
-    def _resize(self, height: int) -> None:
-        self.call("Emulation.setDeviceMetricsOverride", width=1280, height=height, deviceScaleFactor=1, mobile=False)
+    def resize(self, width: int, height: int = 1000) -> None:
+        self.width = width
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
 
     def _read(self) -> Json:
         assert self._child.stdout

@@ -15,9 +15,9 @@ namespace {
 
 constexpr size_t kDemandSlices = 200;
 
-std::string FullDemandCell(const Filled& fill) {
+Judged FullDemandCell(const Filled& fill) {
   const std::optional<double> allocated = fill.AllocatedAtFullDemand();
-  return allocated ? Percent(*allocated) : "-";
+  return allocated ? Higher(*allocated) : Judged{.text = "-"};
 }
 
 nlohmann::json JsonOfFill(const Filled& fill) {
@@ -92,11 +92,14 @@ Table FillTable(const std::vector<Filled>& fills) {
   AddRow(table, "GPUs", fills, [](const Filled& fill) { return std::to_string(fill.gpus); });
   AddRow(table, "Demand offered", fills, [](const Filled& fill) { return Percent(fill.last().arrived); });
   AddRow(table, "Allocated at 100% demand", fills, FullDemandCell);
-  AddRow(table, "Allocated at the end", fills, [](const Filled& fill) { return Percent(fill.last().allocated); });
-  AddRow(table, "Pods dropped", fills,
-         [](const Filled& fill) { return fmt::format("{} of {}", fill.last().dropped, fill.steps.size()); });
-  AddRow(table, "Of several GPUs", fills, [](const Filled& fill) { return std::to_string(fill.dropped_multi_gpu); });
-  AddRow(table, "Of no GPU", fills, [](const Filled& fill) { return std::to_string(fill.dropped_cpu_only); });
+  AddRow(table, "Allocated at the end", fills, [](const Filled& fill) { return Higher(fill.last().allocated); });
+  AddRow(table, "Pods dropped", fills, [](const Filled& fill) {
+    Judged cell = Fewer(fill.last().dropped);
+    cell.text += fmt::format(" of {}", fill.steps.size());
+    return cell;
+  });
+  AddRow(table, "Of several GPUs", fills, [](const Filled& fill) { return Fewer(fill.dropped_multi_gpu); });
+  AddRow(table, "Of no GPU", fills, [](const Filled& fill) { return Fewer(fill.dropped_cpu_only); });
   return table;
 }
 
@@ -115,14 +118,15 @@ std::string FillsAsHtml(const std::vector<Filled>& fills, const std::string& sou
   const Chart dropped =
       DemandChart("Pods dropped", fills, [](const Filled::Step& step) { return static_cast<double>(step.dropped); });
 
-  std::string html = HeadlinesAsHtml({{FullDemandCell(first), "allocated at 100% demand"},
+  std::string html = HeadlinesAsHtml({{FullDemandCell(first).text, "allocated at 100% demand"},
                                       {Percent(first.last().allocated), "allocated at the end"},
                                       {std::to_string(first.last().dropped), "pods dropped"},
                                       {std::to_string(first.dropped_multi_gpu), "of them with several GPUs"}});
-  html += SectionAsHtml(
-      "Side by side",
-      fmt::format("Pods are offered one at a time, and none leaves. The figures above are for {}.", first.name),
-      TableAsHtml(FillTable(fills)));
+  html += SectionAsHtml("Side by side",
+                        fmt::format("Pods are offered one at a time, and none leaves. The figures above are for {}. A "
+                                    "star marks the best in each row.",
+                                    first.name),
+                        TableAsHtml(FillTable(fills)));
   html += SectionAsHtml("Allocation", "Against the demand offered so far, as a part of the cluster's GPUs.",
                         ChartAsHtml(allocation) + ChartAsHtml(stranded));
   html += SectionAsHtml("Dropped pods", "Those that fitted nowhere when their turn came.", ChartAsHtml(dropped));

@@ -11,9 +11,10 @@ namespace {
 constexpr size_t kColours = 12;
 
 constexpr std::string_view kPageStyle = R"css(
-:root { color-scheme: light dark; --page: #f5f6f8; --card: #fff; --ink: #1b2330; --soft: #5d6878; --rule: #e3e6eb }
+:root { color-scheme: light dark; --page: #f5f6f8; --card: #fff; --ink: #1b2330; --soft: #5d6878; --rule: #e3e6eb;
+  --best: #0d7250 }
 @media (prefers-color-scheme: dark) {
-  :root { --page: #12161c; --card: #1b212a; --ink: #e6eaf0; --soft: #9aa5b4; --rule: #2e3743 }
+  :root { --page: #12161c; --card: #1b212a; --ink: #e6eaf0; --soft: #9aa5b4; --rule: #2e3743; --best: #3ecf9a }
 }
 body { margin: 0 auto; max-width: 62rem; padding: 2rem 1rem; background: var(--page); color: var(--ink);
   font: 15px/1.5 system-ui, sans-serif; overflow-wrap: anywhere }
@@ -25,10 +26,23 @@ section { margin-top: 1rem; overflow-x: auto }
 .headlines div { color: var(--soft) } .headlines b { display: block; font-size: 1.8rem; color: var(--ink) }
 table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums } table + table { margin-top: 1.5rem }
 th, td { padding: .3rem .6rem; border-top: 1px solid var(--rule); text-align: right; white-space: nowrap }
-thead th { border: 0 } tbody th { font-weight: normal } th:first-child { text-align: left; white-space: normal; padding-left: 0 }
+thead th { border: 0; white-space: normal } tbody th { font-weight: normal } th:first-child { text-align: left; white-space: normal; padding-left: 0 }
 figure { margin: 0 0 1rem } .grid figure { margin: 0 } figcaption { font-weight: 600; font-size: .9rem }
-svg { display: block; width: 100% } svg text { fill: var(--soft); font-size: 12px } svg line { stroke: var(--rule) }
-svg .guide { stroke: var(--ink); stroke-dasharray: 5 4 }
+.plot { position: relative; height: 14rem; margin: .7rem 1.1rem 1.6rem 2.9rem } .grid .plot { height: 5.5rem }
+.plot span { position: absolute; color: var(--soft); font-size: 12px; line-height: 1; white-space: nowrap }
+.plot .y { right: calc(100% + 6px); transform: translateY(-50%) } .plot .x { top: calc(100% + 6px); transform: translateX(-50%) }
+svg { display: block; width: 100%; height: 100%; overflow: visible } svg * { vector-effect: non-scaling-stroke }
+svg line { stroke: var(--rule) } svg .guide { stroke: var(--ink); stroke-dasharray: 5 4 }
+.best { color: var(--best); font-weight: 650 } .best::before { content: "\2605\a0" / "best: " }
+@media (max-width: 44rem) {
+  body { padding: 1rem .6rem } section, .headlines div { padding: .8rem }
+  .headlines { grid-template-columns: 1fr 1fr; gap: .6rem } .headlines b { font-size: 1.3rem }
+  .plot { height: 10rem } .plot .odd { display: none }
+  table, thead, tbody, tr, th { display: block } thead th + th { display: none }
+  th:first-child { padding: .5rem 0 .1rem; font-weight: 600 }
+  td { display: flex; gap: .2rem; padding: .1rem 0; border: 0; white-space: normal }
+  td::after { content: attr(data-column); order: -1; flex: 1; color: var(--soft); font-weight: 400; text-align: left }
+}
 polyline { fill: none; stroke: var(--c); stroke-width: 1.8; stroke-linejoin: round } polygon { fill: var(--c) }
 .grid polyline { stroke-width: 1.3 }
 ul { display: flex; flex-wrap: wrap; gap: .1rem 1rem; margin: .3rem 0 0; padding: 0; list-style: none; font-size: .85rem }
@@ -47,11 +61,10 @@ double TickStep(double span, int parts) {
   return power * 10;
 }
 
-// Draws one chart.
+// Draws one chart. The drawing stretches to any width, so its numbers are beside it and keep their size.
 class Plot {
  public:
-  explicit Plot(const Chart& chart)
-      : chart_(chart), width_(chart.small ? 240 : 940), height_(chart.small ? 120 : 260), left_(chart.small ? 34 : 52) {
+  explicit Plot(const Chart& chart) : chart_(chart) {
     double highest = chart.guide.value_or(0);
     for (const Chart::Series& series : chart.series) {
       std::vector<double> top = series.values;
@@ -67,9 +80,11 @@ class Plot {
     y_end_ = y_step_ * std::ceil(highest / y_step_);
   }
 
-  [[nodiscard]] std::string Svg() const {
-    std::string svg = fmt::format(R"(<svg viewBox="0 0 {} {}" role="img" aria-label="{}">{})", width_, height_,
-                                  EscapeHtml(chart_.title), Axes());
+  [[nodiscard]] std::string Html() const {
+    std::string svg =
+        fmt::format(R"(<svg viewBox="0 0 {0} {0}" preserveAspectRatio="none" role="img" aria-label="{1}">)", kSide,
+                    EscapeHtml(chart_.title));
+    for (int tick = 0; tick <= std::lround(y_end_ / y_step_); ++tick) svg += Rule(tick * y_step_, "rule");
     // The first goes on top, and each area hides the part of the next that is not its own.
     for (size_t i = tops_.size(); i-- > 0;) {
       const std::string base = fmt::format("{:.1f},{:.1f} {:.1f},{:.1f}", X(1), Y(0), X(0), Y(0));
@@ -78,33 +93,34 @@ class Plot {
                          chart_.stacked ? base : "", EscapeHtml(chart_.series[i].name));
     }
     if (chart_.guide) svg += Rule(*chart_.guide, "guide");
-    return svg + "</svg>";
+    return fmt::format(R"(<div class="plot">{}</svg>{}</div>)", svg, Numbers());
   }
 
  private:
-  [[nodiscard]] double X(double fraction) const { return left_ + (fraction * (width_ - left_ - 18)); }
-  [[nodiscard]] double Y(double value) const { return height_ - 22 - (value / y_end_ * (height_ - 32)); }
+  static constexpr int kSide = 1000;
+
+  static double X(double fraction) { return fraction * kSide; }
+  [[nodiscard]] double Y(double value) const { return kSide * (1 - (value / y_end_)); }
 
   [[nodiscard]] std::string Rule(double value, std::string_view style) const {
     return fmt::format(R"(<line class="{0}" x1="{1:.1f}" x2="{2:.1f}" y1="{3:.1f}" y2="{3:.1f}"/>)", style, X(0), X(1),
                        Y(value));
   }
 
-  [[nodiscard]] std::string Axes() const {
-    std::string svg;
-    const auto label = [&](double x, double y, std::string_view anchor, double value, std::string_view unit) {
-      svg += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{:g}{}</text>)", x, y, anchor, value,
-                         EscapeHtml(unit));
-    };
+  [[nodiscard]] std::string Numbers() const {
+    std::string html;
     for (int tick = 0; tick <= std::lround(y_end_ / y_step_); ++tick) {
-      svg += Rule(tick * y_step_, "rule");
-      label(left_ - 6, Y(tick * y_step_) + 4, "end", tick * y_step_, chart_.y_unit);
+      html += fmt::format(R"(<span class="y" style="top: {:.1f}%">{:g}{}</span>)", 100 * Y(tick * y_step_) / kSide,
+                          tick * y_step_, EscapeHtml(chart_.y_unit));
     }
-    const double x_step = TickStep(chart_.x_end, chart_.small ? 4 : 14);
+    const double x_step = TickStep(chart_.x_end, chart_.small ? 3 : 10);
     for (int tick = 0; tick * x_step <= chart_.x_end; ++tick) {
-      label(X(tick * x_step / chart_.x_end), height_ - 5, "middle", tick * x_step, chart_.x_unit);
+      // A narrow screen leaves these out.
+      const bool odd = !chart_.small && tick % 2 == 1;
+      html += fmt::format(R"(<span class="x{}" style="left: {:.1f}%">{:g}{}</span>)", odd ? " odd" : "",
+                          100 * tick * x_step / chart_.x_end, tick * x_step, EscapeHtml(chart_.x_unit));
     }
-    return svg;
+    return html;
   }
 
   [[nodiscard]] std::string Points(const std::vector<double>& values) const {
@@ -122,9 +138,7 @@ class Plot {
   }
 
   const Chart& chart_;
-  double width_;
-  double height_;
-  double left_;
+
   double y_step_ = 1;
   double y_end_ = 1;
   // The height at which each series is drawn.
@@ -154,7 +168,7 @@ std::string LegendAsHtml(const std::vector<Chart::Series>& series) {
 }
 
 std::string ChartAsHtml(const Chart& chart) {
-  return fmt::format("<figure><figcaption>{}</figcaption>{}{}</figure>\n", EscapeHtml(chart.title), Plot(chart).Svg(),
+  return fmt::format("<figure><figcaption>{}</figcaption>{}{}</figure>\n", EscapeHtml(chart.title), Plot(chart).Html(),
                      chart.small ? "" : LegendAsHtml(chart.series));
 }
 
@@ -162,9 +176,13 @@ std::string TableAsHtml(const Table& table) {
   std::string html = "<table><thead><tr>";
   for (const std::string& cell : table.heading) html += fmt::format("<th>{}</th>", EscapeHtml(cell));
   html += "</tr></thead><tbody>\n";
-  for (const Table::Row& row : table.rows) {
+  for (size_t at = 0; at < table.rows.size(); ++at) {
+    const Table::Row& row = table.rows[at];
     html += fmt::format("<tr><th>{}</th>", EscapeHtml(row.front()));
-    for (size_t i = 1; i < row.size(); ++i) html += fmt::format("<td>{}</td>", EscapeHtml(row[i]));
+    for (size_t i = 1; i < row.size(); ++i) {
+      html += fmt::format(R"(<td data-column="{}"{}>{}</td>)", EscapeHtml(table.heading[i]),
+                          row[i] == table.best[at] ? R"( class="best")" : "", EscapeHtml(row[i]));
+    }
     html += "</tr>\n";
   }
   return html + "</tbody></table>\n";

@@ -17,13 +17,30 @@ constexpr size_t kMostUsersShown = 20;
 // A time that would be longer if the replay went on.
 std::string SpanOrMore(double seconds, bool more) { return (more ? "over " : "") + ShortSpan(seconds); }
 
-std::string MeanAndWorst(const WaitFigures* wait) {
-  if (wait == nullptr || wait->jobs == 0) return "-";
+Judged Shorter(double seconds, bool more = false) {
+  return {.text = SpanOrMore(seconds, more), .cost = seconds, .at_least = more};
+}
+
+// Judged by the first.
+Judged Both(Judged first, const Judged& second) {
+  first.text += " / " + second.text;
+  return first;
+}
+
+Judged Absent() { return {.text = "-"}; }
+
+Judged MeanAndWorst(const WaitFigures* wait) {
+  if (wait == nullptr || wait->jobs == 0) return Absent();
   const bool more = wait->left_waiting > 0;
-  return fmt::format("{} / {}", SpanOrMore(wait->mean_total, more), SpanOrMore(wait->worst_total, more));
+  return Both(Shorter(wait->mean_total, more), Shorter(wait->worst_total, more));
 }
 
 std::string CountOf(size_t part, size_t whole) { return fmt::format("{} of {}", part, whole); }
+
+Judged MoreOf(size_t part, size_t whole) {
+  if (whole == 0) return {.text = CountOf(part, whole)};
+  return {.text = CountOf(part, whole), .cost = -static_cast<double>(part) / static_cast<double>(whole)};
+}
 
 Table WaitTable(const std::vector<Replayed>& replays, const std::string& by) {
   return TableOf("Mean / worst total wait, by " + by, replays);
@@ -146,25 +163,25 @@ nlohmann::json JsonOfReplay(const Replayed& replay) {
 Table OverviewTable(const std::vector<Replayed>& replays) {
   Table table = TableOf("", replays);
   const std::string& unit = replays.front().summary.unit;
-  const auto add = [&](std::string name, std::string (*cell)(const Summary&)) {
+  const auto add = [&](std::string name, const auto& cell) {
     AddRow(table, std::move(name), replays, [&](const Replayed& replay) { return cell(replay.summary); });
   };
   add(unit + "s", [](const Summary& s) { return Amount(s.capacity); });
-  add("Jobs started", [](const Summary& s) { return CountOf(s.wait.started, s.wait.jobs); });
+  add("Jobs started", [](const Summary& s) { return MoreOf(s.wait.started, s.wait.jobs); });
   AddRow(table, "Jobs finished", replays,
-         [](const Replayed& replay) { return CountOf(replay.history.finished, replay.summary.wait.jobs); });
-  add("Mean wait", [](const Summary& s) { return SpanOrMore(s.wait.mean, s.wait.started < s.wait.jobs); });
-  add("Median wait", [](const Summary& s) { return ShortSpan(s.wait.median); });
-  add("99th percentile", [](const Summary& s) { return ShortSpan(s.wait.p99); });
-  add("Worst wait", [](const Summary& s) { return SpanOrMore(s.wait.worst, s.wait.started < s.wait.jobs); });
+         [](const Replayed& replay) { return MoreOf(replay.history.finished, replay.summary.wait.jobs); });
+  add("Mean wait", [](const Summary& s) { return Shorter(s.wait.mean, s.wait.started < s.wait.jobs); });
+  add("Median wait", [](const Summary& s) { return Shorter(s.wait.median); });
+  add("99th percentile", [](const Summary& s) { return Shorter(s.wait.p99); });
+  add("Worst wait", [](const Summary& s) { return Shorter(s.wait.worst, s.wait.started < s.wait.jobs); });
   add("Mean / worst total wait", [](const Summary& s) { return MeanAndWorst(&s.wait); });
-  add("Allocated", [](const Summary& s) { return Percent(s.allocated); });
+  add("Allocated", [](const Summary& s) { return Higher(s.allocated); });
   add("Allocated while jobs queue",
-      [](const Summary& s) { return s.queued > Duration() ? Percent(s.allocated_while_queued) : "-"; });
-  add("Evictions", [](const Summary& s) { return std::to_string(s.evictions); });
-  add("Most evictions of one job", [](const Summary& s) { return std::to_string(s.most_evictions); });
-  add(unit + " time lost to eviction", [](const Summary& s) { return Percent(s.lost_to_eviction); });
-  add("Goodput", [](const Summary& s) { return Percent(s.goodput); });
+      [](const Summary& s) { return s.queued > Duration() ? Higher(s.allocated_while_queued) : Absent(); });
+  add("Evictions", [](const Summary& s) { return Fewer(s.evictions); });
+  add("Most evictions of one job", [](const Summary& s) { return Fewer(s.most_evictions); });
+  add(unit + " time lost to eviction", [](const Summary& s) { return Lower(s.lost_to_eviction); });
+  add("Goodput", [](const Summary& s) { return Higher(s.goodput); });
   return table;
 }
 
@@ -188,19 +205,17 @@ std::optional<Table> FaultTable(const std::vector<Replayed>& replays) {
   Table table = TableOf("Faults", replays);
   AddRow(table, "Nodes that went down", replays,
          [](const Replayed& replay) { return std::to_string(replay.history.faults); });
-  const auto add = [&](std::string name, std::string (*cell)(const FaultFigures&)) {
+  const auto add = [&](std::string name, const auto& cell) {
     AddRow(table, std::move(name), replays,
            [&](const Replayed& replay) { return cell(replay.summary.faults.value_or(FaultFigures())); });
   };
-  add(replays.front().summary.unit + " time lost to faults", [](const FaultFigures& f) { return Percent(f.lost); });
+  add(replays.front().summary.unit + " time lost to faults", [](const FaultFigures& f) { return Lower(f.lost); });
   add("Restarts within a minute",
-      [](const FaultFigures& f) { return CountOf(f.all.within_a_minute, f.all.interruptions); });
+      [](const FaultFigures& f) { return MoreOf(f.all.within_a_minute, f.all.interruptions); });
   add("The same, within the queue's share",
-      [](const FaultFigures& f) { return CountOf(f.within_share.within_a_minute, f.within_share.interruptions); });
+      [](const FaultFigures& f) { return MoreOf(f.within_share.within_a_minute, f.within_share.interruptions); });
   add("Median / worst time to restart", [](const FaultFigures& f) {
-    return f.all.interruptions == 0
-               ? "-"
-               : fmt::format("{} / {}", ShortSpan(f.all.median), SpanOrMore(f.all.worst, f.all.never > 0));
+    return f.all.interruptions == 0 ? Absent() : Both(Shorter(f.all.median), Shorter(f.all.worst, f.all.never > 0));
   });
   return table;
 }
@@ -213,11 +228,9 @@ std::optional<Table> EstimateTable(const std::vector<Replayed>& replays) {
            [&](const Replayed& replay) { return cell(replay.summary.estimates.value_or(EstimateFigures())); });
   };
   const auto error = [](const ErrorFigures* errors) {
-    return errors == nullptr || errors->jobs == 0
-               ? "-"
-               : fmt::format("{} / {}", ShortSpan(errors->median), ShortSpan(errors->p90));
+    return errors == nullptr || errors->jobs == 0 ? Absent() : Both(Shorter(errors->median), Shorter(errors->p90));
   };
-  add("Waiting jobs that had one", [](const EstimateFigures& e) { return CountOf(e.all.jobs, e.waited); });
+  add("Waiting jobs that had one", [](const EstimateFigures& e) { return MoreOf(e.all.jobs, e.waited); });
   add("Their median wait",
       [](const EstimateFigures& e) { return e.all.jobs == 0 ? "-" : ShortSpan(e.all.median_wait); });
   add("Median / 90th percentile error", [&](const EstimateFigures& e) { return error(&e.all); });

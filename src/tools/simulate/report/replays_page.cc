@@ -137,7 +137,8 @@ std::string ReplaysAsHtml(const std::vector<Replayed>& replays, const std::strin
        {Percent(first.lost_to_eviction), "of the time lost to eviction"}});
   html += SectionAsHtml("Side by side",
                         fmt::format("A wait runs from a job's arrival to its first start. The total wait adds those "
-                                    "after evictions and faults. The figures above are for {}.",
+                                    "after evictions and faults. The figures above are for {}. A star marks the best "
+                                    "in each row; a pair is judged by its first figure.",
                                     replays.front().name),
                         TableAsHtml(OverviewTable(replays)));
   html += SectionAsHtml("Allocation", "How much of the cluster is in use.", AllocationChart(axis, replays));

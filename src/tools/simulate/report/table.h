@@ -11,6 +11,8 @@ struct Table {
 
   Row heading;
   std::vector<Row> rows;
+  // For each row, the text of its best cells. Empty if none is better than another.
+  std::vector<std::string> best;
 };
 
 // Such as "45 s", "12.5 min", "3.2 h" or "14.5 d".
