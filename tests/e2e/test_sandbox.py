@@ -10,9 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import yaml
 
 from harness import ROOT, Client, eventually, program, run_berth, stays, versions
 from harness import objects as o
+from harness.chart import render
 
 EXAMPLES = ROOT / "examples"
 
@@ -202,6 +204,54 @@ class TestWithScheduler:
         first = programs_in(sandbox.folder)["berth"]
         os.kill(first, signal.SIGTERM)
         eventually(lambda: programs_in(sandbox.folder).get("berth", first) != first)
+
+
+def test_racks_models_tenants_and_a_configuration(tmp_path):
+    (tmp_path / "config.yaml").write_text("reclaim: off\npremiumModels: [B200]\n")
+    flags = ["--nodes=4", "--racks=2", "--models=b200,L4", "--tenant=vision", "--tenant=ann@vision"]
+    with started(tmp_path / "sandbox", *flags, "--config", tmp_path / "config.yaml") as sandbox:
+        labels = [node["metadata"]["labels"] for node in sandbox.items("Node")]
+        hardware = [(each["rack"], each["gpu.example.com/model"]) for each in labels]
+        assert hardware == [("r0", "B200")] * 2 + [("r1", "L4")] * 2
+        log = sandbox.folder / "logs/scheduler.log"
+        eventually(lambda: re.search(r"default-scheduler.*reclaim=off", log.read_text()))
+        group, *pods = o.gang("close", 2, gpus=8)
+        group["spec"]["networkTopology"] = {"highestTierName": "rack"}
+        sandbox.create(group, *pods)
+        eventually(lambda: sorted(sandbox.running("close")), ["gpu-node-2", "gpu-node-3"])
+
+        kubeconfig = re.search(r"As ann: +export KUBECONFIG=(.*)", sandbox.output)[1]
+
+        def may(*words):
+            command = [program("kubectl"), f"--kubeconfig={kubeconfig}", "--cache-dir=", "auth", "can-i", *words]
+            return subprocess.run(command, capture_output=True).returncode == 0
+
+        assert (may("create", "jobs.batch.volcano.sh"), may("list", "pods")) == (True, True)
+        assert (may("list", "pods", "-n", "default"), may("list", "nodes")) == (False, False)
+        for role in yaml.safe_load_all(render("--show-only=templates/user-roles.yaml")):
+            if role["metadata"]["name"].endswith(("-view", "-edit")):
+                granted = sandbox.get("ClusterRole", role["metadata"]["name"])["rules"]
+                assert [rule for rule in role["rules"] if rule not in granted] == []
+    assert not (tmp_path / "sandbox").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "complaint"),
+    [
+        (["--models=H100,Z9"], 2, '--models: "Z9" is not one of B200, H200'),
+        (["--racks=3"], 2, "3 racks need at least as many --nodes"),
+        (["--tenant=../up"], 2, "is not NAME or USER@NAMESPACE"),
+        (["--tenant=a@kube-system"], 2, "is Kubernetes' own"),
+        (["--tenant=a", "--tenant=a@b"], 2, "the user a is given twice"),
+        (["--config=absent.yaml"], 1, "absent.yaml: No such file"),
+        (["--config", EXAMPLES / "4-too-big.yaml"], 1, "4-too-big.yaml:"),
+        (["--config=absent.yaml", "--no-scheduler"], 2, "cannot go with --no-scheduler"),
+    ],
+)
+def test_a_bad_flag_is_named_and_starts_nothing(flags, status, complaint, tmp_path):
+    result = up(tmp_path / "sandbox", *flags)
+    assert (result.returncode, complaint in result.stderr) == (status, True), result.stderr
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_killed_sandbox_leaves_no_programs_and_can_be_started_again(tmp_path):

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <filesystem>
 
+#include "scheduler/inputs/config.h"
 #include "tools/cli/commands.h"
 #include "tools/cmdline/report.h"
 #include "tools/sandbox/sandbox.h"
@@ -17,6 +18,10 @@ struct SandboxOptions {
   // The rest are for `up` alone.
   int nodes = 2;
   int gpus_per_node = 8;
+  int racks = 0;
+  std::string models = "H100,A100";
+  std::vector<std::string> tenants;
+  std::string config;
   bool no_scheduler = false;
 };
 
@@ -47,16 +52,48 @@ void PrintHowToGoOn(const SandboxOptions& options, const sandbox::Running& runni
   if (const std::string dashboard = sandbox::DashboardOf(running.kubeconfig.parent_path()); !dashboard.empty()) {
     fmt::print("# Dashboard:    {}\n", cmdline::Printable(dashboard));
   }
+  for (const std::filesystem::path& file : sandbox::TenantsOf(running.kubeconfig.parent_path())) {
+    fmt::print("# {:13} export KUBECONFIG={}\n", "As " + cmdline::Printable(file.filename().string()) + ":",
+               cmdline::Printable(ShellWord(file)));
+  }
   fmt::print("# Remove it:    berth sandbox down{}\n", cmdline::Printable(folder));
 }
 
+Result<sandbox::Settings> SandboxSettings(const SandboxOptions& options) {
+  const Result<std::vector<sandbox::GpuModel>> models = sandbox::ParseModels(options.models);
+  if (!models) return Fail("--models: " + models.error().message);
+  const Result<std::vector<sandbox::Tenant>> tenants = sandbox::ParseTenants(options.tenants);
+  if (!tenants) return Fail("--tenant: " + tenants.error().message);
+  if (options.racks > options.nodes) {
+    return Fail(fmt::format("--racks: {} racks need at least as many --nodes, not {}", options.racks, options.nodes));
+  }
+  if (options.no_scheduler && !options.config.empty())
+    return Fail("--config is for the scheduler, so it cannot go with --no-scheduler");
+  return sandbox::Settings{.nodes = options.nodes,
+                           .gpus_per_node = options.gpus_per_node,
+                           .racks = options.racks,
+                           .models = *models,
+                           .tenants = *tenants,
+                           .scheduler = !options.no_scheduler};
+}
+
 int RunSandboxUp(const SandboxOptions& options) {
+  Result<sandbox::Settings> settings = SandboxSettings(options);
+  if (!settings) {
+    cmdline::ReportFailure(settings.error());
+    return cmdline::kExitUsage;
+  }
+  if (!options.config.empty()) {
+    const Result<std::string> text = scheduler::ReadConfigText(options.config);
+    const Result<scheduler::Config> config =
+        text ? scheduler::ParseConfig(*text, options.config) : std::unexpected(text.error());
+    if (!config) return cmdline::ReportFailure(config.error());
+    settings->config = config->source;
+  }
   const Result<std::filesystem::path> folder = SandboxFolder(options);
   if (!folder) return cmdline::ReportFailure(folder.error());
-  const Result<sandbox::Running> running = sandbox::Up({.folder = *folder,
-                                                        .nodes = options.nodes,
-                                                        .gpus_per_node = options.gpus_per_node,
-                                                        .scheduler = !options.no_scheduler});
+  settings->folder = *folder;
+  const Result<sandbox::Running> running = sandbox::Up(*settings);
   if (!running) return cmdline::ReportFailure(running.error());
   PrintHowToGoOn(options, *running);
   return cmdline::kExitSuccess;
@@ -92,6 +129,14 @@ void AddSandbox(cmdline::Command berth) {
   up.Option("--dir", options.folder, folder_help).Takes("DIR");
   up.Option("--nodes", options.nodes, "How many nodes").Within(0, 5000).ShowDefault();
   up.Option("--gpus", options.gpus_per_node, "How many GPUs each has").Within(0, 128).ShowDefault();
+  up.Option("--racks", options.racks, "Split the nodes into this many racks").Within(0, 5000);
+  up.Option("--models", options.models, "The GPU models that the nodes, or the racks, have in turn")
+      .Takes("LIST")
+      .ShowDefault();
+  up.Option("--tenant", options.tenants, "Make a namespace, and a kubeconfig that may edit it alone; may be repeated")
+      .Takes("[USER@]NAMESPACE")
+      .OneAtATime();
+  up.Option("--config", options.config, "The scheduler's configuration file").Takes("FILE");
   up.Switch("--no-scheduler", options.no_scheduler, "Leave scheduling to a scheduler that you start yourself");
 
   cmdline::Command down = sandbox.Add("down", "Stop the sandbox and remove its files");

@@ -13,6 +13,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <memory>
+#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "k8s/api/encode.h"
@@ -113,6 +114,7 @@ contexts:
     context:
       cluster: berth-sandbox
       user: berth-sandbox
+      namespace: "{}"
 clusters:
   - name: berth-sandbox
     cluster:
@@ -123,7 +125,15 @@ users:
     user:
       token: "{}"
 )",
-                     access.server, api::Quote(access.authority.file), access.token);
+                     access.ns, access.server, api::Quote(access.authority.file), access.token);
+}
+
+std::string SchedulerConfigText(const Settings& settings) {
+  nlohmann::json config = nlohmann::json::parse(settings.config, nullptr, false);
+  if (!config.is_object()) config = nlohmann::json::object();
+  // There is no kube-scheduler, so berth takes its pods too.
+  if (config["schedulerNames"].is_null()) config["schedulerNames"] = {"berth", "volcano", "default-scheduler"};
+  return config.dump(2) + "\n";
 }
 
 std::vector<std::string> EtcdWords(const Programs& programs) {
@@ -205,7 +215,7 @@ Result<Programs> FindPrograms() {
                   fmt::join(missing, ", "), InstallPrefix().string(), kKubernetesVersion));
 }
 
-Result<ControlPlane> ConfigureControlPlane(const Programs& programs, const Folder& folder) {
+Result<ControlPlane> ConfigureControlPlane(const Settings& settings, const Programs& programs, const Folder& folder) {
   const Result<int> port = FreeLoopbackPort();
   if (!port) return std::unexpected(port.error());
   Result<int> web_port = FreeLoopbackPort();
@@ -229,13 +239,21 @@ Result<ControlPlane> ConfigureControlPlane(const Programs& programs, const Folde
   plane.access.authority.file = folder.state() / "certs/apiserver.crt";
   plane.access.token = *token;
 
-  const std::array<std::pair<std::filesystem::path, std::string>, 4> files = {{
+  std::vector<std::pair<std::filesystem::path, std::string>> files = {
       {folder.state() / kSigningKey, *key},
-      {folder.state() / kTokens, *token + ",admin,admin,system:masters\n"},
-      // There is no kube-scheduler, so berth takes its pods too.
-      {folder.state() / kSchedulerConfig, "schedulerNames: [berth, volcano, default-scheduler]\n"},
-      {plane.kubeconfig, KubeconfigText(plane.access)},
-  }};
+      {folder.state() / kSchedulerConfig, SchedulerConfigText(settings)},
+      {plane.kubeconfig, KubeconfigText(plane.access)}};
+  std::string tokens = *token + ",admin,admin,system:masters\n";
+  for (const Tenant& tenant : settings.tenants) {
+    const Result<std::string> own = NewToken();
+    if (!own) return std::unexpected(own.error());
+    tokens += fmt::format("{0},{1},tenant-{1}\n", *own, tenant.user);
+    kube::Config access = plane.access;
+    access.token = *own;
+    access.ns = tenant.ns;
+    files.emplace_back(folder.tenants() / tenant.user, KubeconfigText(access));
+  }
+  files.emplace_back(folder.state() / kTokens, tokens);
   for (const auto& [path, text] : files) {
     if (auto written = WritePrivateFile(path, text); !written) return std::unexpected(written.error());
   }

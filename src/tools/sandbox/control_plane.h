@@ -7,6 +7,7 @@
 #include "base/result.h"
 #include "k8s/client/config.h"
 #include "tools/sandbox/folder.h"
+#include "tools/sandbox/settings.h"
 #include "tools/sandbox/system.h"
 
 namespace berth::sandbox {
@@ -40,6 +41,6 @@ struct ControlPlane {
 };
 
 // Chooses ports, and writes fresh credentials and configuration files into the folder's state.
-Result<ControlPlane> ConfigureControlPlane(const Programs& programs, const Folder& folder);
+Result<ControlPlane> ConfigureControlPlane(const Settings& settings, const Programs& programs, const Folder& folder);
 
 }  // namespace berth::sandbox

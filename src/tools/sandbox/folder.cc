@@ -76,7 +76,7 @@ std::optional<pid_t> Folder::LockHolder() const {
 
 Result<> Folder::Prepare() const {
   if (auto removed = RemoveContents(); !removed) return removed;
-  for (const fs::path& folder : {state(), logs()}) {
+  for (const fs::path& folder : {tenants(), state(), logs()}) {
     if (mkdir(folder.c_str(), S_IRWXU) != 0) return SystemFailure("cannot make " + folder.string());
   }
   return {};
@@ -92,7 +92,7 @@ Result<> Folder::Remove() const {
 }
 
 Result<> Folder::RemoveContents() const {
-  for (const fs::path& entry : {kubeconfig(), state(), logs()}) {
+  for (const fs::path& entry : {kubeconfig(), tenants(), state(), logs()}) {
     std::error_code error;
     fs::remove_all(entry, error);
     if (error) return Fail(fmt::format("cannot remove {}: {}", entry.string(), error.message()));

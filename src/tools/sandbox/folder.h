@@ -20,6 +20,8 @@ class Folder {
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   // Exists once the sandbox is ready.
   [[nodiscard]] std::filesystem::path kubeconfig() const { return path_ / "kubeconfig"; }
+  // A kubeconfig for each.
+  [[nodiscard]] std::filesystem::path tenants() const { return path_ / "tenants"; }
   // Keys, sockets and etcd's data.
   [[nodiscard]] std::filesystem::path state() const { return path_ / "state"; }
   // Holds the address of the dashboard, if there is a scheduler.

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <exception>
@@ -124,6 +125,13 @@ Result<Running> Up(const Settings& settings) {
 
 std::string DashboardOf(const std::filesystem::path& path) {
   return ReadWholeFile(Folder(path).dashboard().string()).value_or("");
+}
+
+std::vector<std::filesystem::path> TenantsOf(const std::filesystem::path& path) {
+  std::error_code none;
+  std::vector<std::filesystem::path> files(std::filesystem::directory_iterator(Folder(path).tenants(), none), {});
+  std::ranges::sort(files);
+  return files;
 }
 
 Result<Found> Down(const std::filesystem::path& path) {

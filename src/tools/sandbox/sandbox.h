@@ -3,19 +3,14 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "base/result.h"
+#include "tools/sandbox/settings.h"
 
 // A real control plane on this machine, with simulated nodes. One supervisor process owns the sandbox's folder and is
 // the parent of all its programs, none of which can outlive it.
 namespace berth::sandbox {
-
-struct Settings {
-  std::filesystem::path folder;
-  int nodes = 0;
-  int gpus_per_node = 0;
-  bool scheduler = true;
-};
 
 struct Running {
   // It was up before the call, with whatever settings it had then.
@@ -30,6 +25,8 @@ Result<Running> Up(const Settings& settings);
 
 // The URL of the dashboard of the sandbox in that folder. Empty if it has no scheduler.
 std::string DashboardOf(const std::filesystem::path& path);
+// The kubeconfigs of its tenants, each named after its user.
+std::vector<std::filesystem::path> TenantsOf(const std::filesystem::path& path);
 
 enum class Found : uint8_t { kNothing, kLeftovers, kRunning };
 

@@ -14,11 +14,11 @@ Supervisor::Supervisor(Settings settings, Programs programs, Folder folder)
     : settings_(std::move(settings)), programs_(std::move(programs)), folder_(std::move(folder)) {}
 
 Result<> Supervisor::Start() {
-  Result<ControlPlane> plane = ConfigureControlPlane(programs_, folder_);
+  Result<ControlPlane> plane = ConfigureControlPlane(settings_, programs_, folder_);
   if (!plane) return std::unexpected(plane.error());
   plane_ = std::move(*plane);
-  for (const auto step :
-       {&Supervisor::StartApiServer, &Supervisor::Fill, &Supervisor::StartControllers, &Supervisor::Publish}) {
+  for (const auto step : {&Supervisor::StartApiServer, &Supervisor::Fill, &Supervisor::StartControllers,
+                          &Supervisor::AddTenants, &Supervisor::Publish}) {
     if (auto done = (this->*step)(); !done) return done;
   }
   return {};
@@ -49,8 +49,8 @@ Result<> Supervisor::StartApiServer() {
 
 Result<> Supervisor::Fill() {
   if (auto created = CreateAll(CreateDefinitions()); !created) return created;
-  if (auto created = CreateAll(CreateHardware(settings_.nodes, settings_.gpus_per_node, programs_.minor)); !created)
-    return created;
+  if (auto served = AwaitPath("HyperNodes", "/apis/topology.volcano.sh/v1alpha1/hypernodes"); !served) return served;
+  if (auto created = CreateAll(CreateHardware(settings_, programs_.minor)); !created) return created;
   for (const char* plural : {"queues", "podgroups"}) {
     const kube::Resource resource{.api_version = "scheduling.volcano.sh/v1beta1", .plural = plural};
     if (auto served = AwaitPath(resource.Name(), resource.Path()); !served) return served;
@@ -69,6 +69,17 @@ Result<> Supervisor::StartControllers() {
     }
   }
   return AwaitPath("the controller manager", "/api/v1/namespaces/default/serviceaccounts/default");
+}
+
+Result<> Supervisor::AddTenants() {
+  if (auto created = CreateAll(CreateNamespacesAndRoles(settings_.tenants)); !created) return created;
+  if (settings_.tenants.empty()) return {};
+  if (auto created = CreateAll(CreateRoleBindings(settings_.tenants)); !created) return created;
+  // The controller manager gathers the role's rules, and those of `view` come last.
+  return Await("the role edit", [&] {
+    return client_->Call({.path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/edit"})
+        .body.contains("usagerecords");
+  });
 }
 
 Result<> Supervisor::Publish() {

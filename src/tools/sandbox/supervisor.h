@@ -32,6 +32,7 @@ class Supervisor {
   Result<> StartApiServer();
   Result<> Fill();
   Result<> StartControllers();
+  Result<> AddTenants();
   Result<> Publish();
 
   Result<> StartServer(const Command& command);
