@@ -1,5 +1,5 @@
 # The image that `./dev package` makes, for a machine that has podman or Docker and is not Debian:
-#   podman build -t localhost/berth:0.1.0 .
+#   podman build -t localhost/berth:0.2.0 .
 ARG BASE=debian:12
 FROM ${BASE} AS build
 WORKDIR /berth

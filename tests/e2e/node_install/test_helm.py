@@ -1,13 +1,19 @@
-"""The chart and the image on a real kubelet, from install to uninstall. The GPUs and their driver are stand-ins."""
+"""The chart and the image on a real kubelet: over a running 0.1.0, and afresh. The GPUs and their driver are stand-ins.
+
+BERTH_RELEASED_IMAGE names the archive that 0.1.0's `./dev package` made. Without it, the old chart runs today's image.
+"""
 
 import http.client
 import json
+import os
 import ssl
 import subprocess
+from pathlib import Path
 
 import pytest
+import yaml
 
-from harness import Cluster, Options, eventually, program
+from harness import ROOT, Cluster, Options, eventually, program
 from harness import objects as o
 from harness.chart import CHART, helm, make_package
 from harness.gpu_host import GpuHost
@@ -17,6 +23,8 @@ from harness.node import NODE, Node, cluster_options, is_isolated, shell_pod
 
 NAMESPACE = "berth-system"
 PATIENCE = 180
+RELEASED_CHART = ROOT / "tests/e2e/released/berth-0.1.0.tgz"
+VERSION = yaml.safe_load((CHART / "Chart.yaml").read_text())["version"]
 GANG = ("train-0", "train-1")
 CONTROLLERS = [
     f"{name}-controller"
@@ -107,6 +115,15 @@ def status_of(pod, port, path, trust, token):
         return answer.status
 
 
+def values_for_release(node, values):
+    if archive := os.environ.get("BERTH_RELEASED_IMAGE"):
+        node.import_image(Path(archive).read_bytes())
+        return values
+    # That chart's probes speak plain HTTP.
+    plain = {"extraArgs": ["--insecure-metrics"]}
+    return {"image": values["image"] | {"tag": VERSION}, "scheduler": plain, "agent": values["agent"] | plain}
+
+
 def test_install_upgrade_and_uninstall(node):
     cluster = node.cluster
     host = GpuHost(DRIVER_ROOT, 4)
@@ -120,7 +137,7 @@ def test_install_upgrade_and_uninstall(node):
         },
     }
 
-    helm("install", "berth", CHART, "--create-namespace", *target, values=values)
+    helm("install", "berth", RELEASED_CHART, "--create-namespace", *target, values=values_for_release(node, values))
     schedulers = own_pods(cluster, "scheduler")
     assert len(schedulers) == 2
     assert eventually(lambda: leader(cluster)).startswith(tuple(schedulers))
@@ -137,6 +154,10 @@ def test_install_upgrade_and_uninstall(node):
     helm("upgrade", "berth", CHART, *target, values=values)
     eventually(lambda: own_pods(cluster).keys() & old_pods.keys(), driver.keys(), timeout=PATIENCE)
     run_gpu_pod(node, "after")
+    for pod in (own_pods(cluster, "scheduler") | own_pods(cluster, "agent")).values():
+        assert pod["spec"]["containers"][0]["image"] == f"localhost/berth:{VERSION}"
+    # The new CRDs have come, and the gang that was already running is counted.
+    eventually(lambda: "train" in str(cluster.items("UsageRecord", "kube-system")), timeout=PATIENCE)
     eventually(lambda: cluster.find("Lease", f"berth-gpu-usage-{NODE}", "kube-system"))
     assert state_of_gang(cluster) == gang
     for name, pod in own_pods(cluster).items():
@@ -158,3 +179,7 @@ def test_install_upgrade_and_uninstall(node):
     assert state_of_gang(cluster) == gang
     assert cluster.find("Queue", "team")
     assert cluster.find("PodGroup", "train")
+
+    helm("install", "berth", CHART, *target, values=values)
+    run_gpu_pod(node, "afresh")
+    assert state_of_gang(cluster) == gang
