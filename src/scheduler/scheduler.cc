@@ -92,6 +92,8 @@ class Scheduler::Machine {
   }
 
   [[nodiscard]] size_t backlog() const { return binder_.backlog(); }
+  [[nodiscard]] bool current() const { return ready() && sources_.current(); }
+  [[nodiscard]] const usage::Records& usage_records() const { return accountant_.records(); }
 
   // Brings forward a decision that is due, so that the engine is read with nothing unsettled.
   core::Engine& SettledEngine() {
@@ -325,11 +327,17 @@ void Scheduler::SetConfig(Config config) {
 
 bool Scheduler::ready() const { return machine_->ready(); }
 
+bool Scheduler::current() const { return machine_->current(); }
+
 size_t Scheduler::backlog() const { return machine_->backlog(); }
 
 core::Overview Scheduler::Overview() { return machine_->SettledEngine().Describe(loop_.Now()); }
 
 std::vector<core::QueueView> Scheduler::Queues() { return machine_->SettledEngine().DescribeQueues(loop_.Now()); }
+
+std::vector<core::JobView> Scheduler::Jobs() { return machine_->SettledEngine().DescribeJobs(loop_.Now()); }
+
+const usage::Records& Scheduler::usage_records() const { return machine_->usage_records(); }
 
 void Scheduler::Stop(std::function<void()> done) {
   stopping_ = true;

@@ -5,10 +5,12 @@
 #include <vector>
 
 #include "core/engine/effects.h"
+#include "core/engine/job_view.h"
 #include "core/engine/overview.h"
 #include "k8s/client/loop.h"
 #include "k8s/client/transport.h"
 #include "k8s/runtime/controller.h"
+#include "model/usage/record.h"
 #include "scheduler/inputs/config.h"
 
 namespace berth::scheduler {
@@ -36,12 +38,17 @@ class Scheduler {
   void SetConfig(Config config);
   // Whether every list is in, so that it decides.
   [[nodiscard]] bool ready() const;
+  // Whether, besides, its watches are unbroken.
+  [[nodiscard]] bool current() const;
   [[nodiscard]] bool shadow() const { return options_.shadow; }
   // The pods that it has placed, and has yet to bind.
   [[nodiscard]] size_t backlog() const;
-  // The engine's Describe and DescribeQueues. Only while it is ready.
+  // The engine's Describe, DescribeQueues and DescribeJobs. Only while it is ready.
   [[nodiscard]] core::Overview Overview();
   [[nodiscard]] std::vector<core::QueueView> Queues();
+  [[nodiscard]] std::vector<core::JobView> Jobs();
+  // Valid until the loop goes on.
+  [[nodiscard]] const usage::Records& usage_records() const;
 
   // Decides no more, finishes or undoes what it has begun, and sends the events that it owes. Calls `done` from the
   // loop after that, or after kStopLimit.

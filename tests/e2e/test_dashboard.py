@@ -18,18 +18,11 @@ import pytest
 
 from harness import BERTH, eventually, path_of
 from harness import objects as o
-from harness.browser import Browser
 from observations import wait_until_deciding
 
 MARKUP = "<img src=x onerror=alert(1)>"
 RBAC = "rbac.authorization.k8s.io/v1"
 PROBES = r"/readyz on (\S+)"
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with Browser(tmp_path_factory.mktemp("chromium"), "--allow-insecure-localhost") as started:
-        yield started
 
 
 def address(process, pattern=r"dashboard on (\S+)"):
@@ -107,16 +100,16 @@ def test_it_shows_queues_gpus_waits_and_evictions(cluster, scheduler, browser):
     eventually(lambda: re.match(figures, " ".join(browser.text("#figures").split())))
     assert browser.text("#role") == "leader"
     assert re.search(r"hosts\s+2\s+2\s", browser.text("#queues"))
-    assert re.search(r"default/borrower\s+Reclaimed\s.*owner", browser.text("#evictions"))
-    assert re.search(rf"default/lost\s+{re.escape(MARKUP)}.*RefusedByQueue", browser.text("#waits"), re.S)
+    assert re.search(r"default/borrower\s.*Reclaimed\s.*owner", browser.text("#evictions"), re.S)
+    assert re.search(rf"default/lost Pod\s+{re.escape(MARKUP)}.*RefusedByQueue", browser.text("#waits"), re.S)
     assert browser.evaluate("document.images.length") == 0
     eventually(lambda: "hosts" in browser.text("#chart-legend"))
     assert "img" not in get(url + "/metrics")[1]
 
-    browser.click("#queues tr:last-child button")
-    assert (browser.evaluate("byId('filter').value"), browser.text("#map-count")) == ("hosts", "2 of 3")
+    browser.click("#queues tr:last-child a")
+    eventually(lambda: browser.text("#map-count"), "2 of 3")
     browser.type("#filter", "trainer")
-    assert browser.text("#map-count") == "1 of 3"
+    eventually(lambda: browser.text("#map-count"), "1 of 3")
     browser.click("#map", 10, 30)
     details = eventually(lambda: browser.text("#node"))
     assert re.search(r"default/trainer hosts · gpu-[03]", details)

@@ -6,6 +6,7 @@
 
 #include "core/engine/actions/context.h"
 #include "core/engine/pipeline.h"
+#include "core/engine/report/job_views.h"
 #include "core/engine/report/reporter.h"
 #include "core/engine/report/use.h"
 #include "core/engine/report/views.h"
@@ -121,6 +122,12 @@ std::vector<QueueView> Engine::DescribeQueues(Instant now) {
   Context& context = parts_->context;
   if (!parts_->settled) context.cache.Settle(now, context.moment + 1);
   return QueueViewsOf(context);
+}
+
+std::vector<JobView> Engine::DescribeJobs(Instant now) {
+  Context& context = parts_->context;
+  if (!parts_->settled) context.cache.Settle(now, context.moment + 1);
+  return JobViewsOf(context);
 }
 
 std::optional<Diagnosis> Engine::Diagnose(const workload::GangKey& gang) {

@@ -8,6 +8,7 @@
 
 #include "base/time.h"
 #include "core/engine/effects.h"
+#include "core/engine/job_view.h"
 #include "core/engine/namespace_view.h"
 #include "core/engine/overview.h"
 #include "core/engine/policy.h"
@@ -59,6 +60,8 @@ class Engine {
   [[nodiscard]] Overview Describe(Instant now);
   // The queues alone, without their counts of gangs and groups. Its cost follows their number.
   [[nodiscard]] std::vector<QueueView> DescribeQueues(Instant now);
+  // Every job, with its pods. Its cost follows their number.
+  [[nodiscard]] std::vector<JobView> DescribeJobs(Instant now);
   // Nothing unless the last call was Decide, and that left the gang waiting.
   [[nodiscard]] std::optional<Diagnosis> Diagnose(const workload::GangKey& gang);
   // With an empty `ns`, every queue and gang. Its cost follows the number of gangs.

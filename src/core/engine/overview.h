@@ -79,6 +79,8 @@ struct Tenant {
   int64_t accelerators = 0;
   // Its DRA devices, each as "driver/pool/device".
   std::vector<std::string> devices;
+  // How much it has of each of those. Pods that share a claim have equal parts of it.
+  std::vector<int64_t> portions;
   bool terminating = false;
 };
 
@@ -98,6 +100,8 @@ struct NodeView {
   std::vector<berth::devices::DeviceState> devices;
   // Jobs keep failing on it, so it is the last choice.
   bool avoided = false;
+  // Why ordinary GPU pods keep off it although it is open: "in maintenance" or "tainted KEY=VALUE:EFFECT".
+  std::string restriction;
 };
 
 struct BookingView {

@@ -65,6 +65,8 @@ class LeaderElector::Machine {
 
   [[nodiscard]] bool leading() const { return leads_until_ && loop_.Elapsed() < *leads_until_; }
 
+  [[nodiscard]] const std::string& trouble() const { return trouble_; }
+
   void Release(std::function<void()> done) {
     leads_until_.reset();
     pending_.Cancel();
@@ -106,6 +108,7 @@ class LeaderElector::Machine {
   bool Observe(const Reply& reply) {
     std::optional<Lease> lease = reply.ok() ? ParseLease(reply.body) : std::nullopt;
     if (!lease) return false;
+    trouble_.clear();
     if (!seen_ || seen_->object["spec"] != lease->object["spec"]) changed_at_ = loop_.Elapsed();
     if (!leads_until_ && !lease->holder.empty() && lease->holder != options_.identity &&
         (!seen_ || seen_->holder != lease->holder)) {
@@ -173,6 +176,7 @@ class LeaderElector::Machine {
       LogWarning(fmt::format("cannot use lease {}/{}: {}", options_.ns, options_.name, reply.Describe()));
     }
     failure_ = reply;
+    if (reply.code != 409) trouble_ = reply.Describe();
     // A leader looks at once, since another may have taken over.
     const Duration delay = leads_until_ && first ? Duration::zero() : options_.retry_period;
     ReadAfter(std::max(delay, reply.retry_after.value_or(Duration::zero())));
@@ -227,6 +231,7 @@ class LeaderElector::Machine {
   bool may_hold_ = false;
   // The latest since the last renewal.
   std::optional<Reply> failure_;
+  std::string trouble_;
   std::function<void()> released_;
   // The one request under way, or the wait for the next.
   Handle pending_;
@@ -240,6 +245,7 @@ LeaderElector& LeaderElector::operator=(LeaderElector&&) noexcept = default;
 LeaderElector::~LeaderElector() = default;
 
 bool LeaderElector::leading() const { return machine_->leading(); }
+const std::string& LeaderElector::trouble() const { return machine_->trouble(); }
 void LeaderElector::Release(std::function<void()> done) { machine_->Release(std::move(done)); }
 
 }  // namespace berth::kube

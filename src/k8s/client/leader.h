@@ -45,6 +45,8 @@ class LeaderElector {
   // Reads the clock, so it is false from the renew deadline on, even if the process was paused and `lost` has not run
   // yet. Ask before every write: see HttpOptions::may_write.
   [[nodiscard]] bool leading() const;
+  // Why the Lease could not be read or written at the last try. Empty if it could.
+  [[nodiscard]] const std::string& trouble() const;
 
   // Stops leading or competing at once, and hands back a held lease so that another need not wait for it to expire.
   // Calls `done` from the loop within `retry_period`, whether or not that worked. `lost` is not called.

@@ -27,6 +27,7 @@ class Accountant {
   [[nodiscard]] bool ready() const { return store_.known() || impatient_; }
   void BeforeDecision();
   void AfterDecision();
+  [[nodiscard]] const Records& records() const { return store_.records(); }
 
   // From now on it writes only the starts and ends that it has yet to, and is then idle.
   void Stop() { stopping_ = true; }

@@ -1,22 +1,44 @@
 #include "scheduler/web/cells.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace berth::web {
 namespace {
 
 constexpr int64_t kMostPluginCells = 128;
 
-const core::Tenant* UserOf(const core::NodeView& node, const devices::DeviceState& device) {
-  const core::Tenant* of_a_part = nullptr;
+// Drivers name a partition after its device, as in gpu-0-mig-1g-0.
+bool IsOn(const std::string& id, const devices::DeviceState& device) {
+  return id.starts_with(device.id) && (id.size() == device.id.size() || id[device.id.size()] == '-');
+}
+
+std::vector<Cell::Part> PartsOf(const core::NodeView& node, const devices::DeviceState& device) {
+  const int64_t used = kWholeDevice - device.free;
+  std::vector<Cell::Part> parts;
+  if (used <= 0) return parts;
+  int64_t sum = 0;
   for (const core::Tenant& tenant : node.tenants) {
-    for (const std::string& id : tenant.devices) {
-      if (id == device.id) return &tenant;
-      // Drivers name a partition after its device, as in gpu-0-mig-1g-0.
-      if (of_a_part == nullptr && id.starts_with(device.id) && id[device.id.size()] == '-') of_a_part = &tenant;
+    int64_t own = 0;
+    for (size_t i = 0; i < tenant.devices.size(); ++i) {
+      if (IsOn(tenant.devices[i], device)) own += std::max<int64_t>(tenant.portions[i], 1);
     }
+    if (own > 0) parts.push_back({.tenant = &tenant, .used = own});
+    sum += own;
   }
-  return of_a_part;
+  // Each portion was rounded.
+  constexpr int64_t kSlack = 10;
+  if (sum + kSlack < used || sum == 0) {
+    parts.push_back({.used = used - sum});
+    return parts;
+  }
+  int64_t left = used;
+  for (Cell::Part& part : parts) {
+    const int64_t stated = std::exchange(part.used, part.used * left / sum);
+    sum -= stated;
+    left -= part.used;
+  }
+  return parts;
 }
 
 void AddPluginCells(const core::NodeView& node, std::vector<Cell>& cells) {
@@ -26,10 +48,11 @@ void AddPluginCells(const core::NodeView& node, std::vector<Cell>& cells) {
   for (const core::Tenant& tenant : node.tenants) {
     if (!tenant.devices.empty()) continue;
     for (int64_t left = tenant.accelerators; left > 0 && made < taken; left -= kWholeDevice, ++made) {
-      cells.push_back({.tenant = &tenant, .used = kWholeDevice});
+      cells.push_back({.parts = {{.tenant = &tenant, .used = kWholeDevice}}});
     }
   }
-  for (; made < count; ++made) cells.push_back({.used = made < taken ? kWholeDevice : 0});
+  for (; made < taken; ++made) cells.push_back({.parts = {{.used = kWholeDevice}}});
+  for (; made < count; ++made) cells.emplace_back();
 }
 
 }  // namespace
@@ -37,9 +60,7 @@ void AddPluginCells(const core::NodeView& node, std::vector<Cell>& cells) {
 std::vector<Cell> CellsOf(const core::NodeView& node) {
   std::vector<Cell> cells;
   for (const devices::DeviceState& device : node.devices) {
-    if (device.partition) continue;
-    const int64_t used = kWholeDevice - device.free;
-    cells.push_back({.device = &device, .tenant = used > 0 ? UserOf(node, device) : nullptr, .used = used});
+    if (!device.partition) cells.push_back({.device = &device, .parts = PartsOf(node, device)});
   }
   AddPluginCells(node, cells);
   return cells;
@@ -57,7 +78,7 @@ Tally TallyOf(std::span<const core::NodeView> nodes) {
       unused += device.free;
       if (!device.taint) usable += device.free;
     }
-    if (!node.open) usable = 0;
+    if (!node.open || !node.restriction.empty()) usable = 0;
     tally.allocated += total - unused;
     tally.free += usable;
     tally.unavailable += unused - usable;

@@ -35,6 +35,14 @@ bool IsForLoopback(const httplib::Request& request) {
   return live::IsLoopback(with_port ? with_port->host : host);
 }
 
+Query QueryOf(const httplib::Request& request) {
+  return {.text = request.get_param_value("q"),
+          .queue = request.get_param_value("queue"),
+          .job = request.get_param_value("job"),
+          .pod = request.get_param_value("pod"),
+          .eviction = request.get_param_value("eviction")};
+}
+
 class Routes {
  public:
   Routes(httplib::Server& server, Monitor& monitor, live::Authorizer* authorizer)
@@ -54,11 +62,11 @@ class Routes {
         const std::optional<live::Denial> denial = authorizer->Check(request.get_header_value("Authorization"));
         if (denial) return live::Deny(response, *denial);
       }
-      const std::shared_ptr<const Snapshot> snapshot = monitor->Look();
-      if (!snapshot) return live::Deny(response, {.status = 503, .message = "The scheduler is busy."});
+      const std::shared_ptr<const Snapshot> snapshot = monitor->LookClosely();
+      if (!snapshot) return live::Deny(response, {.status = 503, .message = "The scheduler is stuck, or busy."});
       if (snapshot->role == Snapshot::Role::kStandby) response.set_header("Berth-Standby", "true");
       const std::optional<std::string> document = render(*snapshot, request);
-      if (!document) return live::Deny(response, {.status = 404, .message = "There is no such node."});
+      if (!document) return live::Deny(response, {.status = 404, .message = "There is no such node or job."});
       response.set_content(*document, kDataType);
     });
   }
@@ -87,13 +95,16 @@ class Routes {
 
 }  // namespace
 
-void AddDashboard(live::HttpServer& server, Monitor& monitor, live::Authorizer* authorizer) {
+void AddDashboard(live::HttpServer& server, Monitor& monitor, Explainer& explainer, live::Authorizer* authorizer) {
   Routes routes(server.routes(), monitor, authorizer);
   routes.AddFile("/", "text/html; charset=utf-8", kPage);
   routes.AddFile(R"(/dashboard\.css)", "text/css; charset=utf-8", kStyles);
   routes.AddFile(R"(/dashboard\.js)", "text/javascript; charset=utf-8", kScripts);
   routes.AddData("/data/state", [](const Snapshot& snapshot, const httplib::Request& request) {
-    return std::make_optional(StateDocument(snapshot, request.get_param_value("sought")));
+    return std::make_optional(StateDocument(snapshot, QueryOf(request)));
+  });
+  routes.AddData("/data/why", [&explainer](const Snapshot& snapshot, const httplib::Request& request) {
+    return WhyDocument(snapshot, QueryOf(request), explainer);
   });
   routes.AddData("/data/node", [](const Snapshot& snapshot, const httplib::Request& request) {
     return NodeDocument(snapshot, request.get_param_value("name"));

@@ -10,12 +10,21 @@ void EvictionLog::Add(Instant now, const core::Eviction& eviction, bool report_o
            each.message == eviction.message;
   });
   if (entry == entries_.end()) {
-    if (entries_.size() == kMostEntries) entries_.pop_back();
-    entries_.push_front(
-        {.at = now, .reason = eviction.reason, .message = eviction.message, .report_only = report_only});
+    entries_.push_front({.serial = ++serial_,
+                         .at = now,
+                         .reason = eviction.reason,
+                         .message = eviction.message,
+                         .report_only = report_only});
     entry = entries_.begin();
   }
-  if (++entry->count <= kMostNames) entry->pods.push_back(eviction.pod.key());
+  if (++entry->count <= kMostNames) {
+    entry->pods.push_back(eviction.pod.key());
+    ++names_;
+  }
+  while (entries_.size() > kMostEntries || names_ > kMostNames) {
+    names_ -= entries_.back().pods.size();
+    entries_.pop_back();
+  }
 }
 
 }  // namespace berth::web

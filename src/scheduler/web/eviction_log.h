@@ -14,17 +14,20 @@ namespace berth::web {
 class EvictionLog {
  public:
   static constexpr size_t kMostEntries = 200;
-  static constexpr size_t kMostNames = 32;
+  // Of all entries together.
+  static constexpr size_t kMostNames = 20'000;
   static constexpr Duration kEntrySpan = std::chrono::minutes(1);
 
   struct Entry {
+    // From 1.
+    size_t serial = 0;
     // Of the first.
     Instant at;
     std::string reason;
     std::string message;
     bool report_only = false;
     size_t count = 0;
-    // The first few, each as "namespace/name".
+    // Each as "namespace/name".
     std::vector<std::string> pods;
   };
 
@@ -34,6 +37,8 @@ class EvictionLog {
 
  private:
   std::deque<Entry> entries_;
+  size_t serial_ = 0;
+  size_t names_ = 0;
 };
 
 }  // namespace berth::web

@@ -16,7 +16,8 @@ constexpr const char* kViewerUrl = "/berth/dashboard";
 
 }  // namespace
 
-Result<> Site::Open(const SiteOptions& options, const kube::Config& cluster) {
+Result<> Site::Open(const SiteOptions& options, const kube::Config& cluster, std::vector<std::string> why) {
+  explainer_.emplace(std::move(why));
   Result<> prepared = probes_.Prepare(options.serving, cluster, [this] {
     const std::shared_ptr<const Snapshot> snapshot = monitor_.Look();
     return snapshot ? GaugeText(*snapshot) : std::string();
@@ -28,7 +29,7 @@ Result<> Site::Open(const SiteOptions& options, const kube::Config& cluster) {
   const bool shared = (options.dashboard.empty() || options.dashboard == options.serving.listen) &&
                       options.certificate.empty() && probes_.plain_on_loopback();
   if (shared) {
-    AddDashboard(probes_.server(), monitor_, nullptr);
+    AddDashboard(probes_.server(), monitor_, *explainer_, nullptr);
   } else if (options.dashboard != "off") {
     if (Result<> opened = OpenDashboard(options, cluster); !opened) return opened;
   }
@@ -61,7 +62,7 @@ Result<> Site::OpenDashboard(const SiteOptions& options, const kube::Config& clu
         "--dashboard-tls-key",
         options.dashboard));
   }
-  AddDashboard(*dashboard_, monitor_, viewers_.get());
+  AddDashboard(*dashboard_, monitor_, *explainer_, viewers_.get());
 
   Result<> open = dashboard_->Listen(*address);
   if (!open && by_default) {

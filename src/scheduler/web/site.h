@@ -1,12 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "base/result.h"
 #include "k8s/client/config.h"
 #include "k8s/runtime/http_server.h"
 #include "k8s/runtime/probes.h"
+#include "scheduler/web/explainer.h"
 #include "scheduler/web/monitor.h"
 
 namespace berth::web {
@@ -30,8 +33,8 @@ class Site {
   Site& operator=(const Site&) = delete;
   ~Site() { monitor_.Close(); }
 
-  // Starts serving, and logs where. Errors name the flag at fault.
-  Result<> Open(const SiteOptions& options, const kube::Config& cluster);
+  // Starts serving, and logs where. `why` is the Explainer's command. Errors name the flag at fault.
+  Result<> Open(const SiteOptions& options, const kube::Config& cluster, std::vector<std::string> why);
 
   // See live::ProbeServer.
   void Beat(bool ready) { probes_.Beat(ready); }
@@ -41,6 +44,7 @@ class Site {
   Result<> OpenDashboard(const SiteOptions& options, const kube::Config& cluster);
 
   Monitor monitor_;
+  std::optional<Explainer> explainer_;
   live::ProbeServer probes_;
   std::unique_ptr<live::Authorizer> viewers_;
   // Null if the dashboard is off, or shares the probes' server.

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <thread>
+#include <utility>
 
 #include "k8s/runtime/http_server.h"
 #include "k8s/runtime/metered_transport.h"
@@ -51,7 +52,7 @@ TEST(Cells, CountTaintedClosedAndScatteredAccelerators) {
   mixed.devices.push_back({.id = "d/p/gpu-0", .free = 500});
   mixed.devices.push_back({.id = "d/p/gpu-0-half", .free = 0, .partition = true});
   mixed.devices.push_back({.id = "d/p/gpu-1", .free = 1000, .taint = api::Taint{.key = "xid"}});
-  mixed.tenants.push_back({.accelerators = 500, .devices = {"d/p/gpu-0-half"}});
+  mixed.tenants.push_back({.accelerators = 500, .devices = {"d/p/gpu-0-half"}, .portions = {500}});
   const core::NodeView idle{.open = true, .plugin_accelerators = 8000, .free_plugin_accelerators = 8000};
   const core::NodeView closed{.plugin_accelerators = 4000, .free_plugin_accelerators = 3000};
 
@@ -63,8 +64,20 @@ TEST(Cells, CountTaintedClosedAndScatteredAccelerators) {
   EXPECT_EQ(tally.scattered, 500);
   const std::vector<Cell> cells = CellsOf(mixed);
   ASSERT_EQ(cells.size(), 2U);
-  EXPECT_EQ(cells[0].tenant, mixed.tenants.data());
-  EXPECT_EQ(cells[1].tenant, nullptr);
+  EXPECT_EQ(cells[0].parts.at(0).tenant, mixed.tenants.data());
+  EXPECT_TRUE(cells[1].parts.empty());
+}
+
+TEST(Cells, ASharedGpuIsSplitBetweenItsUsersAndClaimsWithoutPods) {
+  core::NodeView node{.devices = {{.id = "gpu-1", .free = 0}, {.id = "gpu-10", .free = 250}}};
+  for (int i = 0; i < 3; ++i) node.tenants.push_back({.devices = {"gpu-1"}, .portions = {333}});
+  node.tenants.push_back({.devices = {"gpu-10"}, .portions = {250}});
+  const std::vector<Cell> cells = CellsOf(node);
+  const auto part = [&](int tenant, int64_t used) {
+    return testing::FieldsAre(tenant < 0 ? nullptr : &std::as_const(node).tenants.at(tenant), used);
+  };
+  EXPECT_THAT(cells.at(0).parts, testing::ElementsAre(part(0, 333), part(1, 333), part(2, 334)));
+  EXPECT_THAT(cells.at(1).parts, testing::ElementsAre(part(3, 250), part(-1, 500)));
 }
 
 TEST(Gauges, WaitingWorkCannotInventSeries) {
@@ -81,19 +94,36 @@ TEST(Gauges, WaitingWorkCannotInventSeries) {
   EXPECT_THAT(text, Not(HasSubstr("invented")));
 }
 
-TEST(Documents, ALongLineDoesNotHideAnotherQueue) {
+Snapshot WithALongLine() {
   Snapshot snapshot;
-  snapshot.overview.waits.assign(kMostWaitsShown + 1, core::WaitView{.queue = "crowded"});
-  snapshot.overview.waits.push_back({.queue = "quiet"});
+  snapshot.jobs.assign(kMostRows + 1, {.ns = "team", .queue = "crowded", .pods = {{.name = "p", .state = "Waiting"}}});
+  snapshot.jobs.back().name = "last";
+  return snapshot;
+}
+
+TEST(Documents, ALongLineDoesNotHideAnotherQueue) {
+  Snapshot snapshot = WithALongLine();
+  snapshot.jobs.push_back({.queue = "quiet", .pods = {{.state = "Waiting"}}});
   EXPECT_THAT(StateDocument(snapshot), HasSubstr("quiet"));
 }
 
-TEST(Documents, AGangThatIsSoughtIsShownFromAnyPlaceInLine) {
-  Snapshot snapshot;
-  snapshot.overview.waits.assign(kMostWaitsShown + 1, core::WaitView{.queue = "crowded"});
-  snapshot.overview.waits.back().gang = {.ns = "team", .name = "last"};
-  EXPECT_THAT(StateDocument(snapshot), Not(HasSubstr("team/last")));
-  EXPECT_THAT(StateDocument(snapshot, "M/LA"), HasSubstr("team/last"));
+TEST(Documents, AJobThatIsSoughtIsShownFromAnyPlaceInLine) {
+  EXPECT_THAT(StateDocument(WithALongLine()), Not(HasSubstr("team/last")));
+  EXPECT_THAT(StateDocument(WithALongLine(), {.text = "M/LA"}), HasSubstr("team/last"));
+}
+
+TEST(Explainer, RunsOneCommandAtATimeAndKeepsItsAnswerBriefly) {
+  Explainer explainer({"sh", "-c", R"(echo "$1 $2"; [ "$2" = job/a ] || { echo no such job >&2; exit 1; })", "sh"});
+  const auto await = [&](const std::string& target, Instant now) {
+    std::optional<Explainer::Answer> answer;
+    while (!(answer = explainer.Ask("team", target, now))) std::this_thread::yield();
+    return *answer;
+  };
+  const Instant later(std::chrono::minutes(1));
+  EXPECT_THAT(await("job/a", Instant()), testing::FieldsAre(Instant(), "--namespace=team job/a", false));
+  EXPECT_THAT(await("job/b", Instant()), testing::FieldsAre(Instant(), "no such job", true));
+  EXPECT_TRUE(explainer.Ask("team", "job/a", Instant()));
+  EXPECT_EQ(await("job/a", later).at, later);
 }
 
 TEST(EvictionLog, ALargeGangHidesNoOther) {
@@ -103,22 +133,27 @@ TEST(EvictionLog, ALargeGangHidesNoOther) {
   log.Add(Instant(EvictionLog::kEntrySpan), {.message = "large"}, false);
   ASSERT_EQ(log.entries().size(), 3U);
   EXPECT_EQ(log.entries()[1].count, 1000U);
-  EXPECT_EQ(log.entries()[1].pods.size(), EvictionLog::kMostNames);
+  EXPECT_EQ(log.entries()[1].pods.size(), 1000U);
   EXPECT_EQ(log.entries()[2].message, "small");
 
   for (int i = 0; i < 1000; ++i) log.Add(Instant(), {.message = std::to_string(i)}, false);
   EXPECT_EQ(log.entries().size(), EvictionLog::kMostEntries);
   EXPECT_EQ(log.entries().front().message, "999");
+
+  for (size_t i = 0; i <= EvictionLog::kMostNames; ++i) log.Add(Instant(), {.message = "huge"}, false);
+  ASSERT_EQ(log.entries().size(), 1U);
+  EXPECT_EQ(log.entries().front().pods.size(), EvictionLog::kMostNames);
 }
 
 TEST(Monitor, ServesSeveralThreadsWhileTheLoopGoesOn) {
   Monitor monitor;
+  Explainer explainer({});
   live::ProbeServer probes;
   ASSERT_TRUE(probes.Prepare({.listen = "127.0.0.1:0"}, {}, [&monitor] {
     const std::shared_ptr<const Snapshot> snapshot = monitor.Look();
     return snapshot ? GaugeText(*snapshot) : "";
   }));
-  AddDashboard(probes.server(), monitor, nullptr);
+  AddDashboard(probes.server(), monitor, explainer, nullptr);
   ASSERT_TRUE(probes.Listen());
 
   std::atomic<size_t> finished = 0;

@@ -38,6 +38,21 @@ constexpr Duration kHealthBeat = std::chrono::milliseconds(200);
 // Beside the write queue's slots, for lists and discovery.
 constexpr size_t kReadSlots = 8;
 
+// `berth why`, with this process's credentials.
+std::vector<std::string> WhyCommand(const SchedulerOptions& options) {
+  std::vector<std::string> words = {"/proc/self/exe", "why"};
+  const auto add = [&](const std::string& flag, const std::string& value) {
+    if (!value.empty()) words.push_back(flag + "=" + value);
+  };
+  add("--kubeconfig", options.kube.kubeconfig);
+  add("--context", options.kube.context);
+  add("--as", options.kube.as_user);
+  for (const std::string& group : options.kube.as_groups) add("--as-group", group);
+  // A shadow does not store its configuration in the cluster.
+  if (options.shadow) add("--config", options.config);
+  return words;
+}
+
 // The life of the process: standing by, leading, and stopping.
 class SchedulerProcess {
  public:
@@ -47,7 +62,7 @@ class SchedulerProcess {
     const Result<kube::Config> cluster = options.kube.Load();
     if (!cluster) return std::unexpected(cluster.error());
     if (Result<> connected = Connect(*cluster); !connected) return connected;
-    if (Result<> opened = site_.Open(options.site, *cluster); !opened) return opened;
+    if (Result<> opened = site_.Open(options.site, *cluster, WhyCommand(options)); !opened) return opened;
 
     // A Lease is a write too.
     if (options.leader_elect && !shadow_) {
@@ -122,7 +137,7 @@ class SchedulerProcess {
   // A standby is ready, or a rolling update would wait for ever for the old leader to go.
   void Beat() {
     site_.Beat(!stopping_ && (!scheduler_ || scheduler_->ready()));
-    site_.monitor().Tick(loop_.Now(), scheduler_ ? &*scheduler_ : nullptr);
+    site_.monitor().Tick(loop_.Now(), scheduler_ ? &*scheduler_ : nullptr, elector_ ? elector_->trouble() : "");
     beat_ = loop_.After(kHealthBeat, [this] { Beat(); });
   }
 

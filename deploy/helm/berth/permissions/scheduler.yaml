@@ -4,7 +4,9 @@ scheduling:
   - {apiGroups: [""], resources: [nodes, namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods, persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [pods/binding, pods/eviction, events], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
+  # The dashboard runs `berth why`, which lists events.
+  - {apiGroups: [""], resources: [events], verbs: [create, list]}
   - {apiGroups: [apps], resources: [replicasets, statefulsets, daemonsets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}

@@ -8,6 +8,7 @@
 #include "core/engine/report/idle_quotas.h"
 #include "core/engine/report/views.h"
 #include "core/placement/selection.h"
+#include "model/workload/accelerators.h"
 
 namespace berth::core {
 namespace {
@@ -53,7 +54,8 @@ void AddQueues(Ledger& ledger, const Queue& queue, std::vector<QueueView>& views
   for (const Queue* child : children) AddQueues(ledger, *child, views);
 }
 
-Tenant TenantOf(const Pod& pod) {
+Tenant TenantOf(const Pod& pod, const NodeView& node, Ledger& ledger) {
+  const bool partitioned = std::ranges::any_of(node.devices, &devices::DeviceState::partition);
   Tenant tenant{
       .pod = pod.object.meta.ref(), .accelerators = pod.accelerators(), .terminating = pod.Has(State::kTerminating)};
   if (pod.gang != nullptr) {
@@ -63,7 +65,14 @@ Tenant TenantOf(const Pod& pod) {
   for (const Claim* claim : pod.claims) {
     if (!claim->allocation) continue;
     for (const api::DeviceResult& each : claim->allocation->result->results) {
-      if (!each.admin_access) tenant.devices.push_back(each.driver + "/" + each.pool + "/" + each.device);
+      if (each.admin_access) continue;
+      int64_t portion = 1000;
+      if (partitioned || !each.share_id.empty()) {
+        const api::ResourceList gpus = ledger.inventory().GpusByProduct({.results = {each}});
+        portion = gpus.empty() ? 0 : gpus.begin()->second.MilliValue();
+      }
+      tenant.devices.push_back(each.driver + "/" + each.pool + "/" + each.device);
+      tenant.portions.push_back(portion / std::max(claim->users, 1));
     }
   }
   return tenant;
@@ -73,6 +82,20 @@ std::string_view ClosureOf(const Node& node) {
   if (node.open) return {};
   if (!node.in_pool) return "outside the pool";
   return node.object->unschedulable ? "cordoned" : "down";
+}
+
+// A taint that is named after an accelerator only keeps off the pods that need none.
+std::string RestrictionOf(const Node& node, const Bookings& bookings) {
+  if (!node.open) return {};
+  for (const auto& [name, booking] : bookings.all()) {
+    const bool under_way = booking.stage == Bookings::Stage::kActive && booking.maintenance();
+    if (under_way && std::ranges::count(booking.status.nodes, node.name()) > 0) return "in maintenance";
+  }
+  for (const api::Taint& taint : node.object->taints) {
+    if (taint.effect == "PreferNoSchedule" || workload::NamesAnAccelerator(taint.key)) continue;
+    return "tainted " + taint.key + (taint.value.empty() ? "" : "=") + taint.value + ":" + taint.effect;
+  }
+  return {};
 }
 
 // No real node comes near the bound, which keeps sums in range.
@@ -99,7 +122,7 @@ void AddNode(Ledger& ledger, const Node& node, Overview& overview) {
       overview.oldest_victim_due = std::min(overview.oldest_victim_due.value_or(due), due);
       ++overview.victims;
     }
-    if (pod->accelerators() > 0 && !pod->Has(State::kNominated)) view.tenants.push_back(TenantOf(*pod));
+    if (pod->accelerators() > 0 && !pod->Has(State::kNominated)) view.tenants.push_back(TenantOf(*pod, view, ledger));
   }
   std::ranges::sort(view.tenants, {}, &Tenant::pod);
   overview.nodes.push_back(std::move(view));
@@ -162,7 +185,10 @@ Overview OverviewOf(Context& context) {
     const std::optional<Quantity> capacity = ledger.queues().Capacity(ResourceId(i));
     if (capacity) overview.capacity.emplace(ledger.names().Name(ResourceId(i)), *capacity);
   }
-  for (const Node* node : ledger.nodes()) AddNode(ledger, *node, overview);
+  for (const Node* node : ledger.nodes()) {
+    AddNode(ledger, *node, overview);
+    overview.nodes.back().restriction = RestrictionOf(*node, context.cache.bookings());
+  }
   for (const auto& [name, booking] : context.cache.bookings().all()) {
     if (booking.stage == Bookings::Stage::kEnded) continue;
     overview.bookings.push_back({.name = name,

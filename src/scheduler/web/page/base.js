@@ -1,4 +1,3 @@
-"use strict";
 // What the other scripts share. Text from the cluster reaches the page only through `element` and canvases, as text.
 
 const byId = (id) => document.getElementById(id);
@@ -16,22 +15,48 @@ function styled(made, style) {
   return made;
 }
 
+// Replaces what an element holds. The link that had the focus keeps it, if it is still there.
+function fill(id, ...children) {
+  const [holder, focused] = [byId(id), document.activeElement];
+  const fresh = element("div", "", ...children);
+  const [olds, news] = [[...holder.childNodes], [...fresh.childNodes]];
+  if (olds.length === news.length && olds.every((old, i) => old.isEqualNode(news[i]))) return;
+  const hadFocus = holder !== focused && holder.contains(focused);
+  holder.replaceChildren(...news);
+  if (!hadFocus) return;
+  const successor = [...holder.querySelectorAll("[data-key]")].find((each) => each.dataset.key === focused.dataset.key);
+  if (!successor) holder.tabIndex = -1;
+  (successor ?? holder).focus({ preventScroll: true });
+}
+
 // No reds: they mean ill health.
 const PALETTE = ["#3b7ddd", "#f0a030", "#22a884", "#9467d8", "#36b8d8", "#d873b8", "#8db33a", "#a5794f", "#5560c0"];
 const colours = new Map();
 
-function colourOf(queue) {
-  if (!queue) return themed("other");
-  if (!colours.has(queue)) {
-    colours.set(queue, PALETTE[colours.size] ?? `hsl(${30 + ((colours.size * 111.2) % 290)} 50% 56%)`);
+const hashOf = (text) => [...text].reduce((hash, each) => Math.imul(hash ^ each.codePointAt(0), 16777619) >>> 0, 7);
+
+// From the queues' names alone, so that every viewer sees the same. Each takes the first free colour from its own on.
+function assignColours(queues) {
+  const parents = new Set(queues.map((queue) => queue.parent));
+  const free = [...PALETTE];
+  colours.clear();
+  for (const name of queues.map((queue) => queue.name).sort()) {
+    if (parents.has(name) || colours.size === PALETTE.length) continue;
+    let i = hashOf(name) % free.length;
+    while (!free[i]) i = (i + 1) % free.length;
+    colours.set(name, free[i]);
+    free[i] = null;
   }
-  return colours.get(queue);
 }
+
+const colourOf = (queue) =>
+  queue ? (colours.get(queue) ?? `hsl(${30 + (hashOf(queue) % 290)} 50% 56%)`) : themed("other");
 
 const swatch = (colour, text) => element("span", "", styled(element("span", "swatch"), { background: colour }), text);
 
 const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const number = (value) => NUMBERS.format(value);
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const isBytes = (resource) => /memory|storage|hugepages/.test(resource);
 const isDevice = (resource) => resource.includes("/") && !isBytes(resource);
 
@@ -49,6 +74,12 @@ function age(milliseconds) {
 }
 
 const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
+const DAYS = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short", timeZone: "UTC" });
+const MOMENTS = new Intl.DateTimeFormat("en-GB", {
+  weekday: "short", day: "numeric", month: "short", hour: "2-digit", minute: "2-digit", timeZoneName: "short",
+});
+const faint = (...children) => element("span", "faint", ...children);
+const deviceName = (id) => id.slice(id.lastIndexOf("/") + 1);
 
 // A cleared drawing context of that size in CSS pixels.
 function surface(canvas, width, height) {

@@ -78,7 +78,7 @@ function drawChart(state, { resource }) {
   if (capacity) for (let at = CHART.left; at < width; at += 8) pen.fillRect(at, Math.round(y(capacity)), 4, 1);
 
   byId("reading").textContent = capacity ? `the dashed line is today's capacity, ${amount(resource, capacity)}` : "";
-  byId("chart-legend").replaceChildren(...bands.map((band) => swatch(band.colour, band.label)));
+  fill("chart-legend", ...bands.map((band) => swatch(band.colour, band.label)));
   addTip(canvas, (pointer) => {
     const i = times.findLastIndex((time) => x(time) <= pointer);
     if (i < 0) return null;

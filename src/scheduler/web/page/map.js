@@ -2,22 +2,51 @@
 
 const MAP = { height: 500, smallestCell: 3, largestCell: 26, labelledCell: 18, legend: 16 };
 
-const NODE_CHOICES = {
-  gpus: (node) => node.cells.length > 0,
-  free: (node) => !node.closure && node.cells.some((cell) => cell.used < 1 && !cell.tainted),
-  unwell: (node) => node.closure || node.cells.some((cell) => cell.tainted),
-  all: () => true,
-};
+const NODE_CHOICES = new Map([
+  ["gpus", (node) => node.cells.length > 0],
+  ["free", (node) => !node.closure && node.cells.some((cell) => cell.used < 1 && !cell.tainted)],
+  ["unwell", (node) => node.closure || node.cells.some((cell) => cell.tainted)],
+  ["all", () => true],
+]);
 
-function unpackNodes({ names, nodes }) {
-  return nodes.map(([name, closure, numbers]) => {
+// The name of the node that the arrow keys are on.
+let mapCursor = "";
+
+function unpackNodes(map) {
+  const owners = map.owners.map(([name, queue, found]) => ({ name, queue, found }));
+  return map.nodes.map(([name, closure, numbers]) => {
     const cells = [];
-    for (let i = 0; i < numbers.length; i += 4) {
-      const [queue, gang, used, tainted] = numbers.slice(i, i + 4);
-      cells.push({ queue: names[queue], gang: names[gang], used: used / 1000, tainted });
+    for (let i = 0; i < numbers.length; ) {
+      const cell = { tainted: numbers[i++], parts: [], used: 0 };
+      for (let left = numbers[i++]; left > 0; --left) {
+        cell.parts.push({ owner: owners[numbers[i++]], used: numbers[i] / 1000 });
+        cell.used += numbers[i++];
+      }
+      cell.used /= 1000;
+      cells.push(cell);
     }
     return { name, closure, cells };
   });
+}
+
+// A different label for each name, no wider than `fits` allows. Long names lose the words that they all have, and then
+// their beginnings. Any that are still alike are numbered.
+function labelsFor(names, fits) {
+  const wordsOf = (name) => name.split(/(?=[-.])/);
+  const long = names.filter((name) => !fits(name)).map(wordsOf);
+  const common = (word) => long.length > 1 && long.every((words) => words.includes(word));
+  const cut = (text, prefix = "") => {
+    let label = text;
+    for (let i = 1; i < text.length && !fits(prefix + label); ++i) label = `…${text.slice(i)}`;
+    return prefix + label;
+  };
+  const labels = names.map((name) => {
+    if (fits(name)) return name;
+    const kept = wordsOf(name).map((word) => (common(word) ? "…" : word));
+    return cut(kept.join("").replace(/…+[-.]?/g, "…"));
+  });
+  const repeated = (label) => labels.indexOf(label) !== labels.lastIndexOf(label);
+  return labels.map((label, i) => (repeated(label) ? cut(label, `${i + 1} `) : label));
 }
 
 // The largest tiles of four cells by two with which all the nodes fit.
@@ -32,14 +61,18 @@ function layOut(count, width) {
   }
 }
 
-function drawCell(pen, cell, x, y, width, height, theme) {
+function drawCell(pen, cell, [x, y, width, height], theme, opacityOf) {
+  pen.globalAlpha = opacityOf();
   if (cell.used < 1) {
     pen.fillStyle = theme.free;
     pen.fillRect(x, y, width, height);
   }
-  if (cell.used > 0) {
-    pen.fillStyle = cell.queue ? colourOf(cell.queue) : theme.other;
-    pen.fillRect(x, y + height * (1 - cell.used), width, height * cell.used);
+  let top = y + height;
+  for (const { owner, used } of cell.parts) {
+    top -= height * used;
+    pen.globalAlpha = opacityOf(owner);
+    pen.fillStyle = owner.queue ? colourOf(owner.queue) : theme.other;
+    pen.fillRect(x, top, width, height * used);
   }
   if (cell.tainted) {
     // An owner still shows around the mark, where there is room.
@@ -54,10 +87,10 @@ function drawTile(pen, node, [x, top], { cell: size, label }, theme, lit) {
   const columns = Math.max(Math.ceil(Math.sqrt(2 * node.cells.length)), 4);
   const side = width / columns;
   const tall = Math.min(side, height / Math.ceil(node.cells.length / columns));
+  const opacityOf = (owner) => (lit || owner?.found ? (node.closure ? 0.5 : 1) : 0.2);
   node.cells.forEach((cell, i) => {
-    pen.globalAlpha = lit(cell) ? (node.closure ? 0.5 : 1) : 0.2;
     const [left, upper] = [x + (i % columns) * side, y + Math.floor(i / columns) * tall];
-    drawCell(pen, cell, left, upper, Math.max(side - gap, 1), Math.max(tall - gap, 1), theme);
+    drawCell(pen, cell, [left, upper, Math.max(side - gap, 1), Math.max(tall - gap, 1)], theme, opacityOf);
   });
   pen.globalAlpha = 1;
   if (node.closure || node.cells.length === 0) {
@@ -67,86 +100,117 @@ function drawTile(pen, node, [x, top], { cell: size, label }, theme, lit) {
     if (node.closure) pen.lineTo(x + width - gap, y + height - gap);
     pen.stroke();
   }
-  if (label) {
-    // Names differ most at their ends.
-    let text = node.name;
-    for (let cut = 1; pen.measureText(text).width > width - gap; ++cut) text = `…${node.name.slice(cut)}`;
-    pen.fillStyle = theme.faint;
-    pen.fillText(text, x, y - 4);
-  }
 }
 
 function describeTile(node) {
   const owners = new Map();
-  for (const { queue, gang, used } of node.cells.filter((cell) => cell.used > 0)) {
-    const owner = gang ? `${gang} (${queue || "another scheduler"})` : "a claim";
-    owners.set(owner, (owners.get(owner) ?? 0) + used);
+  for (const { owner, used } of node.cells.flatMap((cell) => cell.parts)) {
+    const text = owner.name ? `${owner.name} (${owner.queue || "another scheduler"})` : "a claim";
+    owners.set(text, (owners.get(text) ?? 0) + used);
   }
   const tainted = node.cells.filter((cell) => cell.tainted).length;
-  const title = [node.name, node.closure, `${node.cells.length} GPUs`, tainted && `${tainted} tainted`];
+  const title = [node.name, node.closure, counted(node.cells.length, "GPU"), tainted && `${tainted} tainted`];
   const lines = [...owners].slice(0, 16).map(([owner, used]) => `${number(used)} × ${owner}`);
   return [title.filter(Boolean).join(", "), ...lines].join("\n");
 }
 
 function drawMapLegend(nodes, theme) {
   const queues = new Set();
-  for (const node of nodes) for (const cell of node.cells) if (cell.queue) queues.add(cell.queue);
+  for (const node of nodes) for (const cell of node.cells) for (const { owner } of cell.parts) queues.add(owner.queue);
+  queues.delete("");
   const named = [...queues].sort().slice(0, MAP.legend);
-  byId("map-legend").replaceChildren(
+  fill(
+    "map-legend",
     ...named.map((queue) => swatch(colourOf(queue), queue)),
     queues.size > named.length ? `and ${number(queues.size - named.length)} more queues` : "",
     swatch(theme.other, "no queue"),
     swatch(theme.free, "free"),
-    swatch(theme.bad, "tainted"),
-    element("span", "", element("span", "swatch struck warn"), "cordoned or outside the pool"),
+    swatch(theme.bad, "tainted GPU"),
+    element("span", "", element("span", "swatch struck warn"), "cordoned, tainted, in maintenance or outside the pool"),
     element("span", "", element("span", "swatch struck bad"), "down"),
   );
 }
 
-function drawMap(state, { matches, queues, choose, nodeName }) {
-  const theme = Object.fromEntries(["free", "other", "bad", "warn", "faint"].map((name) => [name, themed(name)]));
-  const owned = (cell) => queues.has(cell.queue) || matches(cell.gang);
-  const chosen = state.nodes.filter(NODE_CHOICES[byId("map-show").value]);
-  const nodes = chosen.filter((node) => matches(node.name) || node.cells.some(owned));
-  byId("map-count").textContent = `${number(nodes.length)} of ${number(state.nodes.length)}`;
-
+function steerMap(nodes, layout, cornerOf) {
   const canvas = byId("map");
-  const width = byId("map-frame").clientWidth;
-  const layout = layOut(nodes.length, width);
-  const pen = surface(canvas, width, Math.max(layout.height, 1));
-  nodes.forEach((node, i) => {
-    const corner = [(i % layout.columns) * layout.across, Math.floor(i / layout.columns) * layout.down];
-    drawTile(pen, node, corner, layout, theme, matches(node.name) ? () => true : owned);
-    if (node.name !== nodeName) return;
-    pen.strokeStyle = themed("ink");
-    pen.strokeRect(corner[0] + 0.5, corner[1] + layout.label + 0.5, 4 * layout.cell - 2, 2 * layout.cell - 2);
-  });
-  drawMapLegend(nodes, theme);
-
   const nodeAt = (x, y) => {
     const column = Math.floor(x / layout.across);
     return column < layout.columns ? nodes[Math.floor(y / layout.down) * layout.columns + column] : undefined;
   };
   addTip(canvas, (x, y) => nodeAt(x, y) && describeTile(nodeAt(x, y)));
-  canvas.onclick = (event) => choose(nodeAt(event.offsetX, event.offsetY)?.name);
+  canvas.onclick = (event) => {
+    mapCursor = nodeAt(event.offsetX, event.offsetY)?.name ?? "";
+    go({ node: mapCursor });
+  };
+  const steps = new Map([
+    ["ArrowLeft", -1], ["ArrowRight", 1], ["ArrowUp", -layout.columns], ["ArrowDown", layout.columns],
+    ["Home", -nodes.length], ["End", nodes.length], ["Enter", 0], [" ", 0],
+  ]);
+  canvas.onkeydown = (event) => {
+    if (!steps.has(event.key) || event.altKey || nodes.length === 0) return;
+    event.preventDefault();
+    const from = Math.max(nodes.findIndex((node) => node.name === mapCursor), 0);
+    const to = Math.min(Math.max(from + steps.get(event.key), 0), nodes.length - 1);
+    mapCursor = nodes[to].name;
+    if (steps.get(event.key) === 0) return go({ node: mapCursor });
+    byId("map-frame").scrollTop = cornerOf(to)[1] - MAP.height / 2;
+    draw();
+  };
 }
 
-function drawNode(node, { choose }) {
-  byId("node").hidden = !node;
-  if (!node) return;
-  const short = (id) => id.slice(id.lastIndexOf("/") + 1);
+function drawMap(state) {
+  const theme = Object.fromEntries(["free", "other", "bad", "warn", "faint"].map((name) => [name, themed(name)]));
+  const byName = (node) => !chosen("queue") && matches(node.name);
+  const owned = (cell) => cell.parts.some((part) => part.owner.found);
+  byId("map-show").value = NODE_CHOICES.has(chosen("show")) ? chosen("show") : "gpus";
+  const named = new Set(state.nodes.filter(chosen("q") || chosen("queue") ? byName : () => true));
+  const nodes = state.nodes
+    .filter(NODE_CHOICES.get(byId("map-show").value))
+    .filter((node) => named.has(node) || node.cells.some(owned));
+  byId("map-count").textContent = `${number(nodes.length)} of ${number(state.nodes.length)}`;
+
+  const width = byId("map-frame").clientWidth;
+  const layout = layOut(nodes.length, width);
+  const cornerOf = (i) => [(i % layout.columns) * layout.across, Math.floor(i / layout.columns) * layout.down];
+  const pen = surface(byId("map"), width, Math.max(layout.height, 1));
+  nodes.forEach((node, i) => drawTile(pen, node, cornerOf(i), layout, theme, named.has(node)));
+  const fits = (text) => pen.measureText(text).width <= 4 * layout.cell - 2;
+  pen.fillStyle = theme.faint;
+  for (const [i, label] of labelsFor(layout.label ? nodes.map((node) => node.name) : [], fits).entries()) {
+    pen.fillText(label, cornerOf(i)[0], cornerOf(i)[1] + layout.label - 4);
+  }
+
+  const indexOf = (name) => nodes.findIndex((node) => node.name === name);
+  const cursor = byId("map").matches(":focus-visible") && nodes.length > 0 ? Math.max(indexOf(mapCursor), 0) : -1;
+  Object.assign(pen, { strokeStyle: themed("ink"), lineWidth: 2 });
+  for (const [x, y] of [indexOf(chosen("node")), cursor].filter((i) => i >= 0).map(cornerOf)) {
+    pen.strokeRect(x + 1, y + layout.label + 1, 4 * layout.cell - 3, 2 * layout.cell - 3);
+  }
+  fill("map-cursor", cursor < 0 ? "" : describeTile(nodes[cursor]).replaceAll("\n", "; "));
+  drawMapLegend(nodes, theme);
+  steerMap(nodes, layout, cornerOf);
+}
+
+// `node` is null if the chosen one does not exist.
+function drawNode(node, { bookings }) {
+  const name = chosen("node");
+  byId("node").hidden = !name;
+  if (!name) return;
   const line = (...children) => element("p", "", ...children);
-  const close = Object.assign(element("button", "", "Close"), { onclick: () => choose() });
-  const tenants = node.tenants.map((tenant) => {
-    const holds = tenant.devices.map(short).join(", ") || `${number(tenant.accelerators / 1000)} GPUs`;
-    const notes = [tenant.queue || "another scheduler", holds, tenant.terminating && "terminating"].filter(Boolean);
-    return line(swatch(colourOf(tenant.queue), tenant.pod), " ", element("span", "faint", notes.join(" · ")));
+  const close = link("close", { node: "" }, "Close");
+  const title = element("h3", "", element("span", "", name), element("span", "warn", node?.closure ?? ""), close);
+  if (!node) return fill("node", title, line("There is no such node."));
+  const booked = bookings
+    .filter((booking) => booking.nodes.includes(name))
+    .map((each) => line(`Booked for ${purposeOf(each)}: ${MOMENTS.formatRange(each.start, each.end)}`));
+  const tenants = node.tenants.map(({ pod, queue, devices, gpus, terminating }) => {
+    const holds = [devices.map(deviceName).join(", "), counted(gpus / 1000, "GPU")];
+    const notes = [queue || "another scheduler", ...holds, terminating && "terminating"].filter(Boolean);
+    return line(swatch(colourOf(queue), queue ? podLink(pod, pod) : pod), " ", faint(notes.join(" · ")));
   });
   const devices = node.devices.map((device) => {
     const notes = [device.product, `${number(device.free / 10)}% free`].filter(Boolean).join(" · ");
-    const taint = element("span", "bad", device.taint ?? "");
-    return line(short(device.id), " ", element("span", "faint", notes), " ", taint);
+    return line(deviceName(device.id), " ", faint(notes), " ", element("span", "bad", device.taint ?? ""));
   });
-  const title = element("h3", "", node.name, element("span", "warn", node.closure), close);
-  byId("node").replaceChildren(title, ...(tenants.length ? tenants : [line("No pod holds a GPU here.")]), ...devices);
+  fill("node", title, ...booked, ...(tenants.length ? tenants : [line("No pod holds a GPU here.")]), ...devices);
 }

@@ -2,14 +2,20 @@
 
 const MOST_ROWS = 150;
 
-// A column is [title, class, function from a row to the cell's content].
-function fillTable(id, rows, columns, whenEmpty) {
-  if (rows.length === 0) return byId(id).replaceChildren(element("p", "faint", whenEmpty));
-  const head = element("tr", "", ...columns.map(([title, kind]) => element("th", kind, title)));
-  const line = (row) => element("tr", "", ...columns.map(([, kind, cell]) => element("td", kind, cell(row))));
+// A column is [title, class, function from a row to the cell's content]. On a phone each row becomes a card, whose
+// cells show their titles themselves. `found` is how many rows there are in all.
+function fillTable(id, rows, columns, whenEmpty, found = rows.length) {
+  if (rows.length === 0) return fill(id, element("p", "faint", whenEmpty));
+  const head = element("tr", "head", ...columns.map(([title, kind]) => element("th", kind, title)));
+  const cellOf = (row, [title, kind, content]) => {
+    const cell = element("td", kind, ...[content(row)].flat());
+    if (title) cell.dataset.title = title;
+    return cell;
+  };
+  const line = (row) => element("tr", "", ...columns.map((column) => cellOf(row, column)));
   const table = element("table", "", head, ...rows.slice(0, MOST_ROWS).map(line));
-  const more = element("p", "faint", `These are the first ${MOST_ROWS}. The filter finds the others.`);
-  byId(id).replaceChildren(table, rows.length > MOST_ROWS ? more : "");
+  const more = element("p", "faint", `The first ${MOST_ROWS} of ${number(found)}. A search finds the others.`);
+  fill(id, table, found > MOST_ROWS ? more : "");
 }
 
 function drawFigures(state) {
@@ -20,13 +26,17 @@ function drawFigures(state) {
   const figures = [
     ["GPUs allocated", allocated / 1000, `${percent(allocated, total)} of ${number(total / 1000)}`],
     ["GPUs free", free / 1000, `${percent(scattered, free)} on partly used nodes`],
-    ["GPUs unavailable", unavailable / 1000, "tainted, or on closed nodes"],
-    ["Nodes", state.nodes.length, `${number(closed)} closed`],
-    ["Gangs waiting", state.waitCount, `${number(state.queues[0].runningGangs)} running`],
+    ["GPUs unavailable", unavailable / 1000, "on closed nodes, or tainted"],
+    ["Nodes", state.nodes.length, `${number(closed)} closed or tainted`],
+    ["Jobs waiting", state.waits.total, `${number(state.running.total)} running`],
   ];
   const figure = ([title, value, note]) =>
     element("div", "", title, element("strong", "", number(value)), element("span", "faint", note));
-  byId("figures").replaceChildren(...figures.map(figure));
+  fill("figures", ...figures.map(figure));
+  // What was searched for comes first.
+  byId("figures").hidden = Boolean(chosen("q"));
+  byId("chosen").hidden = !chosen("queue");
+  fill("chosen", `Only the queue ${chosen("queue")}, and those below it. `, link("all", { queue: "" }, "Show all"));
 }
 
 function quotaBar(used, deserved, scale, colour) {
@@ -47,7 +57,7 @@ function branchesOf(queues, sought) {
   return queues.filter((queue) => kept.has(queue.name));
 }
 
-function drawQueues(state, { resource, queues, seek }) {
+function drawQueues(state, { resource, queues }) {
   const used = (queue) => queue.used[resource] ?? 0;
   const deserved = (queue) => (queue.parent ? queue.deserved[resource] : state.capacity[resource]);
   const shown = (value) => (value === undefined ? "–" : amount(resource, value));
@@ -56,18 +66,16 @@ function drawQueues(state, { resource, queues, seek }) {
   const colour = (queue) => colourOf(parents.has(queue.name) ? "" : queue.name);
   const name = (queue) => {
     const note = queue.problem ? element("div", "faint bad", queue.problem) : queue.closed ? " (closed)" : "";
-    const link = element("button", "link", swatch(colour(queue), queue.name));
-    link.onclick = () => seek(queue.parent ? queue.name : "");
-    const label = styled(element("div", "", link, note), {
-      paddingLeft: `${14 * queue.depth}px`,
-    });
+    const changes = { queue: queue.parent && queue.name !== chosen("queue") ? queue.name : "" };
+    const label = element("div", "", link(queue.name, changes, swatch(colour(queue), queue.name)), note);
+    styled(label, { paddingLeft: `${14 * queue.depth}px` });
     label.title = `guarantee ${shown(queue.guarantee[resource])}, capability ${shown(queue.capability[resource])}`;
     return label;
   };
   const borrowed = (queue) =>
     queue.parent && used(queue) > deserved(queue) ? used(queue) - deserved(queue) : undefined;
   const columns = [
-    ["Queue", "", name],
+    ["Queue", "name", name],
     ["", "gauge", (queue) => quotaBar(used(queue), deserved(queue), scale, colour(queue))],
     ["Used", "number", (queue) => shown(used(queue))],
     ["Deserved", "number", (queue) => shown(deserved(queue))],
@@ -77,34 +85,109 @@ function drawQueues(state, { resource, queues, seek }) {
   fillTable("queues", branchesOf(state.queues, queues), columns, "No queue matches.");
 }
 
-function drawWaits(state, { resource, matches, queues }) {
-  const waits = state.waits.filter((wait) => queues.has(wait.queue) || matches(wait.gang, wait.queue, wait.reason));
-  byId("wait-count").textContent = number(state.waitCount);
-  const columns = [
-    ["Gang", "", (wait) => wait.gang],
-    ["Queue", "", (wait) => swatch(colourOf(wait.queue), wait.queue)],
-    ["In line", "number", (wait) => wait.place || "–"],
-    ["Pods", "number", (wait) => number(wait.pods)],
-    ["Needs", "number", (wait) => amount(resource, wait.ask[resource] ?? 0)],
-    ["Age", "number", (wait) => age(state.at - wait.created)],
-    ["Reason", "", (wait) => element("span", "badge warn", wait.reason)],
-    ["Why", "prose", (wait) => wait.message],
-  ];
-  fillTable("waits", waits, columns, state.waitCount ? "No waiting gang matches." : "Nothing waits.");
+const tally = ({ found, total }) => (found === total ? number(total) : `${number(found)} found, of ${number(total)}`);
+
+// What a waiting job's next step takes.
+function needsOf({ neededGpus, ask }) {
+  if (neededGpus > 0) return counted(neededGpus / 1000, "GPU");
+  return ask?.cpu > 0 ? counted(ask.cpu, "CPU") : "–";
 }
 
-function drawEvictions(state, { matches }) {
-  const evictions = state.evictions.filter((each) => matches(...each.pods, each.reason, each.message));
-  const pods = (each) => {
-    const more = each.count > 1 ? element("span", "faint", ` and ${number(each.count - 1)} more`) : "";
-    const first = each.pods.find((pod) => matches(pod)) ?? each.pods[0];
-    return Object.assign(element("span", "", first, more), { title: each.pods.join("\n") });
+const JOB_COLUMNS = [
+  ["Job", "name", (job) => [jobLink(job), " ", faint(job.kind)]],
+  ["Queue", "word", (job) => queueLink(job.queue, `${job.kind} ${job.name}`)],
+  ["User", "word", (job) => job.user],
+];
+
+function drawWaits({ waits, at }) {
+  byId("wait-count").textContent = tally(waits);
+  const why = (job) => [job.reason ? element("span", "badge warn", job.reason) : "", " ", job.message ?? ""];
+  const columns = [
+    ...JOB_COLUMNS,
+    ["In line", "number", (job) => job.place || "–"],
+    ["Needs", "number", needsOf],
+    ["Age", "number", (job) => age(at - job.created)],
+    ["Why", "prose", why],
+  ];
+  fillTable("waits", waits.rows, columns, waits.total ? "No waiting job matches." : "Nothing waits.", waits.found);
+}
+
+function drawRunning({ running, at }) {
+  byId("running-count").textContent = tally(running);
+  const nodes = ({ node, nodeCount, kind, name }) => [
+    node ? nodeLink(node, `${kind} ${name}`) : "–",
+    nodeCount > 1 ? ` and ${number(nodeCount - 1)} more` : "",
+  ];
+  const columns = [
+    ...JOB_COLUMNS,
+    ["State", "", (job) => (job.state === "Waiting" ? "Partly running" : job.state)],
+    ["GPUs", "number", (job) => number(job.gpus / 1000)],
+    ["Pods", "number", (job) => number(job.placed)],
+    ["Running for", "number", (job) => (job.started ? age(at - job.started) : "–")],
+    ["Nodes", "word", nodes],
+  ];
+  const none = running.total ? "No running job matches." : "Nothing runs.";
+  fillTable("running", running.rows, columns, none, running.found);
+}
+
+function drawWeeks({ weeks }, { queues }) {
+  const known = (queue) => queues.has(queue.name) || (!chosen("queue") && matches(queue.name));
+  const week = ({ name, weeks: uses }, i) => {
+    const { used, fair } = uses[i];
+    if (used === 0) return "–";
+    const scale = Math.max(...uses.flatMap((use) => [use.used, use.fair]));
+    const part = fair > 0 ? faint(` ${number(Math.round((100 * used) / fair))}% of share`) : "";
+    const bar = quotaBar(used, fair || undefined, scale, colourOf(name));
+    return [number(used < 10 ? used : Math.round(used)), part, bar];
   };
   const columns = [
-    ["When", "", (each) => `${age(state.at - each.at)} ago`],
-    ["Pods", "", pods],
-    ["Reason", "", (each) => element("span", "badge bad", each.reason + (each.reportOnly ? " (report only)" : ""))],
-    ["Why", "prose", (each) => each.message],
+    ["Queue", "name", (queue) => queueLink(queue.name, queue.name)],
+    ...weeks.mondays.map((monday, i) => [DAYS.format(monday), "week", (queue) => week(queue, i)]),
   ];
-  fillTable("evictions", evictions, columns, state.evictions.length ? "No eviction matches." : "None.");
+  const none = weeks.queues.length ? "No queue matches." : "None is recorded yet.";
+  fillTable("weeks", weeks.queues.filter(known), columns, none);
 }
+
+const purposeOf = (booking) => booking.queues.join(", ") || "maintenance";
+
+function drawBookings({ bookings, at }, { queues }) {
+  const FEW = 4;
+  const found = bookings
+    .filter((each) => !chosen("queue") || each.queues.length === 0 || each.queues.some((name) => queues.has(name)))
+    .filter((each) => [each.name, purposeOf(each), ...each.nodes].some(matches))
+    .sort((a, b) => a.start - b.start);
+  const nodes = ({ name, nodes: all, problem }) => [
+    ...[...new Set([...all.filter(matches), ...all])]
+      .slice(0, FEW)
+      .flatMap((node) => [nodeLink(node, `${name} ${node}`), " "]),
+    all.length > FEW ? `and ${number(all.length - FEW)} more ` : "",
+    element("span", "bad", problem),
+  ];
+  const columns = [
+    ["Reservation", "name", (each) => each.name],
+    ["For", "word", purposeOf],
+    ["Begins", "", ({ start }) => (start > at ? `in ${age(start - at)}` : element("span", "badge warn", "under way"))],
+    ["When", "word", (each) => MOMENTS.formatRange(each.start, each.end)],
+    ["Nodes", "prose", nodes],
+  ];
+  fillTable("bookings", found, columns, bookings.length ? "No Reservation matches." : "Nothing is booked.");
+}
+
+function fillEvictions(id, evictions, at, whenEmpty) {
+  const pods = ({ serial, pods: names, count }) => {
+    const open = chosen("eviction") === String(serial);
+    const offer = open ? "Show fewer" : `Show all ${number(count)}`;
+    const toggle = link(`eviction ${serial}`, { eviction: open ? "" : serial }, offer);
+    return [element("div", "lines", names.join("\n")), open || count > names.length ? toggle : ""];
+  };
+  const reason = (each) => element("span", "badge bad", each.reason + (each.reportOnly ? " (report only)" : ""));
+  const columns = [
+    ["Pods", "name", pods],
+    ["When", "", (each) => `${age(at - each.at)} ago`],
+    ["Why", "prose", (each) => [reason(each), " ", each.message]],
+  ];
+  fillTable(id, evictions, columns, whenEmpty);
+}
+
+const drawEvictions = ({ evictions, at }) =>
+  fillEvictions("evictions", evictions, at, chosen("q") ? "No eviction matches." : "None.");
