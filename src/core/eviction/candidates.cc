@@ -89,10 +89,13 @@ void Relief::PushFirst(std::span<const Candidate> run, int32_t distance) {
 }
 
 bool Relief::RemoveNext() {
+  const Shortage shortage{.sure = {key_}, .possible = {key_}};
   while (!heap_.empty()) {
     std::ranges::pop_heap(heap_, Worse);
     const auto [next, rest] = heap_.back();
     heap_.pop_back();
+    // The rest of the run is of the same queue.
+    if (next.pod->assignment && !rules_.MayRemove(*next.pod, shortage)) continue;
     PushFirst(rest, next.cost.distance);
     const std::optional<Cost> cost = next.pod->assignment ? rules_.CostOf(*next.pod) : std::nullopt;
     if (cost && *cost > next.cost) {

@@ -55,6 +55,13 @@ Cost CostAlone(const Pod& pod, Instant now) {
           .lost_work = LostWork(pod, now)};
 }
 
+// Even a job that saves its work loses some each time, so each interruption buys it a longer run.
+Duration Lengthened(Duration span, int64_t factor, int32_t interruptions) {
+  constexpr Duration kLongest = std::chrono::years(10);
+  for (; interruptions > 0 && span < kLongest; --interruptions) span *= factor;
+  return span;
+}
+
 }  // namespace
 
 Int128 LostWork(const Pod& pod, Instant now) {
@@ -64,7 +71,10 @@ Int128 LostWork(const Pod& pod, Instant now) {
   // A job that has just restarted has the least to lose, and would else be chosen every time.
   const Duration restart = kRestartCost * (1 << std::min(pod.gang->evictions.all, 12));
   const Duration stopping = std::min(pod.object.spec.grace_period, kRestartCost);
-  return Int128{size} * (std::max(Duration(), now - pod.started) + restart + stopping).count();
+  // A job that yields saves its work.
+  const Duration unsaved =
+      std::clamp(now - pod.started, Duration(), pod.gang->queue->yield_after.value_or(Duration::max()));
+  return Int128{size} * (unsaved + restart + stopping).count();
 }
 
 bool WholeWithout(const Gang& gang, std::span<const Pod* const> pods) {
@@ -202,7 +212,8 @@ int32_t EvictionRules::DistanceOf(const Queue& queue) const {
 std::optional<Duration> Grounds::Yield::TimeFor(const Gang& gang) const {
   constexpr int32_t kMostYields = 3;
   if (gang.evictions.yielded >= kMostYields || gang.gpus > most_gpus) return std::nullopt;
-  return std::max(after, Duration(least_use / std::max<int64_t>(gang.gpus, 1000)));
+  return std::max(Lengthened(after, 4, gang.evictions.yielded),
+                  Duration(least_use / std::max<int64_t>(gang.gpus, 1000)));
 }
 
 bool EvictionRules::HasRun(const Pod& pod, Duration span) const {
@@ -220,7 +231,8 @@ bool EvictionRules::IsCandidate(const Pod& pod) const {
   if (gang.queue != options_.queue) {
     if (!grounds_.reclaim || !Lends(*gang.queue)) return false;
     if (!grounds_.rebalance_after) return true;
-    return (gang.evictions.rebalanced == 0 || gang.queue->yield_after) && HasRun(pod, *grounds_.rebalance_after);
+    if (gang.evictions.rebalanced > 0 && !gang.queue->yield_after) return false;
+    return HasRun(pod, Lengthened(*grounds_.rebalance_after, 8, gang.evictions.rebalanced));
   }
   if (!grounds_.in_own_queue() || gang.priority > options_.gang->priority) return false;
   if (IsPreempted(gang)) return true;
@@ -297,7 +309,9 @@ void EvictionRules::AddBorrowers(const Pod& pod, LeadFinder& finder) {
     const Queue& queue = ledger_.queues().queues()[id];
     const int32_t distance = DistanceOf(queue);
     const ResourceId held = of_others.Test(id) && finder.any_roomy() ? workload::kPods : ResourceId();
-    const std::vector<Candidate>& candidates = victims_.Of(queue, held);
+    const VictimIndex::List& list = victims_.Of(queue, held, grounds_.rebalance_after.value_or(Duration()));
+    if (list.next_due) protections_.RetryAt(*list.next_due);
+    const std::vector<Candidate>& candidates = *list.pods;
     ledger_.Spend(std::ssize(candidates) / 4);
     for (const Candidate& each : candidates) {
       if (!IsShielded(each) && (!grounds_.rebalance_after || IsCandidate(*each.pod)))
@@ -311,7 +325,7 @@ std::vector<Lead> EvictionRules::LeadsFor(const Pod& pod) {
   if (grounds_.reclaim) AddBorrowers(pod, finder);
   if (grounds_.in_own_queue()) {
     const Queue& own = *options_.queue;
-    for (const Candidate& each : victims_.Of(own, finder.any_roomy() ? workload::kPods : ResourceId())) {
+    for (const Candidate& each : *victims_.Of(own, finder.any_roomy() ? workload::kPods : ResourceId()).pods) {
       ledger_.Spend(1);
       if (each.cost.protection <= Protection::kSlowToStop && IsCandidate(*each.pod))
         finder.Add(each, DistanceOf(own), false);
@@ -323,7 +337,10 @@ std::vector<Lead> EvictionRules::LeadsFor(const Pod& pod) {
 std::vector<CandidateRun> EvictionRules::HoldersUnder(const Queue& queue, ResourceId key) {
   std::vector<CandidateRun> runs;
   const auto add = [&](const Queue& each) {
-    if (each.IsUnder(queue)) runs.push_back({.pods = victims_.InOrder(each, key), .distance = DistanceOf(each)});
+    if (!each.IsUnder(queue)) return true;
+    const VictimIndex::List& list = victims_.InOrder(each, key, grounds_.rebalance_after.value_or(Duration()));
+    if (list.next_due) protections_.RetryAt(*list.next_due);
+    runs.push_back({.pods = list.pods, .distance = DistanceOf(each)});
     return true;
   };
   if (grounds_.in_own_queue()) add(*options_.queue);

@@ -42,10 +42,10 @@ class WaitRules final : public VictimRules {
     return leads;
   }
   [[nodiscard]] std::vector<CandidateRun> HoldersUnder(const Queue& queue, ResourceId key) override {
-    const auto useful = [&](const Pod& pod) {
-      return pod.gang != nullptr && pod.gang->queue->IsUnder(queue) && Holds(pod, key);
-    };
-    return {{.pods = std::make_shared<const std::vector<Candidate>>(CandidatesAnywhere(ledger_, *this, useful))}};
+    auto holders = std::make_shared<std::vector<Candidate>>();
+    AddHolders(queue, key, *holders);
+    std::ranges::sort(*holders, Cheaper);
+    return {{.pods = std::move(holders)}};
   }
   [[nodiscard]] bool MayRemoveAny(const Shortage& /*shortage*/) const override { return true; }
   [[nodiscard]] bool MayRemove(const Pod& /*pod*/, const Shortage& /*shortage*/) const override { return true; }
@@ -56,6 +56,15 @@ class WaitRules final : public VictimRules {
   [[nodiscard]] bool whole_gangs() const override { return false; }
 
  private:
+  void AddHolders(const Queue& queue, ResourceId key, std::vector<Candidate>& holders) const {
+    ledger_.Spend(std::ssize(ledger_.RunningIn(queue)));
+    for (Pod* pod : ledger_.RunningIn(queue)) {
+      const std::optional<Cost> cost = Holds(*pod, key) ? CostOf(*pod) : std::nullopt;
+      if (cost) holders.push_back({.cost = *cost, .pod = pod});
+    }
+    for (const Queue* child : queue.children) AddHolders(*child, key, holders);
+  }
+
   [[nodiscard]] Cost WaitFor(const Pod& pod) const {
     // With ends unknown, the fewest pods are gone soonest; their size only breaks ties.
     return {.until = pod.KnownEnd(now_).value_or(kUnknownEnd), .lost_work = 100'000 + pod.accelerators()};

@@ -3,7 +3,8 @@
 #include <cstddef>
 #include <map>
 #include <memory>
-#include <utility>
+#include <optional>
+#include <tuple>
 #include <vector>
 
 #include "core/eviction/victim_rules.h"
@@ -16,24 +17,27 @@ class VictimIndex {
  public:
   VictimIndex(Ledger& ledger, Instant now) : ledger_(ledger), now_(now) {}
 
-  // The queue's own pods that hold the key, or if that is invalid, any accelerator or device. In no order.
-  const std::vector<Candidate>& Of(const Queue& queue, ResourceId key) { return *ListOf(queue, key).pods; }
-  // The same, the least cost first.
-  std::shared_ptr<const std::vector<Candidate>> InOrder(const Queue& queue, ResourceId key);
-
- private:
   struct List {
     std::shared_ptr<std::vector<Candidate>> pods;
+    // When the first of those that were left out will have run for long enough.
+    std::optional<Instant> next_due;
     // How many pods the queue had running when it was made.
     size_t running = 0;
     bool sorted = false;
   };
 
-  List& ListOf(const Queue& queue, ResourceId key);
+  // The queue's own pods that have run for `span` and hold the key, or if that is invalid, any accelerator or device.
+  // In no order.
+  const List& Of(const Queue& queue, ResourceId key, Duration span = {}) { return ListOf(queue, key, span); }
+  // The same, the least cost first.
+  const List& InOrder(const Queue& queue, ResourceId key, Duration span = {});
+
+ private:
+  List& ListOf(const Queue& queue, ResourceId key, Duration span);
 
   Ledger& ledger_;
   Instant now_;
-  std::map<std::pair<QueueId, ResourceId>, List> lists_;
+  std::map<std::tuple<QueueId, ResourceId, Duration>, List> lists_;
 };
 
 }  // namespace berth::core

@@ -83,22 +83,23 @@ bool GroundFinder::IsEnough(const Grounds::Yield& yield, const GangInfo& gang) {
 
 // A job that has had to make way once could else push out the job that took its place.
 std::optional<Grounds::Yield> GroundFinder::YieldFor(const GangInfo& gang) {
-  constexpr int64_t kTimesLonger = 8;
-  constexpr int64_t kTimesLarger = 4;
+  constexpr int64_t kTimesLonger = 4;
+  constexpr int64_t kTimesLarger = 16;
   constexpr int64_t kWaitsAPartOf = 24;
   const Queue& queue = *gang.queue;
   if (!queue.yield_after || gang.evictions.all > 0 || !context_.scheduling_queue.RunsUpTo(queue, gang.priority)) {
     return std::nullopt;
   }
   // GPUs often come free by themselves, and it is near the front of the line.
-  if (!HasCome(gang.created + (*queue.yield_after / kWaitsAPartOf))) return std::nullopt;
   const Ask& ask = gang.filing.equals->ask;
+  if (!HasCome(gang.created + (*queue.yield_after / kWaitsAPartOf * std::clamp<int64_t>(ask.gpus / 1000, 1, 1024))))
+    return std::nullopt;
   const std::optional<RunTime> run = context_.order.RunTimeOf(gang, ask);
   if (!run) return std::nullopt;
   const Int128 use = Int128{kTimesLonger} * std::max<int64_t>(ask.gpus, 1000) * run->length.count();
   const Grounds::Yield yield{.after = *queue.yield_after,
                              .least_use = static_cast<int64_t>(std::min<Int128>(use, INT64_MAX)),
-                             .most_gpus = std::max<int64_t>(8000, kTimesLarger * ask.gpus)};
+                             .most_gpus = kTimesLarger * std::max<int64_t>(ask.gpus, 1000)};
   return IsEnough(yield, gang) ? std::optional(yield) : std::nullopt;
 }
 

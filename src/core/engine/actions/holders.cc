@@ -14,6 +14,8 @@ namespace {
 constexpr size_t kMostHolders = 64;
 constexpr int64_t kMostHoldersOfAQueue = 8;
 constexpr Duration kOverdueAfter = std::chrono::hours(300);
+constexpr size_t kClassesPerPause = 512;
+constexpr Duration kPause = std::chrono::milliseconds(250);
 
 // A gang that needs one GPU, or none, drains nothing that a larger one could wait for, and does not take its turn.
 int SizeClass(const EquivalenceClass& equals) {
@@ -65,7 +67,7 @@ std::optional<Holders::Claim> Holders::ClaimOf(GangInfo& gang, const Holder* inc
   if (!claim.overdue) next_due_ = Earliest(next_due_, claim.mature ? maturity + kOverdueAfter : maturity);
   claim.owed =
       claim.mature && (claim.overdue || !context_.ledger.queues().WouldBorrow(*gang.queue, equals.ask.amounts));
-  if (claim.mature) claim.worth = context_.order.PlaceAsHolder(gang, equals.ask, equals.gangs.size());
+
   return claim;
 }
 
@@ -180,8 +182,9 @@ std::vector<Holders::Claim> Holders::BestClaims() {
   std::map<std::tuple<QueueId, int, bool, const FeasibleNodes*>, Claim> best;
   context_.ledger.Spend(2 * std::ssize(context_.scheduling_queue.classes()));
   for (const auto& [key, equals] : context_.scheduling_queue.classes()) {
-    const std::optional<Claim> claim = ClaimOf(equals.head(), nullptr, SIZE_MAX);
+    std::optional<Claim> claim = ClaimOf(equals.head(), nullptr, SIZE_MAX);
     if (!claim || std::ranges::count(held, &equals) > 0) continue;
+    if (claim->mature) claim->worth = context_.order.PlaceAsHolder(equals.head(), equals.ask, equals.gangs.size());
     const std::vector<PodKind>& kinds = context_.ReachOf(equals).kinds;
     const auto [entry, added] = best.try_emplace(
         {key.queue, SizeClass(equals), claim->lacks_nodes, kinds.empty() ? nullptr : kinds.front().feasible.get()},
@@ -195,6 +198,14 @@ std::vector<Holders::Claim> Holders::BestClaims() {
 
 bool Holders::Settle() {
   if (!contested_) return false;
+  // It reads every class, and the more of them there are, the more often a holder starts.
+  const Instant due =
+      settled_at_ + kPause * static_cast<int64_t>(context_.scheduling_queue.classes().size() / kClassesPerPause);
+  if (settled_at_ <= context_.now && context_.now < due) {
+    next_due_ = Earliest(next_due_, due);
+    return false;
+  }
+  settled_at_ = context_.now;
   next_due_.reset();
   std::list<Holder> chosen;
   std::vector<const Holder*> before;
@@ -209,7 +220,7 @@ bool Holders::Settle() {
       any_new = true;
     } else {
       if (old->of_nodes != won.of_nodes || old->ceilings != won.ceilings || old != holders_.begin()) WakeKeptOut(*old);
-      if (old->ceilings != won.ceilings) old->found_in = 0;
+      if (old->ceilings != won.ceilings || (won.of_nodes && !old->of_nodes)) old->found_in = 0;
       old->of_nodes = won.of_nodes;
       old->ceilings = std::move(won.ceilings);
       chosen.splice(chosen.end(), holders_, old);

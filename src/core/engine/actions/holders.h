@@ -77,6 +77,7 @@ class Holders {
     bool owed = false;
     // Its place among the present holders, or else the greatest.
     size_t seniority = SIZE_MAX;
+    // Only between claims that are both new.
     Place worth;
   };
 
@@ -95,6 +96,7 @@ class Holders {
   Context& context_;
   std::list<Holder> holders_;
   bool contested_ = false;
+  Instant settled_at_;
   std::optional<Instant> next_due_;
 };
 

@@ -48,8 +48,8 @@ Refusal UnderCeiling(const Queue& queue, const std::string& resource, const std:
 void Reservations::Changed(const Changes& changes) {
   for (Holder& holder : holders_.all()) {
     // A pod that came and went since the place was found leaves things as they were then.
-    holder.outdated = holder.outdated || changes.oldest_freed <= holder.found_in;
-    if (changes.cluster) holder.found_in = 0;
+    holder.outdated = holder.outdated || changes.oldest_freed <= holder.found_in || changes.cluster;
+    if (changes.cluster && holder.of_nodes) holder.found_in = 0;
   }
   if (changes.cluster) holders_.Contest();
 }
@@ -170,7 +170,9 @@ bool Reservations::ShouldLookAgain(Holder& holder) {
   constexpr size_t kNodesPerPause = 250;
   constexpr Duration kPause = std::chrono::milliseconds(50);
   if (holder.found_in == 0 || !holder.outdated) return holder.found_in == 0;
-  const Duration pause = kPause * static_cast<int64_t>(context_.ledger.nodes().size() / kNodesPerPause);
+  // Those that reserve no nodes can be many, and only their start is at stake.
+  const size_t sharers = holder.of_nodes ? 1 : holders_.all().size();
+  const Duration pause = kPause * static_cast<int64_t>(context_.ledger.nodes().size() / kNodesPerPause * sharers);
   const Instant due = holder.found_at + std::max(pause, BackoffFor(holder.search_steps));
   if (context_.now >= due || context_.now < holder.found_at) return true;
   context_.RemindAt(*holder.gang, due);
@@ -243,13 +245,13 @@ Reservations::Bar Reservations::BarOf(const GangInfo& gang, const std::vector<Ho
 }
 
 // Many nodes would stand idle for long while the last one drains. So a gang that its queue's share would hold lends
-// them for a time, and counts on reclaiming them once that queue's other jobs have ended.
+// them for a time, and counts on reclaiming them once that queue's other jobs have ended. Its equals all wait too.
 bool Reservations::CanAwaitItsShare(const Holder& holder) const {
   constexpr size_t kManyNodes = 4;
   constexpr Duration kPatience = std::chrono::hours(48);
   const GangInfo& gang = *holder.gang;
-  if (!holder.room || holder.room->nodes.size() < kManyNodes || context_.now >= holder.since + kPatience ||
-      holders_.IsOverdue(gang))
+  if (!holder.room || holder.room->nodes.size() < kManyNodes ||
+      context_.now >= holder.since + (kPatience / std::ssize(holder.equals().gangs)) || holders_.IsOverdue(gang))
     return false;
   const int64_t gpus = AskOfHead(gang).gpus;
   return gpus > 0 && gpus <= AcceleratorsIn(context_.ledger.names(), gang.queue->stated).MilliValue();
@@ -350,7 +352,7 @@ std::string Reservations::OwedTheShareOf(const GangInfo& gang) {
   }
   for (Holder* holder : Concerning(gang)) {
     const GangInfo& held = *holder->gang;
-    if (held.queue != &queue || !holder->of_nodes || !held.MayEvict()) continue;
+    if (held.queue != &queue || !holder->of_nodes || !held.MayEvict() || CanAwaitItsShare(*holder)) continue;
     Place place = context_.order.PlaceOf(held, AskOfHead(held));
     const Place own = context_.order.PlaceOf(gang, AskOfHead(gang));
     place.lacks_first_call = own.lacks_first_call;
