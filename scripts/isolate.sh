@@ -1,15 +1,17 @@
 #!/usr/bin/env bash
-# usage: scripts/isolate.sh COMMAND...
+# usage: scripts/isolate.sh [--node NAME] COMMAND...
 #
 # Runs COMMAND where a kubelet can do this machine no harm: in cgroups and namespaces of its own, with private /run,
 # /var/lib and /var/log, read-only kernel settings and no route out. Its processes, mounts and files end with it.
 # Exits with 77 if such a place cannot be made.
+#
+# --node is for one of several nodes within such a place. It has that host name, and the network namespace of that name.
 set -euo pipefail
 
 NODE_ADDRESS=192.0.2.1
 # The kubelet sets these when it starts, so it is given copies.
 KUBELET_SYSCTLS=(vm/{overcommit_memory,panic_on_oom} kernel/{panic,panic_on_oops,keys/root_maxkeys,keys/root_maxbytes})
-NAMESPACES=(--cgroup --mount --net --pid --uts --ipc --fork --kill-child --mount-proc --propagation private)
+NAMESPACES=(--cgroup --mount --pid --uts --ipc --fork --kill-child --mount-proc --propagation private)
 
 cannot() {
   echo "$*" >&2
@@ -91,10 +93,10 @@ inside() {
   (($$ == 1)) || cannot "--inside is for this script's own use"
   set -E
   trap 'cannot "the private node could not be set up"' ERR
-  hostname node1
+  hostname "${node:-node1}"
   mount_cgroups
   hide_files_and_settings
-  make_network
+  [[ -n $node ]] || make_network
   trap - ERR
   mkdir "$scratch/tmp"
   # This shell stays, as process 1, to collect the orphans.
@@ -110,17 +112,25 @@ clean_up() {
 }
 
 if [[ ${1:-} == --inside ]]; then
-  scratch=$2
-  inside "${@:3}"
+  scratch=$2 node=$3
+  inside "${@:4}"
   exit
 fi
 
+node='' network=(unshare --net)
+if [[ ${1:-} == --node ]]; then
+  [[ -n ${BERTH_NODE_ADDRESS:-} ]] || cannot "--node is for use within this script's isolation"
+  node=$2 network=(nsenter "--net=/run/netns/$2")
+  shift 2
+fi
+
 ((EUID == 0)) || cannot "only root can make the namespaces"
-unshare "${NAMESPACES[@]}" true 2>/dev/null || cannot "namespaces cannot be made here"
+"${network[@]}" unshare "${NAMESPACES[@]}" true 2>/dev/null || cannot "namespaces cannot be made here"
 mapfile -t cgroups < <(cgroup_folders)
-scratch=$(mktemp -d /tmp/berth-node-XXXXXX)
+# A node's files go with those of the isolation around it.
+if [[ -n $node ]]; then scratch=$(mktemp -d); else scratch=$(mktemp -d /tmp/berth-node-XXXXXX); fi
 trap clean_up EXIT
 (
   for folder in "${cgroups[@]}"; do join_cgroup "$folder" 2>/dev/null || cannot "cgroups cannot be made here"; done
-  exec unshare "${NAMESPACES[@]}" bash "${BASH_SOURCE[0]}" --inside "$scratch" "$@"
+  exec "${network[@]}" unshare "${NAMESPACES[@]}" bash "${BASH_SOURCE[0]}" --inside "$scratch" "$node" "$@"
 )

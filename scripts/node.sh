@@ -4,6 +4,8 @@
 NODE_PACKAGES=(busybox-static containernetworking-plugins iproute2 runc)
 # The test harness looks here too.
 CONTAINERD_PREFIX="$CACHE/containerd"
+FRAMEWORKS_PREFIX="$CACHE/frameworks"
+FRAMEWORKS=(python=3.11 'pytorch=2.10.*=cpu_generic*' ray-default=2.54 openmpi=5 mpi4py openssh coredns)
 
 # Before 1.7, containerd starts a container without its CDI devices, and says nothing.
 have_containerd() {
@@ -47,6 +49,19 @@ test_node() {
     if ((result != 5 && (status == 0 || status == 5))); then status=$result; fi
   done
   return "$status"
+}
+
+# ./dev test frameworks. The options go to pytest.
+test_frameworks() {
+  local obstacle
+  need_packages iproute2
+  obstacle=$(scripts/isolate.sh true 2>&1) || die "$obstacle"
+  need_packages "${NODE_PACKAGES[@]}"
+  need_containerd || die "these tests need containerd 1.7 or later on PATH"
+  [[ -x $FRAMEWORKS_PREFIX/bin/coredns ]] || conda_install "$FRAMEWORKS_PREFIX" "${FRAMEWORKS[@]}" ||
+    die "the frameworks come from conda-forge: install micromamba, mamba or conda"
+  say "PyTorch, Open MPI and Ray on three kubelets"
+  scripts/isolate.sh "$(python_with pytest)" -m pytest tests/e2e/frameworks "$@"
 }
 
 # ./dev test gpu. The options go to pytest.

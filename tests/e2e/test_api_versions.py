@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from harness import ApiError, Scheduler, eventually, path_of
+from harness import ApiError, Scheduler, eventually, path_of, versions
 from harness import objects as o
 from observations import custom_resource, status, users, wait_until_deciding
 
@@ -37,11 +37,14 @@ def test_a_beta_version_of_dra_is_found_and_written(new_cluster, version):
     cluster.create(o.node("n"), *(in_version(each, version) for each in dra), o.pod("p", claim="c"))
     Scheduler(cluster).start()
     eventually(cluster.bindings, {"p": "n"})
-    cluster.create(o.pod("legacy", gpus=1))
-    eventually(cluster.bindings, {"p": "n", "legacy": "n"})
+    expected = {"p": ["n/gpu-1"]}
+    if versions.minor() >= 34:
+        cluster.create(o.pod("legacy", gpus=1))
+        eventually(cluster.bindings, {"p": "n", "legacy": "n"})
+        expected["legacy"] = ["n/gpu-0"]
 
     claims = cluster.request("GET", path_of("ResourceClaim", api_version=f"resource.k8s.io/{version}"))["items"]
-    assert {users(each)[0]: o.allocated_devices(each) for each in claims} == {"p": ["n/gpu-1"], "legacy": ["n/gpu-0"]}
+    assert {users(each)[0]: o.allocated_devices(each) for each in claims} == expected
 
 
 def create_once_served(cluster, path, manifest):

@@ -105,6 +105,8 @@ def test_only_the_scheduler_writes_its_state(cluster, users):
 
 def test_a_claim_in_use_keeps_its_finalizer(cluster, users):
     tenant, berth = users
+    # Kubernetes 1.32 leaves claims out of the role edit.
+    grant(cluster, "tenant", apiGroups=["resource.k8s.io"], resources=["resourceclaims"], verbs=["patch"])
     (pod,) = cluster.create(o.pod("user", claim="c"))
     cluster.create(o.claim("c") | {"metadata": {"name": "c", "finalizers": [FINALIZER]}})
     result = {"request": "gpu", "driver": o.DRIVER, "pool": "n", "device": "gpu-0"}

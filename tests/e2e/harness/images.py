@@ -32,7 +32,12 @@ def _archive(files: Mapping[str, bytes], links: Mapping[str, str] | None = None)
     return buffer.getvalue()
 
 
-def busybox_image(name: str, command: Sequence[str], files: Mapping[str, bytes] | None = None) -> bytes:
+def busybox_image(
+    name: str,
+    command: Sequence[str],
+    files: Mapping[str, bytes] | None = None,
+    env: Sequence[str] = ("PATH=/bin:/usr/bin",),
+) -> bytes:
     """An OCI archive of the static busybox, and of `files`, whose paths have no leading slash."""
     busybox = shutil.which("busybox")
     if not busybox:
@@ -51,7 +56,7 @@ def busybox_image(name: str, command: Sequence[str], files: Mapping[str, bytes] 
     config = {
         "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
         "os": "linux",
-        "config": {"Env": ["PATH=/bin:/usr/bin"], "Cmd": list(command)},
+        "config": {"Env": list(env), "Cmd": list(command)},
         "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
     }
     manifest = {"schemaVersion": 2, "config": store("config.v1+json", config), "layers": [layer]}

@@ -26,7 +26,6 @@ _CONTAINERD_CONFIG = """version = 2
   cdi_spec_dirs = ["{cdi}"]
   cni = {{ bin_dir = "/usr/lib/cni", conf_dir = "{networks}" }}
 """
-_POD_NETWORK = {"type": "ptp", "ipam": {"type": "host-local", "subnet": "203.0.113.0/24"}}
 _PATIENCE = 120
 
 
@@ -51,6 +50,45 @@ def shell_pod(name: str, script: str | None = None, **options: Any) -> Json:
     return pod
 
 
+def runtime_path() -> str:
+    """A PATH that has containerd."""
+    return os.pathsep.join([str(CACHE / "containerd/usr/bin"), os.environ["PATH"]])
+
+
+def containerd_config(folder: Path, ipam: Json) -> Path:
+    """Writes it into `folder`, with that of the pods' network."""
+    networks = folder / "networks"
+    networks.mkdir(exist_ok=True)
+    network = {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "ptp", "ipam": ipam}]}
+    (networks / "pods.conflist").write_text(json.dumps(network))
+    config = folder / "containerd.toml"
+    config.write_text(_CONTAINERD_CONFIG.format(pause=PAUSE, cdi=CDI_FOLDER, networks=networks))
+    return config
+
+
+def kubelet_config(cluster: Cluster, address: str) -> Json:
+    return {
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "address": address,
+        "healthzPort": 0,
+        # Nothing outside the private network can reach it.
+        "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
+        "authorization": {"mode": "AlwaysAllow"},
+        "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
+        "cgroupDriver": "cgroupfs",
+        "failSwapOn": False,
+        "oomScoreAdj": 0,
+        "resolvConf": "",
+        "makeIPTablesUtilChains": False,
+        "imageGCHighThresholdPercent": 100,
+        "evictionHard": dict.fromkeys(("memory.available", "nodefs.available", "imagefs.available"), "0%"),
+        "volumePluginDir": str(KUBELET_ROOT / "volumeplugins"),
+        "nodeStatusUpdateFrequency": "1s",
+        "featureGates": dict(cluster.options.feature_gates),
+    }
+
+
 class Node:
     """`with` starts containerd and the kubelet, and waits until the node is ready. `settings` are the kubelet's."""
 
@@ -60,7 +98,7 @@ class Node:
         self.cluster = cluster
         self.address = os.environ["BERTH_NODE_ADDRESS"]
         self.settings = settings
-        self._path = os.pathsep.join([str(CACHE / "containerd/usr/bin"), os.environ["PATH"]])
+        self._path = runtime_path()
 
     def __enter__(self) -> Self:
         self._start_containerd()
@@ -75,7 +113,7 @@ class Node:
     def start_kubelet(self, *more_flags: str) -> None:
         """Starts it again after `kubelet.kill()`, with what `settings` now holds."""
         config = self.cluster.dir / "kubelet.json"
-        config.write_text(json.dumps(self._kubelet_config()))
+        config.write_text(json.dumps(kubelet_config(self.cluster, self.address) | self.settings))
         flags = [f"--config={config}", f"--kubeconfig={self.cluster.kubeconfig}", f"--node-ip={self.address}"]
         self.kubelet = Process([program("kubelet"), *flags, *more_flags], self.cluster.dir / "kubelet.log")
         eventually(self._is_ready, timeout=_PATIENCE)
@@ -108,12 +146,7 @@ class Node:
         return subprocess.run(command, input=stdin, capture_output=True, timeout=_PATIENCE)
 
     def _start_containerd(self) -> None:
-        networks = self.cluster.dir / "networks"
-        networks.mkdir(exist_ok=True)
-        network = {"cniVersion": "1.0.0", "name": "pods", "plugins": [_POD_NETWORK]}
-        (networks / "pods.conflist").write_text(json.dumps(network))
-        config = self.cluster.dir / "containerd.toml"
-        config.write_text(_CONTAINERD_CONFIG.format(pause=PAUSE, cdi=CDI_FOLDER, networks=networks))
+        config = containerd_config(self.cluster.dir, {"type": "host-local", "subnet": "203.0.113.0/24"})
         command = [shutil.which("containerd", path=self._path), f"--config={config}"]
         self.containerd = Process(command, self.cluster.dir / "containerd.log", {"PATH": self._path})
         eventually(self._containerd_answers, timeout=_PATIENCE)
@@ -123,28 +156,6 @@ class Node:
     def _containerd_answers(self) -> bool:
         self.containerd.require_running()
         return Path("/run/containerd/containerd.sock").exists() and self._ctr("version").returncode == 0
-
-    def _kubelet_config(self) -> Json:
-        return {
-            "apiVersion": "kubelet.config.k8s.io/v1beta1",
-            "kind": "KubeletConfiguration",
-            "address": self.address,
-            "healthzPort": 0,
-            # Nothing outside the private network can reach it.
-            "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
-            "authorization": {"mode": "AlwaysAllow"},
-            "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
-            "cgroupDriver": "cgroupfs",
-            "failSwapOn": False,
-            "oomScoreAdj": 0,
-            "resolvConf": "",
-            "makeIPTablesUtilChains": False,
-            "imageGCHighThresholdPercent": 100,
-            "evictionHard": dict.fromkeys(("memory.available", "nodefs.available", "imagefs.available"), "0%"),
-            "volumePluginDir": str(KUBELET_ROOT / "volumeplugins"),
-            "nodeStatusUpdateFrequency": "1s",
-            "featureGates": dict(self.cluster.options.feature_gates),
-        } | self.settings
 
     def _is_ready(self) -> bool:
         self.kubelet.require_running()

@@ -52,7 +52,8 @@ def runtime_config(wanted: Mapping[str, bool]) -> dict[str, bool]:
     if "resource.k8s.io/v1beta2" in wanted:
         require(33, "resource.k8s.io/v1beta2")
     others = {name: on for name, on in wanted.items() if name != _STABLE}
-    return {_served(): wanted.get(_STABLE, True)} | others
+    # The controller manager reads v1beta1.
+    return dict.fromkeys((f"{_STABLE}beta1", _served()), wanted.get(_STABLE, True)) | others
 
 
 def is_translated(path: str) -> bool:
