@@ -151,7 +151,8 @@ def test_install_upgrade_and_uninstall(node):
     trust = make_tls_secret(cluster, "tls")
     values |= {"logFormat": "json", "scheduler": {"config": {"reclaim": "strict"}, "dashboard": {"tlsSecret": "tls"}}}
     values["agent"]["config"]["metrics"] = {"reportEvery": "1s", "sampleEvery": "500ms"}
-    helm("upgrade", "berth", CHART, *target, values=values)
+    # The driver's pod is left as it is, and a plain --wait would wait for it to be replaced.
+    helm("upgrade", "berth", CHART, *target, "--wait=legacy", values=values)
     eventually(lambda: own_pods(cluster).keys() & old_pods.keys(), driver.keys(), timeout=PATIENCE)
     run_gpu_pod(node, "after")
     for pod in (own_pods(cluster, "scheduler") | own_pods(cluster, "agent")).values():
