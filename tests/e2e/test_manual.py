@@ -12,7 +12,7 @@ from harness import objects as o
 from harness.agent import run_agent
 from harness.chart import CHART
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples/README.md"])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"])
 PROGRAMS = {"berth": run_berth, "berth-agent": run_agent}
 FENCED = re.compile(r"^```.*?^```", re.M | re.S)
 
@@ -162,4 +162,4 @@ def anchors_of(page):
 
 def test_the_readme_leads_to_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in ROOT.glob("docs/**/*.md") if f"({page.relative_to(ROOT)})" not in readme] == []
