@@ -92,7 +92,8 @@ class LedgerTest : public ::testing::Test {
     for (const int64_t gpus : sizes) {
       Pod& pod = pods_.emplace_back();
       pod.object = MakePod(name + "-" + std::to_string(gang.members.size()), name, 0, gpus);
-      const Amounts requests = ledger_.names().Intern(api::ResourceList{{kGpu, Quantity::Units(gpus)}, {"pods", Quantity::Units(1)}});
+      const Amounts requests =
+          ledger_.names().Intern(api::ResourceList{{kGpu, Quantity::Units(gpus)}, {"pods", Quantity::Units(1)}});
       pod.shape = ledger_.Intern(Shape::Key{
           .requests = requests,
           .nominal = requests,

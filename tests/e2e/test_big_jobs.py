@@ -280,14 +280,25 @@ def test_plan_shows_moves_and_their_new_nodes():
 def test_plan_finds_the_new_node_of_a_pod_with_a_claim():
     def holding(name, node, count):
         claim = o.claim(name, o.request(count))
-        claim["metadata"]["ownerReferences"] = [{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": name, "controller": True}]
+        claim["metadata"]["ownerReferences"] = [
+            {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": name, "controller": True}
+        ]
         results = [{"request": "gpu", "driver": o.DRIVER, "pool": node, "device": f"gpu-{i}"} for i in range(count)]
-        claim["status"] = {"allocation": {"devices": {"results": results}}, "reservedFor": [{"resource": "pods", "name": name, "uid": name}]}
+        claim["status"] = {
+            "allocation": {"devices": {"results": results}},
+            "reservedFor": [{"resource": "pods", "name": name, "uid": name}],
+        }
         pod = annotated(o.pod(name, claim=name, nodeName=node), MOVABLE)
         pod["metadata"]["uid"] = name
         return [claim, pod]
 
-    cluster = [o.device_class(), *o.gpu_node("n0"), *o.gpu_node("n1"), *holding("large", "n0", 5), *holding("small", "n1", 3)]
+    cluster = [
+        o.device_class(),
+        *o.gpu_node("n0"),
+        *o.gpu_node("n1"),
+        *holding("large", "n0", 5),
+        *holding("small", "n1", 3),
+    ]
     (later,) = plan(*cluster, o.claim("big", o.request(8)), o.pod("big", claim="big"))["later"]
     assert (later["pod"], later["to"]) == ("default/small", "n0")
 

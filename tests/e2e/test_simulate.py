@@ -365,9 +365,10 @@ def test_the_helios_targets(tmp_path):
     traces = Path(os.environ["BERTH_TEST_DATA"]) / "traces"
     jobs, quotas = traces / "helios_venus_sept_jobs.csv", traces / "helios_venus_sept_quotas.csv"
     paced = verified(tmp_path, jobs, quotas, "--compare", "static")
-    assert paced["meanWaitSeconds"] < 520
+    assert paced["meanWaitSeconds"] <= 75
     assert round(paced["compared"][0]["meanWaitSeconds"]) == 52392
     loaded = verified(tmp_path, jobs, quotas, speedup=2)
     assert loaded["allocatedWhileQueued"] >= 0.98
-    assert loaded["lostToEviction"] <= 0.02
-    assert loaded["sizes"][-1]["maxWaitSeconds"] < 348 * 3600
+    assert loaded["lostToEviction"] <= 0.01
+    assert loaded["meanWaitSeconds"] <= 20 * 3600
+    assert all(size["maxWaitSeconds"] <= 500 * 3600 for size in loaded["sizes"])

@@ -228,7 +228,8 @@ class RandomCluster {
     for (const std::string& queue : lineage) {
       const api::QueueSpec& spec = queues_.at(queue);
       if (gpus > Stated(spec.capability, gpu_key_, gpus) - (gpus > 0 ? kept_for_others : 0)) return false;
-      if (job.pinned && (gpus > MostPinned(queue, gpu_key_, total_gpus_) || job.cpus * job.minimum > MostPinned(queue, "cpu", total_cpus_))) {
+      if (job.pinned && (gpus > MostPinned(queue, gpu_key_, total_gpus_) ||
+                         job.cpus * job.minimum > MostPinned(queue, "cpu", total_cpus_))) {
         return false;
       }
       for (const auto& [name, other] : queues_) {
@@ -264,7 +265,8 @@ class RandomCluster {
         Note(fmt::format("# evict {}: {}", eviction.pod.name, eviction.message));
         if (jobs_.at(JobOf(eviction.pod.name)).pinned) {
           const std::string* due = Find(before.at(eviction.pod.name).meta.annotations, workload::kEvictAt);
-          EXPECT_TRUE(due != nullptr && ParseTime(*due).value() <= world_.now) << eviction.pod.name << " had no warning";
+          EXPECT_TRUE(due != nullptr && ParseTime(*due).value() <= world_.now)
+              << eviction.pod.name << " had no warning";
         }
         ++evictions;
       }

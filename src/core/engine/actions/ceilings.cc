@@ -94,6 +94,7 @@ void Ceilings::Enforce() {
       warnings.Withdraw(*pod);
       return true;
     }
+    warnings.WarnUnlessDue(*pod, AboveCeiling(*limit, context_.ledger.names()));
     const Instant due = std::max(pod->warning->due, pod->rest_until);
     const Eviction how{.reason = "OverCapability",
                        .message = AboveCeiling(*limit, context_.ledger.names()),

@@ -18,8 +18,7 @@ void Notices::Issue(EvictionPlan plan, const Unit& pods) {
     Pod& pod = *pods[i];
     const Duration notice = std::min(pod.traits.notice, context_.policy.max_reclaim_delay.value_or(pod.traits.notice));
     if (notice == Duration() || plan.evictions[i].only_if_unstarted) continue;
-    if (!pod.warning || pod.warning->due > context_.now + notice)
-      warnings_.Warn(pod, plan.evictions[i].message, notice);
+    warnings_.WarnUnlessDue(pod, plan.evictions[i].message, notice);
     if (IsSaving(pod)) saving.insert(pod.gang);
   }
   if (!saving.empty()) {

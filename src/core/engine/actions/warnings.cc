@@ -29,6 +29,11 @@ void Warnings::Warn(Pod& pod, const std::string& cause, std::optional<Duration> 
        .message = fmt::format("This pod will be evicted at {}: {}", FormatTime(due), cause)});
 }
 
+void Warnings::WarnUnlessDue(Pod& pod, const std::string& cause, std::optional<Duration> delay) {
+  const Instant due = context_.now + delay.value_or(context_.policy.max_reclaim_delay.value_or(Duration()));
+  if (!pod.warning || pod.warning->due > std::chrono::ceil<std::chrono::seconds>(due)) Warn(pod, cause, delay);
+}
+
 void Warnings::Withdraw(Pod& pod) {
   if (!pod.warning) return;
   pod.warning.reset();
@@ -58,7 +63,7 @@ Instant Warnings::WarnFor(GangInfo& gang, const RoomPlan& plan, const EvictionPl
   for (size_t i = 0; i < plan.victims.size(); ++i) {
     if (plan.victims[i].protection <= Protection::kSlowToStop) continue;
     Pod& pod = *plan.victims[i].pod;
-    if (!pod.warning) Warn(pod, evictions.evictions[i].message);
+    WarnUnlessDue(pod, evictions.evictions[i].message);
     pod.warning->for_gang = claimant;
     last = std::max(last, pod.warning->due);
     warned.push_back(pod.object.meta.ref());

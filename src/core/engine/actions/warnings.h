@@ -24,6 +24,8 @@ class Warnings {
 
   // Gives the pod maxReclaimDelay from now, or `delay`.
   void Warn(Pod& pod, const std::string& cause, std::optional<Duration> delay = std::nullopt);
+  // The same, unless it is due by then anyway. A later time is a booking's, or one that its owner wrote.
+  void WarnUnlessDue(Pod& pod, const std::string& cause, std::optional<Duration> delay = std::nullopt);
   void Withdraw(Pod& pod);
   // The pods that have been warned for no gang. One that has since been claimed by a gang, or gone, may be listed.
   std::set<api::Ref>& unclaimed() { return unclaimed_; }

@@ -54,7 +54,7 @@ void Standings::Judge(Pod& pod, const workload::Traits& before) {
   const std::string_view checkpoint = workload::Setting(meta, workload::kCheckpointedAt);
   const std::string* due = cache_.recovering() && !pod.warning ? Find(meta.annotations, workload::kEvictAt) : nullptr;
   if (const Result<Instant> at = due != nullptr ? ParseTime(*due) : Fail("")) {
-    pod.warning = std::make_unique<Pod::Warning>(std::min(*at, cache_.now() + delay.value_or(pod.traits.notice)));
+    pod.warning = std::make_unique<Pod::Warning>(*at);
     cache_.findings().warned.push_back(meta.ref());
     const Result<Instant> saved = ParseTime(checkpoint);
     if (!saved || *saved < *at - std::min(pod.traits.notice, delay.value_or(pod.traits.notice)))
