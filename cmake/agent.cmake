@@ -2,7 +2,7 @@
 berth_module(model/machine COLD USES base PRIVATE PkgConfig::hwloc)
 berth_module(model/gpu_reports COLD USES k8s/api)
 berth_module(agent/nvml COLD USES base PRIVATE ${CMAKE_DL_LIBS})
-berth_module(agent/node COLD USES agent/nvml model/machine k8s/runtime agent/rpc PRIVATE berth_agent_wire)
+berth_module(agent/node COLD USES agent/nvml model/machine model/tuning k8s/runtime agent/rpc PRIVATE berth_agent_wire)
 berth_module(agent/report COLD USES agent/node model/gpu_reports)
 berth_module(agent/usage COLD USES agent/node model/gpu_reports)
 berth_module(agent/runtime COLD USES agent/node)

@@ -48,6 +48,18 @@ void ReadApplicationXids(api::Json value, Config& config) {
   for (const api::Json xid : value.Items()) config.inspection.application_xids->insert(api::ReadAtLeast(xid, 1));
 }
 
+void ReadMig(api::Json section, Config& config) {
+  static constexpr auto kStrategies = std::to_array<std::string_view>({"mixed", "single"});
+  api::RejectUnknownKeys(section, {"strategy", "layouts"});
+  config.inspection.single_strategy = section["strategy"] && api::IndexOfChoice(section["strategy"], kStrategies) == 1;
+  config.inspection.layouts = ReadMigLayouts(section["layouts"]);
+}
+
+void ReadReplicas(api::Json value, Config& config) {
+  if (api::ReadAtLeast(value, 1) > kMostReplicas) value.Reject("must be at most " + std::to_string(kMostReplicas));
+  config.inspection.replicas = static_cast<int>(value.Int());
+}
+
 struct ConfigKey {
   std::string_view name;
   void (*read)(api::Json value, Config& config);
@@ -63,6 +75,11 @@ constexpr auto kConfigKeys = std::to_array<ConfigKey>({
     {"guardToolkit", [](api::Json v, Config& c) { c.inspection.guard_toolkit = v.Bool(); }},
     {"driverTimeout", [](api::Json v, Config& c) { c.inspection.driver_timeout = api::ReadPositiveSpan(v); }},
     {"evictOnFailure", [](api::Json v, Config& c) { c.evict_on_failure = v.Bool(); }},
+    {"gpuDirect", [](api::Json v, Config& c) { c.inspection.gpu_direct = v.Bool(); }},
+    {"gpuReplicas", ReadReplicas},
+    {"installDriver", [](api::Json v, Config& c) { c.inspection.install_driver = v.Strings(); }},
+    {"mig", ReadMig},
+    {"repair", [](api::Json v, Config& c) { c.inspection.repair = ReadRepairSettings(v); }},
     {"metrics", [](api::Json v, Config& c) { c.metrics = ReadMonitorSettings(v); }},
     {"plugin", [](api::Json v, Config& c) { c.plugin = plugin::ReadPluginSettings(v); }},
 });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "agent/inspect/settings.h"
@@ -18,7 +19,8 @@ struct Config {
   StringMap<bool> parts;
   Host host;
   InspectionSettings inspection;
-  bool evict_on_failure = false;
+  // If absent, only the pods that a controller will make again go.
+  std::optional<bool> evict_on_failure;
   MonitorSettings metrics;
   plugin::Settings plugin;
   TuningOptions tuning;

@@ -33,7 +33,12 @@ const std::vector<KnownController>& KnownControllers() {
       {"computeDomains", [](const Surroundings& s) { return domains::MakeController(s.services); }},
       {"jobs",
        [](const Surroundings& s) { return jobs::MakeController(s.services, s.policy.scheduler_names, s.unrivalled); }},
-      {"profiles", [](const Surroundings& s) { return profiles::MakeController(s.services, s.config.profiles); }},
+      {"profiles",
+       [](const Surroundings& s) {
+         return profiles::MakeController(s.services, s.config.profiles, [&policy = s.policy] {
+           return policy.eviction == core::Policy::Eviction::kOn;
+         });
+       }},
   };
   return known;
 }

@@ -146,12 +146,7 @@ def test_the_driver_is_left_alone_without_gpu_parts_and_released_on_request(clus
     eventually(lambda: details(cluster), [""])
     label(cluster, CLIENT, "false")
     eventually(lambda: host.is_open(agent.pid), False)
-    host.machine["driver"] = "590.1.2"
-    host.save()
-    for name in ("libcuda", "libnvidia-ml"):
-        old = root / LIBRARY_FOLDER / f"{name}.so.{DRIVER_VERSION}"
-        (root / LIBRARY_FOLDER / f"{name}.so.1").unlink()
-        (root / LIBRARY_FOLDER / f"{name}.so.1").symlink_to(old.rename(old.with_name(f"{name}.so.590.1.2")).name)
+    host.upgrade_driver("590.1.2")
     label(cluster, CLIENT, None)
     eventually(lambda: cluster.get("Node", "n1")["metadata"]["labels"]["nvidia.com/cuda.driver.major"], "590")
     eventually(lambda: details(cluster), [""])

@@ -117,6 +117,12 @@ def test_agents_overlap_only_where_the_kubelet_allows_it():
 def test_an_update_of_the_agent_never_stops_a_resident_driver():
     objects = rendered(agent={"driver": {"image": "example.com/driver"}})
     assert objects["DaemonSet", "berth-driver"]["spec"]["updateStrategy"] == {"type": "OnDelete"}
+    config = yaml.safe_load(objects["ConfigMap", "berth-scheduler"]["data"]["config.yaml"])
+    assert config == {"profiles": {"driverDaemonSet": "default/berth-driver"}}
+    by_hand = rendered(agent={"driver": {"image": "example.com/driver", "autoUpgrade": False, "args": ["new"]}})
+    assert yaml.safe_load(by_hand["ConfigMap", "berth-scheduler"]["data"]["config.yaml"]) == {}
+    first, second = (each["DaemonSet", "berth-driver"]["spec"]["template"]["metadata"] for each in (objects, by_hand))
+    assert first["annotations"] != second["annotations"]
     mounts = {
         each["mountPath"] for each in pod_spec(objects, "DaemonSet", "berth-driver")["containers"][0]["volumeMounts"]
     }

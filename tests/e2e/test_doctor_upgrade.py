@@ -2,6 +2,7 @@
 
 from harness import objects as o
 from harness.jobs import job
+from harness.tuned_host import tuned
 from observations import custom_resource
 from test_migration import doctor, said
 
@@ -139,3 +140,35 @@ def test_it_lists_the_work_whose_labels_were_not_read(cluster):
     findings = doctor(cluster)
     assert listed(findings, "gangs") == ["Job default/j, JobSet default/train, LeaderWorkerSet default/serve"]
     assert listed(findings, "foreign-labels") == ["Job default/j, pod default/c"]
+
+
+def test_it_lists_the_nodes_and_pods_that_the_agent_treats_differently(cluster):
+    def node(name, state, labels=None, **more):
+        return annotated(o.node(name, labels=labels or {}), {"berth.dev/gpus": f'[{{"state":"{state}"}}]'} | more)
+
+    def driver(image):
+        return [{"name": "driver", "image": image}]
+
+    layout = {"nvidia.com/mig.config": "all-disabled"}
+    seeing = {"name": "a", "image": "a", "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]}
+    own = {"app.kubernetes.io/name": "berth", "app.kubernetes.io/component": "driver"}
+    template = {"metadata": {"labels": own}, "spec": {"containers": driver("new")}}
+    cluster.create(
+        node("old", "failed", layout | {"nvidia.com/gpu.deploy.client": "false"}),
+        node("theirs", "foreign", layout),
+        node("new", "failed", layout, **{"berth.dev/gpu-upkeep": "{}"}),
+        o.pod("unasked", nodeName="old", containers=[seeing]),
+        o.pod("elsewhere", nodeName="theirs", containers=[seeing]),
+        o.pod("asks", nodeName="old", containers=[seeing | {"resources": {"limits": {"nvidia.com/gpu": 1}}}]),
+        o.pod("driver", nodeName="old", labels=own, containers=driver("old")),
+        o.manifest(
+            "apps/v1", "DaemonSet", "d", {"labels": own}, spec={"selector": {"matchLabels": own}, "template": template}
+        ),
+        tuned("counts", p=""),
+        tuned("ignored", namespace="default", p=""),
+    )
+    findings = doctor(cluster)
+    assert [listed(findings, check) for check in ("failed-gpus", "driver-client", "driver")] == [["old"]] * 3
+    assert listed(findings, "mig-layout") == ["old (all-disabled)"]
+    assert listed(findings, "visible-devices") == ["default/unasked"]
+    assert listed(findings, "tuned") == ["kube-system/counts"]

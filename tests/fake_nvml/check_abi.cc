@@ -171,6 +171,7 @@ static_assert(kHeatThrottledField == NVML_FI_DEV_PERF_POLICY_THERMAL);
 static_assert(kLinkSentField == NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX);
 static_assert(kLinkReceivedField == NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX);
 static_assert(kUnsignedIntValue == NVML_VALUE_TYPE_UNSIGNED_INT && kSignedIntValue == NVML_VALUE_TYPE_SIGNED_INT);
+static_assert(kResetAction == NVML_GPU_RECOVERY_ACTION_GPU_RESET);
 static_assert(kRebootAction == NVML_GPU_RECOVERY_ACTION_NODE_REBOOT);
 static_assert(kFabricComplete == NVML_GPU_FABRIC_STATE_COMPLETED);
 static_assert(kEngineActive == NVML_GPM_METRIC_GRAPHICS_UTIL);

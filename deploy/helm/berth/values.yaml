@@ -72,6 +72,8 @@ agent:
     # DaemonSet of its own, so that updating the agent does not unload the driver.
     # false: it installs the driver on the host and exits. It is the agent's init container.
     resident: true
+    # After a change to a resident driver, the scheduler drains the nodes and replaces their drivers, one at a time.
+    autoUpgrade: true
     command: []
     args: []
     env: []

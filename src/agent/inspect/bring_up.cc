@@ -9,6 +9,7 @@
 #include "agent/inspect/driver.h"
 #include "agent/inspect/inspector.h"
 #include "agent/inspect/runtime.h"
+#include "agent/node/gpu_direct.h"
 #include "agent/runtime/hook.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -25,10 +26,13 @@ constexpr Duration kLongestTest = std::chrono::seconds(90);
 // From this compute capability on, MIG mode ends when the driver is unloaded.
 constexpr int kHopper = 9;
 
-// Closing the driver can hang too.
-std::shared_ptr<nvml::Library> ClosedAside(std::unique_ptr<nvml::Library> library) {
-  return {library.release(),
-          [](nvml::Library* done) { std::thread([owned = std::unique_ptr<nvml::Library>(done)] {}).detach(); }};
+// Closing the driver can hang too. `token` is kept until it has closed.
+std::shared_ptr<nvml::Library> ClosedAside(std::unique_ptr<nvml::Library> library, std::shared_ptr<bool> token) {
+  return {library.release(), [token = std::move(token)](nvml::Library* done) mutable {
+            std::thread([owned = std::unique_ptr<nvml::Library>(done), held = std::move(token)]() mutable {
+              owned.reset();
+            }).detach();
+          }};
 }
 
 void MergeGpu(const nvml::Gpu& found, NodeState& state) {
@@ -49,7 +53,8 @@ live::Task<> Inspector::BringUp() {
   // Unless something brings it forward meanwhile.
   next_survey_ = Duration::max();
   co_await TakeSteps();
-  const bool well = state_.validated() && std::ranges::all_of(state_.gpus, &std::string::empty, &NodeGpu::invalid);
+  const bool well = state_.validated() && state_.layout_state != "pending" &&
+                    std::ranges::all_of(state_.gpus, &std::string::empty, &NodeGpu::invalid);
   const bool plain_node = state_.machine.gpus.empty() && state_.gpus.empty();
   next_survey_ = std::min(next_survey_, loop_.Elapsed() + (well || plain_node ? kSurveyPause : kBringUpPause));
   Settle();
@@ -77,11 +82,17 @@ live::Task<> Inspector::TakeSteps() {
 
 live::Attempt Inspector::OpenDriver() {
   using Opened = std::pair<std::shared_ptr<nvml::Library>, std::filesystem::path>;
-  std::function<Result<Opened>()> open = [host = host_, machine = state_.machine]() -> Result<Opened> {
+  std::function<Result<Opened>()> open = [host = host_, machine = state_.machine, token = driver_token_,
+                                          direct = settings_.offers && settings_.gpu_direct]() -> Result<Opened> {
     Result<LoadedDriver> driver = LoadDriver(host, machine);
     if (!driver) return std::unexpected(driver.error());
     if (const Result<> loaded = LoadUnifiedMemoryModule(host); !loaded) LogWarning(loaded.error().message);
-    return Opened(ClosedAside(std::move(driver->nvml)), driver->root);
+    // A driver's container loads its own modules.
+    if (direct && driver->root == "/") {
+      for (const std::string& failure : LoadGpuDirectModules(host))
+        LogInfo("going without a part of GPUDirect: " + failure);
+    }
+    return Opened(ClosedAside(std::move(driver->nvml), token), driver->root);
   };
   const Result<Opened> opened = co_await session_->survey.Run(loop_, Duration::max(), std::move(open));
   if (!opened) co_return std::unexpected(opened.error());
@@ -104,7 +115,7 @@ live::Task<Result<nvml::Survey>> Inspector::SurveyGpus() {
     bool restored = false;
     for (const nvml::Gpu& gpu : found->gpus) {
       if (owed.contains(gpu.uuid) && !gpu.mig_enabled) {
-        const Result<> enabled = library->EnableMig(gpu.uuid);
+        const Result<> enabled = library->SetMigMode(gpu.uuid, true);
         if (!enabled) unfit[gpu.uuid] = enabled.error().message;
         restored |= enabled.has_value();
       }
@@ -121,6 +132,19 @@ live::Task<Result<nvml::Survey>> Inspector::SurveyGpus() {
   co_return std::move(surveyed->first);
 }
 
+void Inspector::Merge(nvml::Survey& survey) {
+  memory_.Name(survey.gpus);
+  for (const nvml::Gpu& gpu : survey.gpus) {
+    // A survey that misses a GPU also misses its links, which must not rename the islands of the others.
+    if (session_->watched.insert(gpu.uuid).second || survey.failures.empty()) MergeGpu(gpu, state_);
+    memory_.in_mig_mode.erase(gpu.uuid);
+    if (gpu.mig_enabled && gpu.compute_major >= kHopper) memory_.in_mig_mode.insert(gpu.uuid);
+    if (gpu.mig_enabled || !settings_.offers) memory_.owed_mig_mode.erase(gpu.uuid);
+  }
+  std::ranges::sort(state_.gpus, {}, &NodeGpu::number);
+  if (std::exchange(state_.undescribed, survey.failures) != survey.failures) Announce();
+}
+
 live::Attempt Inspector::FindGpus() {
   if (!state_.nvml) {
     const Result<> opened = co_await OpenDriver();
@@ -129,26 +153,22 @@ live::Attempt Inspector::FindGpus() {
   Result<nvml::Survey> survey = co_await SurveyGpus();
   state_.driver_hung = false;
   if (!survey) co_return std::unexpected(survey.error());
-  memory_.Name(survey->gpus);
-  for (const nvml::Gpu& gpu : survey->gpus) {
-    // A survey that misses a GPU also misses its links, which must not rename the islands of the others.
-    if (session_->watched.insert(gpu.uuid).second || survey->failures.empty()) MergeGpu(gpu, state_);
-    memory_.in_mig_mode.erase(gpu.uuid);
-    if (gpu.mig_enabled && gpu.compute_major >= kHopper) memory_.in_mig_mode.insert(gpu.uuid);
-    if (gpu.mig_enabled || !settings_.offers) memory_.owed_mig_mode.erase(gpu.uuid);
-  }
-  std::ranges::sort(state_.gpus, {}, &NodeGpu::number);
-  if (std::exchange(state_.undescribed, survey->failures) != survey->failures) Announce();
+  Merge(*survey);
   if (survey->gpus.empty() && session_->watched.empty()) co_return Fail(WhyNoGpu(*survey));
-  if (!session_->health) session_->health.emplace(loop_, settings_, state_, memory_);
+  if (!session_->health) {
+    session_->health.emplace(loop_, settings_, state_, memory_);
+    session_->began = loop_.Elapsed();
+  }
   co_await session_->health->AskNewGpus();
   if (!state_.validated()) rivals_.Look();
   Settle();
+  co_await ArrangeMig();
   co_return Result<>();
 }
 
 Result<DriverFiles> Inspector::FindFiles() {
   Result<DriverFiles> files = FindDriverFiles(host_, state_.driver.root, state_.versions.driver);
+  if (files && settings_.offers && settings_.gpu_direct) AddGpuDirectFiles(host_, *files);
   if (!files || !settings_.offers || !settings_.container_hook) return files;
   // NVIDIA's forward compatibility is not for its consumer cards, on which it makes CUDA fail.
   const bool compatible = std::ranges::none_of(state_.gpus, [](const NodeGpu& gpu) {

@@ -56,6 +56,14 @@ std::optional<Fault> HealthWatch::FaultOf(const NodeGpu& gpu) const {
   return watched ? watched->fault : std::nullopt;
 }
 
+tuning::Remedy HealthWatch::RemedyOf(const NodeGpu& gpu) const {
+  const Watched* watched = Find(watched_, gpu.uuid);
+  if (watched == nullptr || !watched->answered) return tuning::Remedy::kNone;
+  if (!watched->fault) return RemedyFor(*gpu.fault);
+  if (watched->fault->kind == Fault::Kind::kRemapFailed) return tuning::Remedy::kNone;
+  return std::max(RemedyFor(*gpu.fault), RemedyFor(*watched->fault));
+}
+
 bool HealthWatch::IsFatal(uint64_t xid) const {
   if (settings_.application_xids) return !settings_.application_xids->contains(xid);
   return std::ranges::none_of(kHarmlessXids,

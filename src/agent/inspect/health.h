@@ -25,6 +25,8 @@ class HealthWatch {
   // Asks the GPUs that have never answered, so that none is offered unseen.
   live::Task<> AskNewGpus();
   [[nodiscard]] std::optional<Fault> FaultOf(const NodeGpu& gpu) const;
+  // For a GPU with a fault. What it says of itself counts beside its Xid.
+  [[nodiscard]] tuning::Remedy RemedyOf(const NodeGpu& gpu) const;
 
  private:
   struct Watched {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "agent/node/repairs.h"
 #include "base/log.h"
 #include "k8s/api/json.h"
 
@@ -26,6 +27,12 @@ NodeMemory DecodeMemory(api::Json stored, std::string_view boot_id) {
   for (const std::string& uuid : stored["owedMigMode"].Strings()) memory.owed_mig_mode.insert(uuid);
   for (const std::string& uuid : stored["tested"].Strings()) memory.tested.insert(uuid);
   memory.released = stored["released"].Bool();
+  memory.layout_name = stored["layoutName"].String();
+  memory.replicas = stored["replicas"].String();
+  stored["layouts"].ForEachField(
+      [&](std::string_view uuid, api::Json layout) { memory.layouts[std::string(uuid)] = layout.String(); });
+  stored["repairs"].ForEachField(
+      [&](std::string_view uuid, api::Json list) { memory.repairs[std::string(uuid)] = DecodeRepairs(list); });
   // A reboot resets every GPU.
   if (stored["bootId"].View() != boot_id) {
     memory.ForgetDriver();
@@ -83,6 +90,10 @@ Result<> RememberNode(const Host& host, const NodeMemory& memory) {
   nlohmann::json faults = nlohmann::json::object();
   for (const auto& [uuid, fault] : memory.faults)
     faults[uuid] = {{"xid", fault.xid}, {"since", FormatMicroTime(fault.since)}};
+  nlohmann::json repairs = nlohmann::json::object();
+  for (const auto& [uuid, history] : memory.repairs) {
+    if (!history.empty()) repairs[uuid] = EncodeRepairs(history);
+  }
   const nlohmann::json stored = {{"version", kMemoryVersion},
                                  {"bootId", host.BootId()},
                                  {"runtime", memory.runtime},
@@ -92,7 +103,11 @@ Result<> RememberNode(const Host& host, const NodeMemory& memory) {
                                  {"inMigMode", memory.in_mig_mode},
                                  {"owedMigMode", memory.owed_mig_mode},
                                  {"tested", memory.tested},
-                                 {"released", memory.released}};
+                                 {"released", memory.released},
+                                 {"repairs", repairs},
+                                 {"layouts", memory.layouts},
+                                 {"layoutName", memory.layout_name},
+                                 {"replicas", memory.replicas}};
   return host.Replace(MemoryFile(host), stored.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 

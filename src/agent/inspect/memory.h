@@ -26,6 +26,12 @@ struct NodeMemory {
   // Those on which CUDA has been tried since the driver was loaded.
   std::set<std::string> tested;
   bool released = false;
+  StringMap<std::vector<Repair>> repairs;
+  // The MIG layout that each has been given, as MigLayout describes it.
+  StringMap<std::string> layouts;
+  // The values of the Node's labels for these, or empty.
+  std::string layout_name;
+  std::string replicas;
 
   // The driver has been loaded afresh, or may be.
   void ForgetDriver();

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "k8s/runtime/waiting.h"
+#include "k8s/runtime/write.h"
 
 namespace berth::agent {
 namespace {
@@ -27,6 +28,14 @@ live::Task<live::Revisit> Keeper::Pass() {
   if (options_.applied) options_.applied(*request);
   co_await live::Sleep(&services_.loop, kPauseAfterWrite);
   co_return std::nullopt;
+}
+
+std::optional<kube::Request> AnnotateNode(const std::optional<api::Meta>& node, std::string_view key,
+                                          const std::string& value) {
+  if (!node) return std::nullopt;
+  const std::string* shown = Find(node->annotations, key);
+  if (shown != nullptr ? *shown == value : value.empty()) return std::nullopt;
+  return live::Annotate(node->uid, key, value).To({"v1", "nodes"}, node->ref());
 }
 
 kube::Request ApplyRequest(const kube::Resource& resource, const api::Ref& object, std::string body) {

@@ -38,6 +38,10 @@ class Keeper {
   live::Reconciler passes_;
 };
 
+// Gives the Node that annotation, or with an empty value removes it. Nothing if the Node is unknown, or is so already.
+std::optional<kube::Request> AnnotateNode(const std::optional<api::Meta>& node, std::string_view key,
+                                          const std::string& value);
+
 // Creates or replaces what the agent owns of an object, by server-side apply.
 kube::Request ApplyRequest(const kube::Resource& resource, const api::Ref& object, std::string body);
 

@@ -4,6 +4,11 @@
 
 namespace berth::agent {
 
+std::string_view GpuNameOf(std::string_view device) {
+  constexpr std::string_view kPrefix = "gpu-";
+  return device.starts_with(kPrefix) ? device.substr(0, device.find('-', kPrefix.size())) : device;
+}
+
 std::string Fault::Describe() const {
   switch (kind) {
     case Kind::kLost:
@@ -14,6 +19,10 @@ std::string Fault::Describe() const {
       return "the driver asks for a reset";
     case Kind::kNeedsReboot:
       return "the driver asks for a reboot";
+    case Kind::kDraining:
+      return "the driver asks for a reset after the GPU's work has ended";
+    case Kind::kRepeated:
+      return "a repair has not helped";
     case Kind::kUnresponsive:
       return "the driver does not answer";
     case Kind::kXid:
@@ -32,6 +41,8 @@ std::optional<Fault::Kind> FaultKindOf(nvml::Condition condition) {
       return Fault::Kind::kNeedsReset;
     case nvml::Condition::kNeedsReboot:
       return Fault::Kind::kNeedsReboot;
+    case nvml::Condition::kDraining:
+      return Fault::Kind::kDraining;
     case nvml::Condition::kSound:
       break;
   }

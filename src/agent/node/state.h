@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -12,6 +13,7 @@
 #include "agent/nvml/library.h"
 #include "k8s/api/meta.h"
 #include "model/machine/machine.h"
+#include "model/tuning/node_marks.h"
 
 namespace berth::agent {
 
@@ -23,8 +25,23 @@ inline constexpr std::string_view kManagedByLabel = "app.kubernetes.io/managed-b
 inline constexpr std::string_view kManagedByAgent = "berth-agent";
 inline constexpr std::string_view kOwnSocketMark = "berth";
 
+// The label that names a node's MIG layout, as for NVIDIA's MIG manager.
+inline constexpr std::string_view kMigLayoutLabel = "nvidia.com/mig.config";
+
+// "gpu-3", of any of that GPU's devices, such as "gpu-3-mig-1g5gb-19-0". Another text, such as a UUID, stays whole.
+std::string_view GpuNameOf(std::string_view device);
+
 struct Fault {
-  enum class Kind : uint8_t { kXid, kLost, kRemapFailed, kNeedsReset, kNeedsReboot, kUnresponsive };
+  enum class Kind : uint8_t {
+    kXid,
+    kLost,
+    kRemapFailed,
+    kNeedsReset,
+    kNeedsReboot,
+    kDraining,
+    kUnresponsive,
+    kRepeated
+  };
 
   Kind kind = Kind::kXid;
   uint64_t xid = 0;
@@ -32,11 +49,32 @@ struct Fault {
 
   // "fatal Xid 79"
   [[nodiscard]] std::string Describe() const;
+  // Whether the work that is on the GPU cannot go on.
+  [[nodiscard]] bool strands() const {
+    return kind == Kind::kXid || kind == Kind::kLost || kind == Kind::kNeedsReset || kind == Kind::kNeedsReboot;
+  }
   bool operator==(const Fault&) const = default;
 };
 
 // Nothing for a GPU that is sound.
 std::optional<Fault::Kind> FaultKindOf(nvml::Condition condition);
+
+// One entry of a GPU's history.
+struct Repair {
+  // kRefused is for a remedy that could not be carried out, and kCleared for an uncordoning.
+  enum class Outcome : uint8_t { kBegun, kReturned, kRefused, kFailed, kCleared };
+  static constexpr std::array<std::string_view, 5> kOutcomeWords = {"begun", "returned", "refused", "failed",
+                                                                    "cleared"};
+
+  Instant time;
+  std::string boot_id;
+  std::string fault;
+  tuning::Remedy remedy = tuning::Remedy::kNone;
+  Outcome outcome = Outcome::kBegun;
+  std::string detail;
+
+  bool operator==(const Repair&) const = default;
+};
 
 struct NodeGpu : nvml::Gpu {
   std::optional<int> numa_node;
@@ -56,12 +94,22 @@ struct NodeGpu : nvml::Gpu {
   std::map<uint32_t, uint64_t> instance_xids;
   // As last seen, up to a few seconds ago.
   std::vector<nvml::MigInstance> instances;
+  // Its MIG instances are those of a layout, so none is made for a claim.
+  bool has_layout = false;
+  // It takes no new pod, so that it comes free for another layout.
+  bool awaits_layout = false;
+  // Its MIG instances pass for whole GPUs.
+  bool single_strategy = false;
+  // How many pods may take turns on it, outside MIG mode.
+  int replicas = 1;
+  // The oldest first.
+  std::vector<Repair> repairs;
 
   // If not, it must not be published at all.
   [[nodiscard]] bool offered() const { return invalid.empty() && rival.empty(); }
   [[nodiscard]] bool unresponsive() const { return fault && fault->kind == Fault::Kind::kUnresponsive; }
   // If not, no new pod may get it: taint it, withdraw it or report it unhealthy.
-  [[nodiscard]] bool healthy() const { return !fault && !cordoned; }
+  [[nodiscard]] bool healthy() const { return !fault && !cordoned && !awaits_layout; }
   bool operator==(const NodeGpu&) const = default;
 };
 
@@ -92,6 +140,12 @@ struct NodeState {
   // Whether any part offers GPUs, and if so, why they have not all published them yet.
   bool offering = false;
   std::string unpublished;
+
+  // "pending", "success" or "failed", and why it has failed. Empty unless the agent has a MIG layout to apply.
+  std::string layout_state;
+  std::string layout_failure;
+  // For the roll-out. Absent on a node without GPUs.
+  std::optional<tuning::Upkeep> upkeep;
 
   // The Node's metadata. Absent until the API server has shown it.
   std::optional<api::Meta> node;

@@ -48,6 +48,7 @@ inline constexpr U32 kLinkSentField = 138;
 inline constexpr U32 kLinkReceivedField = 139;
 inline constexpr U32 kUnsignedIntValue = 1;
 inline constexpr U32 kSignedIntValue = 5;
+inline constexpr U32 kResetAction = 1;
 inline constexpr U32 kRebootAction = 2;
 inline constexpr U32 kRecoverImexAction = 5;
 // As a field's scope, all links. As an instance's ID, none.

@@ -131,8 +131,8 @@ struct Xid {
   std::optional<uint32_t> gpu_instance;
 };
 
-// What keeps a GPU from new work, as it says itself.
-enum class Condition : uint8_t { kSound, kLost, kRemapFailed, kNeedsReset, kNeedsReboot };
+// What keeps a GPU from new work, as it says itself. With kDraining, its work may finish before the reset.
+enum class Condition : uint8_t { kSound, kLost, kRemapFailed, kNeedsReset, kNeedsReboot, kDraining };
 
 struct Process {
   // In the host's PID namespace.

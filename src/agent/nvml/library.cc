@@ -131,7 +131,11 @@ bool Library::IsLost(const std::string& uuid) const {
 
 Condition Library::ConditionOf(const std::string& uuid) const {
   const Result<abi::Device*> gpu = state_->Find(uuid);
-  if (!gpu || IsLost(uuid)) return Condition::kLost;
+  if (!gpu) return Condition::kLost;
+  abi::Memory memory{};
+  const abi::Status status = state_->call.nvmlDeviceGetMemoryInfo_v2(*gpu, &memory);
+  if (status == abi::kGpuIsLost || status == abi::kGpuNotFound) return Condition::kLost;
+  if (status == abi::kResetRequired) return Condition::kNeedsReset;
   abi::U32 correctable = 0;
   abi::U32 uncorrectable = 0;
   abi::U32 pending = 0;
@@ -141,7 +145,8 @@ Condition Library::ConditionOf(const std::string& uuid) const {
   }
   const uint64_t action = ReadField(state_->call, *gpu, abi::kRecoveryActionField).value_or(0);
   if (action == 0 || action == abi::kRecoverImexAction) return Condition::kSound;
-  return action == abi::kRebootAction ? Condition::kNeedsReboot : Condition::kNeedsReset;
+  if (action == abi::kResetAction) return Condition::kNeedsReset;
+  return action == abi::kRebootAction ? Condition::kNeedsReboot : Condition::kDraining;
 }
 
 Result<> Library::WatchXids(const std::string& uuid) {

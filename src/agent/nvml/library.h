@@ -32,8 +32,8 @@ class Library {
   // With its compute instances. Succeeds if there is no such instance.
   [[nodiscard]] Result<> DestroyMigInstance(const std::string& uuid, uint32_t gpu_instance) const;
 
-  // Needs no reset from Hopper on.
-  [[nodiscard]] Result<> EnableMig(const std::string& uuid) const;
+  // Before Hopper it resets the GPU, which no other program may then have open. Survey the GPUs again afterwards.
+  [[nodiscard]] Result<> SetMigMode(const std::string& uuid, bool on) const;
 
   // Whether the GPU has fallen off the bus, or answers nothing until it is reset.
   [[nodiscard]] bool IsLost(const std::string& uuid) const;

@@ -117,12 +117,13 @@ std::vector<abi::Device*> MigDevicesOf(const abi::Functions& call, abi::Device* 
   return devices;
 }
 
-Result<> Library::EnableMig(const std::string& uuid) const {
+Result<> Library::SetMigMode(const std::string& uuid, bool on) const {
   const Result<abi::Device*> gpu = state_->Find(uuid);
   if (!gpu) return std::unexpected(gpu.error());
   abi::Status activation = abi::kSuccess;
-  const abi::Status status = state_->call.nvmlDeviceSetMigMode(*gpu, 1, &activation);
-  if (status || activation) return Failure("turning MIG mode on again", status ? status : activation);
+  const abi::Status status = state_->call.nvmlDeviceSetMigMode(*gpu, on ? 1 : 0, &activation);
+  if (status || activation)
+    return Failure(on ? "turning MIG mode on" : "turning MIG mode off", status ? status : activation);
   return {};
 }
 

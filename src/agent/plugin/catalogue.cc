@@ -14,6 +14,7 @@ namespace {
 constexpr int64_t kMebibyte = int64_t{1} << 20;
 constexpr size_t kLongestAttribute = 64;
 constexpr std::string_view kMigMark = "-mig-";
+constexpr std::string_view kReplicaMark = "-shared-";
 
 struct Engine {
   const char* capacity;
@@ -43,7 +44,7 @@ StringMap<api::Attribute> AttributesOf(const GpuPart& part, const nvml::Versions
   const auto add = [&](const char* name, const std::string& text) {
     if (!text.empty()) attributes[name] = text.substr(0, kLongestAttribute);
   };
-  add("type", part.profile == nullptr ? "gpu" : "mig");
+  add("type", part.passes_for_gpu() ? "gpu" : "mig");
   add(part.profile == nullptr ? "uuid" : "parentUUID", gpu.uuid);
   add("productName", gpu.product);
   add("brand", gpu.brand);
@@ -72,6 +73,7 @@ std::vector<api::Taint> TaintsOf(const NodeGpu& gpu) {
         {gpu.fault->kind == Fault::Kind::kLost ? "gpu.nvidia.com/gpu-lost" : "berth.dev/failed", "", "NoSchedule"});
   }
   if (gpu.cordoned) taints.push_back({"berth.dev/cordoned", "", "NoSchedule"});
+  if (gpu.awaits_layout) taints.push_back({"berth.dev/awaiting-layout", "", "NoSchedule"});
   return taints;
 }
 
@@ -121,11 +123,16 @@ api::CounterSet TotalsOf(const std::vector<GpuPart>& parts) {
 }  // namespace
 
 std::string GpuPart::name() const {
-  if (profile == nullptr) return gpu->name();
+  if (profile == nullptr) return replica ? fmt::format("{}{}{}", gpu->name(), kReplicaMark, *replica) : gpu->name();
   std::string label = profile->name;
   std::erase(label, '.');
   std::ranges::replace(label, '+', '-');
   return fmt::format("{}{}{}-{}-{}", gpu->name(), kMigMark, label, profile->id, placement.start);
+}
+
+std::string GpuPart::PluginId(const nvml::MigInstance* instance) const {
+  if (instance != nullptr) return instance->uuid;
+  return replica ? fmt::format("{}::{}", gpu->uuid, *replica) : gpu->uuid;
 }
 
 bool GpuPart::Is(const nvml::MigInstance& instance) const {
@@ -137,8 +144,9 @@ bool GpuPart::Overlaps(nvml::MigPlacement other) const {
 }
 
 std::vector<GpuPart> PartsOf(const NodeGpu& gpu) {
-  if (!gpu.mig_enabled) return {{.gpu = &gpu}};
+  if (!gpu.mig_enabled && gpu.replicas == 1) return {{.gpu = &gpu}};
   std::vector<GpuPart> parts;
+  for (int i = 0; !gpu.mig_enabled && i < gpu.replicas; ++i) parts.push_back({.gpu = &gpu, .replica = i});
   for (const nvml::MigProfile& profile : gpu.mig_profiles) {
     for (const nvml::MigPlacement placement : profile.placements) parts.push_back({&gpu, &profile, placement});
   }
@@ -148,13 +156,21 @@ std::vector<GpuPart> PartsOf(const NodeGpu& gpu) {
 std::optional<GpuPart> FindPart(const NodeState& state, std::string_view device) {
   const NodeGpu* gpu = state.FindGpu(GpuNameOf(device));
   if (gpu == nullptr) return std::nullopt;
+  if (!gpu->mig_enabled) {
+    const GpuPart part{
+        .gpu = gpu,
+        .replica = device == gpu->name() ? std::nullopt : ParseWholeNumber(device.substr(device.rfind('-') + 1))};
+    return part.name() == device ? std::optional(part) : std::nullopt;
+  }
   for (const GpuPart& part : PartsOf(*gpu)) {
     if (part.name() == device) return part;
   }
   return std::nullopt;
 }
 
-std::string_view GpuNameOf(std::string_view device) { return device.substr(0, device.find(kMigMark)); }
+bool IsOnOffer(const NodeGpu& gpu, std::string_view device) {
+  return std::ranges::any_of(PartsOf(gpu), [&](const GpuPart& part) { return part.name() == device; });
+}
 
 const nvml::MigInstance* InstanceAt(const GpuPart& part, std::span<const nvml::MigInstance> instances) {
   for (const nvml::MigInstance& instance : instances) {
@@ -178,18 +194,25 @@ void AddToPool(const NodeGpu& gpu, const nvml::Versions& versions, std::span<con
                const dra::Features& features, dra::Pool& pool) {
   const std::vector<GpuPart> parts = PartsOf(gpu);
   if (gpu.mig_enabled && features.counters && !parts.empty()) pool.counters.push_back(TotalsOf(parts));
+  // By these counters, quotas count a replica as its fraction of the GPU.
+  const auto replicas = [&](int count) {
+    api::CounterSet set{.name = gpu.name() + "-counter-set"};
+    set.counters["replicas"] = Quantity::Units(count);
+    return set;
+  };
+  if (gpu.replicas > 1 && features.counters) pool.counters.push_back(replicas(gpu.replicas));
+  const bool on_demand = features.counters && !gpu.has_layout && !gpu.single_strategy;
   for (const GpuPart& part : parts) {
     api::Device device{.name = part.name(), .attributes = AttributesOf(part, versions), .taints = TaintsOf(gpu)};
     if (part.profile == nullptr) {
-      DescribeWhole(gpu, features.consumable_capacity, device);
-    } else if (features.counters) {
-      DescribeMig(*part.profile, device);
-      device.consumes = {CountersOf(part, 1)};
-    } else if (const nvml::MigInstance* instance = InstanceAt(part, instances)) {
-      DescribeMig(*part.profile, device);
-      device.attributes["uuid"] = instance->uuid;
+      DescribeWhole(gpu, features.consumable_capacity && !part.replica, device);
+      if (part.replica && features.counters) device.consumes = {replicas(1)};
     } else {
-      continue;
+      const nvml::MigInstance* instance = InstanceAt(part, instances);
+      if (!on_demand && instance == nullptr) continue;
+      if (!on_demand) device.attributes["uuid"] = instance->uuid;
+      DescribeMig(*part.profile, device);
+      if (features.counters) device.consumes = {CountersOf(part, 1)};
     }
     if (gpu.fault) pool.broken.insert(device.name);
     pool.devices.push_back(std::move(device));

@@ -13,26 +13,30 @@
 // GPUs and their MIG instances as DRA devices, under the names that NVIDIA's driver gives them.
 namespace berth::agent::plugin {
 
-// A GPU, or a place on it for a MIG instance. It points into the NodeState, so it lasts until the next wait.
+// A GPU, a replica of it, or a place on it for a MIG instance. It points into the NodeState, so it lasts until the next
+// wait.
 struct GpuPart {
   const NodeGpu* gpu = nullptr;
   // Null for the whole GPU.
   const nvml::MigProfile* profile = nullptr;
   nvml::MigPlacement placement;
+  std::optional<int> replica;
 
-  // "gpu-3" or "gpu-3-mig-1g5gb-19-0"
+  // "gpu-3", "gpu-3-shared-0" or "gpu-3-mig-1g5gb-19-0"
   [[nodiscard]] std::string name() const;
   // As a device plugin offers it.
-  [[nodiscard]] std::string resource() const { return profile == nullptr ? "nvidia.com/gpu" : profile->resource(); }
+  [[nodiscard]] std::string resource() const { return passes_for_gpu() ? "nvidia.com/gpu" : profile->resource(); }
+  [[nodiscard]] std::string PluginId(const nvml::MigInstance* instance) const;
+  [[nodiscard]] bool passes_for_gpu() const { return profile == nullptr || gpu->single_strategy; }
   [[nodiscard]] bool Is(const nvml::MigInstance& instance) const;
   [[nodiscard]] bool Overlaps(nvml::MigPlacement other) const;
 };
 
-// The whole GPU, or in MIG mode every placement of every profile.
+// The whole GPU or its replicas, or in MIG mode every placement of every profile.
 std::vector<GpuPart> PartsOf(const NodeGpu& gpu);
+// Also a replica or a whole GPU that is no longer offered as such, since a claim keeps its device.
 std::optional<GpuPart> FindPart(const NodeState& state, std::string_view device);
-// "gpu-3", of any of that GPU's devices.
-std::string_view GpuNameOf(std::string_view device);
+bool IsOnOffer(const NodeGpu& gpu, std::string_view device);
 
 // The finished and undivided instance at that place, or null.
 const nvml::MigInstance* InstanceAt(const GpuPart& part, std::span<const nvml::MigInstance> instances);
@@ -40,8 +44,8 @@ const nvml::MigInstance* InstanceAt(const GpuPart& part, std::span<const nvml::M
 Result<ContainerEdits> EditsFor(const Host& host, const DriverFiles& driver, const NodeGpu& gpu,
                                 const nvml::MigInstance* instance);
 
-// Without counters, only the MIG `instances` that exist are offered. With consumable capacity, a whole GPU can be
-// shared by memory.
+// Without counters, with a layout, or with the single strategy, only the MIG `instances` that exist are offered. With
+// consumable capacity, a whole GPU can be shared by memory.
 void AddToPool(const NodeGpu& gpu, const nvml::Versions& versions, std::span<const nvml::MigInstance> instances,
                const dra::Features& features, dra::Pool& pool);
 

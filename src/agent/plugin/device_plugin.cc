@@ -43,7 +43,8 @@ void DevicePlugin::Refresh() {
       const Result<ContainerEdits> edits = EditsFor(context_.host, state.driver, gpu, instance);
       if (edits) spec.devices.emplace(uuid, *edits);
       const bool healthy = edits && gpu.healthy() && !withheld_.contains(gpu.name());
-      offers[part.resource()].push_back({.uuid = uuid, .healthy = healthy, .numa_node = gpu.numa_node});
+      offers[part.resource()].push_back(
+          {.id = part.PluginId(instance), .healthy = healthy, .numa_node = gpu.numa_node});
     }
   }
   // Containers that restart need their devices even while none is offered.

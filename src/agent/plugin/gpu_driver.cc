@@ -6,12 +6,25 @@
 #include <utility>
 
 #include "agent/plugin/mps.h"
+#include "base/log.h"
 
 namespace berth::agent::plugin {
 namespace {
 
 int64_t MemoryOf(const GpuPart& part) {
   return part.profile == nullptr ? part.gpu->memory_bytes : part.profile->memory_bytes;
+}
+
+Result<> CheckParameters(const dra::Grant& grant, const GpuPart& part) {
+  const Result<std::optional<MpsLimits>> limits = LimitsOf(grant, MemoryOf(part));
+  if (!limits) return std::unexpected(limits.error());
+  const Result<TimeSlice> slice = TimeSliceOf(grant);
+  if (!slice) return std::unexpected(slice.error());
+  // It holds for the whole GPU, so one claim would set it for others.
+  if (*slice == TimeSlice::kDefault || (part.profile == nullptr && !part.replica && !*limits)) return {};
+  return Fail(
+      fmt::format("the parameters of request {}: sharing.timeSlicingConfig.interval: needs a whole GPU without MPS",
+                  grant.request));
 }
 
 // Two shares of one GPU in a claim add up.
@@ -37,6 +50,7 @@ const dra::Claim* FindOccupant(const NodeState& state, const dra::Grant& grant, 
       if (other.admin_access || GpuNameOf(other.device) != GpuNameOf(grant.device)) continue;
       const std::optional<GpuPart> theirs = FindPart(state, other.device);
       if (!theirs) continue;
+      if (part->replica && theirs->replica && part->replica != theirs->replica) continue;
       taken += share(other);
       if (part->profile == nullptr ? taken > MemoryOf(*part) : part->Overlaps(theirs->placement)) return &claim;
     }
@@ -61,8 +75,10 @@ live::Task<Result<std::string>> GpuDriver::Admit(dra::Claim& claim, const dra::C
   for (dra::Grant& grant : claim.grants) {
     const Result<GpuPart> part = PartOf(grant);
     if (!part) co_return std::unexpected(part.error());
-    if (const auto limits = LimitsOf(grant, MemoryOf(*part)); !limits) co_return std::unexpected(limits.error());
+    if (const Result<> valid = CheckParameters(grant, *part); !valid) co_return std::unexpected(valid.error());
     if (grant.admin_access) continue;
+    if (!IsOnOffer(*part->gpu, grant.device))
+      co_return Fail(fmt::format("this node no longer offers {}, since the GPU's replicas have changed", grant.device));
     if (!grant.share_id.empty() && grant.memory_bytes == 0) {
       co_return Fail(fmt::format("request {} asks for no memory, which only admin access may", grant.request));
     }
@@ -116,6 +132,12 @@ live::Attempt GpuDriver::TearDown(const dra::Claim& claim) {
   for (const dra::Grant& grant : claim.grants) {
     const std::optional<GpuPart> part = FindPart(context_.state, grant.device);
     instances_.erase(claim.ref.uid + grant.device);
+    if (part && part->profile == nullptr && !grant.admin_access) {
+      // The pod must be able to end. The GPU's next claim tries again.
+      const Result<> restored = co_await time_slices_.Ensure(part->gpu->uuid, TimeSlice::kDefault);
+      if (!restored) LogWarning(restored.error().message);
+      continue;
+    }
     if (!grant.made || !part) continue;
     const MigInstances::Found destroyed = co_await mig_.Destroy(*part);
     if (!destroyed) co_return std::unexpected(destroyed.error());
@@ -144,6 +166,11 @@ live::Task<Result<dra::Setup::Device>> GpuDriver::SetUpDevice(const dra::Grant& 
     if (!found) co_return std::unexpected(found.error());
     instance = *found;
     if (instance) instances_[key] = *instance;
+  }
+  if (!gpu.mig_enabled && !grant.admin_access && !gpu.fault) {
+    const TimeSlice slice = TimeSliceOf(grant).value_or(TimeSlice::kDefault);
+    const Result<> set = co_await time_slices_.Ensure(gpu.uuid, slice);
+    if (!set && slice != TimeSlice::kDefault) co_return std::unexpected(set.error());
   }
   Result<ContainerEdits> edits = EditsFor(context_.host, context_.state.driver, gpu, instance ? &*instance : nullptr);
   if (!edits) co_return std::unexpected(edits.error());

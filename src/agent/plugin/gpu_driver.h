@@ -10,6 +10,7 @@
 #include "agent/plugin/catalogue.h"
 #include "agent/plugin/mig_instances.h"
 #include "agent/plugin/settings.h"
+#include "agent/plugin/time_slices.h"
 
 namespace berth::agent::plugin {
 
@@ -18,7 +19,7 @@ class GpuDriver final : public dra::Driver {
  public:
   // It offers, and admits claims to, only the GPUs whose UUIDs are in `free_for_dra`, which must outlive it.
   GpuDriver(const Context& context, const Settings& settings, const std::set<std::string>& free_for_dra)
-      : context_(context), settings_(settings), free_for_dra_(free_for_dra), mig_(context) {}
+      : context_(context), settings_(settings), free_for_dra_(free_for_dra), mig_(context), time_slices_(context) {}
 
   [[nodiscard]] std::string_view name() const override { return kGpuDriver; }
   [[nodiscard]] std::string_view nickname() const override { return "gpu"; }
@@ -36,6 +37,7 @@ class GpuDriver final : public dra::Driver {
   Settings settings_;
   const std::set<std::string>& free_for_dra_;
   MigInstances mig_;
+  TimeSlices time_slices_;
   // What was last set up, by the claim's UID and the device, so that tending a claim need not ask the driver.
   StringMap<nvml::MigInstance> instances_;
 };

@@ -13,20 +13,10 @@ namespace {
 
 constexpr Duration kHoldersPause = std::chrono::seconds(1);
 
-// NVIDIA's plugin adds "::N" to the UUID of a replica. GKE's names a GPU "nvidia3", and its parts "nvidia3/gi1".
-bool IsPartOf(const NodeGpu& gpu, std::span<const nvml::MigInstance> instances, std::string_view id) {
-  const auto is_it = [&](const nvml::MigInstance& each) {
-    return (!each.uuid.empty() && id.starts_with(each.uuid)) ||
-           std::ranges::any_of(each.subdivisions, [&](const std::string& uuid) { return id.starts_with(uuid); });
-  };
-  return id.starts_with(gpu.uuid) || id.substr(0, id.find('/')) == fmt::format("nvidia{}", gpu.minor) ||
-         std::ranges::any_of(instances, is_it);
-}
-
 bool IsOfferedAlike(const NodeGpu& gpu, std::span<const nvml::MigInstance> instances, const PluginDevice& device) {
   return std::ranges::any_of(PartsOf(gpu), [&](const GpuPart& part) {
     const nvml::MigInstance* instance = InstanceAt(part, instances);
-    return device.resource == part.resource() && device.id == (instance == nullptr ? gpu.uuid : instance->uuid);
+    return device.resource == part.resource() && device.id == part.PluginId(instance);
   });
 }
 
@@ -34,8 +24,10 @@ bool IsOfferedAlike(const NodeGpu& gpu, std::span<const nvml::MigInstance> insta
 
 bool IsHeldOtherwise(const NodeGpu& gpu, std::span<const nvml::MigInstance> instances, const Holdings& held,
                      Mode mode) {
-  const auto is_claimed = [&](const std::string& device) { return GpuNameOf(device) == gpu.name(); };
-  if (mode == Mode::kDevicePlugin && std::ranges::any_of(held.claimed_gpus, is_claimed)) return true;
+  const auto is_unnoticed = [&](const std::string& device) {
+    return GpuNameOf(device) == gpu.name() && (mode == Mode::kDevicePlugin || !IsOnOffer(gpu, device));
+  };
+  if (std::ranges::any_of(held.claimed_gpus, is_unnoticed)) return true;
   return std::ranges::any_of(held.plugin_devices, [&](const PluginDevice& device) {
     return IsPartOf(gpu, instances, device.id) && (mode == Mode::kDra || !IsOfferedAlike(gpu, instances, device));
   });
@@ -47,7 +39,7 @@ Handover::Handover(const Context& context, Mode mode, std::function<void()> chan
 void Handover::Update() {
   std::erase_if(free_, [this](const std::string& uuid) {
     const NodeGpu* gpu = context_.state.FindGpu(uuid);
-    return gpu == nullptr || !gpu->offered();
+    return gpu == nullptr || !gpu->offered() || gpu->replicas != replicas_[uuid];
   });
   if (asking_.empty() && HasUnfreedGpu()) asking_.Start(AwaitHolders());
 }
@@ -63,6 +55,7 @@ void Handover::Note(Holdings holdings) {
   for (const NodeGpu& gpu : context_.state.gpus) {
     if (!gpu.offered() || free_.contains(gpu.uuid)) continue;
     (IsHeldOtherwise(gpu, gpu.instances, holdings, mode_) ? held_ : free_).insert(gpu.uuid);
+    replicas_[gpu.uuid] = gpu.replicas;
   }
 }
 

@@ -16,7 +16,8 @@ namespace berth::agent::plugin {
 // kubelet every device that has the same resource and ID as one that is offered.
 bool IsHeldOtherwise(const NodeGpu& gpu, std::span<const nvml::MigInstance> instances, const Holdings& held, Mode mode);
 
-// Finds the GPUs that pods still hold from the other mode or from another plugin, and waits for those pods to end.
+// Finds the GPUs that pods still hold from the other mode, from another plugin or with other replicas, and waits for
+// those pods to end.
 class Handover {
  public:
   // `changed` is called after each question to the kubelet.
@@ -48,6 +49,8 @@ class Handover {
   Result<> kubelet_;
   std::set<std::string> free_;
   std::set<std::string> held_;
+  // How many each GPU had when it was found free. With another number, its devices have other names.
+  StringMap<int> replicas_;
   live::TaskSet asking_;
 };
 

@@ -27,8 +27,7 @@ std::optional<MpsLimits> ReadSharing(api::Json config) {
   api::RejectUnknownKeys(config, {"apiVersion", "kind", "sharing"});
   const api::Json sharing = config["sharing"];
   api::RejectUnknownKeys(sharing, {"strategy", "timeSlicingConfig", "mpsConfig"});
-  const api::Json interval = sharing["timeSlicingConfig"]["interval"];
-  if (interval.View("Default") != "Default") interval.Reject("only Default is supported");
+  api::RejectUnknownKeys(sharing["timeSlicingConfig"], {"interval"});
   const std::string_view strategy = sharing["strategy"].View("TimeSlicing");
   const api::Json mps = sharing["mpsConfig"];
   if (strategy == "TimeSlicing" && mps) mps.Reject("needs the strategy MPS");

@@ -11,6 +11,7 @@
 #include "agent/plugin/handover.h"
 #include "agent/plugin/mps.h"
 #include "agent/plugin/preference.h"
+#include "agent/plugin/time_slices.h"
 
 namespace berth::agent::plugin {
 namespace {
@@ -118,7 +119,8 @@ TEST(Limits, FollowTheShareAndNoParameterRaisesThem) {
 TEST(Limits, RefuseWhatCannotBeHonoured) {
   const auto error = [](std::string_view sharing) { return LimitsOf(Sharing(sharing), kGi).error().message; };
   EXPECT_THAT(error(R"({"strategy":"Magic"})"), HasSubstr("request gpu: sharing.strategy: must be TimeSlicing or MPS"));
-  EXPECT_THAT(error(R"({"timeSlicingConfig":{"interval":"Long"}})"), HasSubstr("only Default"));
+  EXPECT_EQ(TimeSliceOf(Sharing(R"({"timeSlicingConfig":{"interval":"Long"}})")).value(), TimeSlice::kLong);
+  EXPECT_THAT(TimeSliceOf(Sharing(R"({"timeSlicingConfig":{"interval":"5ms"}})")).error().message, HasSubstr("Medium"));
   EXPECT_THAT(error(R"({"strategy":"MPS","mpsConfig":{"magic":true}})"), HasSubstr("magic: unknown key"));
   EXPECT_THAT(error(R"({"strategy":"MPS","mpsConfig":{"defaultActiveThreadPercentage":0}})"), HasSubstr("1 to 100"));
   EXPECT_THAT(error("[]"), HasSubstr("sharing"));
@@ -141,6 +143,33 @@ TEST(Occupants, AreThoseThatLeaveNoRoom) {
   EXPECT_EQ(FindOccupant(state, {.device = "gpu-0", .admin_access = true}, others), nullptr);
   EXPECT_NE(FindOccupant(state, {.device = "gpu-1-mig-1g5gb-19-1"}, others), nullptr);
   EXPECT_EQ(FindOccupant(state, {.device = "gpu-1-mig-1g5gb-19-2"}, others), nullptr);
+}
+
+TEST(Replicas, AreSpreadAndNeverShareAGpuThatIsHeldWhole) {
+  EXPECT_THAT(PreferredReplicas({"a::1", "b::0", "b::1", "b::2"}, {}, 1), ElementsAre("b::0"));
+  EXPECT_THAT(PreferredReplicas({"a::1", "b::0", "b::1", "b::2"}, {"b::2"}, 3), ElementsAre("b::2", "a::1", "b::0"));
+
+  NodeState state;
+  NodeGpu& gpu = state.gpus.emplace_back();
+  gpu.uuid = "GPU-a";
+  gpu.memory_bytes = kGi;
+  gpu.replicas = 2;
+  const auto in_the_way = [&](const char* held, const char* wanted) {
+    const dra::Claims others = {{"a", {.grants = {{.device = held}}}}};
+    return FindOccupant(state, {.device = wanted}, others) != nullptr;
+  };
+  EXPECT_FALSE(in_the_way("gpu-0-shared-0", "gpu-0-shared-1"));
+  EXPECT_TRUE(in_the_way("gpu-0-shared-1", "gpu-0-shared-1"));
+  EXPECT_TRUE(in_the_way("gpu-0", "gpu-0-shared-1"));
+  EXPECT_TRUE(in_the_way("gpu-0-shared-3", "gpu-0"));
+  for (const auto& [claimed, id, withheld] : std::vector<std::tuple<std::string, std::string, bool>>{
+           {"gpu-0", "GPU-a", true}, {"gpu-0-shared-1", "GPU-a::1", false}, {"gpu-0-shared-2", "GPU-a::2", true}}) {
+    const Holdings by_claim{.claimed_gpus = {claimed}};
+    const Holdings by_plugin{.plugin_devices = {{.resource = "nvidia.com/gpu", .id = id}}};
+    EXPECT_EQ(IsHeldOtherwise(gpu, {}, by_claim, Mode::kDra), withheld) << claimed;
+    EXPECT_EQ(IsHeldOtherwise(gpu, {}, by_plugin, Mode::kDevicePlugin), withheld) << id;
+    EXPECT_TRUE(by_claim.Have(gpu) && by_plugin.Have(gpu));
+  }
 }
 
 TEST(Handover, WaitsForWhatTheModeWouldNotNotice) {

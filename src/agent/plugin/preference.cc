@@ -114,4 +114,23 @@ std::vector<size_t> PreferredGpus(std::span<const nvml::Gpu* const> free, size_t
   return chosen;
 }
 
+std::vector<std::string> PreferredReplicas(std::vector<std::string> free, std::vector<std::string> chosen,
+                                           size_t size) {
+  const auto gpu_of = [](const std::string& id) { return id.substr(0, id.find("::")); };
+  std::erase_if(free, [&](const std::string& id) { return std::ranges::count(chosen, id) > 0; });
+  std::ranges::sort(free);
+  // For each GPU, its replicas among the chosen, and those that are free, negated.
+  StringMap<std::pair<int, int>> load;
+  for (const std::string& id : chosen) ++load[gpu_of(id)].first;
+  for (const std::string& id : free) --load[gpu_of(id)].second;
+  while (chosen.size() < size && !free.empty()) {
+    const auto best = std::ranges::min_element(free, {}, [&](const std::string& id) { return load[gpu_of(id)]; });
+    ++load[gpu_of(*best)].first;
+    ++load[gpu_of(*best)].second;
+    chosen.push_back(*best);
+    free.erase(best);
+  }
+  return chosen;
+}
+
 }  // namespace berth::agent::plugin

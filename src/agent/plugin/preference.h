@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "agent/nvml/gpu.h"
@@ -17,5 +18,9 @@ int Closeness(const nvml::Gpu& a, const nvml::Gpu& b);
 // stay free, which keeps their groups whole. A set is grown from each GPU and each pair, and then improved by
 // exchanges, so the time is polynomial.
 std::vector<size_t> PreferredGpus(std::span<const nvml::Gpu* const> free, size_t required, size_t size);
+
+// Adds to `chosen` from the `free` IDs, such as "GPU-a::2", until it has `size`. They are of different GPUs as far as
+// that can be, and of those with the most replicas free.
+std::vector<std::string> PreferredReplicas(std::vector<std::string> free, std::vector<std::string> chosen, size_t size);
 
 }  // namespace berth::agent::plugin

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "agent/plugin/preference.h"
@@ -116,7 +117,7 @@ std::string ResourceServer::EncodeDevices() const {
   messages::DeviceList list;
   for (const Device& device : devices_) {
     messages::DeviceList::Device& entry = *list.add_devices();
-    entry.set_id(device.uuid);
+    entry.set_id(device.id);
     entry.set_health(device.healthy ? "Healthy" : "Unhealthy");
     if (device.numa_node) entry.mutable_topology()->add_nodes()->set_id(*device.numa_node);
   }
@@ -128,6 +129,15 @@ Result<std::string> ResourceServer::Prefer(const std::string& request) const {
   if (!asked.ParseFromString(request)) return Fail("the request is malformed");
   messages::Choice choice;
   for (const messages::PreferenceRequest::Container& container : asked.containers()) {
+    if (std::ranges::any_of(devices_, [](const Device& each) { return each.id.contains("::"); })) {
+      messages::Choice::Container& spread = *choice.add_containers();
+      for (const std::string& id : PreferredReplicas({container.available().begin(), container.available().end()},
+                                                     {container.must_include().begin(), container.must_include().end()},
+                                                     std::max(container.size(), 0))) {
+        spread.add_ids(id);
+      }
+      continue;
+    }
     // MIG instances are not found here, and so are left to the kubelet.
     std::vector<const nvml::Gpu*> free;
     const auto add = [&](const auto& ids) {
@@ -151,10 +161,12 @@ Result<std::string> ResourceServer::Allocate(const std::string& request) const {
   messages::AllocateResponse response;
   for (const messages::Choice::Container& container : choice.containers()) {
     messages::AllocateResponse::Container& given = *response.add_containers();
+    std::set<std::string> uuids;
     for (const std::string& id : container.ids()) {
-      const auto device = std::ranges::find(devices_, id, &Device::uuid);
+      const auto device = std::ranges::find(devices_, id, &Device::id);
       if (device == devices_.end() || !device->healthy) return Fail(fmt::format("{} is not available", id));
-      given.add_cdi_devices()->set_name(CdiId(kPluginCdiKind, id));
+      const std::string uuid = id.substr(0, id.find("::"));
+      if (uuids.insert(uuid).second) given.add_cdi_devices()->set_name(CdiId(kPluginCdiKind, uuid));
     }
   }
   return response.SerializeAsString();

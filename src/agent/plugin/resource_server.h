@@ -21,8 +21,8 @@ std::filesystem::path NewPluginSocket(const Host& host);
 class ResourceServer {
  public:
   struct Device {
-    // Also its name among the CDI devices of kPluginCdiKind.
-    std::string uuid;
+    // A UUID, which is its name among the CDI devices of kPluginCdiKind. A replica has "::N" after that.
+    std::string id;
     bool healthy = false;
     std::optional<int> numa_node;
 

@@ -42,19 +42,21 @@ api::Labels HardwareLabels(const NodeState& state) {
   const NodeGpu& gpu = state.gpus.front();
   std::string family = gpu.architecture;
   std::ranges::transform(family, family.begin(), [](unsigned char each) { return std::tolower(each); });
-  return {{"gpu.product", gpu.product},
+  const int replicas = std::ranges::max(state.gpus, {}, &NodeGpu::replicas).replicas;
+  const char* strategy = std::ranges::any_of(state.gpus, &NodeGpu::single_strategy) ? "single" : "mixed";
+  return {{"gpu.product", gpu.product + (replicas > 1 ? " SHARED" : "")},
           {"gpu.count", std::to_string(state.gpus.size())},
           {"gpu.memory", std::to_string(gpu.memory_bytes >> 20U)},
           {"gpu.family", family},
           {"gpu.machine", state.machine.product.empty() ? "unknown" : state.machine.product},
           {"gpu.compute.major", std::to_string(gpu.compute_major)},
           {"gpu.compute.minor", std::to_string(gpu.compute_minor)},
-          {"gpu.replicas", "1"},
-          {"gpu.sharing-strategy", "none"},
+          {"gpu.replicas", std::to_string(replicas)},
+          {"gpu.sharing-strategy", replicas > 1 ? "time-slicing" : "none"},
           // "true" would draw the MPS daemon of NVIDIA's device plugin to the node.
           {"mps.capable", "false"},
           {"mig.capable", fmt::to_string(std::ranges::any_of(state.gpus, &NodeGpu::mig_capable))},
-          {"mig.strategy", std::ranges::any_of(state.gpus, &NodeGpu::mig_enabled) ? "mixed" : "none"}};
+          {"mig.strategy", std::ranges::any_of(state.gpus, &NodeGpu::mig_enabled) ? strategy : "none"}};
 }
 
 api::Labels ProfileLabels(const NodeGpu& gpu, const nvml::MigProfile& profile, int count) {
@@ -75,20 +77,25 @@ api::Labels ProfileLabels(const NodeGpu& gpu, const nvml::MigProfile& profile, i
           {"sharing-strategy", "none"}};
 }
 
-// For each profile that has an instance.
+// For each profile that has an instance. With the single strategy they describe the GPUs, by the first profile.
 void AddMigLabels(const NodeState& state, StringMap<std::optional<std::string>>& labels) {
   if (state.node) {
     for (const auto& [key, value] : state.node->labels) {
-      if (key.starts_with("nvidia.com/mig-")) labels[key] = std::nullopt;
+      const bool of_instances = key.starts_with("nvidia.com/mig-") || key.starts_with("nvidia.com/gpu.slices.") ||
+                                key.starts_with("nvidia.com/gpu.engines.") || key == "nvidia.com/gpu.multiprocessors";
+      if (of_instances) labels[key] = std::nullopt;
     }
   }
   StringMap<int> counts;
+  std::string first;
   for (const NodeGpu& gpu : state.gpus) {
     for (const nvml::MigInstance& instance : gpu.instances) {
       const auto profile = std::ranges::find(gpu.mig_profiles, instance.profile_id, &nvml::MigProfile::id);
       if (profile == gpu.mig_profiles.end() || instance.uuid.empty() || !instance.subdivisions.empty()) continue;
+      if (first.empty()) first = profile->name;
+      if (gpu.single_strategy && profile->name != first) continue;
       for (const auto& [key, value] : ProfileLabels(gpu, *profile, ++counts[profile->name])) {
-        labels[profile->resource() + "." + key] = LabelValue(value);
+        labels[(gpu.single_strategy ? "nvidia.com/gpu" : profile->resource()) + "." + key] = LabelValue(value);
       }
     }
   }
@@ -132,6 +139,9 @@ StringMap<std::optional<std::string>> GpuLabels(const NodeState& state) {
     for (const auto& [key, value] : group) labels["nvidia.com/" + key] = LabelValue(value);
   }
   AddMigLabels(state, labels);
+  const std::string layout_state = fmt::format("{}.state", kMigLayoutLabel);
+  if (!state.layout_state.empty()) labels[layout_state] = state.layout_state;
+  if (state.node && !state.node->labels.contains(kMigLayoutLabel)) labels[layout_state] = std::nullopt;
   const std::string& clique = state.gpus.front().clique;
   const bool agreed = std::ranges::count(state.gpus, clique, &NodeGpu::clique) == std::ssize(state.gpus);
   labels["nvidia.com/gpu.clique"] = agreed && !clique.empty() ? std::optional(clique) : std::nullopt;

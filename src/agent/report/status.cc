@@ -8,6 +8,7 @@
 
 #include "agent/node/collections.h"
 #include "agent/node/keeper.h"
+#include "agent/node/repairs.h"
 #include "k8s/runtime/write.h"
 #include "model/gpu_reports/node_keys.h"
 
@@ -26,6 +27,7 @@ Standing StandingOf(const NodeGpu& gpu, const NodeState& node) {
   if (!gpu.invalid.empty()) return {"invalid", gpu.invalid};
   if (!gpu.rival.empty()) return {"foreign", "advertised by " + gpu.rival};
   if (gpu.cordoned) return {"cordoned", "cordoned"};
+  if (gpu.awaits_layout) return {"waiting", "it gets a new MIG layout once its pods have ended"};
   if (!node.validated()) return {"waiting", node.obstacle};
   return {"ready", ""};
 }
@@ -33,6 +35,7 @@ Standing StandingOf(const NodeGpu& gpu, const NodeState& node) {
 // "7 of 8 GPUs are ready; gpu-3: fatal Xid 79"
 std::string SummaryOf(const NodeState& state) {
   std::vector<std::string> problems = state.undescribed;
+
   size_t ready = 0;
   for (const NodeGpu& gpu : state.gpus) {
     const Standing standing = StandingOf(gpu, state);
@@ -79,6 +82,7 @@ std::string GpuListOf(const NodeState& state) {
     const Standing standing = StandingOf(gpu, state);
     list["gpus"].push_back(
         {{"name", gpu.name()}, {"uuid", gpu.uuid}, {"state", standing.state}, {"detail", standing.detail}});
+    if (!gpu.repairs.empty()) list["gpus"].back()["repairs"] = EncodeRepairs(gpu.repairs);
   }
   return state.gpus.empty() ? "" : Dumped(list);
 }
@@ -88,7 +92,8 @@ class StatusReporter final : public Part {
   explicit StatusReporter(const Context& context)
       : context_(context),
         condition_(context.services, {.what = "condition", .plan = [this] { return PlanCondition(); }}),
-        list_(context.services, {.what = "list of GPUs", .plan = [this] { return PlanList(); }}) {
+        list_(context.services, {.what = "list of GPUs", .plan = [this] { return PlanList(); }}),
+        upkeep_(context.services, {.what = "upkeep of GPUs", .plan = [this] { return PlanUpkeep(); }}) {
     context.services.watches.Subscribe(OwnNode(context.host),
                                        {.put = [this](api::Json node) { Put(node); }, .erase = [](const api::Ref&) {}});
   }
@@ -96,11 +101,13 @@ class StatusReporter final : public Part {
   void Changed() override {
     condition_.Touch();
     list_.Touch();
+    upkeep_.Touch();
   }
 
   void Stop() override {
     condition_.Stop();
     list_.Stop();
+    upkeep_.Stop();
   }
 
  private:
@@ -114,7 +121,8 @@ class StatusReporter final : public Part {
   }
 
   [[nodiscard]] std::optional<kube::Request> PlanCondition() const {
-    const api::Condition wanted = ConditionOf(context_.state);
+    api::Condition wanted = ConditionOf(context_.state);
+    if (!context_.state.layout_failure.empty()) wanted.message += "; " + context_.state.layout_failure;
     if (!context_.state.node || !context_.state.inspected || wanted == shown_) return std::nullopt;
     const std::string now = FormatTime(context_.loop.Now());
     nlohmann::json condition = {{"type", kGpusReady},
@@ -131,18 +139,21 @@ class StatusReporter final : public Part {
   }
 
   [[nodiscard]] std::optional<kube::Request> PlanList() const {
-    const std::optional<api::Meta>& node = context_.state.node;
-    if (!node || !context_.state.inspected) return std::nullopt;
-    const std::string wanted = GpuListOf(context_.state);
-    const std::string* shown = Find(node->annotations, gpu_reports::kGpusAnnotation);
-    if (shown ? *shown == wanted : wanted.empty()) return std::nullopt;
-    return live::Annotate(node->uid, gpu_reports::kGpusAnnotation, wanted).To({"v1", "nodes"}, node->ref());
+    if (!context_.state.inspected) return std::nullopt;
+    return AnnotateNode(context_.state.node, gpu_reports::kGpusAnnotation, GpuListOf(context_.state));
+  }
+
+  [[nodiscard]] std::optional<kube::Request> PlanUpkeep() const {
+    const NodeState& state = context_.state;
+    if (!state.inspected) return std::nullopt;
+    return AnnotateNode(state.node, tuning::kUpkeepAnnotation, state.upkeep ? Encode(*state.upkeep) : "");
   }
 
   const Context& context_;
   api::Condition shown_;
   Keeper condition_;
   Keeper list_;
+  Keeper upkeep_;
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <system_error>
 
+#include "agent/node/commands.h"
 #include "agent/runtime/files.h"
 #include "agent/runtime/launch.h"
 #include "base/descriptor.h"
@@ -64,6 +65,16 @@ Result<Program> DriverProgram(const Host& host, const DriverFiles& driver, std::
   if (!libraries) return std::unexpected(libraries.error());
   program.env.push_back("LD_LIBRARY_PATH=" + libraries->string());
   return program;
+}
+
+Result<> RunSmi(const Host& host, const DriverFiles& driver, const std::vector<std::string>& arguments,
+                Duration limit) {
+  Result<Program> smi = DriverProgram(host, driver, "nvidia-smi");
+  if (!smi) return std::unexpected(smi.error());
+  smi->words.insert(smi->words.end(), arguments.begin(), arguments.end());
+  const Result<std::string> run = RunOnHost(host, smi->words, limit, smi->env);
+  if (!run) return std::unexpected(run.error());
+  return {};
 }
 
 live::Task<Result<std::string>> RunProgram(kube::Loop& loop, const Host& host, const Program& program,

@@ -35,6 +35,9 @@ struct Program {
 // One of the driver's programs, with an environment in which it finds the others and the driver's libraries.
 Result<Program> DriverProgram(const Host& host, const DriverFiles& driver, std::string_view name);
 
+// Runs nvidia-smi, for what NVML has no call for. Blocks, so it belongs in a DriverLane.
+Result<> RunSmi(const Host& host, const DriverFiles& driver, const std::vector<std::string>& arguments, Duration limit);
+
 // Its output. Fails unless it exits with 0 within a few seconds.
 live::Task<Result<std::string>> RunProgram(kube::Loop& loop, const Host& host, const Program& program,
                                            std::string input);

@@ -1,12 +1,8 @@
 #include "agent/tuning/part.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sched.h>
-#include <unistd.h>
 
-#include <filesystem>
 #include <future>
 #include <optional>
 #include <utility>
@@ -42,22 +38,6 @@ struct TuningOutcome {
   std::string restart_failure;
   std::string handler;
 };
-
-// Sysctls under net. and ethtool act on the caller's network, and kernel.shm* on its IPC. The agent's pod cannot simply
-// have the host's network, since two agents listen on the same port during an update. Only the calling thread and its
-// children move.
-Result<> JoinHostNamespaces(const Host& host) {
-  for (const char* name : {"net", "ipc"}) {
-    // Not through Host::At, since this link leads to no path.
-    const std::filesystem::path link = host.root / "proc/1/ns" / name;
-    if (std::error_code ignored; host.root == "/" || !std::filesystem::is_symlink(link, ignored)) continue;
-    const int space = open(link.c_str(), O_RDONLY | O_CLOEXEC);
-    const bool joined = space >= 0 && setns(space, 0) == 0;
-    if (space >= 0) close(space);
-    if (!joined) return Fail("cannot enter the host's network and IPC, which takes a privileged container");
-  }
-  return {};
-}
 
 TuningOutcome CarryOut(const TuningOrder& order) {
   // Without a profile there is mostly nothing to revert, and an agent that tunes nothing needs no privilege.
@@ -149,7 +129,7 @@ class TuningPart final : public Part {
     if (!target) co_return std::nullopt;
     const std::string revision = target->revision;
     std::optional<Turn> turn = tuning::TurnOf(context_.state.node->annotations);
-    if (turn && turn->revision != revision) turn.reset();
+    if (turn && (turn->cause != Turn::Cause::kTuning || turn->revision != revision)) turn.reset();
     const bool called =
         turn && turn->step == Turn::Step::kRestarting && turn->boot_id == context_.host.BootId() && turn != answered_;
     // A failed restart stands until the roll-out lets go of the node.

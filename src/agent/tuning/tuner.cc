@@ -254,17 +254,14 @@ Result<Tuned> RevertProfile(const System& system, const TuningOptions& options) 
 
 Result<> RestartHost(const System& system, const TuningOptions& options, Restart restart) {
   if (restart == Restart::kNone) return {};
+  if (restart == Restart::kReboot) return RebootHost(system.host);
   std::vector<Words> commands;
-  if (restart == Restart::kReboot) {
-    commands.push_back(system.RunsSystemd() ? Words{"systemctl", "reboot"} : Words{"reboot"});
-  } else {
-    if (UsesCrio(system)) commands.push_back({"systemctl", "restart", "crio.service"});
-    commands.push_back({"systemctl", "restart", options.kubelet_unit});
-  }
+  if (UsesCrio(system)) commands.push_back({"systemctl", "restart", "crio.service"});
+  commands.push_back({"systemctl", "restart", options.kubelet_unit});
   for (const Words& command : commands) {
     if (const Result<std::string> run = system.Run(command); !run) return std::unexpected(run.error());
   }
-  return restart == Restart::kReboot ? Result<>() : AwaitKubelet(KubeletSetup(system, options));
+  return AwaitKubelet(KubeletSetup(system, options));
 }
 
 }  // namespace berth::agent

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "agent/node/keeper.h"
 #include "agent/usage/holders.h"
 #include "base/log.h"
 #include "k8s/runtime/eviction.h"
@@ -22,13 +23,14 @@ std::string FailureOf(const NodeGpu& gpu) {
 
 class FaultResponder final : public Part {
  public:
-  FaultResponder(const Context& context, bool evict)
+  FaultResponder(const Context& context, std::optional<bool> evict)
       : context_(context),
         evict_(evict),
         holders_(context),
         evictions_(context.loop, {.subject = "evicting pod",
                                   .ready = [] { return true; },
-                                  .pass = [this](std::string key) { return Evict(std::move(key)); }}) {}
+                                  .pass = [this](std::string key) { return Evict(std::move(key)); }}),
+        keeper_(context.services, {.what = "stranded pods", .plan = [this] { return PlanStranded(); }}) {}
 
   void Changed() override {
     std::set<std::string> told;
@@ -45,27 +47,36 @@ class FaultResponder final : public Part {
         tell({.type = {.api_version = "v1", .kind = "Node"}, .about = state.node->ref()}, gpu);
     }
     const StringMap<api::Ref> earlier = std::exchange(victims_, {});
+    stranded_.clear();
     for (const Holding& holding : holders_.All()) {
       const NodeGpu& gpu = *state.FindGpu(holding.gpu_uuid);
       if (!gpu.fault) continue;
       tell({.about = holding.pod}, gpu);
       // A later pod has tolerated the taint, perhaps to examine the GPU.
       // A driver that does not answer may only be slow.
-      if (!evict_ || gpu.unresponsive() || holding.pod_created > gpu.fault->since) continue;
+      if (gpu.unresponsive() || holding.pod_created > gpu.fault->since) continue;
+      if (!evict_ && holding.replaceable && gpu.fault->strands()) stranded_.insert(holding.pod.uid);
+      if (!evict_.value_or(false)) continue;
       victims_[holding.pod.key()] = holding.pod;
       const api::Ref* known = Find(earlier, holding.pod.key());
       if (!known || *known != holding.pod) evictions_.Touch(holding.pod.key());
     }
     told_ = std::move(told);
+    keeper_.Touch();
     again_ = context_.loop.After(kHoldersPause, [this] { Changed(); });
   }
 
   void Stop() override {
     again_.Cancel();
     evictions_.Stop();
+    keeper_.Stop();
   }
 
  private:
+  [[nodiscard]] std::optional<kube::Request> PlanStranded() const {
+    return AnnotateNode(context_.state.node, tuning::kStrandedAnnotation, tuning::EncodeStranded(stranded_));
+  }
+
   live::Task<live::Revisit> Evict(std::string key) {
     const api::Ref* pod = Find(victims_, key);
     if (!pod) co_return std::nullopt;
@@ -78,18 +89,21 @@ class FaultResponder final : public Part {
   }
 
   const Context& context_;
-  bool evict_;
+  std::optional<bool> evict_;
   Holders holders_;
   // The object and the GPU of each event about a failure that lasts.
   std::set<std::string> told_;
   StringMap<api::Ref> victims_;
   live::Reconciler evictions_;
+  // By UID.
+  std::set<std::string> stranded_;
+  Keeper keeper_;
   kube::Handle again_;
 };
 
 }  // namespace
 
-std::unique_ptr<Part> MakeFaultResponder(const Context& context, bool evict) {
+std::unique_ptr<Part> MakeFaultResponder(const Context& context, std::optional<bool> evict) {
   return std::make_unique<FaultResponder>(context, evict);
 }
 

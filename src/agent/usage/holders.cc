@@ -78,6 +78,9 @@ void Holders::Put(api::Json json) {
            .uses_plugin = UsesPlugin(json["spec"])};
   }
   pod.uses = UsesOf(json);
+  pod.replaceable = std::ranges::any_of(meta["ownerReferences"].Items(), [](api::Json owner) {
+    return owner["controller"].Bool() && owner["kind"].View() != "DaemonSet" && owner["kind"].View() != "Node";
+  });
   if (pod.uses.size() > pod.claimed.size()) claims_.Touch(ref.key());
 }
 
@@ -153,7 +156,7 @@ bool Holders::Locate(Holding& holding) {
   if (!device.starts_with("MIG-")) {
     // "gpu-3", "gpu-3-mig-1g5gb-19-4" or a UUID.
     const size_t mig = device.find("-mig-");
-    const NodeGpu* gpu = state.FindGpu(device.substr(0, mig));
+    const NodeGpu* gpu = state.FindGpu(GpuNameOf(device));
     if (gpu) holding.gpu_uuid = gpu->uuid;
     if (mig != std::string_view::npos) holding.mig_start = ParseWholeNumber(device.substr(device.rfind('-') + 1));
     return gpu != nullptr;
@@ -178,6 +181,7 @@ std::vector<Holding> Holders::All() {
     for (const auto& [name, some] : pod.claimed) held.insert(held.end(), some.begin(), some.end());
     for (Holding& holding : held) {
       holding.complete = pod.claimed.size() >= pod.uses.size();
+      holding.replaceable = pod.replaceable;
       if (Locate(holding)) all.push_back(std::move(holding));
     }
   }

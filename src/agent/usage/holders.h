@@ -17,6 +17,8 @@ namespace berth::agent {
 struct Holding {
   api::Ref pod;
   Instant pod_created;
+  // A controller will make the pod again, and on any node.
+  bool replaceable = false;
   // Empty if no container names the claim.
   std::string container;
   // The device's name in a claim, or its ID from a device plugin.
@@ -52,6 +54,7 @@ class Holders {
     api::Ref ref;
     Instant created;
     bool uses_plugin = false;
+    bool replaceable = false;
     // By the claim's name.
     StringMap<std::vector<Use>> uses;
     StringMap<std::vector<Holding>> claimed;

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "controllers/profiles/drain.h"
+#include "controllers/profiles/driver_pods.h"
 #include "controllers/profiles/rollout.h"
 #include "controllers/profiles/runtime_class.h"
 #include "controllers/profiles/status.h"
@@ -27,6 +28,7 @@ using tuning::Turn;
 // How soon a node that is taking its turn is looked at again.
 constexpr Duration kTurnInterval = std::chrono::seconds(1);
 constexpr Duration kGangInterval = std::chrono::seconds(3);
+constexpr Duration kRescueInterval = std::chrono::seconds(5);
 constexpr int kConflictCode = 409;
 
 // One write cordons a node and says why, so that no crash can leave one without the other.
@@ -35,20 +37,25 @@ live::Write SetTurn(const Node& node, const std::string& resource_version, const
   patch["metadata"]["resourceVersion"] = resource_version;
   nlohmann::json& annotation = patch["metadata"]["annotations"][std::string(tuning::kTurnAnnotation)];
   if (turn) annotation = Encode(*turn);
-  if (turn || !node.turn->was_cordoned) patch["spec"]["unschedulable"] = turn.has_value();
+  if (turn ? turn->cordons() : node.turn->cordons() && !node.turn->was_cordoned)
+    patch["spec"]["unschedulable"] = turn.has_value();
   return {.body = patch.dump()};
 }
 
 class ProfileController final : public live::Controller {
  public:
-  ProfileController(live::Services services, const Settings& settings)
+  ProfileController(live::Services services, const Settings& settings, std::function<bool()> may_evict)
       : services_(std::move(services)),
         settings_(settings),
+        may_evict_(std::move(may_evict)),
+        driver_pods_(services_.watches, settings.driver_daemon_set,
+                     [this](const std::string& node) { NoteDriverPod(node); }),
         rollout_(catalogue_, nodes_, settings),
         line_(services_.loop, PassOver("the roll-out of", &ProfileController::CallNext)),
         turns_(services_.loop, PassOver("Node", &ProfileController::AdvanceTurn)),
         profiles_(services_.loop, PassOver(tuning::kProfileKind, &ProfileController::KeepProfile)),
-        tuned_passes_(services_.loop, PassOver(tuning::kTunedKind, &ProfileController::KeepTuned)) {
+        tuned_passes_(services_.loop, PassOver(tuning::kTunedKind, &ProfileController::KeepTuned)),
+        rescues_(services_.loop, PassOver("the stranded pods of Node", &ProfileController::Rescue)) {
     const auto subscribe = [this](live::Collection collection, void (ProfileController::*put)(api::Json),
                                   void (ProfileController::*erase)(const std::string&)) {
       return &services_.watches.Subscribe(std::move(collection),
@@ -77,13 +84,13 @@ class ProfileController final : public live::Controller {
 
   void Reconfigure() override {
     Wake();
-    for (live::Reconciler* each : {&line_, &turns_, &profiles_, &tuned_passes_}) each->Resume();
+    for (live::Reconciler* each : {&line_, &turns_, &profiles_, &tuned_passes_, &rescues_}) each->Resume();
   }
   void Stop() override {
-    for (live::Reconciler* each : {&line_, &turns_, &profiles_, &tuned_passes_}) each->Stop();
+    for (live::Reconciler* each : {&line_, &turns_, &profiles_, &tuned_passes_, &rescues_}) each->Stop();
   }
   [[nodiscard]] bool idle() const override {
-    return line_.idle() && turns_.idle() && profiles_.idle() && tuned_passes_.idle();
+    return line_.idle() && turns_.idle() && profiles_.idle() && tuned_passes_.idle() && rescues_.idle();
   }
 
  private:
@@ -133,15 +140,24 @@ class ProfileController final : public live::Controller {
     Node node = DecodeNode(object);
     const std::string name = node.ref.name;
     node.in_maintenance = IsInMaintenance(name);
+    node.driver_pod = driver_pods_.On(name);
     node_versions_[name] = object["metadata"]["resourceVersion"].String();
     Node& known = nodes_[name];
     if (known == node) return;
-    const bool concerned =
-        !catalogue_.profiles().empty() || !tuned_.empty() || node.report || node.turn || known.report || known.turn;
+    const bool concerned = !catalogue_.profiles().empty() || !tuned_.empty() || node.report || node.turn ||
+                           known.report || known.turn || node.upkeep;
     known = std::move(node);
     if (known.turn) turns_.Touch(name);
+    if (!known.stranded.empty()) rescues_.Touch(name);
     if (concerned) Wake();
   }
+  void NoteDriverPod(const std::string& name) {
+    Node* node = Find(nodes_, name);
+    if (node == nullptr) return;
+    node->driver_pod = driver_pods_.On(name);
+    line_.Touch("profiles");
+  }
+
   void EraseNode(const std::string& name) {
     nodes_.erase(name);
     node_versions_.erase(name);
@@ -200,8 +216,9 @@ class ProfileController final : public live::Controller {
 
   void Announce(const Node& node, const std::optional<Turn>& turn) {
     const bool failed = turn && turn->step == Turn::Step::kFailed;
+    const Turn& whose = turn ? *turn : *node.turn;
     const std::string message =
-        fmt::format("profile {}: {}{}", (turn ? turn : node.turn)->profile,
+        fmt::format("{}{}: {}{}", whose.cause == Turn::Cause::kTuning ? "profile " : "", whose.profile,
                     turn ? NameOf(turn->step) : "back in service", failed ? ": " + turn->message : "");
     LogInfo(fmt::format("node {}: {}", node.ref.name, message));
     services_.events.Add({.type = node_feed_->type(),
@@ -219,10 +236,10 @@ class ProfileController final : public live::Controller {
       if (reply.ok()) node_feed_->Record(reply.body);
       unsettled_.clear();
     }
-    const Node* node = rollout_.NextInLine();
-    if (node == nullptr) co_return std::nullopt;
-    const std::string name = node->ref.name;
-    Task<Revisit> writing = WriteTurn(*node, node_versions_.at(name), Rollout::FirstStep(*node, services_.loop.Now()));
+    const std::optional<Rollout::Call> call = rollout_.NextInLine(services_.loop.Now());
+    if (!call) co_return std::nullopt;
+    const std::string name = call->node->ref.name;
+    Task<Revisit> writing = WriteTurn(*call->node, node_versions_.at(name), call->turn);
     const Revisit sent = co_await writing;
     if (!sent) unsettled_ = name;
     co_return sent;
@@ -240,17 +257,38 @@ class ProfileController final : public live::Controller {
     if (known == nullptr || *known != node || rollout_.IsBeingEmptied(node) != emptying) co_return Duration::zero();
 
     const std::optional<Turn> next = rollout_.Advance(node, *occupancy, services_.loop.Now());
-    if (next != node.turn || !node.cordoned) {
+    if (next != node.turn || (next->cordons() && !node.cordoned)) {
       Task<Revisit> writing = WriteTurn(node, node_versions_.at(name), next);
       const Revisit sent = co_await writing;
       co_return sent ? Revisit(kTurnInterval) : sent;
     }
-    if (emptying && next->step == Turn::Step::kDraining) {
-      Task<Result<>> evicting = Evict(&services_, occupancy->to_evict);
+    std::vector<api::Ref> leaving;
+    if (emptying && next->step == Turn::Step::kDraining) leaving = occupancy->to_evict;
+    if (next->Is(Turn::Cause::kDriverPod, Turn::Step::kReplacing) && node.driver_pod &&
+        !node.driver_pod->wanted_revision.empty() && !node.driver_pod->deleted) {
+      leaving.push_back(node.driver_pod->ref);
+    }
+    if (!leaving.empty()) {
+      Task<Result<>> evicting = Evict(&services_, std::move(leaving));
       const Result<> evicted = co_await evicting;
       if (!evicted) co_return std::unexpected(evicted.error());
     }
     co_return next->step == Turn::Step::kWaitingForGangs ? kGangInterval : kTurnInterval;
+  }
+
+  // The agent only names the pods, so that no node has the right to evict those of another.
+  Task<Revisit> Rescue(std::string name) {
+    const Node* node = Find(nodes_, name);
+    if (node == nullptr || node->stranded.empty()) co_return std::nullopt;
+    if (!may_evict_()) co_return kRescueInterval;
+    const std::set<std::string> stranded = node->stranded;
+    Result<Occupancy> occupancy = co_await ReadOccupancy(&services_, name);
+    if (!occupancy) co_return std::unexpected(occupancy.error());
+    std::erase_if(occupancy->to_evict, [&](const api::Ref& pod) { return !stranded.contains(pod.uid); });
+    if (occupancy->to_evict.empty()) co_return std::nullopt;
+    Task<Result<>> evicting = Evict(&services_, occupancy->to_evict);
+    const Result<> evicted = co_await evicting;
+    co_return evicted ? Revisit(kRescueInterval) : std::unexpected(evicted.error());
   }
 
   // The RuntimeClass comes first, and writing it wakes another pass for the status.
@@ -295,6 +333,8 @@ class ProfileController final : public live::Controller {
 
   live::Services services_;
   const Settings& settings_;
+  std::function<bool()> may_evict_;
+  DriverPods driver_pods_;
   live::Feed* profile_feed_ = nullptr;
   live::Feed* node_feed_ = nullptr;
   live::Feed* class_feed_ = nullptr;
@@ -315,12 +355,14 @@ class ProfileController final : public live::Controller {
   live::Reconciler turns_;
   live::Reconciler profiles_;
   live::Reconciler tuned_passes_;
+  live::Reconciler rescues_;
 };
 
 }  // namespace
 
-std::unique_ptr<live::Controller> MakeController(const live::Services& services, const Settings& settings) {
-  return std::make_unique<ProfileController>(services, settings);
+std::unique_ptr<live::Controller> MakeController(const live::Services& services, const Settings& settings,
+                                                 std::function<bool()> may_evict) {
+  return std::make_unique<ProfileController>(services, settings, std::move(may_evict));
 }
 
 }  // namespace berth::profiles

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "controllers/settings/profiles.h"
@@ -8,7 +9,9 @@
 namespace berth::profiles {
 
 // Restarts in turn the nodes that a PerformanceProfile has changed, and keeps each profile's status and RuntimeClass.
-// It keeps a reference to `settings`.
-std::unique_ptr<live::Controller> MakeController(const live::Services& services, const Settings& settings);
+// It also gives nodes their turns for a driver's upgrade or a repair, and evicts the pods that a failed GPU has
+// stranded while `may_evict` says so. It keeps a reference to `settings`.
+std::unique_ptr<live::Controller> MakeController(const live::Services& services, const Settings& settings,
+                                                 std::function<bool()> may_evict);
 
 }  // namespace berth::profiles

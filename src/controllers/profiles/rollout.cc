@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "controllers/profiles/upkeep.h"
 #include "k8s/api/decode.h"
 
 namespace berth::profiles {
@@ -23,6 +24,25 @@ Turn BeginStep(const Node& node, Step step, Instant now) {
           .since = now,
           .was_cordoned = node.turn ? node.turn->was_cordoned : node.cordoned,
           .had_gpus = node.turn ? node.turn->had_gpus : node.offers_gpus};
+}
+
+Turn AtStep(Turn turn, Step step, Instant now) {
+  turn.step = step;
+  turn.since = now;
+  turn.message.clear();
+  return turn;
+}
+
+// The step after waiting for gangs, or after draining.
+Turn NextEmptyingStep(const Node& node, Instant now) {
+  const Step step = node.turn->step == Step::kWaitingForGangs ? Step::kDraining : Step::kRestarting;
+  if (node.turn->cause == Turn::Cause::kTuning) return BeginStep(node, step, now);
+  const bool upgrading = step == Step::kRestarting && node.turn->cause != Turn::Cause::kReboot;
+  Turn turn = AtStep(*node.turn, upgrading ? Step::kReleasing : step, now);
+  turn.boot_id = node.upkeep->boot_id;
+  // A GPU that has failed during the wait is not the new driver's doing.
+  if (node.upkeep->usable_gpus > 0) turn.gpus = std::min(turn.gpus, node.upkeep->usable_gpus);
+  return turn;
 }
 
 Turn FailedTurn(Turn turn, std::string why, Instant now) {
@@ -54,7 +74,9 @@ Node DecodeNode(api::Json object) {
             .boot_id = status["nodeInfo"]["bootID"].String(),
             .runs_crio = status["nodeInfo"]["containerRuntimeVersion"].View().starts_with("cri-o"),
             .report = tuning::ReportOf(meta.annotations),
-            .turn = tuning::TurnOf(meta.annotations)};
+            .turn = tuning::TurnOf(meta.annotations),
+            .upkeep = tuning::UpkeepOf(meta.annotations),
+            .stranded = tuning::StrandedOf(meta.annotations)};
   for (const api::Json& condition : status["conditions"].Items()) {
     if (condition["type"].View() == "Ready") node.ready = condition["status"].View() == "True";
     if (condition["type"].View() == "berth.dev/GPUsReady") node.offers_gpus = condition["status"].View() == "True";
@@ -91,38 +113,92 @@ Standing Rollout::StandingOf(const Node& node) const {
   return due;
 }
 
-const Node* Rollout::NextInLine() const {
-  int64_t out_of_service = 0;
-  std::set<std::string> halted;
-  std::vector<std::pair<const Node*, std::string>> waiting;
-  for (const auto& [name, node] : nodes_) {
-    if (node.turn && (node.turn->step == Step::kFailed || ++out_of_service >= settings_.max_unavailable))
-      return nullptr;
-    const Standing standing = StandingOf(node);
-    if (standing.state == State::kFailed) halted.insert(standing.profile);
-    if (standing.state == State::kNeedsRestart && !standing.paused && !node.turn && node.ready) {
-      waiting.emplace_back(&node, standing.profile);
-    }
-  }
-  // Restarting those costs no work, and their window may not last.
-  std::ranges::stable_partition(waiting, [](const auto& each) { return each.first->in_maintenance; });
-  for (const auto& [node, profile] : waiting) {
-    if (!halted.contains(profile)) return node;
-  }
-  return nullptr;
+bool Rollout::IsHeldBack(const Node& node) const {
+  return settings_.paused || (settings_.only_in_maintenance && !node.in_maintenance);
 }
 
-Turn Rollout::FirstStep(const Node& node, Instant now) { return BeginStep(node, Step::kWaitingForGangs, now); }
+std::optional<Rollout::Call> Rollout::NextReset(Instant now) const {
+  int64_t resetting = 0;
+  const Node* next = nullptr;
+  for (const auto& [name, node] : nodes_) {
+    if (node.turn && node.turn->Is(Turn::Cause::kReset, Step::kRestarting)) ++resetting;
+    const bool asks = node.upkeep && node.upkeep->remedy == tuning::Remedy::kReset && node.ready && !node.turn;
+    if (asks && next == nullptr) next = &node;
+  }
+  if (next == nullptr || settings_.paused || resetting >= settings_.max_resets) return std::nullopt;
+  return Call{next,
+              {.cause = Turn::Cause::kReset,
+               .profile = "reset for " + next->upkeep->reason,
+               .revision = next->upkeep->request,
+               .step = Step::kRestarting,
+               .since = now}};
+}
+
+std::optional<Rollout::Call> Rollout::NextInLine(Instant now) const {
+  if (std::optional<Call> reset = NextReset(now)) return reset;
+  int64_t out_of_service = 0;
+  std::set<std::string> halted;
+  std::vector<Call> waiting;
+  for (const auto& [name, node] : nodes_) {
+    if (node.turn && node.turn->cordons() &&
+        (node.turn->step == Step::kFailed || ++out_of_service >= settings_.max_unavailable))
+      return std::nullopt;
+    const Standing standing = StandingOf(node);
+    if (standing.state == State::kFailed) halted.insert(standing.profile);
+    if (node.turn || !node.ready) continue;
+    if (std::optional<Turn> turn = IsHeldBack(node) ? std::nullopt : UpkeepTurn(node, now))
+      waiting.push_back({&node, *std::move(turn)});
+    if (standing.state == State::kNeedsRestart && !standing.paused)
+      waiting.push_back({&node, BeginStep(node, Step::kWaitingForGangs, now)});
+  }
+  std::erase_if(waiting, [&](const Call& call) {
+    return call.turn.cause == Turn::Cause::kTuning && halted.contains(StandingOf(*call.node).profile);
+  });
+  if (waiting.empty()) return std::nullopt;
+  // Restarting a node in maintenance costs no work, and its window may not last. Repairs are next.
+  return *std::ranges::min_element(waiting, {}, [](const Call& call) {
+    return std::pair(!call.node->in_maintenance, call.turn.cause != Turn::Cause::kReboot);
+  });
+}
 
 bool Rollout::IsBeingEmptied(const Node& node) const {
+  if (!node.turn || node.turn->step > Step::kDraining) return false;
+  if (node.turn->cause != Turn::Cause::kTuning) {
+    const std::optional<Turn> due = UpkeepTurn(node, {});
+    return due && due->cause == node.turn->cause && due->revision == node.turn->revision && !IsHeldBack(node);
+  }
   const Standing standing = StandingOf(node);
-  return node.turn && node.turn->step <= Step::kDraining && standing.state == State::kNeedsRestart && !standing.paused;
+  return standing.state == State::kNeedsRestart && !standing.paused;
+}
+
+std::optional<Turn> Rollout::AdvanceUpkeep(const Node& node, Instant now) const {
+  const Turn& turn = *node.turn;
+  const bool overdue = turn.step != Step::kFailed && now - turn.since >= settings_.restart_timeout;
+  const std::string late = "after " + FormatDuration(settings_.restart_timeout) + ", ";
+  if (turn.cause == Turn::Cause::kReset) {
+    if (!node.ready || !node.upkeep || node.upkeep->request != turn.revision) return std::nullopt;
+    return overdue ? FailedTurn(turn, late + "berth-agent has not reset the GPU", now) : turn;
+  }
+  std::optional<Turn> due = UpkeepTurn(node, now);
+  // Nothing has been touched, so the node can go back as it is.
+  if (turn.step <= Step::kDraining) return IsHeldBack(node) ? std::nullopt : due;
+  // As when a driver that failed is rolled back.
+  const bool has_new_goal = due && due->cause == turn.cause && due->revision != turn.revision;
+  const bool installing = turn.Is(Turn::Cause::kHostDriver, Step::kReplacing);
+  if (has_new_goal && !installing && !IsHeldBack(node)) return due;
+  const std::optional<Step> step = UpkeepStep(node);
+  if (!step) return std::nullopt;
+  if (turn.step == Step::kFailed) return node.cordoned ? node.turn : std::nullopt;
+  if (*step != turn.step) return AtStep(turn, *step, now);
+  if (node.upkeep && !node.upkeep->failure.empty()) return FailedTurn(turn, node.upkeep->failure, now);
+  return overdue ? FailedTurn(turn, late + AwaitedOf(node), now) : turn;
 }
 
 std::optional<Turn> Rollout::Advance(const Node& node, const Occupancy& occupancy, Instant now) const {
   const Turn& turn = *node.turn;
   const Standing standing = StandingOf(node);
   if (IsBeingEmptied(node)) return Empty(node, occupancy, now);
+  if (turn.cause != Turn::Cause::kTuning) return AdvanceUpkeep(node, now);
   if (turn.step <= Step::kDraining) {
     // Nothing has been restarted, so the node can go back as it is.
     const bool agent_may_catch_up =
@@ -133,7 +209,7 @@ std::optional<Turn> Rollout::Advance(const Node& node, const Occupancy& occupanc
   const bool has_new_goal = node.report && node.report->revision != turn.revision;
   const bool done = standing.state == State::kApplied || (standing.state == State::kNeedsReboot && has_new_goal);
   if (done && IsBackInService(node)) return std::nullopt;
-  if (standing.state == State::kNeedsRestart && has_new_goal) return FirstStep(node, now);
+  if (standing.state == State::kNeedsRestart && has_new_goal) return BeginStep(node, Step::kWaitingForGangs, now);
   // Uncordoning a failed node is how its owner asks for another try.
   if (turn.step == Step::kFailed) return node.cordoned ? node.turn : std::nullopt;
   if (standing.state == State::kFailed) return FailedTurn(turn, standing.message, now);
@@ -146,16 +222,15 @@ std::optional<Turn> Rollout::Advance(const Node& node, const Occupancy& occupanc
 Turn Rollout::Empty(const Node& node, const Occupancy& occupancy, Instant now) const {
   Turn turn = *node.turn;
   if (turn.step == Step::kWaitingForGangs) {
-    if (occupancy.gangs.empty() || now - turn.since >= settings_.gang_wait)
-      return BeginStep(node, Step::kDraining, now);
+    if (occupancy.gangs.empty() || now - turn.since >= settings_.gang_wait) return NextEmptyingStep(node, now);
     turn.message = fmt::format("until {}, for {}", FormatTime(turn.since + settings_.gang_wait),
                                FirstAndMore(occupancy.gangs.front(), occupancy.gangs.size()));
     return turn;
   }
-  if (occupancy.pods.empty()) return BeginStep(node, Step::kRestarting, now);
+  if (occupancy.pods.empty()) return NextEmptyingStep(node, now);
   turn.message = "it still has pod " + FirstAndMore(occupancy.pods.front().key(), occupancy.pods.size());
   if (now - turn.since < settings_.drain_timeout) return turn;
-  turn.revision = node.report->revision;
+  if (turn.cause == Turn::Cause::kTuning) turn.revision = node.report->revision;
   return FailedTurn(turn,
                     fmt::format("after {} of draining within disruption budgets, {}",
                                 FormatDuration(settings_.drain_timeout), turn.message),

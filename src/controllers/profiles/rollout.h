@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,18 @@
 // The roll-out's decisions, without I/O. All its state is in the nodes' annotations.
 namespace berth::profiles {
 
+// A node's pod of the driver's DaemonSet.
+struct DriverPod {
+  api::Ref ref;
+  // The driver that it should have and lacks: a name for it, and its image. Both are empty if it is up to date.
+  std::string wanted_revision;
+  std::string wanted_image;
+  bool ready = false;
+  bool deleted = false;
+
+  bool operator==(const DriverPod&) const = default;
+};
+
 struct Node {
   api::Ref ref;
   api::Labels labels;
@@ -27,6 +40,9 @@ struct Node {
   bool runs_crio = false;
   std::optional<tuning::Report> report;
   std::optional<tuning::Turn> turn;
+  std::optional<tuning::Upkeep> upkeep;
+  std::set<std::string> stranded;
+  std::optional<DriverPod> driver_pod;
   // A Reservation for maintenance has it now.
   bool in_maintenance = false;
 
@@ -67,10 +83,12 @@ class Rollout {
 
   [[nodiscard]] Standing StandingOf(const Node& node) const;
 
-  // The node that is next to be taken out of service, or null if none may be now.
-  [[nodiscard]] const Node* NextInLine() const;
-  // The turn of such a node.
-  [[nodiscard]] static tuning::Turn FirstStep(const Node& node, Instant now);
+  struct Call {
+    const Node* node = nullptr;
+    tuning::Turn turn;
+  };
+  // The next turn to begin, if one may now.
+  [[nodiscard]] std::optional<Call> NextInLine(Instant now) const;
 
   // Whether Advance reads the node's occupancy.
   [[nodiscard]] bool IsBeingEmptied(const Node& node) const;
@@ -79,6 +97,10 @@ class Rollout {
 
  private:
   [[nodiscard]] tuning::Turn Empty(const Node& node, const Occupancy& occupancy, Instant now) const;
+  [[nodiscard]] std::optional<Call> NextReset(Instant now) const;
+  [[nodiscard]] bool IsHeldBack(const Node& node) const;
+  // For every cause but tuning.
+  [[nodiscard]] std::optional<tuning::Turn> AdvanceUpkeep(const Node& node, Instant now) const;
 
   const tuning::Catalogue& catalogue_;
   const StringMap<Node>& nodes_;

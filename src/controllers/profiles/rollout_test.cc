@@ -27,11 +27,11 @@ class RolloutTest : public testing::Test {
 
   // Returns the name of the node that was taken, or "".
   std::string TakeNext() {
-    const Node* next = rollout_.NextInLine();
-    if (next == nullptr) return "";
-    Node& node = nodes_.at(next->ref.name);
-    node.turn = Rollout::FirstStep(node, now_);
-    node.cordoned = true;
+    const std::optional<Rollout::Call> next = rollout_.NextInLine(now_);
+    if (!next) return "";
+    Node& node = nodes_.at(next->node->ref.name);
+    node.turn = next->turn;
+    node.cordoned = next->turn.cordons();
     return node.ref.name;
   }
 
@@ -119,6 +119,89 @@ TEST_F(RolloutTest, APauseReleasesANodeThatHasNotRestarted) {
   settings_.paused = true;
   EXPECT_EQ(AdvanceA({}), std::nullopt);
   EXPECT_EQ(TakeNext(), "");
+}
+
+class UpkeepTest : public RolloutTest {
+ protected:
+  UpkeepTest() {
+    for (auto& [name, node] : nodes_) {
+      node.labels.clear();
+      node.report.reset();
+      node.upkeep = {.boot_id = "old", .usable_gpus = 8};
+    }
+  }
+
+  // Takes node a up to the test of a new driver.
+  void ReplaceDriverOfA() {
+    for (auto& [name, node] : nodes_) node.driver_pod = {.wanted_revision = "2", .ready = true};
+    ASSERT_EQ(TakeNext(), "a");
+    EXPECT_EQ(TakeNext(), "");
+    EXPECT_EQ(AdvanceA(minutes(1), {.gangs = {"ns/train"}}), Step::kWaitingForGangs);
+    EXPECT_EQ(AdvanceA({}), Step::kDraining);
+    EXPECT_EQ(AdvanceA({}), Step::kReleasing);
+    EXPECT_EQ(AdvanceA({}), Step::kReleasing);
+    a_.upkeep = {.released = true};
+    EXPECT_EQ(AdvanceA({}), Step::kReplacing);
+    a_.driver_pod.reset();
+    EXPECT_EQ(AdvanceA({}), Step::kReplacing);
+    a_.driver_pod = {.ready = true};
+    EXPECT_EQ(AdvanceA({}), Step::kTesting);
+  }
+
+  Node& a_ = nodes_.at("a");
+};
+
+TEST_F(UpkeepTest, ANewDriverMustBringBackEveryGpu) {
+  ReplaceDriverOfA();
+  a_.upkeep = {.usable_gpus = 7};
+  EXPECT_EQ(AdvanceA(minutes(29)), Step::kTesting);
+  EXPECT_EQ(AdvanceA(minutes(1)), Step::kFailed);
+  EXPECT_NE(a_.turn->message.find("7 of 8 GPUs"), std::string::npos);
+  settings_.max_unavailable = 3;
+  EXPECT_EQ(TakeNext(), "");
+  a_.upkeep->usable_gpus = 8;
+  EXPECT_EQ(AdvanceA({}), std::nullopt);
+  EXPECT_EQ(TakeNext(), "b");
+}
+
+TEST_F(UpkeepTest, ARollbackBeginsAgainOnTheFailedNode) {
+  ReplaceDriverOfA();
+  EXPECT_EQ(AdvanceA(minutes(30)), Step::kFailed);
+  a_.driver_pod->wanted_revision = "1";
+  EXPECT_EQ(AdvanceA({}), Step::kWaitingForGangs);
+  EXPECT_EQ(a_.turn->gpus, 8);
+  EXPECT_FALSE(a_.turn->was_cordoned);
+}
+
+TEST_F(UpkeepTest, ARebootGoesFirstAndEndsWithTheNewBoot) {
+  a_.upkeep->wanted_driver = "590";
+  nodes_.at("c").upkeep->remedy = tuning::Remedy::kReboot;
+  EXPECT_EQ(TakeNext(), "c");
+  nodes_.erase("c");
+  a_.upkeep->remedy = tuning::Remedy::kReboot;
+  EXPECT_EQ(TakeNext(), "a");
+  AdvanceA({});
+  EXPECT_EQ(AdvanceA({}), Step::kRestarting);
+  a_.upkeep = {.boot_id = "new"};
+  EXPECT_EQ(AdvanceA({}), Step::kRestarting);
+  a_.boot_id = "new";
+  EXPECT_EQ(AdvanceA({}), std::nullopt);
+}
+
+TEST_F(UpkeepTest, ResetsHaveALimitOfTheirOwnAndADeadAgentHoldsUpNobody) {
+  a_.upkeep = nodes_.at("b").upkeep = tuning::Upkeep{.remedy = tuning::Remedy::kReset, .request = "1"};
+  nodes_.at("c").upkeep->wanted_driver = "590";
+  settings_.paused = true;
+  EXPECT_EQ(TakeNext(), "");
+  settings_.paused = false;
+  EXPECT_EQ(TakeNext(), "a");
+  EXPECT_FALSE(a_.cordoned);
+  EXPECT_EQ(TakeNext(), "c");
+  EXPECT_EQ(TakeNext(), "");
+  EXPECT_EQ(AdvanceA(minutes(30)), Step::kFailed);
+  EXPECT_EQ(TakeNext(), "b");
+  a_.upkeep = tuning::Upkeep();
+  EXPECT_EQ(AdvanceA({}), std::nullopt);
 }
 
 }  // namespace

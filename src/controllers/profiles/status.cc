@@ -19,7 +19,8 @@ Summary::Entry EntryOf(const Node& node, const Standing& standing, bool revertin
   // In the order of Standing::State.
   constexpr std::array<std::string_view, 5> kStates = {"Pending", "Applied", "NeedsRestart", "NeedsReboot", "Failed"};
   Summary::Entry entry{node.ref.name, std::string(kStates.at(std::to_underlying(standing.state))), standing.message};
-  if (node.turn) entry = {node.ref.name, std::string(NameOf(node.turn->step)), node.turn->message};
+  if (node.turn && node.turn->cause == tuning::Turn::Cause::kTuning)
+    entry = {node.ref.name, std::string(NameOf(node.turn->step)), node.turn->message};
   if (reverting) entry.message = entry.message.empty() ? "reverting" : "reverting: " + entry.message;
   return entry;
 }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <string>
 
 #include "base/time.h"
 #include "k8s/api/json.h"
@@ -18,6 +19,10 @@ struct Settings {
   bool paused = false;
   // A node restarts only while a Reservation for maintenance has it.
   bool only_in_maintenance = false;
+  // Nodes that reset GPUs at once.
+  int64_t max_resets = 1;
+  // As "namespace/name": the DaemonSet whose outdated pods are replaced in turn. Empty for none.
+  std::string driver_daemon_set;
 
   bool operator==(const Settings&) const = default;
 };

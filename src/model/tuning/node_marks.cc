@@ -15,7 +15,18 @@ namespace {
 constexpr int kMarkVersion = 1;
 // Each in the order of its enumerators.
 constexpr std::array<std::string_view, 3> kRestartWords = {"none", "kubelet", "reboot"};
-constexpr std::array<std::string_view, 4> kStepWords = {"WaitingForGangs", "Draining", "Restarting", "Failed"};
+constexpr std::array<std::string_view, 7> kStepWords = {"WaitingForGangs", "Draining", "Restarting", "Releasing",
+                                                        "Replacing",       "Testing",  "Failed"};
+constexpr std::array<std::string_view, 5> kCauseWords = {"tuning", "driverPod", "hostDriver", "reboot", "reset"};
+
+constexpr auto kUpkeepTexts = std::to_array<std::pair<const char*, std::string Upkeep::*>>({
+    {"bootID", &Upkeep::boot_id},
+    {"request", &Upkeep::request},
+    {"reason", &Upkeep::reason},
+    {"wantedDriver", &Upkeep::wanted_driver},
+    {"installedDriver", &Upkeep::installed_driver},
+    {"failure", &Upkeep::failure},
+});
 
 std::string FinishMark(nlohmann::json mark) {
   mark["version"] = kMarkVersion;
@@ -64,6 +75,8 @@ std::string Encode(const Turn& turn) {
   mark["since"] = FormatTime(turn.since);
   mark["wasCordoned"] = turn.was_cordoned;
   if (turn.had_gpus) mark["hadGPUs"] = true;
+  if (turn.cause != Turn::Cause::kTuning) mark["cause"] = kCauseWords.at(std::to_underlying(turn.cause));
+  if (turn.gpus > 0) mark["gpus"] = turn.gpus;
   if (!turn.message.empty()) mark["message"] = turn.message;
   return FinishMark(std::move(mark));
 }
@@ -99,10 +112,52 @@ std::optional<Turn> TurnOf(const api::Labels& annotations) {
     turn.since = mark["since"].Time().value_or(Instant());
     turn.was_cordoned = mark["wasCordoned"].Bool();
     turn.had_gpus = mark["hadGPUs"].Bool();
+    if (mark["cause"]) turn.cause = api::ReadChoice<Turn::Cause>(mark["cause"], kCauseWords);
+    turn.gpus = mark["gpus"].Int();
     turn.message = mark["message"].String();
   });
   if (unreadable.empty()) return turn;
   return Turn{.step = Turn::Step::kFailed, .was_cordoned = true, .message = unreadable};
+}
+
+std::string Encode(const Upkeep& upkeep) {
+  nlohmann::json mark;
+  for (const auto& [key, field] : kUpkeepTexts) {
+    if (!(upkeep.*field).empty()) mark[key] = upkeep.*field;
+  }
+  mark["released"] = upkeep.released;
+  mark["usableGPUs"] = upkeep.usable_gpus;
+  mark["remedy"] = kRemedyWords.at(std::to_underlying(upkeep.remedy));
+  return FinishMark(std::move(mark));
+}
+
+std::optional<Upkeep> UpkeepOf(const api::Labels& annotations) {
+  const std::string* text = Find(annotations, kUpkeepAnnotation);
+  if (text == nullptr) return std::nullopt;
+  Upkeep upkeep;
+  const std::string unreadable = ReadMark(kUpkeepAnnotation, *text, [&](api::Json mark) {
+    for (const auto& [key, field] : kUpkeepTexts) upkeep.*field = mark[key].String();
+    upkeep.released = mark["released"].Bool();
+    upkeep.usable_gpus = mark["usableGPUs"].Int();
+    upkeep.remedy = api::ReadChoice<Remedy>(mark["remedy"], kRemedyWords);
+  });
+  return unreadable.empty() ? std::optional(std::move(upkeep)) : std::nullopt;
+}
+
+std::string EncodeStranded(const std::set<std::string>& pods) {
+  nlohmann::json mark;
+  mark["pods"] = pods;
+  return pods.empty() ? "" : FinishMark(std::move(mark));
+}
+
+std::set<std::string> StrandedOf(const api::Labels& annotations) {
+  std::set<std::string> pods;
+  if (const std::string* text = Find(annotations, kStrandedAnnotation)) {
+    ReadMark(kStrandedAnnotation, *text, [&](api::Json mark) {
+      for (const std::string& uid : mark["pods"].Strings()) pods.insert(uid);
+    });
+  }
+  return pods;
 }
 
 }  // namespace berth::tuning

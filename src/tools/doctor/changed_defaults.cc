@@ -234,6 +234,7 @@ void CheckChangedDefaults(Examination& exam, const std::string& dra_version) {
                            CheckVgpuPods, CheckSuspendedJobs, CheckNewlyRead}) {
     check(exam, *tenancy);
   }
+  CheckAgentDefaults(exam);
   if (exam.findings().size() == before) exam.Add("upgrade", Finding::Level::kOk, "no changed default affects any work");
 }
 

@@ -45,8 +45,9 @@ void CheckVolcano(Examination& exam);
 void CheckPermissions(Examination& exam, const std::string& service_account);
 void CheckGpuPlugins(Examination& exam, const std::string& dra_version);
 void CheckQuotas(Examination& exam, const std::string& dra_version);
-// These two list what the defaults that CHANGELOG.md names as changed would affect.
+// These list what the defaults that CHANGELOG.md names as changed would affect.
 void CheckChangedDefaults(Examination& exam, const std::string& dra_version);
+void CheckAgentDefaults(Examination& exam);
 void CheckScrapers(Examination& exam);
 
 }  // namespace berth::doctor

@@ -11,6 +11,7 @@ from typing import Any
 
 from .client import Json
 from .processes import BERTH, ROOT
+from .tuned_host import BUSYBOX
 
 AGENT = BERTH.with_name("berth-agent")
 FAKE_NVML = ROOT / "build/test/libfake_nvml.so"
@@ -29,6 +30,13 @@ _A100_PROFILES = [
     (20, "1g.5gb+me", 1, 1, 4864, 14, 1, 1, 1, list(range(7))),
     (15, "1g.10gb", 1, 4, 9984, 14, 1, 0, 2, [0, 2, 4, 6]),
 ]
+
+
+# As the real one, it resets no GPU while a program has the driver open.
+_SMI = """[ "$1" != --gpu-reset ] || for client in /fake-nvml/client-*; do
+  ! kill -0 "${client##*-}" 2>/dev/null || { echo "In use by another client"; exit 255; }
+done
+"""
 
 
 def pci_address(index: int) -> str:
@@ -149,6 +157,26 @@ class GpuHost:
         (base / "dev").mkdir(exist_ok=True)
         for name, numbers in nodes.items():
             _make_node(base / "dev" / name, os.makedev(*numbers))
+
+    def install_program(self, path: str, script: str = "") -> None:
+        """One that the agent runs under chroot. It notes its calls for `calls`."""
+        if not (self.root / "bin/sh").exists():
+            self.write("dev/null", "")
+            shutil.copy(str(BUSYBOX), self.write("bin/sh", ""))
+        script = _SMI if path.endswith("nvidia-smi") else script
+        self.write(path, f'#!/bin/sh\necho "${{0##*/}} $*" >>/calls\n{script}').chmod(0o755)
+
+    def calls(self) -> list[str]:
+        return (self.root / "calls").read_text().splitlines() if (self.root / "calls").exists() else []
+
+    def upgrade_driver(self, version: str, under: str = "") -> None:
+        for name in ("libcuda", "libnvidia-ml"):
+            link = self.root / under / LIBRARY_FOLDER / f"{name}.so.1"
+            file = link.resolve().rename(link.with_name(f"{name}.so.{version}"))
+            link.unlink()
+            link.symlink_to(file.name)
+        self.machine["driver"] = version
+        self.save()
 
     def _write_cpus(self) -> None:
         """Two sockets, each a NUMA node of 64 GiB with two cores. CPU n and n + 4 share a core."""

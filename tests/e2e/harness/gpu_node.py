@@ -118,7 +118,7 @@ class GpuNode:
         self.cluster.kubectl("create", "--validate=false", "-f", DEVICE_CLASSES)
         self.agents: list[Process] = []
 
-    def start_agent(self, mode: str = "dra") -> Process:
+    def start_agent(self, mode: str = "dra", **config: object) -> Process:
         """Waits until it is ready, as a rolling update does."""
         wrapper = ["unshare", "--mount", "--propagation=private", "sh", "-c", _AS_IN_A_POD, str(self.host.root)]
         settings: Json = {
@@ -126,7 +126,7 @@ class GpuNode:
             "paths": {"driver": str(DRIVER_ROOT)},
             "plugin": {"mode": mode, "memorySlices": True},
         }
-        agent = start_agent(self.cluster, self.host, NODE, wrapper, **settings)
+        agent = start_agent(self.cluster, self.host, NODE, wrapper, **settings, **config)
         self.agents.append(agent)
         eventually(lambda: re.search("gpu(.nvidia.com)?: registered|in the other mode", agent.log()), timeout=120)
         eventually(lambda: _is_ready(agent), timeout=120)

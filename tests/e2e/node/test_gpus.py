@@ -13,7 +13,16 @@ from harness import eventually, stays
 from harness import objects as o
 from harness.domains import CLIQUE_LABEL, compute_domain, join, members_of
 from harness.gpu_host import FAKE_NVML, a100
-from harness.gpu_node import GPU_CLASS, IMEX_NOTES, GpuNode, call_plugin, is_running, run_cuda_pod, with_libraries
+from harness.gpu_node import (
+    DRIVER_ROOT,
+    GPU_CLASS,
+    IMEX_NOTES,
+    GpuNode,
+    call_plugin,
+    is_running,
+    run_cuda_pod,
+    with_libraries,
+)
 from harness.images import busybox_image
 from harness.node import CDI_FOLDER, KUBELET_ROOT, NODE, shell_pod
 
@@ -331,6 +340,73 @@ def test_the_device_plugin_offers_the_mig_instances_that_exist(gpus):
     state.unlink()
 
 
+@pytest.fixture
+def label_node(gpus):
+    """Afterwards the pods, the labels, the MIG instances and all that the agent remembers are gone."""
+    labels = {}
+
+    def set_label(key, value):
+        labels[key] = None
+        gpus.cluster.patch("Node", NODE, {"metadata": {"labels": {key: value}}})
+
+    yield set_label
+    gpus.node.delete_pods(*(pod["metadata"]["name"] for pod in gpus.cluster.items("Pod")))
+    for agent in gpus.agents:
+        agent.kill()
+    gpus.cluster.patch("Node", NODE, {"metadata": {"labels": labels}})
+    (gpus.host.folder / "state.json").unlink(missing_ok=True)
+    Path("/var/lib/berth/node.json").unlink()
+
+
+def test_replicas_and_a_mig_layout_wait_for_the_pod_that_has_the_gpu_whole(gpus, label_node):
+    cluster = gpus.cluster
+    layout = [{"devices": [0, 1, 2, 3, 4, 5], "mig-enabled": True, "mig-devices": {"7g.40gb": 1}}]
+    gpus.start_agent("devicePlugin", mig={"strategy": "single", "layouts": {"six": layout}})
+    gpus.submit("whole", gpus=5)
+    gpus.seen_by("whole")
+    label_node("berth.dev/gpu-replicas", "2")
+    eventually(lambda: allocatable(cluster), "2")
+    gpus.node.delete_pods("whole")
+    eventually(lambda: allocatable(cluster), "12")
+    gpus.submit("shares", gpus=7)
+    assert gpus.seen_by("shares") == exactly_gpus(*range(6))
+
+    label_node("nvidia.com/mig.config", "six")
+    eventually(lambda: cluster.get("Node", NODE)["metadata"]["labels"].get("nvidia.com/mig.config.state"), "pending")
+    assert not any(gpus.host.state(index)["instances"] for index in range(6))
+    gpus.node.delete_pods("shares")
+    eventually(lambda: allocatable(cluster), "6")
+    gpus.submit("instance", gpus=1)
+    assert sum("nvidia-caps" in node for node in gpus.seen_by("instance")["node"]) == 2
+
+
+def test_a_failed_gpu_is_reset_after_its_pod_has_gone_and_a_driver_replaced_after_a_drain(gpus, label_node):
+    cluster, host = gpus.cluster, gpus.host
+    host.install_program(str(DRIVER_ROOT / "usr/bin/nvidia-smi"))
+    host.install_program("sbin/install", "echo no such package; exit 1")
+    label_node("berth.dev/gpu-replicas", "2")
+    gpus.start_agent(installDriver=["/sbin/install"])
+    for name in ("bare", "owned"):
+        gpus.submit(name, gpu(0))
+    assert gpus.seen_by("bare") == gpus.seen_by("owned") == exactly_gpus(0)
+    (owner,) = cluster.create(o.manifest("v1", "ConfigMap", "owner"))
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]}
+    cluster.patch("Pod", "owned", {"metadata": {"ownerReferences": [reference | {"controller": True}]}})
+    host.raise_xid(0, 48)
+    eventually(lambda: cluster.find("Pod", "owned"), None, timeout=PATIENCE)
+    assert (gpus.node.phase("bare"), host.calls()) == ("Running", [])
+    gpus.node.delete_pods("bare")
+    eventually(lambda: '"outcome":"returned"' in str(cluster.get("Node", NODE)["metadata"]["annotations"]))
+
+    gpus.submit("drained", gpu(0))
+    gpus.seen_by("drained")
+    label_node("berth.dev/driver-version", "599")
+    eventually(lambda: host.calls()[1:], ["install 599"], timeout=PATIENCE)
+    assert cluster.find("Pod", "drained") is None
+    label_node("berth.dev/driver-version", None)
+    eventually(lambda: cluster.get("Node", NODE)["spec"].get("unschedulable", False), False)
+
+
 def test_a_claim_that_cannot_be_honoured_says_why_and_holds_nothing(gpus):
     gpus.start_agent()
     sharing = {"strategy": "TimeSlicing", "timeSlicingConfig": {"interval": "Long"}}
@@ -339,7 +415,7 @@ def test_a_claim_that_cannot_be_honoured_says_why_and_holds_nothing(gpus):
     gpus.cluster.create(o.claim("long", mig("1g.5gb"), config=config))
     gpus.submit("long", claim="long")
     gpus.submit("nothing", gpu(0, capacity={"requests": {"memory": "0"}}))
-    for cause in ("sharing.timeSlicingConfig.interval: only Default is supported", "asks for no memory"):
+    for cause in ("sharing.timeSlicingConfig.interval: needs a whole GPU", "asks for no memory"):
         eventually(lambda cause=cause: cause in str(failed_preparations(gpus.cluster)))
     assert gpus.host.state(6)["instances"] == []
 

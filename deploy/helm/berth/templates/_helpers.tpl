@@ -41,6 +41,11 @@ namespace: {{ (first .).Release.Namespace | quote }}
   {{- end -}}
   {{- $_ := set $config "parts" $parts -}}
 {{- end -}}
+{{- $agent := (first .).Values.agent -}}
+{{- if and (eq (last .) "scheduler") $agent.enabled $agent.driver.image $agent.driver.resident $agent.driver.autoUpgrade -}}
+  {{- $daemonSet := printf "%s/%s" (first .).Release.Namespace (include "berth.name" (list (first .) "driver")) -}}
+  {{- $_ := set $config "profiles" (set ($config.profiles | default dict) "driverDaemonSet" $daemonSet) -}}
+{{- end -}}
 {{- toYaml $config -}}
 {{- end }}
 

@@ -73,13 +73,16 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "berth.metadata" (list $ "driver") | nindent 2 }}
 spec:
-  # Ending the container unloads the driver, so an administrator drains each node first.
+  # Ending the container unloads the driver, so each node is drained first, by the scheduler's roll-out or by a person.
   updateStrategy: {type: OnDelete}
   selector:
     matchLabels: {{- include "berth.selector" (list $ "driver") | nindent 6 }}
   template:
     metadata:
       labels: {{- include "berth.labels" (list $ "driver") | nindent 8 }}
+      annotations:
+        # A pod with another value has an outdated driver.
+        berth.dev/driver-revision: {{ pick $driver "image" "command" "args" "env" | toJson | sha256sum | trunc 16 | quote }}
     spec:
       automountServiceAccountToken: false
       hostPID: true
