@@ -27,6 +27,11 @@ PLANS = {
         [NODES, "offline/team-a-running.yaml", "sharing/1-queues.yaml", "sharing/3-team-b.yaml"],
         {"evict team-a": 2, "wait team-b": 2},
     ),
+    "kai": ([NODES, "workloads/0-queue.yaml", "workloads/kai.yaml"], {"bind from-kai": 2}),
+    "grove": (
+        [NODES, "workloads/0-queue.yaml", "workloads/grove.yaml"],
+        {"bind prefill": 1, "bind decode": 1, "wait decode": 1},
+    ),
     "pytorch": ([NODES, "jobs/pytorch.yaml"], {"bind finetune-master": 1, "bind finetune-worker": 2}),
 }
 # Folders whose files need controllers, or checks of their own, and the tests that must name each of those files.
