@@ -76,7 +76,7 @@ def test_the_examples_run_and_then_nothing_is_written(request, crds):
     else:
         pytest.skip("BERTH_TEST_DATA does not have Volcano's CRDs")
     cluster.create(o.node("n", gpus=3))
-    cluster.kubectl("create", "--validate=false", "-f", EXAMPLES / "jobflow.yaml", "-f", EXAMPLES / "cronjob.yaml")
+    cluster.kubectl("create", "--validate=strict", "-f", EXAMPLES / "jobflow.yaml", "-f", EXAMPLES / "cronjob.yaml")
     Scheduler(cluster).start()
 
     eventually(lambda: status(cluster, "JobTemplate", "prepare"), {"jobDependsOnList": ["pipeline-prepare"]})
