@@ -3,9 +3,12 @@
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
 #include <deque>
+#include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -54,6 +57,26 @@ class Bench {
     engine_.Put(std::move(pod));
   }
 
+  // Leaves only as many GPUs free on each node as `free` says, under pods that may be moved.
+  void Fragment(int64_t nodes, const std::function<int64_t(int64_t node)>& free) {
+    for (int64_t node = 0; node < nodes; ++node) {
+      for (int64_t left = kGpusPerNode - free(node), size = 0; left > 0; left -= size) {
+        size = std::min(left, 1 + ((node + left) % 2));
+        const std::string name = fmt::format("old-{}-{}", node, left);
+        AddPod(name, "", Quantity::Units(1), size);
+        api::Pod pod = *engine_.FindPod(MetaNamed(name, "default").key());
+        pod.spec.node_rules.selector["kubernetes.io/hostname"] = NodeName(node);
+        engine_.Put(pod);
+        Check(Confirm(Decide()) == 1, "the small pod starts");
+        pod = *engine_.FindPod(pod.meta.key());
+        pod.spec.node_rules.selector.clear();
+        pod.meta.annotations["berth.dev/movable"] = "true";
+        pod.meta.controller = {.kind = "ReplicaSet", .name = name, .uid = name + "-set"};
+        engine_.Put(std::move(pod));
+      }
+    }
+  }
+
   void AddGang(const std::string& name, const std::string& queue, int32_t pods, int32_t minimum, Quantity cpu,
                int64_t gpus) {
     api::PodGroup group = MakeGroup(name, minimum, queue);
@@ -66,6 +89,8 @@ class Bench {
     engine_.Erase(api::Pod{.meta = MetaNamed(name, "default")});
     if (gpus_ == Gpus::kDra) engine_.Erase(api::ResourceClaim{.meta = MetaNamed(name, "default")});
   }
+
+  [[nodiscard]] std::string NodeOf(const api::Ref& pod) const { return engine_.FindPod(pod.key())->spec.node_name; }
 
   Effects Decide(Duration later = Duration(1)) { return engine_.Decide(now_ += later); }
 
@@ -147,8 +172,7 @@ void PlaceBesideStuckGangs(benchmark::State& state, Gpus gpus) {
   Churn(state, bench, {"first"}, false);
 }
 void StuckCases(benchmark::internal::Benchmark* cases) {
-  // A fixed count keeps the run under the ten minutes after which the first gang would reserve the free node, and
-  // over the minute after which every gang is looked at again.
+  // A fixed count keeps the run under the ten minutes after which the first gang would reserve the free node.
   cases->Args({0, 1})->Args({10'000, 20})->Args({10'000, 10'000})->Iterations(125'000)->Unit(benchmark::kMicrosecond);
 }
 BENCHMARK_CAPTURE(PlaceBesideStuckGangs, plugin, Gpus::kPlugin)->Apply(StuckCases);
@@ -186,6 +210,28 @@ BENCHMARK_CAPTURE(HalfTheCluster, plugin_place, Gpus::kPlugin, false)->Apply(Hal
 BENCHMARK_CAPTURE(HalfTheCluster, plugin_reclaim, Gpus::kPlugin, true)->Apply(HalfCases);
 BENCHMARK_CAPTURE(HalfTheCluster, dra_place, Gpus::kDra, false)->Apply(HalfCases);
 BENCHMARK_CAPTURE(HalfTheCluster, dra_reclaim, Gpus::kDra, true)->Apply(HalfCases);
+
+// A fifth of the GPUs of 1,000 nodes are free, one or two on each, and a gang needs 64 whole nodes.
+void Defragment(benchmark::State& state, Gpus gpus) {
+  constexpr int kNodes = 1000;
+  constexpr int kWanted = 64;
+  Bench bench(gpus, kNodes);
+  bench.Fragment(kNodes, [](int64_t node) { return node % 5 < 2 ? 1 : 2; });
+  bench.AddGang("big", "default", kWanted, kWanted, Quantity::Units(1), kGpusPerNode);
+  Check(bench.Settle() == 0, "the gang does not fit");
+  Effects effects;
+  for (auto _ : state) {
+    effects = bench.Decide(std::chrono::minutes(11));
+    if (effects.evictions.empty()) effects = bench.Decide(std::chrono::seconds(2));
+  }
+  Check(effects.evictions.size() == 1, "work is moved");
+  std::set<std::string> emptied;
+  for (const Eviction& each : effects.evictions[0].evictions) emptied.insert(bench.NodeOf(each.pod));
+  state.counters["moved"] = static_cast<double>(effects.evictions[0].evictions.size());
+  state.counters["from_nodes"] = static_cast<double>(emptied.size());
+}
+BENCHMARK_CAPTURE(Defragment, plugin, Gpus::kPlugin)->Iterations(1)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(Defragment, dra, Gpus::kDra)->Iterations(1)->Unit(benchmark::kMillisecond);
 
 }  // namespace
 }  // namespace berth::core::testing

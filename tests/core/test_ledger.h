@@ -28,6 +28,8 @@ class LedgerTest : public ::testing::Test {
   void TearDown() override {
     std::vector<const Pod*> pods;
     std::vector<const Gang*> gangs;
+    pods.reserve(pods_.size());
+    gangs.reserve(gangs_.size());
     for (const Pod& pod : pods_) pods.push_back(&pod);
     for (const Gang& gang : gangs_) gangs.push_back(&gang);
     EXPECT_EQ(ledger_.Audit(pods, {}, gangs), std::vector<std::string>());
@@ -74,6 +76,7 @@ class LedgerTest : public ::testing::Test {
   // Of each pod in turn, with "" for one that has none.
   static std::vector<std::string> NodesOf(const Gang& gang) {
     std::vector<std::string> nodes;
+    nodes.reserve(gang.members.size());
     for (const Pod* pod : gang.members) nodes.push_back(pod->assignment ? pod->assignment->node->name() : "");
     return nodes;
   }

@@ -160,7 +160,8 @@ Status nvmlDeviceGetComputeRunningProcesses_v3(Device* device, U32* count, Proce
       const int pid = std::stoi(name.substr(name.find('-') + 1));
       std::string uuid;
       std::ifstream(entry.path()) >> uuid;
-      if (uuid == gpu.at("uuid") && kill(pid, 0) == 0) processes.push_back({{"pid", pid}, {"memoryMiB", 416U}});
+      if (uuid == gpu.at("uuid").get<std::string>() && kill(pid, 0) == 0)
+        processes.push_back({{"pid", pid}, {"memoryMiB", 416U}});
     }
     if (std::exchange(*count, processes.size()) < processes.size()) return kInsufficientSize;
     for (const Json& process : processes) {
