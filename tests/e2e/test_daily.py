@@ -6,10 +6,12 @@ import subprocess
 import pytest
 import yaml
 
-from harness import BERTH, eventually, run_berth, stays
+from harness import BERTH, ApiError, eventually, run_berth, stays
 from harness import objects as o
 from harness.chart import render
+from harness.gang_apis import JOBSET, install_crd, jobset, replicated_job
 from harness.jobs import Jobs, job, task
+from harness.ray import RAY, install_ray_crds, ray_cluster_spec
 from observations import annotation, why
 
 GPU = o.PLUGIN_GPU
@@ -124,7 +126,9 @@ def test_every_kind_of_job_is_held_moved_released_and_cancelled(cluster, schedul
     cluster.create(one_gpu("volcano", queue="a"), *o.gang("gang", 2, gpus=1, queue="a"))
     cluster.create(workload("Job", "plain", "a"), workload("Job", "admitted", "a", suspend=True))
     cluster.create(workload("Deployment", "serving", "a"))
-    cluster.start_controller_manager(["job-controller", "deployment-controller", "replicaset-controller"])
+    cluster.start_controller_manager(
+        [f"{each}-controller" for each in ("job", "deployment", "replicaset", "garbage-collector")]
+    )
     scheduler.start(config={"reclaim": "off"})
     names = {"lone", "volcano", "gang", "plain", "admitted", "serving"}
     targets = [f"job/{name}" for name in names]
@@ -152,6 +156,50 @@ def test_every_kind_of_job_is_held_moved_released_and_cancelled(cluster, schedul
     assert cluster.get("VolcanoJob", "volcano")["status"].get("retryCount", 0) == 0
     ada("cancel", *targets)
     eventually(lambda: (running(cluster), ada.jobs("state")), (set(), {}))
+
+
+def test_jobs_of_other_projects_are_steered_through_their_groups(cluster, scheduler):
+    def berth(*words):
+        done = run_berth(*words, "--kubeconfig", cluster.kubeconfig, "-o", "json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)["jobs"]
+
+    def listed(field):
+        return {each["kind"]: each[field] for each in berth("jobs")}
+
+    install_ray_crds(cluster)
+    install_crd(cluster, JOBSET, "JobSet")
+    install_crd(cluster, "kubeflow.org/v1", "PyTorchJob")
+    torch = "/apis/kubeflow.org/v1/namespaces/default/pytorchjobs"
+    owner = cluster.request("POST", torch, o.manifest("kubeflow.org/v1", "PyTorchJob", "torch"))
+    reference = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "name": "torch", "controller": True}
+    gang = o.gang("torch", 2, gpus=1, queue="a")
+    for each in gang:
+        each["metadata"]["ownerReferences"] = [reference | {"uid": owner["metadata"]["uid"]}]
+    named = {o.QUEUE_ANNOTATION: "a"}
+    cluster.create(o.queue("a"), o.queue("b"), *gang)
+    cluster.create(jobset("set", replicated_job("w", gpus=1), annotations=named, suspend=True))
+    ray = {"suspend": True, "rayClusterSpec": ray_cluster_spec()}
+    cluster.create(o.manifest(RAY, "RayJob", "tune", {"labels": {"volcano.sh/queue-name": "a"}}, spec=ray))
+    scheduler.start()
+    kinds, targets = ("PyTorchJob", "JobSet", "RayJob"), ("pytorchjob/torch", "job/set", "rayjob/tune")
+    eventually(lambda: listed("state"), dict.fromkeys(kinds, "Waiting"))
+
+    berth("hold", *targets)
+    berth("move", *targets, "--queue=b")
+    cluster.create(o.node("n", gpus=16))
+    eventually(lambda: (listed("state"), listed("queue")), (dict.fromkeys(kinds, "Held"), dict.fromkeys(kinds, "b")))
+    stays(lambda: {each.get("status", {}).get("phase", "Pending") for each in cluster.items("PodGroup")}, {"Pending"})
+    berth("release", *targets)
+    eventually(lambda: running(cluster), {"torch"})
+    eventually(
+        lambda: [cluster.get(*each)["spec"]["suspend"] for each in (("JobSet", "set"), ("RayJob", "tune"))], [False] * 2
+    )
+    assert listed("queue") == dict.fromkeys(kinds, "b")
+    berth("cancel", *targets)
+    eventually(lambda: berth("jobs"), [])
+    with pytest.raises(ApiError):
+        cluster.request("GET", f"{torch}/torch")
 
 
 def test_a_priority_class_moves_a_job_up_the_line_and_a_watch_shows_it(cluster, scheduler, ada):
@@ -191,6 +239,10 @@ def test_submit_makes_an_ordinary_job_and_estimates_its_start(cluster, scheduler
     assert ada.jobs("user", "gpus", "state") == {"train": ("ada", 8, "Running")}
     assert ada("submit", "next", *words, "--gpus=8", "--dry-run").startswith("# Estimated start: 20")
     assert "only 0 of 2 pods would fit" in ada("submit", "huge", *words, "--gpus=9", "--dry-run")
+    assert "only 3 of 4 pods would fit" in ada("submit", "wide", "--image=i", "--nodes=4", "--dry-run")
+    assert ada("submit", "apart", "--image=i", "--nodes=2", "--gpus=5", "--dry-run").startswith("# Estimated start: 20")
+    cluster.create(o.queue("brief") | {"metadata": {"name": "brief", "annotations": {"berth.dev/max-run-time": "1h"}}})
+    eventually(lambda: "for 1h0m0s at most" in ada.refusal("submit", "long", *words, "--queue=brief"))
     assert "there is a job train already" in ada.refusal("submit", "train", *words)
     assert "there are NVIDIA-A100, NVIDIA-H100-80GB" in ada.refusal("submit", "x", "--image=i", "--model=b200")
     assert "cannot name a job" in ada.refusal("submit", "My_job", "--image=i")

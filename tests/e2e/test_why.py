@@ -84,6 +84,29 @@ def test_why_finds_the_selector_clause():
     assert answer["changes"] == [f"fits without the selector clause {clause}"]
 
 
+def test_why_gives_the_reasons_for_cordoned_devices():
+    node, devices = o.gpu_node("n", 2)
+    node["metadata"]["annotations"] = {"cordon.berth.dev/gpu-0": "fan noise"}
+    spec = {
+        "deviceSelector": {"pool": "n", "device": "gpu-1"},
+        "taint": {"key": "berth.dev/cordoned", "effect": "NoSchedule"},
+    }
+    reason = {"annotations": {"berth.dev/reason": "RMA"}}
+    rule = o.manifest("resource.k8s.io/v1alpha3", "DeviceTaintRule", "r", reason, spec=spec)
+    answer = offline("pod/p", o.device_class(), node, devices, rule, o.claim("c", o.request(2)), o.pod("p", claim="c"))
+    assert [(each["device"], each["reason"]) for each in answer["cordons"]] == [
+        ("gpu-0", "fan noise"),
+        ("gpu-1", "RMA"),
+    ]
+
+
+def test_why_counts_the_gpus_of_an_extended_resource_under_a_class():
+    served = o.device_class(extendedResourceName=GPU)
+    team = o.queue("team", capability={f"deviceclass/{o.DRIVER}": "4"})
+    answer = offline("pod/p", served, *o.gpu_node("n", 8), team, o.pod("p", gpus=8, queue="team"))
+    assert (answer["need"]["resource"], answer["need"]["amount"]) == (f"deviceclass/{o.DRIVER}", "8")
+
+
 def test_why_counts_no_use_where_no_node_would_do():
     objects = o.node("n", gpus=1), o.pod("p", gpus=1, nodeSelector={"is": "nowhere"})
     text = run_berth("why", "p", "-f", "-", stdin="".join(map(json.dumps, objects))).stdout

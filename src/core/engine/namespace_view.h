@@ -33,7 +33,7 @@ struct NamespaceView {
   std::vector<GangLine> gangs;
 };
 
-// A job that has not been submitted: equal pods that start together.
+// A job that has not been submitted: equal pods that start together, each on a node of its own.
 struct Proposal {
   std::string ns;
   // Empty for the namespace's.
@@ -44,6 +44,7 @@ struct Proposal {
   // Of each pod.
   int64_t gpus = 0;
   api::ResourceList requests;
+  std::optional<Duration> run_time;
 };
 
 // How such a job asks for its GPUs here, and when it would start.

@@ -39,7 +39,7 @@ void Desk::Put(api::Json object) {
   const auto [entry, added] = entries_.try_emplace(ref.key());
   if (!added) return;
   entry->second = {.ref = ref,
-                   .question = object["spec"] ? object["spec"].Dump() : "{}",
+                   .question = object["spec"] ? object["spec"].Dump().substr(0, kLongestQuestion + 1) : "{}",
                    .expires = loop_.Elapsed() + kLifetime,
                    .answered = object["status"].is_object()};
   reconciler_.Touch(entry->first);

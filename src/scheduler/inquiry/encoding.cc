@@ -21,7 +21,8 @@ concept Is = std::same_as<std::remove_const_t<T>, U>;
 // clang-format off
 void Fields(Is<workload::GangKey> auto& x, auto& f) { f("name", x.name)("source", x.source)("kind", x.kind); }
 void Fields(Is<core::Proposal> auto& x, auto& f) {
-  f("queue", x.queue)("model", x.model)("pods", x.pods)("gpus", x.gpus)("requests", x.requests);
+  f("queue", x.queue)("model", x.model)("pods", x.pods)("gpus", x.gpus)("requests", x.requests)
+   ("runMilliseconds", x.run_time);
 }
 void Fields(Is<Question> auto& x, auto& f) { f("gang", x.gang)("proposal", x.proposal); }
 void Fields(Is<core::QueueView> auto& x, auto& f) {
@@ -181,6 +182,8 @@ std::string TextOf(const json& document) { return document.dump(-1, ' ', false, 
 Result<> Validate(const core::Proposal& proposal) {
   if (proposal.pods < 0 || proposal.pods > 100'000) return Fail("proposal: pods: not a number from 0 to 100000");
   if (proposal.gpus < 0 || proposal.gpus > 1024) return Fail("proposal: gpus: not a number from 0 to 1024");
+  if (proposal.run_time && (*proposal.run_time < Duration() || *proposal.run_time > std::chrono::days(100'000)))
+    return Fail("proposal: runMilliseconds: not from 0 to 100000 days");
   for (const auto& [name, amount] : proposal.requests) {
     if ((name != "cpu" && name != "memory") || amount < Quantity())
       return Fail("proposal: requests: only cpu and memory may be given, and not below 0");
@@ -195,8 +198,9 @@ std::string Encode(const Question& question) { return TextOf(Write(question)); }
 std::string Encode(const Reply& reply) { return TextOf(Write(reply)); }
 
 Result<Question> DecodeQuestion(std::string_view text, const std::string& ns) {
-  constexpr size_t kLongest = 4096;
-  Result<Question> question = text.size() <= kLongest ? Decode<Question>(text) : Fail("longer than 4096 bytes");
+  Result<Question> question = text.size() <= kLongestQuestion
+                                  ? Decode<Question>(text)
+                                  : Fail(fmt::format("longer than {} bytes", kLongestQuestion));
   if (!question) return question;
   question->ns = ns;
   if (question->gang) question->gang->ns = ns;

@@ -15,6 +15,8 @@ namespace berth::inquiry {
 inline constexpr std::string_view kApiVersion = "berth.dev/v1alpha1";
 inline constexpr std::string_view kKind = "Inquiry";
 inline constexpr std::string_view kPlural = "inquiries";
+// In bytes of JSON.
+inline constexpr size_t kLongestQuestion = 4096;
 
 // With neither part, it asks for the namespace's queues and gangs.
 struct Question {

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "k8s/api/decode.h"
 #include "k8s/client/watcher.h"
 #include "k8s/runtime/collections.h"
 #include "tools/cli/commands.h"
@@ -32,6 +33,23 @@ struct JobsOptions {
   std::string output = "text";
 };
 
+// The queue that each namespace names, as far as the caller may read that.
+StringMap<std::string> QueuesOfNamespaces(kube::Client& client, const std::string& ns) {
+  StringMap<std::string> queues;
+  const auto note = [&](api::Json object) {
+    const api::Meta meta = api::DecodeMeta(object["metadata"], "");
+    if (const std::string_view queue = workload::QueueNamedBy(meta); !queue.empty()) queues[meta.name] = queue;
+  };
+  const kube::Resource namespaces{"v1", "namespaces"};
+  api::JsonParser parser;
+  if (ns.empty()) {
+    (void)client.List(namespaces, {.metadata_only = true}, note);
+  } else if (const kube::Reply reply = client.Call({.path = namespaces.Path("", ns)}); reply.ok()) {
+    if (const Result<api::Json> object = parser.Parse(reply.body)) note(*object);
+  }
+  return queues;
+}
+
 // `warned` is the last warning, which is not repeated.
 Result<JobRows> ReadRows(kube::Client& client, const std::string& ns, const JobsOptions& options, std::string& warned) {
   const Result<std::vector<workloads::Job>> jobs = workloads::ListJobs(client, ns);
@@ -42,7 +60,7 @@ Result<JobRows> ReadRows(kube::Client& client, const std::string& ns, const Jobs
   const Result<inquiry::Reply> reply = inspect::Consult(client, {.ns = ns});
   if (!reply && std::exchange(warned, reply.error().message) != reply.error().message)
     cmdline::ReportWarning("only the first 20 places of a queue are known, since " + warned);
-  JobRows rows = workloads::RowsOf(*jobs, reply ? &reply->view : nullptr);
+  JobRows rows = workloads::RowsOf(*jobs, reply ? &reply->view : nullptr, QueuesOfNamespaces(client, ns));
   const auto differs = [](const std::string& wanted, const std::string& is) { return !wanted.empty() && wanted != is; };
   std::erase_if(rows, [&](const workloads::Row& row) {
     return differs(options.queue, row.queue) || differs(options.user, row.user) || differs(options.state, row.state);
@@ -84,7 +102,7 @@ std::string RowsAsText(const JobRows& rows, size_t count, bool with_heading, con
     std::vector<cmdline::Table::Cell> cells = {
         row.name,
         row.api_version.starts_with("batch.volcano.sh/") ? "VolcanoJob" : row.kind,
-        row.queue.empty() ? "-" : row.queue,
+        row.queue,
         row.user,
         {row.state, waits                    ? Colour::kYellow
                     : row.state == "Running" ? Colour::kGreen

@@ -12,6 +12,7 @@
 #include "tools/cmdline/kube_flags.h"
 #include "tools/cmdline/report.h"
 #include "tools/cmdline/table.h"
+#include "tools/jobs/steer.h"
 #include "tools/jobs/submission.h"
 #include "tools/why/consult.h"
 
@@ -49,8 +50,7 @@ Result<> CheckName(const std::string& name, int nodes) {
 Result<Duration> ReadRunTime(std::string_view text) {
   const std::optional<int64_t> days =
       text.ends_with('d') ? ParseWholeNumber(text.substr(0, text.size() - 1)) : std::nullopt;
-  const Result<Duration> span =
-      days && *days < 100'000 ? Result<Duration>(std::chrono::days(*days)) : ParseDuration(text);
+  Result<Duration> span = days && *days < 100'000 ? Result<Duration>(std::chrono::days(*days)) : ParseDuration(text);
   if (span && *span >= std::chrono::seconds(1)) return span;
   return Fail(fmt::format("--time: \"{}\" is not a length of time such as 90m, 4h or 2d", text));
 }
@@ -72,7 +72,7 @@ Result<Submission> ReadSubmission(const SubmitOptions& options) {
   if (!options.time.empty()) {
     const Result<Duration> span = ReadRunTime(options.time);
     if (!span) return std::unexpected(span.error());
-    job.run_time = *span;
+    job.size.run_time = *span;
   }
   for (const std::string& pair : options.environment) {
     const size_t equals = pair.find('=');
@@ -156,6 +156,10 @@ int RunSubmit(const SubmitOptions& options) {
   if (!client) return cmdline::ReportFailure(client.error());
   submission->size.ns = cluster->ns;
   submission->user = WhoAmI(*client);
+  if (const std::string& name = submission->priority_class; !name.empty()) {
+    if (const Result<> known = workloads::CheckPriorityClass(*client, cluster->ns, name); !known)
+      return cmdline::ReportFailure(known.error());
+  }
   const Result<core::Quote> quote = QuoteFor(*client, *submission);
   if (!quote) return cmdline::ReportFailure(quote.error());
 

@@ -111,7 +111,8 @@ class Lines {
 
 }  // namespace
 
-std::vector<Row> RowsOf(const std::vector<Job>& jobs, const core::NamespaceView* view) {
+std::vector<Row> RowsOf(const std::vector<Job>& jobs, const core::NamespaceView* view,
+                        const StringMap<std::string>& queues) {
   const Lines lines(view);
   std::vector<Row> rows;
   for (const Job& job : jobs) {
@@ -136,7 +137,8 @@ std::vector<Row> RowsOf(const std::vector<Job>& jobs, const core::NamespaceView*
       row.place = waits ? gang->place : 0;
       row.estimated_start = waits ? gang->estimated_start : std::nullopt;
     } else if (row.queue.empty() || row.queue == "default") {
-      row.queue = view != nullptr ? view->queue : row.queue;
+      const std::string* own = Find(queues, row.ns);
+      row.queue = own != nullptr ? *own : "default";
     }
     if (row.state == "Finished" && top.is_volcano_job()) row.reason = top.phase;
     if (waits && top.wait && (top.wait->reason == "CannotCreate" || top.wait->reason == "InvalidSpec"))

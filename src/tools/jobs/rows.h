@@ -33,7 +33,8 @@ struct Row {
 };
 
 // Of berth's jobs, by namespace, state, queue and place. Without a `view`, places and queues are those that the
-// scheduler has written on the objects.
-std::vector<Row> RowsOf(const std::vector<Job>& jobs, const core::NamespaceView* view);
+// scheduler has written on the objects. `queues` has those that namespaces name as their own.
+std::vector<Row> RowsOf(const std::vector<Job>& jobs, const core::NamespaceView* view,
+                        const StringMap<std::string>& queues);
 
 }  // namespace berth::workloads

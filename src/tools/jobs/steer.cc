@@ -43,9 +43,12 @@ Result<> Send(kube::Client& client, const Parts& parts, const std::function<kube
   const auto failure = [](const Part& part, const kube::Reply& reply) {
     return Fail(fmt::format("cannot change {} {}: {}", part.kind, part.meta.key(), reply.Describe()));
   };
-  if (const kube::Reply first = client.Call(request_for(*parts.front())); !first.ok())
+  const kube::Request request = request_for(*parts.front());
+  const kube::Reply first = client.Call(request);
+  if (!first.ok() && (first.code != 404 || request.method != kube::Method::kDelete))
     return failure(*parts.front(), first);
   std::vector<kube::Request> requests;
+  requests.reserve(parts.size());
   for (size_t i = 1; i < parts.size(); ++i) requests.push_back(request_for(*parts[i]));
   const std::vector<kube::Reply> replies = client.CallAll(std::move(requests));
   for (size_t i = 0; i < replies.size(); ++i) {
@@ -153,6 +156,14 @@ Result<std::string> PluralOf(kube::Client& client, const Part& owner) {
   return Fail(fmt::format("{} has no kind {}", owner.api_version, owner.kind));
 }
 
+Parts WithJoinedGroups(const Job& job) {
+  Parts parts = Carriers(job);
+  for (const Part& group : job.joined) parts.push_back(&group);
+  return parts;
+}
+
+}  // namespace
+
 // A tenant may not read PriorityClasses, but learns from a dry run whether one exists.
 Result<> CheckPriorityClass(kube::Client& client, const std::string& ns, const std::string& name) {
   const kube::Reply stored =
@@ -168,14 +179,6 @@ Result<> CheckPriorityClass(kube::Client& client, const std::string& ns, const s
   if (missing) return Fail(fmt::format("there is no PriorityClass {}", name));
   return {};
 }
-
-Parts WithJoinedGroups(const Job& job) {
-  Parts parts = Carriers(job);
-  for (const Part& group : job.joined) parts.push_back(&group);
-  return parts;
-}
-
-}  // namespace
 
 Result<std::string> Hold(kube::Client& client, const Job& job, bool stop) {
   if (const Result<> steerable = CheckSteerable(job); !steerable) return std::unexpected(steerable.error());
@@ -218,7 +221,7 @@ Result<std::string> Cancel(kube::Client& client, const Job& job) {
     return Fail(job.title() + " is not berth's: its pods are for default-scheduler. Use kubectl delete");
   Part owner = job.top;
   if (!owner.listed() && !owner.api_version.empty()) {
-    const Result<std::string> plural = PluralOf(client, owner);
+    Result<std::string> plural = PluralOf(client, owner);
     if (!plural) return plural;
     owner.plural = *plural;
     const kube::Reply reply = client.Call(live::Delete(owner.meta.ref()).To(owner.resource(), owner.meta.ref()));
@@ -227,7 +230,9 @@ Result<std::string> Cancel(kube::Client& client, const Job& job) {
   }
   // The garbage collector would see to most of them, but GPUs would stand idle meanwhile.
   if (const Result<> deleted = Delete(client, AllParts(job)); !deleted) return std::unexpected(deleted.error());
-  return "cancelled";
+  const std::optional<api::Owner>& maker = job.top.meta.controller;
+  if (!maker || maker->kind.ends_with("CronJob")) return "cancelled";
+  return fmt::format("cancelled, but its owner, {} {}, may create it again", maker->kind, maker->name);
 }
 
 Result<std::string> MoveToQueue(kube::Client& client, const Job& job, const std::string& queue) {

@@ -18,4 +18,7 @@ Result<std::string> Cancel(kube::Client& client, const Job& job);
 Result<std::string> MoveToQueue(kube::Client& client, const Job& job, const std::string& queue);
 Result<std::string> SetPriorityClass(kube::Client& client, const Job& job, const std::string& name);
 
+// Fails only if the class is known not to exist.
+Result<> CheckPriorityClass(kube::Client& client, const std::string& ns, const std::string& name);
+
 }  // namespace berth::workloads

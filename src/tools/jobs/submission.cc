@@ -68,7 +68,7 @@ json JobFor(const Submission& submission, const core::Quote& quote) {
   json& spec = job["spec"] = {{"schedulerName", quote.scheduler_name}};
   if (!quote.queue.empty()) spec["queue"] = quote.queue;
   if (!submission.priority_class.empty()) spec["priorityClassName"] = submission.priority_class;
-  if (submission.run_time) spec["runningEstimate"] = FormatDuration(*submission.run_time);
+  if (submission.size.run_time) spec["runningEstimate"] = FormatDuration(*submission.size.run_time);
   spec["plugins"]["pytorch"] = json::array();
   const json pod = PodTemplate(submission, quote);
   spec["tasks"].push_back({{"name", "master"}, {"replicas", 1}, {"template", pod}});

@@ -18,7 +18,7 @@ struct Submission {
   std::string image;
   std::vector<std::string> command;
   std::vector<std::pair<std::string, std::string>> environment;
-  std::optional<Duration> run_time;
+
   std::string priority_class;
   std::string user;
   bool held = false;

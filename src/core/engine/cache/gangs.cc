@@ -11,6 +11,7 @@
 #include "model/workload/annotations.h"
 #include "model/workload/gang_spec.h"
 #include "model/workload/requests.h"
+#include "model/workload/steering.h"
 
 namespace berth::core {
 namespace {
@@ -259,8 +260,9 @@ void GangCache::Resolve(GangInfo& gang) {
   ResolveQueue(gang, member);
   // The lifecycle keeps this up, but an engine may be described without ever deciding.
   if (cache_.recovering())
-    cache_.pod_sets().Expect(
-        gang, gang.pod_sets && gang.waiting.empty() && gang.needs_admission() && !summary.ran_its_course);
+    cache_.pod_sets().Expect(gang, gang.pod_sets && gang.waiting.empty() && gang.needs_admission() &&
+                                       !summary.ran_its_course &&
+                                       !(gang.object && workload::IsHeld(gang.object->meta)));
 }
 
 void GangCache::RefreshPodsOf(std::string_view ns, std::string_view controller) {

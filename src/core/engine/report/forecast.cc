@@ -105,6 +105,7 @@ class Player {
     const std::vector<PodKind>& kinds;
     const BookedNodes* booked = nullptr;
     std::optional<RunTime> run;
+    bool one_pod_a_node = false;
   };
 
   StartEstimate StartJob(const Job& job, StartEstimate earliest) {
@@ -120,7 +121,7 @@ class Player {
     }
     std::map<size_t, Size> chosen;
     for (const PodKind& kind : job.kinds) {
-      if (start.at != kNever.at) start = std::max(start, Choose(kind, job.booked, chosen));
+      if (start.at != kNever.at) start = std::max(start, Choose(kind, job, chosen));
     }
     if (start.at == kNever.at) return kNever;
     const StartEstimate end = After(start, job.run);
@@ -186,7 +187,8 @@ class Player {
   }
 
   // Adds the pods to `chosen`, and returns when the last can start.
-  StartEstimate Choose(const PodKind& kind, const BookedNodes* booked, std::map<size_t, Size>& chosen) {
+  StartEstimate Choose(const PodKind& kind, const Job& job, std::map<size_t, Size>& chosen) {
+    const BookedNodes* booked = job.booked;
     const Size size = {kind.gpus, kind.cpu, kind.memory};
     const auto [entry, added] = heaps_.try_emplace({kind.feasible.get(), size, booked});
     Heap& heap = entry->second;
@@ -215,7 +217,7 @@ class Player {
       const Size* has = Find(chosen, rank);
       const Size with = Plus(has != nullptr ? *has : Size(), size);
       const StartEstimate when = std::max(seemed, When(rank, with, booked));
-      again.emplace(when, rank);
+      if (!job.one_pod_a_node || when > seemed) again.emplace(when, rank);
       if (when > seemed) continue;
       chosen[rank] = with;
       last = std::max(last, when);
@@ -279,8 +281,12 @@ std::vector<std::pair<GangInfo*, StartEstimate>> Play(Context& context, const Ne
     const StartEstimate earliest = line.queue->spec().fifo ? line.last_start : StartEstimate();
     if (line.next == line.gangs.size()) {
       const Amounts nothing;
-      const Player::Job job{
-          .queue = *extra, .amounts = newcomer->amounts, .promised = nothing, .kinds = newcomer->kinds};
+      const Player::Job job{.queue = *extra,
+                            .amounts = newcomer->amounts,
+                            .promised = nothing,
+                            .kinds = newcomer->kinds,
+                            .booked = newcomer->booked,
+                            .one_pod_a_node = true};
       estimates.emplace_back(nullptr, player.StartJob(job, earliest));
       break;
     }

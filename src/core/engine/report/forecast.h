@@ -16,8 +16,9 @@ std::vector<std::pair<GangInfo*, StartEstimate>> Forecast(Context& context);
 struct Newcomer {
   Queue* queue = nullptr;
   Amounts amounts;
-  // Their feasible nodes must be surveyed.
+  // Their feasible nodes must be surveyed. No two of its pods share a node.
   std::vector<PodKind> kinds;
+  const BookedNodes* booked = nullptr;
 };
 
 // When it would start in the same play, as the last of its queue. Nothing if that cannot be told.

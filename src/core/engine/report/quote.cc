@@ -78,12 +78,15 @@ void FindGpus(Ledger& ledger, const Proposal& proposal, Quote& quote) {
 }
 
 // A queue of another namespace is told of as one that does not exist.
-std::string RefusalOf(Context& context, const std::string& ns, const std::string& name) {
+std::string RefusalOf(Context& context, const Proposal& proposal, const std::string& name) {
+  const std::string& ns = proposal.ns;
   QueueTree& tree = context.ledger.queues();
   const Queue* queue = tree.Exists(name) ? &tree.Named(name) : nullptr;
   if (queue == nullptr || context.cache.catalog().ClosedTo(ns, *queue) != nullptr)
     return fmt::format("queue \"{}\" does not exist, or takes no work from namespace \"{}\"", name, ns);
   if (!queue->children.empty()) return fmt::format("queue \"{}\" has child queues; submit to one of them", name);
+  if (const std::optional<Duration> most = MaxRunTime(*queue); most && proposal.run_time > most)
+    return fmt::format("queue \"{}\" allows a job to run for {} at most", name, FormatDuration(*most));
   return {};
 }
 
@@ -116,6 +119,13 @@ Newcomer NewcomerOf(Context& context, const Proposal& proposal, const Quote& quo
                             .gpus = gpus,
                             .cpu = workload::AmountOf(of_node, workload::kCpu),
                             .memory = workload::AmountOf(of_node, workload::kMemory)});
+  const Queue& queue = *newcomer.queue;
+  std::optional<Duration> limit = proposal.run_time ? proposal.run_time : DefaultsOf(queue).run_time;
+  if (!limit) limit = MaxRunTime(queue);
+  if (!context.cache.bookings().all().empty()) {
+    newcomer.booked = context.cache.bookings().For(
+        queue, limit, [&] { return ledger.queues().WouldBorrow(queue, newcomer.amounts); });
+  }
   return newcomer;
 }
 
@@ -128,20 +138,18 @@ std::string ObstacleOf(Context& context, const Newcomer& newcomer) {
       return OverLimit({.queue = queue, .key = each.key}, each.value, ledger.names()).message;
   }
   const PodKind& kind = newcomer.kinds.front();
-  const Bitset& allowed = Survey(ledger, *kind.feasible, context.StartTerms().exclusive_accelerators).nodes;
-  Int128 fitting = 0;
-  for (const Node* node : ledger.nodes()) {
-    Int128 pods = allowed.Test(node->rank) ? kind.count : 0;
-    for (const auto& [asked, has] : {std::pair(kind.gpus, Quantity::Units(node->accelerators)),
-                                     std::pair(kind.cpu, node->allocatable[workload::kCpu]),
-                                     std::pair(kind.memory, node->allocatable[workload::kMemory])}) {
-      if (asked.positive()) pods = std::min(pods, has.nanos() / asked.nanos());
-    }
-    fitting += pods;
+  for (const Queue* queue = newcomer.queue; queue != nullptr; queue = queue->parent) {
+    if (const std::optional<Quantity>& most = queue->limits.max_gpus_per_user;
+        most && kind.gpus.Times(kind.count) > *most)
+      return fmt::format("queue \"{}\" allows a user {} GPUs", queue->name, most->ToString());
   }
+  const Bitset& allowed = Survey(ledger, *kind.feasible, context.StartTerms().exclusive_accelerators).nodes;
+  const int64_t fitting = std::ranges::count_if(ledger.nodes(), [&](const Node* node) {
+    return allowed.Test(node->rank) && kind.gpus <= Quantity::Units(node->accelerators) &&
+           kind.cpu <= node->allocatable[workload::kCpu] && kind.memory <= node->allocatable[workload::kMemory];
+  });
   if (fitting >= kind.count) return {};
-  return fmt::format("only {} of {} pods would fit even if the cluster were empty", static_cast<int64_t>(fitting),
-                     kind.count);
+  return fmt::format("only {} of {} pods would fit even if the cluster were empty", fitting, kind.count);
 }
 
 }  // namespace
@@ -151,7 +159,7 @@ Quote QuoteFor(Context& context, const Proposal& proposal) {
   const bool names_queue = !proposal.queue.empty() && proposal.queue != "default";
   Quote quote{.scheduler_name = schedulers.empty() ? "berth" : schedulers.front(),
               .queue = names_queue ? proposal.queue : std::string(context.cache.catalog().QueueOf(proposal.ns))};
-  quote.refusal = RefusalOf(context, proposal.ns, quote.queue);
+  quote.refusal = RefusalOf(context, proposal, quote.queue);
   if (proposal.gpus > 0) FindGpus(context.ledger, proposal, quote);
   if (!quote.refusal.empty() || proposal.pods <= 0) return quote;
   const Newcomer newcomer = NewcomerOf(context, proposal, quote);
