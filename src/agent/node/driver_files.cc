@@ -134,6 +134,7 @@ void AddLoaderFiles(const Host& host, DriverFiles& driver) {
 
 void AddOtherFiles(const Host& host, std::string_view version, DriverFiles& driver) {
   std::vector<fs::path> folders;
+  folders.reserve(std::size(kProgramFolders) + 1);
   for (const std::string_view folder : kProgramFolders) folders.push_back(driver.root / folder);
   // Beside the libraries, as in /usr/local/nvidia.
   folders.push_back(fs::path(driver.mounts.front().host_path).parent_path().parent_path() / "bin");

@@ -128,7 +128,9 @@ bool Pipeline::ServeQueue(bool batch_due, int64_t last_step) {
     StartArrivals();
     // Who waits for what bears on the shares and the reservations.
     if (context_.scheduling_queue.TakeNewVerdicts() || changes.any) batch_.Arm(context_.now + Duration(1));
-  } while (finished && (changes.any || changes.released || context_.cache.gangs().any_touched()));
+    // Only a holder has work moved, and a new engine has none until its gangs have been refused once.
+    batch_due = finished && news.cluster && evictor_.grounds().AnyForHolders();
+  } while (finished && (batch_due || changes.any || changes.released || context_.cache.gangs().any_touched()));
   if (const std::optional<Instant> retry = evictor_.retry_at()) waker_.VictimsAt(*retry);
   return finished;
 }

@@ -123,7 +123,8 @@ void QueueTree::ShareOut(Queue& parent, ResourceId key) {
 
 void QueueTree::SetUncontended(Totals idle, std::vector<Totals> use) {
   use.resize(queues_.size());
-  bool changed = std::exchange(idle_, idle) != idle;
+  bool changed = idle_ != idle;
+  idle_ = std::move(idle);
   for (Queue* queue : std::views::reverse(top_down_)) {
     Totals& own = use[queue->id.index()];
     if (queue->parent != nullptr) use[queue->parent->id.index()].Add(own.Entries());

@@ -144,12 +144,12 @@ SubGroupPolicy DecodeSubGroupPolicy(Json json) {
 
 }  // namespace
 
-PodGroupStatus DecodePodGroupStatus(Json json) {
-  return {.phase = json["phase"].String(),
-          .running = DecodeInt32(json["running"]),
-          .succeeded = DecodeInt32(json["succeeded"]),
-          .failed = DecodeInt32(json["failed"]),
-          .conditions = DecodeEach(json["conditions"], DecodeCondition)};
+PodGroupStatus DecodePodGroupStatus(Json status) {
+  return {.phase = status["phase"].String(),
+          .running = DecodeInt32(status["running"]),
+          .succeeded = DecodeInt32(status["succeeded"]),
+          .failed = DecodeInt32(status["failed"]),
+          .conditions = DecodeEach(status["conditions"], DecodeCondition)};
 }
 
 Queue DecodeQueue(Json json, Meta meta) {

@@ -308,9 +308,14 @@ void Evictor::HurryLeavers(const GangInfo& gang) {
 
   const auto borrowed = [&](const Pod& pod) {
     const Queue& queue = *pod.gang->queue;
+    // A claim that others use too is charged once, and stays when the pod has gone.
+    const bool shares = std::ranges::any_of(pod.claims, [](const Claim* claim) { return claim->users > 1; });
+    const auto frees = [&](ResourceId key) {
+      return shares ? workload::AmountOf(pod.shape->key.requests, key).positive() : Holds(pod, key);
+    };
     return &queue != gang.queue && queue.spec().reclaimable && !queue.suspect &&
            std::ranges::any_of(entitled, [&](ResourceId key) {
-             return Holds(pod, key) && queue.usage.used[key] + queue.lingering[key] > queue.deserved[key];
+             return frees(key) && queue.usage.used[key] + queue.lingering[key] > queue.deserved[key];
            });
   };
   const auto of_use = [&](const Node& node) {

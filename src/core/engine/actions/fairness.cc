@@ -211,8 +211,10 @@ void Fairness::FindUncontended() {
     return (queue.own.used[workload::kPods] + queue.own.wanted[workload::kPods]).positive();
   };
   const auto by_weight = [&](const Queue& queue) { return has_work(queue) && queue.stated.empty(); };
+  const bool rebalances = context_.policy.rebalance_after && tree.AnyoneBorrowsAccelerators();
   bool narrow = context_.policy.reclaim == Policy::Reclaim::kOnDemand &&
-                std::ranges::count_if(tree.queues(), has_work) > 1 && std::ranges::any_of(tree.queues(), by_weight);
+                std::ranges::count_if(tree.queues(), has_work) > 1 &&
+                (rebalances || std::ranges::any_of(tree.queues(), by_weight));
   // A job without accelerators does not contend for those of the nodes that it could use.
   Bitset for_gpus;
   Bitset for_any;

@@ -15,7 +15,7 @@ constexpr size_t kMostHolders = 64;
 constexpr int64_t kMostHoldersOfAQueue = 8;
 constexpr Duration kOverdueAfter = std::chrono::hours(300);
 constexpr size_t kClassesPerPause = 512;
-constexpr Duration kPause = std::chrono::milliseconds(250);
+constexpr Duration kSettlePause = std::chrono::milliseconds(250);
 
 // A gang that needs one GPU, or none, drains nothing that a larger one could wait for, and does not take its turn.
 int SizeClass(const EquivalenceClass& equals) {
@@ -200,7 +200,7 @@ bool Holders::Settle() {
   if (!contested_) return false;
   // It reads every class, and the more of them there are, the more often a holder starts.
   const Instant due =
-      settled_at_ + kPause * static_cast<int64_t>(context_.scheduling_queue.classes().size() / kClassesPerPause);
+      settled_at_ + kSettlePause * static_cast<int64_t>(context_.scheduling_queue.classes().size() / kClassesPerPause);
   if (settled_at_ <= context_.now && context_.now < due) {
     next_due_ = Earliest(next_due_, due);
     return false;
