@@ -69,6 +69,7 @@ def test_by_hand_a_node_chooses_among_profiles_and_hugepages_restart_the_kubelet
     rules = [{"profile": name, "priority": 10, "match": [{"label": name}]} for name in ("pages", "script")]
     both = tuned("t", *rules, pages="[sysctl]\nvm.nr_hugepages=16", script="[main]\n[script]\nscript=a.sh")
     assert "recommends both pages and script" in host.tune("apply", both).stderr
+    assert 'did you mean "Tuned"' in host.tune("apply", listing(profile(), both | {"kind": "tuned"})).stderr
     refused = host.tune("apply", listing(both, o.node("n", labels={"script": ""}))).stderr
     assert 'Tuned kube-system/t: profile script: line 2: the section "script" is not supported' in refused
     done = host.tune("apply", listing(both, o.node("n", labels={"pages": ""})), "--restart")

@@ -1,8 +1,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <filesystem>
 
 #include "agent/inspect/mig_layout.h"
 #include "agent/inspect/repair.h"
+#include "agent/inspect/toolkit.h"
 
 namespace berth::agent {
 namespace {
@@ -67,6 +71,21 @@ TEST(MigLayout, TheFirstRuleForAGpuCounts) {
   EXPECT_THAT(Placed("many", own), HasSubstr("only 3 of 2g.10gb"));
   EXPECT_THAT(Placed("wide", own), HasSubstr("do not fit"));
   EXPECT_THROW(Placed("x", R"({"x": [{"devices": "some", "mig-enabled": true}]})"), api::FieldError);
+}
+
+TEST(Toolkit, OnlyAFileThatTheAgentMadeIsRemovedAgain) {
+  const Host host{.root = std::filesystem::path(testing::TempDir()) / ("toolkit-" + std::to_string(getpid()))};
+  const char* config = "/etc/nvidia-container-runtime/config.toml";
+  ASSERT_TRUE(host.Replace("/usr/bin/nvidia-container-runtime", ""));
+  for (const bool existed : {false, true}) {
+    ASSERT_TRUE(!existed || host.Replace(config, ""));
+    EXPECT_FALSE(GuardToolkit(host, false).value());
+    EXPECT_TRUE(GuardToolkit(host, true).value());
+    EXPECT_THAT(host.Read(config).value(), HasSubstr("unprivileged = false"));
+    EXPECT_TRUE(GuardToolkit(host, false).value());
+    EXPECT_EQ(host.Read(config).value_or("absent"), existed ? "" : "absent");
+  }
+  std::filesystem::remove_all(host.root);
 }
 
 class RepairTest : public testing::Test {

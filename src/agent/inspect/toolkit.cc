@@ -20,6 +20,8 @@ constexpr auto kToolkitConfigs =
 constexpr std::string_view kToolkitKey = "accept-nvidia-visible-devices-envvar-when-unprivileged";
 constexpr std::string_view kOwnLineMark = " # set by berth-agent";
 constexpr std::string_view kOriginalMark = "# before berth-agent: ";
+// All that is left of a file that the agent made, and which it therefore removes.
+constexpr std::string_view kMadeMark = "# berth-agent made this file\n";
 
 std::string WithGuard(std::string_view text, bool closed) {
   // A key of the top level must come before any table.
@@ -49,11 +51,11 @@ Result<bool> GuardToolkit(const Host& host, bool closed) {
     // Without a file, the runtime takes its defaults.
     const bool by_default = file == kToolkitConfigs.front() && FindHostProgram(host, "nvidia-container-runtime");
     if (!host.Has(file) && !by_default) continue;
-    const Result<std::string> text = host.Has(file) ? host.Read(file) : std::string();
+    const Result<std::string> text = host.Has(file) ? host.Read(file) : std::string(kMadeMark);
     if (!text) return std::unexpected(text.error());
     const std::string edited = WithGuard(*text, closed);
     if (edited == *text) continue;
-    const Result<> done = edited.empty() ? RemoveFiles(host, file) : host.Replace(file, edited);
+    const Result<> done = edited == kMadeMark ? RemoveFiles(host, file) : host.Replace(file, edited);
     if (!done) return std::unexpected(done.error());
     changed = true;
   }

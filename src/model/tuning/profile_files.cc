@@ -68,6 +68,8 @@ class ProfileCollector {
   void AddObject(api::Json object, api::Type type) {
     if (type.kind.empty()) object["kind"].Reject("is required");
     if (type.kind == "Node") found_.nodes.push_back(api::DecodeMeta(object["metadata"], ""));
+    if (type.api_version == kTunedV1 && type.kind != "Profile")
+      object["kind"].Reject(fmt::format("unknown kind; did you mean \"{}\"?", kTunedKind));
     if (type.kind != kProfileKind) {
       if (!api::IsMisspelling(type.kind, kProfileKind)) return;
       object["kind"].Reject(fmt::format("unknown kind; did you mean \"{}\"?", kProfileKind));

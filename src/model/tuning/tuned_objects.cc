@@ -144,6 +144,7 @@ const Recommendation* TunedObjects::For(const api::Labels& labels, bool has_prof
 std::string TunedObjects::ProblemOf(const TunedObject& object) const {
   if (!object.problem.empty()) return object.origin + ": " + object.problem;
   std::vector<std::string> names;
+  names.reserve(object.profiles.size() + object.recommendations.size());
   for (const auto& [name, conf] : object.profiles) names.push_back(name);
   for (const Recommendation& each : object.recommendations) names.push_back(each.profile);
   for (const std::string& name : names) {
