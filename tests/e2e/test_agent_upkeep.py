@@ -49,17 +49,18 @@ def history(cluster, gpu):
 
 def test_a_failed_gpu_is_emptied_reset_and_returned_but_only_once(cluster, scheduler, root):
     busy = [{"pid": 7, "memoryMiB": 1}]
-    host = GpuHost(root, [a100(0, processes=busy), a100(1, processes=busy)])
+    host = GpuHost(root, [a100(index, processes=busy) for index in range(3)])
     host.install_program("usr/bin/nvidia-smi")
     cluster.create(gpu_worker())
     hold(cluster, "replaceable", "gpu-0", owned_by("ReplicaSet"))
-    hold(cluster, "bare", "gpu-0")
+    hold(cluster, "bare", "gpu-2")
     hold(cluster, "finishing", "gpu-1", owned_by("ReplicaSet"))
     paused = scheduler.start(config={"eviction": "paused"})
     agent = start_agent(cluster, host, **DRA)
-    eventually(lambda: details(cluster), ["", ""])
+    eventually(lambda: details(cluster), ["", "", ""])
 
     host.change(1, fields={"230": 4})
+    host.change(2, fields={"230": 1})
     host.raise_xid(0, 48)
     eventually(lambda: len(mark(cluster, "stranded-pods").get("pods", [])), 1)
     stays(lambda: len(pod_names(cluster)), 3, seconds=0.5)
@@ -69,20 +70,21 @@ def test_a_failed_gpu_is_emptied_reset_and_returned_but_only_once(cluster, sched
     assert "bare" in dict(events(cluster, "GPUFailed")) and host.calls() == []
 
     host.change(1, fields={})
+    host.change(2, fields={})
     host.change(0, processes=[])
     eventually(lambda: history(cluster, "gpu-0"), [("reset", "returned")])
     assert host.calls() == [f"nvidia-smi --gpu-reset -i {host.gpus[0]['uuid']}"]
-    assert (details(cluster), cordoned(cluster)) == (["", ""], [])
+    assert (details(cluster), cordoned(cluster)) == (["", "", ""], [])
 
     host.raise_xid(0, 48)
     eventually(lambda: history(cluster, "gpu-0"), [("reset", "returned"), ("none", "failed")])
     agent.terminate()
     host.reboot()
     start_agent(cluster, host, **DRA)
-    eventually(lambda: details(cluster), ["a repair has not helped", ""])
+    eventually(lambda: details(cluster), ["a repair has not helped", "", ""])
     device(cluster, "cordon", "gpu-0")
     device(cluster, "uncordon", "gpu-0")
-    eventually(lambda: details(cluster), ["", ""])
+    eventually(lambda: details(cluster), ["", "", ""])
     assert (len(host.calls()), step(cluster)) == (1, None)
 
 
