@@ -157,6 +157,9 @@ def test_every_field_is_described(cluster, plural):
 
 
 def test_a_reservation_needs_a_selector_a_span_and_a_node(cluster):
+    def expression(key, operator, **more):
+        return {"nodeSelector": {"matchExpressions": [{"key": key, "operator": operator, **more}]}}
+
     good = {
         "nodeSelector": {"matchLabels": {"rack": "a"}},
         "start": "2030-01-01T10:00:00Z",
@@ -166,9 +169,18 @@ def test_a_reservation_needs_a_selector_a_span_and_a_node(cluster):
         ({"end": good["start"]}, "must be after spec.start"),
         ({"nodes": 0}, "greater than or equal to 1"),
         ({"nodeSelector": {"rack": "a"}}, "needs matchLabels or matchExpressions"),
+        ({"nodeSelector": {"matchLabels": {"a b": "c"}}}, "valid label key"),
+        ({"nodeSelector": {"matchLabels": {"a": "b c"}}}, "should match"),
+        (expression("rack", "NotIn"), "values: .*must be given"),
+        (expression("rack", "In", values=[]), "values: .*must be given"),
+        (expression("rack", "Exists", values=["a"]), "values: .*must be empty"),
+        (expression("rack", "NotIn", values=["a,b"]), "should match"),
+        (expression("", "DoesNotExist"), "valid label key"),
     ]:
         with pytest.raises(ApiError, match=cause):
             cluster.create(o.manifest("berth.dev/v1alpha1", "Reservation", "r", spec=good | change))
     cluster.create(o.manifest("berth.dev/v1alpha1", "Reservation", "r", spec=good | {"nodes": 1, "queues": ["q"]}))
+    for valid in (expression("a.b/C_d", "NotIn", values=["", "x.Y"]), expression("rack", "Exists", values=[])):
+        cluster.patch("Reservation", "r", {"spec": valid})
     status = {"phase": "Active", "nodes": ["n"]}
     assert cluster.patch("Reservation", "r/status", {"status": status})["status"] == status

@@ -1,7 +1,9 @@
-#include <algorithm>
+#include <fmt/core.h>
+
 #include <utility>
 
 #include "k8s/api/decode.h"
+#include "k8s/api/selector_faults.h"
 
 namespace berth::api {
 namespace {
@@ -12,15 +14,24 @@ Instant DecodeRequiredTime(Json json) {
   return *time;
 }
 
-// A selector that is misread would book every node, so it is refused and not merely doubted.
+// A selector that is misread would book every node, so it is refused. One that is read whole but is invalid is only
+// doubted, so that a stored Reservation can say so in its status.
 LabelSelector DecodeBookedNodes(Json json) {
   if (!json) json.Reject("is required; an empty matchLabels selects every node");
   json.ForEachField([](std::string_view key, Json value) {
     if (key != "matchLabels" && key != "matchExpressions") value.Reject("unknown field; labels go under matchLabels");
   });
   LabelSelector selector = DecodeLabelSelector(json).value_or(LabelSelector());
-  if (std::ranges::count(selector.requirements, Requirement::Operator::kUnknown, &Requirement::op) > 0) {
-    json["matchExpressions"].Reject("each operator must be one of In, NotIn, Exists, DoesNotExist");
+  const std::vector<Json> expressions = json["matchExpressions"].Items();
+  const size_t labels = selector.requirements.size() - expressions.size();
+  for (size_t i = 0; i < selector.requirements.size(); ++i) {
+    const std::optional<SelectorFault> fault = FaultOf(selector.requirements[i]);
+    if (!fault) continue;
+    if (i < labels) {
+      json["matchLabels"][selector.requirements[i].key].Doubt(fmt::format("{} {}", fault->field, fault->cause));
+    } else {
+      expressions[i - labels][fault->field].Doubt(fault->cause);
+    }
   }
   return selector;
 }

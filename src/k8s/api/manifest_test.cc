@@ -251,10 +251,24 @@ TEST(Decode, ReadsAReservationOrSaysWhatIsWrong) {
   EXPECT_EQ(booked.nodes, 2);
   EXPECT_THAT(booked.queues, ElementsAre("q"));
   EXPECT_FALSE(Matches(booked.node_selector, {{"rack", "b"}}));
+  const auto expression = [&](const std::string& fields) {
+    return hour + "nodeSelector: {matchLabels: {a.b/C_d: ''}, matchExpressions: [{" + fields + "}]}";
+  };
   const std::pair<std::string, std::string> mistakes[] = {
       {hour + "nodes: 1", "spec.nodeSelector: is required"},
       {hour + "nodeSelector: {rack: a}", "spec.nodeSelector.rack: unknown field; labels go under matchLabels"},
       {hour + "nodeSelector: {}, nodes: 0", "spec.nodes: must be at least 1"},
+      {expression("key: a, operator: NotIn"), "spec.nodeSelector.matchExpressions[0].values: must be given"},
+      {expression("key: a, operator: In, values: []"), "spec.nodeSelector.matchExpressions[0].values: must be given"},
+      {expression("key: a, operator: Exists, values: [b]"),
+       "spec.nodeSelector.matchExpressions[0].values: must be empty"},
+      {expression("key: a, operator: NotIn, values: ['b,c']"),
+       "spec.nodeSelector.matchExpressions[0].values: must be at most 63"},
+      {expression("key: a, operator: Gt, values: ['1']"),
+       "spec.nodeSelector.matchExpressions[0].operator: must be one of"},
+      {expression("operator: DoesNotExist"), "spec.nodeSelector.matchExpressions[0].key: must be"},
+      {expression("key: A.b/c, operator: DoesNotExist"), "spec.nodeSelector.matchExpressions[0].key: must be"},
+      {hour + "nodeSelector: {matchLabels: {rack: a-}}", "spec.nodeSelector.matchLabels.rack: values must be"},
       {"nodeSelector: {}, end: '2030-01-01T10:00:00Z'", "spec.start: is required"},
       {"nodeSelector: {}, start: '2030-01-01T10:00:00Z', end: '2030-01-01T10:00:00Z'", "spec.end: must be after"}};
   for (const auto& [spec, error] : mistakes) {

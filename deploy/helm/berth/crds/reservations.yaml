@@ -59,20 +59,41 @@ spec:
                     matchLabels:
                       description: Labels that a node must have.
                       type: object
-                      additionalProperties: {type: string}
+                      maxProperties: 256
+                      x-kubernetes-validations:
+                        - rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                          message: each key must be a valid label key
+                      additionalProperties: &labelValue
+                        type: string
+                        maxLength: 63
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                     matchExpressions:
                       description: Further requirements, all of which must hold.
                       type: array
+                      maxItems: 256
                       items:
                         type: object
                         required: [key, operator]
+                        x-kubernetes-validations:
+                          - rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                            message: must be given for In and NotIn
+                            fieldPath: .values
+                          - rule: self.operator in ['In', 'NotIn'] || !has(self.values) || size(self.values) == 0
+                            message: must be empty for Exists and DoesNotExist
+                            fieldPath: .values
                         properties:
-                          key: {description: The label., type: string}
+                          key:
+                            description: The label.
+                            type: string
+                            maxLength: 317
+                            x-kubernetes-validations:
+                              - rule: "!format.qualifiedName().validate(self).hasValue()"
+                                message: must be a valid label key
                           operator:
                             description: How the label is compared with the values.
                             type: string
                             enum: [In, NotIn, Exists, DoesNotExist]
-                          values: {description: For In and NotIn., type: array, items: {type: string}}
+                          values: {description: For In and NotIn., type: array, items: *labelValue}
                 start: {description: When the booking begins., type: string, format: date-time}
                 end: {description: When it ends., type: string, format: date-time}
                 nodes:
