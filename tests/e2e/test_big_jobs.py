@@ -58,7 +58,7 @@ def fragments(annotations):
 
 
 def test_reservations_show_their_nodes_and_their_conflicts(cluster, scheduler):
-    cluster.create(o.node("gpu-node-0"), o.node("gpu-node-1"))
+    cluster.create(o.node("gpu-node-0"), o.node("gpu-node-1"), o.queue("research"), o.queue("other"))
     cluster.kubectl("create", "--validate=strict", "-f", EXAMPLES / "bookings" / "reservations.yaml")
     first = scheduler.start()
     eventually(lambda: booked(cluster, "firmware"), ("Pending", ["gpu-node-0"], ["Ready"]))
@@ -318,6 +318,21 @@ def test_plan_shows_evictions_that_wait_for_notice_or_a_booking():
         [],
         [("default/low", "Preempted")],
     )
+
+
+def test_plan_evicts_for_a_booking_only_what_the_scheduler_would():
+    busy = [o.node("n0", gpus=1), o.node("n1", gpus=1), o.pod("low", gpus=1, nodeName="n0")]
+    now = (after(-60), after(900))
+    assert plan(*busy, reservation("one", *now, nodes=1))["evict"] == []
+    invalid = reservation("r", *now, nodeSelector={"matchExpressions": [{"key": "rack", "operator": "NotIn"}]})
+    invalid["metadata"]["resourceVersion"] = "1"
+    for void, cause in [
+        (invalid, 'spec.nodeSelector: label "rack": values must be given for In and NotIn'),
+        (reservation("r", *now, queues=["taem"]), 'spec.queues: there is no queue "taem"'),
+    ]:
+        done = from_files("plan", "-o", "json", objects=[*busy, void])
+        assert json.loads(done.stdout)["evict"] == []
+        assert f"Reservation r: {cause}, so nothing is booked" in done.stderr
 
 
 def test_simulate_keeps_a_job_out_of_a_booking():

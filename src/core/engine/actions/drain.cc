@@ -14,6 +14,7 @@ namespace berth::core {
 namespace {
 
 constexpr Duration kRetryDrain = std::chrono::seconds(10);
+constexpr Duration kRestAfterDrain = std::chrono::seconds(30);
 
 bool MustLeave(const Pod* pod) {
   return pod->gang != nullptr && pod->Has(State::kBound) && !pod->traits.essential && !pod->traits.daemon;
@@ -39,13 +40,20 @@ void Drain::Clear(const Bookings::Booking& booking, GangInfo& gang, Unit pods) {
     return pod->traits.notice > Duration() && pod->warning && pod->warning->due <= now;
   };
   if (now < start && !std::ranges::all_of(pods, has_saved)) return;
-  const bool rested = std::ranges::all_of(pods, [&](const Pod* pod) { return pod->rest_until <= now; });
+  // Only a refusal of its own is waited out. An eviction for another cause may be refused again and again.
+  const bool rested = std::ranges::all_of(
+      pods, [&](const Pod* pod) { return pod->rest_until <= now || !tried_.contains(pod->object.meta.ref()); });
   const Eviction how{.reason = "Booked", .message = cause, .grace = context_.policy.max_reclaim_delay, .forced = true};
-  if (!rested || !evictor_.Expel(gang, pods, how)) next_due_ = Earliest(next_due_, now + kRetryDrain);
+  if (rested && evictor_.Expel(gang, pods, how)) {
+    for (const Pod* pod : pods) tried_[pod->object.meta.ref()] = now;
+  } else {
+    next_due_ = Earliest(next_due_, now + kRetryDrain);
+  }
 }
 
 void Drain::Enforce() {
   next_due_.reset();
+  std::erase_if(tried_, [&](const auto& entry) { return entry.second + kRestAfterDrain <= context_.now; });
   const std::set<api::Ref> before = std::exchange(warned_, {});
   // Nobody is told of an eviction that will not come.
   const bool evicts = evictor_.mode() == Policy::Eviction::kOn;
@@ -54,7 +62,7 @@ void Drain::Enforce() {
     std::map<GangInfo*, Unit, GangsByKey> remaining;
     for (size_t rank = booking.nodes.Next(0); rank != Bitset::kEnd; rank = booking.nodes.Next(rank + 1)) {
       for (Pod* pod : context_.ledger.nodes()[rank]->pods) {
-        if (MustLeave(pod) && !booking.IsFor(*pod->gang->queue)) remaining[&GangInfo::Of(*pod->gang)].push_back(pod);
+        if (pod->Has(State::kBound) && booking.Displaces(*pod)) remaining[&GangInfo::Of(*pod->gang)].push_back(pod);
       }
     }
     for (auto& [gang, pods] : remaining) {

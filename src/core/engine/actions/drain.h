@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 
@@ -22,6 +23,8 @@ class Drain {
   Context& context_;
   Evictor& evictor_;
   std::set<api::Ref> warned_;
+  // When it last evicted each pod, for as long as a refusal of that counts.
+  std::map<api::Ref, Instant> tried_;
   std::optional<Instant> next_due_;
 };
 

@@ -10,24 +10,80 @@
 #include <tuple>
 #include <utility>
 
+#include "core/engine/cache/bookings_chooser.h"
 #include "core/engine/cache/cache.h"
 #include "core/engine/gang/earliest.h"
+#include "k8s/api/selector_faults.h"
 
 namespace berth::core {
 namespace {
 
 constexpr Duration kLeastWarning = std::chrono::minutes(10);
 
-// Maintenance does not mind other maintenance.
-bool Overlap(const Bookings::Booking& a, const Bookings::Booking& b) {
-  return a.object.start < b.object.end && b.object.start < a.object.end && !(a.maintenance() && b.maintenance());
-}
-
 api::Condition ConditionOf(std::string type, bool holds, std::string reason, std::string message = {}) {
   return {.type = std::move(type),
           .status = holds ? "True" : "False",
           .reason = std::move(reason),
           .message = std::move(message)};
+}
+
+std::string FaultOfSelector(const api::LabelSelector& selector) {
+  for (const api::Requirement& each : selector.requirements) {
+    if (const std::optional<api::SelectorFault> fault = api::FaultOf(each))
+      return fmt::format("spec.nodeSelector: label \"{}\": {} {}", each.key, fault->field, fault->cause);
+  }
+  return {};
+}
+
+std::string DescribeMissingQueues(const Bookings::Booking& booking) {
+  return fmt::format("spec.queues: there is no queue \"{}\"", fmt::join(booking.missing_queues, "\" or \""));
+}
+
+// The condition Ready of one that is to have no nodes.
+std::optional<api::Condition> WhyVoid(const Bookings::Booking& booking) {
+  const auto because = [](std::string reason, const std::string& cause) {
+    return ConditionOf("Ready", false, std::move(reason), cause + ", so nothing is booked");
+  };
+  if (!booking.selector_fault.empty()) return because("InvalidSelector", booking.selector_fault);
+  if (booking.maintenance() || booking.missing_queues.size() < booking.object.queues.size()) return std::nullopt;
+  return because("UnknownQueue", DescribeMissingQueues(booking));
+}
+
+api::Condition NoConflict() { return ConditionOf("Conflict", false, "NoOverlap"); }
+
+std::vector<api::Condition> ConditionsOf(const NodeChooser::Choice& choice) {
+  const Bookings::Booking& booking = *choice.booking;
+  std::vector conditions = {ConditionOf("Ready", true, "NodesBooked"), NoConflict()};
+  api::Condition& ready = conditions.front();
+  if (choice.selected == 0) {
+    ready = ConditionOf("Ready", false, "TooFewNodes", "spec.nodeSelector matches no node");
+  } else if (choice.held < choice.wanted) {
+    std::set<std::string_view> rivals;
+    for (const NodeChooser::Choice* rival : choice.rivals) {
+      if (std::ranges::any_of(choice.usable, [&](const Node* node) { return rival->booking->nodes.Test(node->rank); }))
+        rivals.insert(rival->booking->object.meta.name);
+    }
+    const std::string shortfall =
+        fmt::format("it has {} of its {} nodes; {}", choice.held, choice.wanted,
+                    rivals.empty() ? "spec.nodeSelector matches no more that are healthy"
+                                   : fmt::format("others are booked at the same time by {}", fmt::join(rivals, ", ")));
+    ready = ConditionOf("Ready", false, rivals.empty() ? "TooFewNodes" : "Conflict", shortfall);
+    if (!rivals.empty()) conditions.back() = ConditionOf("Conflict", true, "NodesBookedByOthers", shortfall);
+  }
+  if (!booking.missing_queues.empty()) {
+    ready = ConditionOf("Ready", false, "UnknownQueue",
+                        DescribeMissingQueues(booking) + (ready.message.empty() ? "" : "; ") + ready.message);
+  }
+  return conditions;
+}
+
+void SetStatus(const Ledger& ledger, Bookings::Booking& booking, std::vector<api::Condition> conditions) {
+  api::ReservationStatus status{.phase = booking.stage == Bookings::Stage::kActive ? "Active" : "Pending",
+                                .conditions = std::move(conditions)};
+  for (size_t rank = booking.nodes.Next(0); rank != Bitset::kEnd; rank = booking.nodes.Next(rank + 1)) {
+    status.nodes.push_back(ledger.nodes()[rank]->name());
+  }
+  if (std::exchange(booking.status, status) != status) booking.unreported = true;
 }
 
 }  // namespace
@@ -37,6 +93,11 @@ bool Bookings::Booking::IsFor(const Queue& queue) const {
     if (std::ranges::count(object.queues, each->name) > 0) return true;
   }
   return false;
+}
+
+bool Bookings::Booking::Displaces(const Pod& pod) const {
+  return pod.gang != nullptr && (pod.Has(State::kBound) || pod.Has(State::kAssumed)) && !pod.traits.essential &&
+         !pod.traits.daemon && !IsFor(*pod.gang->queue);
 }
 
 std::string Bookings::Booking::Describe() const {
@@ -54,6 +115,7 @@ void Bookings::Put(api::Reservation object) {
   if (added || spec(booking.object) != spec(object)) {
     ledger_.Unsettle();
   }
+  booking.selector_fault = FaultOfSelector(object.node_selector);
   booking.object = std::move(object);
   booking.unreported = true;
 }
@@ -73,56 +135,13 @@ void Bookings::Tick() {
     const auto stage = static_cast<Stage>(next - begins.begin());
     if (std::exchange(booking.stage, stage) != stage) ledger_.Unsettle();
     if (next != begins.end()) next_due_ = Earliest(next_due_, *next);
-  }
-}
-
-// Those before it in the order have their nodes already.
-void Bookings::Assign(Booking& booking, const std::vector<Booking*>& in_order) {
-  const auto own = std::ranges::find(in_order, &booking);
-  const std::set<std::string> had(booking.status.nodes.begin(), booking.status.nodes.end());
-  std::set<std::string_view> others_had;
-  for (auto later = std::next(own); later != in_order.end(); ++later) {
-    if (Overlap(booking, **later)) others_had.insert((*later)->status.nodes.begin(), (*later)->status.nodes.end());
-  }
-  std::vector<const Node*> nodes;
-  std::set<std::string_view> rivals;
-  size_t selected = 0;
-  for (const Node* node : ledger_.nodes()) {
-    if (!node->in_pool || !api::Matches(booking.object.node_selector, node->object->meta.labels)) continue;
-    ++selected;
-    const auto rival = std::find_if(in_order.begin(), own, [&](const Booking* other) {
-      return other->nodes.Test(node->rank) && Overlap(booking, *other);
-    });
-    if (rival != own) {
-      rivals.insert((*rival)->object.meta.name);
-    } else if (booking.maintenance() || !booking.object.nodes || (node->open && !node->degraded)) {
-      nodes.push_back(node);
+    std::vector<std::string> missing;
+    for (const std::string& queue : booking.object.queues) {
+      if (stage != Stage::kEnded && !ledger_.queues().Exists(queue)) missing.push_back(queue);
     }
+    if (missing != booking.missing_queues) ledger_.Unsettle();
+    booking.missing_queues = std::move(missing);
   }
-  const size_t wanted = booking.object.nodes ? static_cast<size_t>(*booking.object.nodes) : selected;
-  std::ranges::stable_sort(nodes, {}, [&](const Node* node) {
-    return std::tuple(!had.contains(node->name()), others_had.contains(node->name()), node->avoided,
-                      node->accelerated_pods);
-  });
-  nodes.resize(std::min(nodes.size(), wanted));
-  std::ranges::sort(nodes, {}, &Node::rank);
-
-  api::ReservationStatus status{.phase = booking.stage == Stage::kActive ? "Active" : "Pending"};
-  for (const Node* node : nodes) {
-    booking.nodes.Set(node->rank);
-    status.nodes.push_back(node->name());
-  }
-  const bool whole = nodes.size() == wanted && wanted > 0;
-  const bool conflict = !whole && !rivals.empty();
-  std::string shortfall = fmt::format("it has {} of its {} nodes; ", nodes.size(), wanted);
-  shortfall += conflict ? fmt::format("others are booked at the same time by {}", fmt::join(rivals, ", "))
-                        : "spec.nodeSelector matches no more that are healthy";
-  if (selected == 0) shortfall = "spec.nodeSelector matches no node";
-  status.conditions = {whole ? ConditionOf("Ready", true, "NodesBooked")
-                             : ConditionOf("Ready", false, conflict ? "Conflict" : "TooFewNodes", shortfall),
-                       conflict ? ConditionOf("Conflict", true, "NodesBookedByOthers", shortfall)
-                                : ConditionOf("Conflict", false, "NoOverlap")};
-  if (std::exchange(booking.status, status) != status) booking.unreported = true;
 }
 
 void Bookings::AssignNodes() {
@@ -131,7 +150,8 @@ void Bookings::AssignNodes() {
   for (auto& [name, booking] : bookings_) {
     booking.nodes.Clear();
     if (booking.stage != Stage::kEnded) {
-      in_order.push_back(&booking);
+      const std::optional<api::Condition> unready = WhyVoid(booking);
+      unready ? SetStatus(ledger_, booking, {*unready, NoConflict()}) : in_order.push_back(&booking);
     } else if (booking.status.phase != "Ended") {
       booking.status = {.phase = "Ended", .nodes = booking.status.nodes};
       booking.unreported = true;
@@ -140,7 +160,8 @@ void Bookings::AssignNodes() {
   // Nodes that are down for maintenance are of no use to a team, whoever asked first.
   std::ranges::stable_sort(
       in_order, {}, [](const Booking* each) { return std::pair(!each->maintenance(), each->object.meta.created); });
-  for (Booking* booking : in_order) Assign(*booking, in_order);
+  const NodeChooser chooser(ledger_, in_order);
+  for (const NodeChooser::Choice& choice : chooser.choices()) SetStatus(ledger_, *choice.booking, ConditionsOf(choice));
 }
 
 bool Bookings::AnyFrom(Stage stage) const {

@@ -27,9 +27,14 @@ class Bookings : CachePart {
     Bitset nodes;
     api::ReservationStatus status;
     bool unreported = true;
+    // Why the selector is invalid, if it is.
+    std::string selector_fault;
+    std::vector<std::string> missing_queues;
 
     [[nodiscard]] bool maintenance() const { return object.queues.empty(); }
     [[nodiscard]] bool IsFor(const Queue& queue) const;
+    // Whether the pod may not stay on its nodes.
+    [[nodiscard]] bool Displaces(const Pod& pod) const;
     // Reads on from "the node is".
     [[nodiscard]] std::string Describe() const;
   };
@@ -40,7 +45,7 @@ class Bookings : CachePart {
   void Erase(std::string_view name);
   // Moves each to its stage. Call it before the ledger is settled.
   void Tick();
-  // Call it when an epoch has begun.
+  // Call it when an epoch has begun, once the pods are counted.
   void AssignNodes();
   [[nodiscard]] std::optional<Instant> next_due() const { return next_due_; }
 
@@ -57,7 +62,6 @@ class Bookings : CachePart {
   [[nodiscard]] Use UseOf(const Booking& booking, const Queue& queue, std::optional<Duration> limit,
                           const std::function<bool()>& borrows) const;
   [[nodiscard]] BookedNodes Combine(const std::vector<Use>& uses) const;
-  void Assign(Booking& booking, const std::vector<Booking*>& in_order);
 
   StringMap<Booking> bookings_;
   // For one epoch, by the use of each booking.

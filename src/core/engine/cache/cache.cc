@@ -221,7 +221,6 @@ void Cache::Settle(Instant now, uint64_t moment) {
   const bool new_epoch = ledger_.Settle();
   keeps_.Settle(new_epoch);
   if (new_epoch) {
-    bookings_.AssignNodes();
     changes_.cluster = true;
     claims_.Recharge();
     if (ledger_.inventory().TakeNominalChange()) classes_changed_ = true;
@@ -250,6 +249,7 @@ void Cache::Settle(Instant now, uint64_t moment) {
   }
   ledger_.CountWithdrawnUse();
   ledger_.queues().Settle();
+  if (new_epoch) bookings_.AssignNodes();
   NoteGrowth();
   if (ledger_.queues().overgrown()) {
     ledger_.queues().Prune(QueuesInUse(gangs_.all(), claims_.all()));
