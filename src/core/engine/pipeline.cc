@@ -164,7 +164,8 @@ void Pipeline::Forecast(bool active) {
 std::optional<Instant> Pipeline::NextWake() const {
   const bool anything_batched = context_.scheduling_queue.anyone_sleeps() || !context_.nominees.empty() ||
                                 context_.policy.reclaim == Policy::Reclaim::kStrict ||
-                                evictor_.warnings().any_unclaimed() || drain_.any_warned() ||
+                                evictor_.warnings().any_unclaimed() ||
+                                !context_.cache.standings().slow_leavers().empty() || drain_.any_warned() ||
                                 context_.cache.bookings().AnyFrom(Bookings::Stage::kWarning);
   std::optional<Instant> wake = anything_batched ? batch_.due : std::nullopt;
   if (!context_.timers.empty()) wake = Earliest(wake, context_.timers.begin()->first);

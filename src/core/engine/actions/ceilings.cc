@@ -9,6 +9,8 @@
 #include <string>
 
 #include "core/engine/gang/earliest.h"
+#include "core/eviction/candidates.h"
+#include "model/workload/standing.h"
 
 namespace berth::core {
 namespace {
@@ -77,9 +79,25 @@ void Ceilings::WarnGrown(const std::vector<std::pair<api::Ref, Amounts>>& grown)
   }
 }
 
+// A pod would else keep what it took by being deleted with a long grace period. One that berth started took nothing.
+void Ceilings::HurryLeavers() {
+  for (const auto& [name, pod] : context_.cache.standings().slow_leavers()) {
+    if (!pod->warning && pod->object.meta.annotations.contains(workload::kStartedUnder)) continue;
+    for (const Queue* queue = pod->gang->queue; queue != nullptr && !queue->suspect; queue = queue->parent) {
+      for (const auto& [key, most] : queue->capability) {
+        if (!Holds(*pod, key) || queue->usage.used[key] - queue->usage.nominated[key] + queue->lingering[key] <= most)
+          continue;
+        const Limit limit{.queue = queue, .key = key, .room = most};
+        evictor_.Hurry(*pod, nullptr, "OverCapability", AboveCeiling(limit, context_.ledger.names()));
+      }
+    }
+  }
+}
+
 void Ceilings::Enforce() {
   Warnings& warnings = evictor_.warnings();
   next_due_.reset();
+  HurryLeavers();
   Excess excess;
   std::erase_if(warnings.unclaimed(), [&](const api::Ref& ref) {
     Pod* pod = context_.cache.pods().Find(ref);

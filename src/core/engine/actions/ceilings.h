@@ -20,6 +20,8 @@ class Ceilings {
   [[nodiscard]] std::optional<Instant> next_due() const { return next_due_; }
 
  private:
+  void HurryLeavers();
+
   Context& context_;
   Evictor& evictor_;
   std::optional<Instant> next_due_;

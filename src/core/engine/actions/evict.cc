@@ -308,15 +308,15 @@ void Evictor::HurryLeavers(const GangInfo& gang) {
 
   const auto borrowed = [&](const Pod& pod) {
     const Queue& queue = *pod.gang->queue;
-    // A claim that others use too is charged once, and stays when the pod has gone.
-    const bool shares = std::ranges::any_of(pod.claims, [](const Claim* claim) { return claim->users > 1; });
-    const auto frees = [&](ResourceId key) {
-      return shares ? workload::AmountOf(pod.shape->key.requests, key).positive() : Holds(pod, key);
+    // A claim that running pods use too is charged already.
+    const bool shares = std::ranges::any_of(pod.claims, [](const Claim* claim) { return claim->live_users > 0; });
+    const auto above_deserved = [&](ResourceId key) {
+      const bool charged = shares && !workload::AmountOf(pod.shape->key.requests, key).positive();
+      const Quantity running = queue.usage.used[key] - queue.usage.nominated[key];
+      return Holds(pod, key) && running + (charged ? Quantity() : queue.lingering[key]) > queue.deserved[key];
     };
     return &queue != gang.queue && queue.spec().reclaimable && !queue.suspect &&
-           std::ranges::any_of(entitled, [&](ResourceId key) {
-             return frees(key) && queue.usage.used[key] + queue.lingering[key] > queue.deserved[key];
-           });
+           std::ranges::any_of(entitled, above_deserved);
   };
   const auto of_use = [&](const Node& node) {
     return node.exists && std::ranges::any_of(next, [&](const Pod* pod) {
@@ -324,24 +324,27 @@ void Evictor::HurryLeavers(const GangInfo& gang) {
                  .nodes.Test(node.rank);
            });
   };
-  EvictionPlan plan;
-
   for (const auto& [key, pod] : context_.cache.standings().slow_leavers()) {
-    if (IsHurried(*pod) || pod->rest_until > context_.now || !borrowed(*pod) || !of_use(*pod->assignment->node))
-      continue;
-    pod->evicted = std::make_unique<Pod::Eviction>(context_.now, std::make_shared<const workload::GangKey>(gang.key));
-    pod->evicted->cuts_grace = true;
-    for (Queue* queue = pod->gang->queue; queue != nullptr; queue = queue->parent)
-      queue->lingering.Subtract(pod->shape->key.nominal);
-    plan.evictions.push_back(
-        {.pod = pod->object.meta.ref(),
-         .reason = "Reclaimed",
-         .message = fmt::format("job {} of queue \"{}\" needs what this terminating pod has borrowed", gang.title(),
-                                gang.queue->name),
-         .grace = context_.policy.max_reclaim_delay,
-         .forced = true});
+    if (!borrowed(*pod) || !of_use(*pod->assignment->node)) continue;
+    Hurry(*pod, &gang, "Reclaimed",
+          fmt::format("job {} of queue \"{}\" needs what this terminating pod has borrowed", gang.title(),
+                      gang.queue->name));
   }
-  if (!plan.evictions.empty()) context_.effects.evictions.push_back(std::move(plan));
+}
+
+void Evictor::Hurry(Pod& pod, const GangInfo* for_gang, std::string_view reason, std::string message) {
+  if (IsHurried(pod) || pod.rest_until > context_.now || mode() != Policy::Eviction::kOn) return;
+  pod.evicted = std::make_unique<Pod::Eviction>(
+      context_.now, for_gang != nullptr ? std::make_shared<const workload::GangKey>(for_gang->key) : nullptr);
+  pod.evicted->cuts_grace = true;
+  for (Queue* queue = pod.gang->queue; queue != nullptr; queue = queue->parent) {
+    queue->lingering.Subtract(pod.shape->key.nominal);
+  }
+  context_.effects.evictions.push_back({.evictions = {{.pod = pod.object.meta.ref(),
+                                                       .reason = std::string(reason),
+                                                       .message = std::move(message),
+                                                       .grace = context_.policy.max_reclaim_delay,
+                                                       .forced = true}}});
 }
 
 void Evictor::PullBack() {

@@ -61,6 +61,8 @@ class Evictor {
   [[nodiscard]] std::optional<Instant> next_notice_due() const { return notices_.next_due(); }
   // Cuts the grace period of borrowers that are terminating already, if the gang is owed what they have.
   void HurryLeavers(const GangInfo& gang);
+  // Cuts the grace period of a pod that is slow to leave.
+  void Hurry(Pod& pod, const GangInfo* for_gang, std::string_view reason, std::string message);
   // With strict reclaim, evicts what queues have borrowed while a sibling has work.
   void PullBack();
   // Evicts pods of a gang for a cause of its own. False if that may not be done now.

@@ -123,6 +123,8 @@ Reservations::Bar Reservations::Kept(const GangInfo& gang) {
     // What is promised to an admitted gang, or nominated, is counted under the ceilings already.
     const GangInfo* user = context_.cache.gangs().Find(keep.user);
     if (gang.loss.restarting || (user != nullptr && (!user->promised.empty() || !user->nominated.empty()))) continue;
+    // A lone pod may never be made again.
+    if (keep.seats.empty() && (user == nullptr || (!user->is_group() && user->waiting.empty()))) continue;
     for (const Queue* queue = keep.queue; queue != nullptr && !bar.withheld; queue = queue->parent) {
       for (const auto& [resource, most] : queue->capability) {
         if (!EatsInto(gang, *queue, resource, AmountOf(keep.amounts, resource))) continue;
