@@ -240,7 +240,7 @@ class Scheduler::Machine {
                    .about = claim,
                    .warning = true,
                    .reason = core::kCollisionReason,
-                   .message = collision.message});
+                   .message = workload::ForNamespace(collision.message, claim.ns)});
     }
   }
 

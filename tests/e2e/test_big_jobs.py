@@ -235,6 +235,10 @@ def test_the_commands_know_the_past(cluster, scheduler):
     queues = json.loads(berth(cluster, "queues", "-o", "json"))["queues"]
     assert [each["name"] for each in queues if each["onlyBorrows"]] == ["team"]
     assert "monthly budget spent" in berth(cluster, "queues")
+    (spent,) = [each for each in queues if each["onlyBorrows"]]
+    assert (spent["deserved"][GPU], spent["borrowed"][GPU]) == ("0", "4k")
+    (row,) = json.loads(berth(cluster, "usage", "--by=queue", "-o", "json"))["usage"]
+    assert row["fairGpuHours"] >= row["gpuHours"] > 1
 
 
 def test_why_explains_a_place_in_line():

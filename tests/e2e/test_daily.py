@@ -12,7 +12,7 @@ from harness.chart import render
 from harness.gang_apis import JOBSET, install_crd, jobset, replicated_job
 from harness.jobs import Jobs, job, task
 from harness.ray import RAY, install_ray_crds, ray_cluster_spec
-from observations import annotation, why
+from observations import annotation, events, why
 
 GPU = o.PLUGIN_GPU
 RBAC = "rbac.authorization.k8s.io"
@@ -295,3 +295,74 @@ def test_a_quota_on_something_that_no_node_has_is_reported_until_one_has(cluster
     cluster.create(o.node("m", resources={"amd.com/gpu": "1"}))
     eventually(lambda: not annotation(cluster, "a", "berth.dev/warning"))
     assert warnings() == []
+
+
+def test_a_users_limit_shows_in_estimates_and_in_why(cluster, scheduler, ada):
+    queue = o.queue("lim")
+    queue["metadata"]["annotations"] = {"berth.dev/max-gpus-per-user": "4"}
+    cluster.create(o.node("n", gpus=16), queue)
+    scheduler.start()
+    words = ["--image=i", "--queue=lim", "--time=1h"]
+    eventually(lambda: "start: never" in ada.run("submit", "huge", *words, "--gpus=8", "--dry-run").stdout)
+    ada("submit", "first", *words, "--gpus=4")
+    Jobs(cluster).reach("first", "Running", running=1)
+    assert "estimated start: 20" in ada("submit", "second", *words, "--gpus=1")
+    eventually(lambda: "estimatedStart" in ada.json("why", "job/second"), timeout=20)
+    text = ada("why", "job/second")
+    assert "default/first has 4" in text and "for user ada: 4 in use, 0 left" in text
+    assert "once user ada holds less; estimated start 20" in text
+
+    Jobs(cluster).set_container("first-master-0", "Succeeded", exit_code=0)
+    eventually(lambda: ada.jobs("state")["first"], ("Finished",))
+    stays(lambda: ada.jobs("user")["first"], ("ada",), seconds=1)
+
+
+def test_a_job_for_another_of_the_schedulers_names_is_steered(cluster, scheduler, ada):
+    deployment = workload("Deployment", "dep")
+    deployment["spec"]["template"]["spec"]["schedulerName"] = "default-scheduler"
+    cluster.create(deployment)
+    scheduler.start(config={"schedulerNames": ["berth", "default-scheduler"]})
+    assert "held" in ada("hold", "job/dep")
+    assert "cancelled" in ada("cancel", "job/dep")
+    assert cluster.items("Deployment", "default") == []
+
+
+def test_why_finds_a_bare_pod_and_names_its_unreadable_annotations(cluster, scheduler, ada):
+    pod = o.pod("bare", gpus=1)
+    pod["metadata"]["annotations"]["berth.dev/eviction-notice"] = "5"
+    cluster.create(o.node("n", gpus=1), pod)
+    scheduler.start()
+    eventually(cluster.bindings, {"bare": "n"})
+    cause = 'berth.dev/eviction-notice: "5" is not a duration such as 90s or 48h, and is ignored'
+    answer = ada.json("why", "job/bare")
+    assert (answer["subject"], answer["invalidAnnotations"]) == ("pod default/bare", [cause])
+    eventually(lambda: events(cluster, "InvalidAnnotation"), [("bare", cause)])
+
+
+def test_why_gives_the_place_of_a_job_behind_a_ceilings_reservation(cluster, scheduler):
+    cluster.create(o.node("n", gpus=16), o.queue("cap", capability={GPU: "4"}), o.pod("old", gpus=2, queue="cap"))
+    scheduler.start(config={"reserveAfter": "1s"})
+    eventually(cluster.bindings, {"old": "n"})
+    cluster.create(job("big", task(pod={"gpus": 4}), queue="cap"))
+    stays(cluster.bindings, {"old": "n"}, seconds=2.5)
+    cluster.create(one_gpu("small", queue="cap"))
+
+    def answer():
+        return json.loads(run_berth("why", "job/small", "--kubeconfig", cluster.kubeconfig, "-o", "json").stdout)
+
+    eventually(lambda: "reserved for job default/big" in answer()["message"])
+    assert (answer()["note"], answer()["line"]["length"]) == ("", 2)
+
+
+def test_a_job_under_notice_shows_the_place_that_it_has(cluster, scheduler, ada):
+    victim = one_gpu("victim")
+    victim["metadata"].setdefault("annotations", {})["berth.dev/eviction-notice"] = "5m"
+    cluster.create(o.node("n", gpus=1), o.manifest("scheduling.k8s.io/v1", "PriorityClass", "hi", value=9), victim)
+    scheduler.start()
+    Jobs(cluster).reach("victim", "Running", running=1)
+    cluster.create(o.pod("urgent", gpus=1, priorityClassName="hi"), one_gpu("last"))
+    eventually(lambda: ada.jobs("reason")["urgent"], ("WaitingForEviction",))
+    eventually(lambda: ada.jobs("reason")["last"], ("Unschedulable",))
+    places = sorted(place for (place,) in ada.jobs("place").values() if place)
+    assert places == [1, 2] and ada.jobs("state")["victim"] == ("Running",)
+    assert "when the notice ends" in ada("why", "pod/urgent")

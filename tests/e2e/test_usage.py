@@ -118,6 +118,8 @@ def test_a_report_takes_a_period_and_names_a_bad_one(cluster):
     table = berth(cluster, "usage", "--since=2020-01-31", "--until=2020-02-01T00:00:00Z", "--by=day,user")
     assert table.splitlines()[1].split() == ["2020-01-31", "january", "96.00", "192.00", "50%"]
     assert len(table.splitlines()) == 2
+    days = json.loads(berth(cluster, "usage", "--until=2020-01", "--by=day", "-o", "json"))["usage"]
+    assert [each["day"] for each in days] == ["2020-01-31"]
     assert gpu_seconds(cluster) == {}
     for flag, cause in {"--since=01/02/2020": "is not a day", "--by=team": '"team" is not one of'}.items():
         done = run_berth("usage", flag)

@@ -127,8 +127,8 @@ live::Task<live::Revisit> Reaper::Tend(Case each) {
     const int64_t gpus = each.gpus();
     CountEnd(each.cause, true, 1, gpus);
     Tell(each, "WouldCleanUp",
-         fmt::format("Dry run: {} would now be {}, giving back {} GPUs: {}", Describe(each.subject),
-                     FateOf(each.subject), gpus, Reason(each, move.clock->since)),
+         fmt::format("Dry run: {} would now be {}, giving back {} GPU{}: {}", Describe(each.subject),
+                     FateOf(each.subject), gpus, gpus == 1 ? "" : "s", Reason(each, move.clock->since)),
          false);
   } else if (stored && stored->deadline && !(move.clock && move.clock->deadline)) {
     const std::string& detail = each.reading.detail;
@@ -190,8 +190,8 @@ live::Task<Result<>> Reaper::End(const Case* each, const api::Meta* fresh, Insta
   if (!reply.ok()) co_return Fail("ending it: " + reply.Describe());
   CountEnd(each->cause, false, 1, gpus);
   Tell(*each, "CleanedUp",
-       fmt::format("{} was {}, giving back {} GPUs: {}", Describe(each->subject), FateOf(each->subject), gpus,
-                   Reason(*each, since)),
+       fmt::format("{} was {}, giving back {} GPU{}: {}", Describe(each->subject), FateOf(each->subject), gpus,
+                   gpus == 1 ? "" : "s", Reason(*each, since)),
        false);
   co_return Result<>();
 }

@@ -118,6 +118,14 @@ Overview Engine::Describe(Instant now) {
   return OverviewOf(context);
 }
 
+void Engine::ApplyBudgets(Instant now) {
+  Context& context = parts_->context;
+  parts_->settled = false;
+  context.now = now;
+  context.cache.Settle(now, context.moment + 1);
+  (void)parts_->pipeline.fairness().Review();
+}
+
 std::vector<QueueView> Engine::DescribeQueues(Instant now) {
   Context& context = parts_->context;
   if (!parts_->settled) context.cache.Settle(now, context.moment + 1);
@@ -151,7 +159,7 @@ std::vector<OpenJob> Engine::OpenJobs(const std::string& ns, const std::string& 
   return core::OpenJobs(parts_->context.cache, ns, group);
 }
 
-StringMap<int64_t> Engine::FairGpus() const { return core::FairGpus(parts_->context.ledger); }
+StringMap<int64_t> Engine::FairGpus() const { return core::FairGpus(parts_->context.ledger, parts_->context.policy); }
 
 const api::Pod* Engine::FindPod(std::string_view key) const {
   const Pod* pod = parts_->context.cache.pods().Find(key);

@@ -58,6 +58,8 @@ class Engine {
   // The state for people to read; see overview.h. It decides nothing, and its cost follows the size of the cluster.
   // A gang that has changed since the last Decide may be missing from its `waits`.
   [[nodiscard]] Overview Describe(Instant now);
+  // Applies the monthly budgets as Decide would, for a caller who has put every object and only describes.
+  void ApplyBudgets(Instant now);
   // The queues alone, without their counts of gangs and groups. Its cost follows their number.
   [[nodiscard]] std::vector<QueueView> DescribeQueues(Instant now);
   // Every job, with its pods. Its cost follows their number.

@@ -31,6 +31,8 @@ struct NamespaceView {
   std::vector<QueueView> queues;
   // Those with a place come first, the nearest to the front first.
   std::vector<GangLine> gangs;
+  // Pods that name one of these are berth's.
+  std::vector<std::string> scheduler_names;
 };
 
 // A job that has not been submitted: equal pods that start together, each on a node of its own.
@@ -45,6 +47,8 @@ struct Proposal {
   int64_t gpus = 0;
   api::ResourceList requests;
   std::optional<Duration> run_time;
+  // Empty for the namespace's name.
+  std::string user;
 };
 
 // How such a job asks for its GPUs here, and when it would start.

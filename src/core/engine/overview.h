@@ -196,6 +196,8 @@ struct Diagnosis {
   Quantity needed;
   // The queue whose bound it meets. If that is empty, the figures below are of the nodes that its pods could use.
   std::string limiting_queue;
+  // That bound is the one on each user, and the figures are of this gang's user.
+  bool user_limited = false;
   size_t nodes = 0;
   Quantity in_use;
   // Nothing where that cannot be counted, as for devices that any number of claims may share.

@@ -157,7 +157,9 @@ bool Pipeline::ServePass(const Changes& changes, int64_t last_step) {
 // The work is done only when somebody asks for the estimates.
 void Pipeline::Forecast(bool active) {
   forecast_.period = std::max(kForecastPeriod, BackoffFor(reporter_.forecast_steps()));
-  if (active && !context_.scheduling_queue.classes().empty() && reporter_.MayForecast()) forecast_.Arm(context_.now);
+  const bool news = active || !context_.effects.notices.empty();
+  const bool ends_known = reporter_.MayForecast() || evictor_.warnings().ever_claimed();
+  if (news && ends_known && !context_.scheduling_queue.classes().empty()) forecast_.Arm(context_.now);
   if (forecast_.Fire(context_.now)) reporter_.OutdateForecast();
 }
 

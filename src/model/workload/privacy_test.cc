@@ -14,5 +14,10 @@ TEST(Privacy, NamesOnlyTheNamespacesOwnJobs) {
   EXPECT_EQ(ForNamespace(R"(job a/b of queue "cut)", "ml"), "a job of another namespace");
 }
 
+TEST(Privacy, NamesOnlyTheNamespacesOwnClaims) {
+  EXPECT_EQ(ForNamespace("ResourceClaim ml/a was given device d/n/0, which ResourceClaim hr/b has too", "ml"),
+            "ResourceClaim ml/a was given device d/n/0, which a ResourceClaim of another namespace has too");
+}
+
 }  // namespace
 }  // namespace berth::workload

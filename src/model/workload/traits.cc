@@ -8,19 +8,12 @@
 #include "model/workload/annotations.h"
 #include "model/workload/sharing.h"
 #include "model/workload/steering.h"
+#include "model/workload/trait_settings.h"
 
 namespace berth::workload {
 namespace {
 
-constexpr std::string_view kPreemptable = "volcano.sh/preemptable";
-constexpr std::string_view kCooldown = "volcano.sh/cooldown-time";
 constexpr int32_t kSystemCriticalPriority = 2'000'000'000;
-
-// As Volcano reads it: what Go cannot parse as a boolean is false.
-bool ReadsAsTrue(std::string_view text) {
-  constexpr std::array<std::string_view, 6> kTrue = {"1", "t", "T", "true", "True", "TRUE"};
-  return std::ranges::find(kTrue, text) != kTrue.end();
-}
 
 bool UsesAccelerators(const api::PodSpec& spec) {
   const auto accelerator = [](const auto& request) {
@@ -54,7 +47,7 @@ Traits TraitsOf(const api::Pod& pod, const api::Meta* group, const DefaultTraits
   }
   if (!traits.run_limit && !traits.daemon) traits.run_limit = defaults.run_time;
   traits.held = IsHeld(pod.meta) || (group != nullptr && IsHeld(*group));
-  traits.task_priority = ReadInt(Setting(pod.meta, "volcano.sh/task-priority")).value_or(pod.spec.priority.value_or(0));
+  traits.task_priority = ReadInt(Setting(pod.meta, kTaskPriority)).value_or(pod.spec.priority.value_or(0));
   return traits;
 }
 

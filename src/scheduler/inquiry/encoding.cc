@@ -22,7 +22,7 @@ concept Is = std::same_as<std::remove_const_t<T>, U>;
 void Fields(Is<workload::GangKey> auto& x, auto& f) { f("name", x.name)("source", x.source)("kind", x.kind); }
 void Fields(Is<core::Proposal> auto& x, auto& f) {
   f("queue", x.queue)("model", x.model)("pods", x.pods)("gpus", x.gpus)("requests", x.requests)
-   ("runMilliseconds", x.run_time);
+   ("runMilliseconds", x.run_time)("user", x.user);
 }
 void Fields(Is<Question> auto& x, auto& f) { f("gang", x.gang)("proposal", x.proposal); }
 void Fields(Is<core::QueueView> auto& x, auto& f) {
@@ -35,7 +35,9 @@ void Fields(Is<core::GangLine> auto& x, auto& f) {
   f("namespace", x.ns)("group", x.group)("pod", x.pod)("queue", x.queue)("user", x.user)("reason", x.reason)
    ("place", x.place)("estimatedStart", x.estimated_start);
 }
-void Fields(Is<core::NamespaceView> auto& x, auto& f) { f("queue", x.queue)("queues", x.queues)("gangs", x.gangs); }
+void Fields(Is<core::NamespaceView> auto& x, auto& f) {
+  f("queue", x.queue)("queues", x.queues)("gangs", x.gangs)("schedulerNames", x.scheduler_names);
+}
 void Fields(Is<core::WaitView> auto& x, auto& f) {
   f("queue", x.queue)("user", x.user)("reason", x.reason)("message", x.message)("place", x.place)
    ("estimatedStart", x.estimated_start)("estimateKind", x.estimate_kind);
@@ -61,7 +63,7 @@ void Fields(Is<Diagnosis> auto& x, auto& f) {
   f("wait", x.wait)("lineLength", x.line_length)("ranking", x.ranking)("moves", x.moves)("resource", x.resource)
    ("needed", x.needed)("limitingQueue", x.limiting_queue)("nodes", x.nodes)("inUse", x.in_use)("free", x.free)
    ("holders", x.holders)("awaited", x.awaited)("protected", x.protected_pods)("eviction", x.eviction)
-   ("cordons", x.cordons);
+   ("cordons", x.cordons)("userLimited", x.user_limited);
 }
 void Fields(Is<core::Quote> auto& x, auto& f) {
   f("schedulerName", x.scheduler_name)("queue", x.queue)("resource", x.resource)("deviceClass", x.device_class)
@@ -89,7 +91,8 @@ struct Writer {
 
   Writer& operator()(const char* key, const auto& value) {
     json written = Write(value);
-    if (!written.is_null() && written != "") object[key] = std::move(written);
+    const bool blank = written.is_string() && written.get_ref<const std::string&>().empty();
+    if (!written.is_null() && !blank) object[key] = std::move(written);
     return *this;
   }
 };

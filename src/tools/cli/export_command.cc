@@ -21,7 +21,7 @@ struct ExportOptions {
 
 void SetIfUnset(nlohmann::json& object, const std::string& field, const nlohmann::json& value) {
   nlohmann::json& present = object[field];
-  if (present.is_null() || present == "") present = value;
+  if (present.is_null() || (present.is_string() && present.get_ref<const std::string&>().empty())) present = value;
 }
 
 // What Volcano's webhook and controller would have written into the spec.

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <functional>
 #include <nlohmann/json.hpp>
 
@@ -9,6 +10,7 @@
 #include "tools/cmdline/report.h"
 #include "tools/cmdline/table.h"
 #include "tools/jobs/steer.h"
+#include "tools/why/consult.h"
 
 namespace berth::cli {
 namespace {
@@ -35,14 +37,19 @@ struct SteerOptions {
 int Steer(const SteerOptions& options, const std::function<Result<std::string>(kube::Client&, const Job&)>& act) {
   const Result<kube::Config> cluster = options.kube.Load();
   Result<kube::Client> client = cluster ? kube::Client::Connect(*cluster) : std::unexpected(cluster.error());
-  const Result<std::vector<Job>> jobs =
-      client ? workloads::ListJobs(*client, cluster->ns) : std::unexpected(client.error());
+  Result<std::vector<Job>> jobs = client ? workloads::ListJobs(*client, cluster->ns) : std::unexpected(client.error());
   if (!jobs) return cmdline::ReportFailure(jobs.error());
   std::vector<const Job*> chosen;
   for (const std::string& target : options.targets) {
     const Result<const Job*> job = workloads::FindJob(*jobs, target, cluster->ns);
     if (!job) return cmdline::ReportFailure(job.error());
     if (std::ranges::count(chosen, *job) == 0) chosen.push_back(*job);
+  }
+  // The scheduler may answer to default-scheduler too.
+  if (!std::ranges::all_of(chosen, &Job::ours)) {
+    if (const Result<inquiry::Reply> reply = inspect::Consult(*client, {.ns = cluster->ns})) {
+      for (Job& job : *jobs) job.scheduler_names = reply->view.scheduler_names;
+    }
   }
   int status = cmdline::kExitSuccess;
   std::string text;

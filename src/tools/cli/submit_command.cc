@@ -155,7 +155,7 @@ int RunSubmit(const SubmitOptions& options) {
   Result<kube::Client> client = cluster ? kube::Client::Connect(*cluster) : std::unexpected(cluster.error());
   if (!client) return cmdline::ReportFailure(client.error());
   submission->size.ns = cluster->ns;
-  submission->user = WhoAmI(*client);
+  submission->size.user = submission->user = WhoAmI(*client);
   if (const std::string& name = submission->priority_class; !name.empty()) {
     if (const Result<> known = workloads::CheckPriorityClass(*client, cluster->ns, name); !known)
       return cmdline::ReportFailure(known.error());

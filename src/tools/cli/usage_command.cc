@@ -18,7 +18,7 @@ namespace {
 using Group = usage::Row::Group;
 
 struct UsageOptions {
-  UsageInput input{.since = "30d"};
+  UsageInput input{.default_length = std::chrono::days(30)};
   std::string by = "queue,user";
 };
 

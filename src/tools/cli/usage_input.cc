@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/text.h"
@@ -76,6 +77,7 @@ void UsageInput::AddTo(cmdline::Command command) {
 Result<UsageInput::Period> UsageInput::ReadPeriod() const {
   const Instant now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
   Period period{.until = Instant::max(), .now = now};
+  if (default_length) period.since = now - *default_length;
   if (!since.empty()) {
     const auto span = ReadSpan("--since", since, now);
     if (!span) return std::unexpected(span.error());
@@ -85,6 +87,9 @@ Result<UsageInput::Period> UsageInput::ReadPeriod() const {
     const auto span = ReadSpan("--until", until, now);
     if (!span) return std::unexpected(span.error());
     period.until = span->second;
+    // A month of 31 days counts whole.
+    if (since.empty() && default_length)
+      period.since = std::min({period.since, span->first, span->second + Duration(1) - *default_length});
   }
   if (period.until < period.since) return Fail(fmt::format("--until {} is before --since {}", until, since));
   return period;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct UsageInput {
   std::string since;
   std::string until;
   std::string output = "text";
+  // Of a period without --since. Nothing for all that is kept.
+  std::optional<Duration> default_length;
 
   void AddTo(cmdline::Command command);
   [[nodiscard]] Result<Period> ReadPeriod() const;

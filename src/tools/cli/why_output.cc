@@ -26,7 +26,8 @@ std::string NeedsOf(const core::Diagnosis& found) {
   const std::string where = found.limiting_queue.empty() ? fmt::format("on the {} node{} that it could use",
                                                                        found.nodes, found.nodes == 1 ? "" : "s")
                                                          : fmt::format("under queue \"{}\"", found.limiting_queue);
-  return fmt::format("{}; {}: {} in use{}", needed, where, found.in_use.ToString(), free);
+  const std::string whose = found.user_limited ? ", for user " + found.wait.user : "";
+  return fmt::format("{}; {}{}: {} in use{}", needed, where, whose, found.in_use.ToString(), free);
 }
 
 std::string HoldersOf(const std::vector<core::Diagnosis::Holder>& holders, Instant now) {
@@ -51,12 +52,15 @@ std::string HoldersOf(const std::vector<core::Diagnosis::Holder>& holders, Insta
 
 std::string LineOf(const core::Diagnosis& found) {
   const core::WaitView& wait = found.wait;
-  if (wait.reason == "WaitingForEviction" || wait.reason == "Held") return "";
+  const std::string estimate = wait.estimated_start ? "; estimated start " + FormatTime(*wait.estimated_start) : "";
+  if (wait.reason == "WaitingForEviction" || wait.message.starts_with("Starting soon"))
+    return estimate.empty() ? "" : "has its nodes" + estimate + ", when the notice ends";
+  if (wait.reason == "Held") return "";
+  const std::string start = estimate.empty() ? "" : fmt::format("{}, from {} run times", estimate, wait.estimate_kind);
+  if (found.user_limited)
+    return fmt::format("joins the line in queue \"{}\" once user {} holds less{}", wait.queue, wait.user, start);
   if (wait.place == 0) return fmt::format("none in queue \"{}\": no job that ends will let it start", wait.queue);
-  return fmt::format("number {} of {} in queue \"{}\"{}", wait.place, found.line_length, wait.queue,
-                     wait.estimated_start ? fmt::format("; estimated start {}, from {} run times",
-                                                        FormatTime(*wait.estimated_start), wait.estimate_kind)
-                                          : "");
+  return fmt::format("number {} of {} in queue \"{}\"{}", wait.place, found.line_length, wait.queue, start);
 }
 
 double Tenths(double gpus) { return std::round(gpus * 10) / 10; }
@@ -68,9 +72,9 @@ std::string OrderOf(const core::Diagnosis& found) {
                                  ? fmt::format("is expected to run for {} ({})", inspect::Age(*ranking.expected_length),
                                                ranking.learnt ? "learnt" : "declared")
                                  : "is of unknown length";
-  return fmt::format("user {} holds {:g} GPUs in the queue and has averaged {:g} lately; the job {}{}", found.wait.user,
-                     Tenths(ranking.held_gpus), Tenths(ranking.recent_gpus), length,
-                     ranking.would_borrow ? ", and would borrow" : "");
+  return fmt::format("user {} holds {:g} GPU{} in the queue and has averaged {:g} lately; the job {}{}",
+                     found.wait.user, Tenths(ranking.held_gpus), Tenths(ranking.held_gpus) == 1 ? "" : "s",
+                     Tenths(ranking.recent_gpus), length, ranking.would_borrow ? ", and would borrow" : "");
 }
 
 std::string FirstFew(std::vector<std::string> items, std::string_view separator = ", ") {
@@ -175,6 +179,7 @@ void AddDiagnosis(const core::Diagnosis& found, Document& json) {
   if (!found.needed.positive()) need.erase("amount");
   if (found.free) need["free"] = found.free->ToString();
   found.limiting_queue.empty() ? need["nodes"] = found.nodes : need["limitingQueue"] = found.limiting_queue;
+  if (found.user_limited) need["ofUser"] = true;
   for (const core::Diagnosis::Holder& each : found.holders) {
     json["holders"].push_back({{"name", each.name},
                                {"queue", each.queue},
@@ -222,6 +227,7 @@ std::string AnswerAsText(const inspect::Answer& answer, Instant now) {
     add("Nodes", fmt::format("jobs keep failing on {}, where pods now go last", FirstFew(answer.avoided_nodes)),
         Colour::kYellow);
   }
+  add_all("Invalid", answer.unreadable, Colour::kYellow);
   add_all("Change", answer.remedies, Colour::kGreen);
   if (!answer.evictions.empty()) {
     const inspect::PastEviction& last = answer.evictions.front();
@@ -241,6 +247,7 @@ std::string AnswerAsJson(const inspect::Answer& answer) {
                    {"reason", answer.reason},    {"message", answer.message},      {"holders", Document::array()},
                    {"changes", answer.remedies}, {"evictions", Document::array()}, {"note", answer.caveat}};
   if (answer.diagnosis) AddDiagnosis(*answer.diagnosis, json);
+  if (!answer.unreadable.empty()) json["invalidAnnotations"] = answer.unreadable;
   if (answer.only_borrows) json["onlyBorrows"] = true;
   if (!answer.avoided_nodes.empty()) json["avoidedNodes"] = answer.avoided_nodes;
   if (const std::optional<inspect::ClauseCount>& clause = answer.clause) {

@@ -123,8 +123,9 @@ bool Job::finished() const {
 }
 
 bool Job::ours() const {
-  const auto names_berth = [](const Part& part) {
-    return part.scheduler_name == "berth" || part.scheduler_name == "volcano";
+  const auto names_berth = [&](const Part& part) {
+    return part.scheduler_name == "berth" || part.scheduler_name == "volcano" ||
+           std::ranges::count(scheduler_names, part.scheduler_name) > 0;
   };
   return top.is_volcano_job() || names_berth(top) || std::ranges::any_of(pods, names_berth) ||
          std::ranges::any_of(groups, &Part::is_volcano_group) ||

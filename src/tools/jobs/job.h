@@ -57,6 +57,8 @@ struct Job {
   // PodGroups that its pods join, but that are not its own.
   std::vector<Part> joined;
   std::vector<Part> pods;
+  // The scheduler's schedulerNames, if it has been asked.
+  std::vector<std::string> scheduler_names;
 
   // As kubectl takes it: "vcjob/train".
   [[nodiscard]] std::string title() const;

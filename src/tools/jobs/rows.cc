@@ -132,10 +132,14 @@ std::vector<Row> RowsOf(const std::vector<Job>& jobs, const core::NamespaceView*
     if (waits) ReadConditions(job, row);
     if (gang != nullptr) {
       row.queue = gang->queue;
-      if (!gang->user.empty()) row.user = gang->user;
+      // Pods that have outlived their PodGroup name nobody, and count to the namespace.
+      const bool named = !gang->user.empty() && (gang->user != row.ns || row.running_pods > 0);
+      if (named) row.user = gang->user;
       row.reason = waits ? gang->reason : "";
-      row.place = waits ? gang->place : 0;
-      row.estimated_start = waits ? gang->estimated_start : std::nullopt;
+      // A job that has notice of its eviction is back in line while it still runs.
+      const bool in_line = waits || (row.state == "Running" && gang->place > 0);
+      row.place = in_line ? gang->place : 0;
+      row.estimated_start = in_line ? gang->estimated_start : std::nullopt;
     } else if (row.queue.empty() || row.queue == "default") {
       const std::string* own = Find(queues, row.ns);
       row.queue = own != nullptr ? *own : "default";

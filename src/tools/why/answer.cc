@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "model/workload/annotations.h"
+#include "model/workload/pod_sets.h"
+#include "model/workload/trait_settings.h"
 #include "scheduler/inquiry/cordons.h"
 #include "tools/why/remedies.h"
 
@@ -49,8 +52,27 @@ void DescribeSettled(const Party& party, Answer& answer) {
   }
 }
 
+// Of its pods, or of those that its PodGroup describes.
+std::vector<std::string> UnreadableOf(const Party& party) {
+  const api::Meta* group = party.group != nullptr ? &api::MetaOf(*party.group) : nullptr;
+  std::set<std::string> problems;
+  const auto note = [&](const api::Meta& pod) {
+    for (std::string& problem : workload::UnreadableTraits(pod, group)) problems.insert(std::move(problem));
+  };
+  for (const api::Pod* pod : party.pods) note(pod->meta);
+  if (party.pods.empty() && group != nullptr) {
+    note({});
+    const std::string_view described = workload::Setting(*group, workload::kPodSets);
+    for (const workload::PodSet& set :
+         workload::DecodePodSets(described, group->ns).value_or(std::vector<workload::PodSet>()))
+      note(set.pod.meta);
+  }
+  return {problems.begin(), problems.end()};
+}
+
 Answer Describe(const Party& party, const Target& target, Instant now) {
-  Answer answer{.subject = fmt::format("{} {}/{}", party.is_pod ? "pod" : "job", target.ns, target.name)};
+  Answer answer{.subject = fmt::format("{} {}/{}", party.is_pod ? "pod" : "job", target.ns, target.name),
+                .unreadable = UnreadableOf(party)};
   const auto waiting = std::ranges::count_if(party.pods, [](const api::Pod* pod) { return AwaitsNode(*pod); });
   const api::PodGroupStatus* group = StatusOfGroup(party.group);
   if (waiting == 0 && !party.pods.empty()) {
@@ -135,7 +157,7 @@ std::optional<Answer> AnswerFromEngine(const Snapshot& snapshot, const Target& t
   answer.diagnosis = engine.Diagnose(*party.gang);
   if (pod != nullptr ? StartsAnyOf(steps, *pod) : !answer.diagnosis) {
     answer.diagnosis.reset();
-    answer.caveat = pod == nullptr
+    answer.caveat = pod == nullptr && answer.reason.empty()
                         ? "the queue admits the job, whose controller has yet to create the pods"
                         : "the job fits now. If it does not start, check that a scheduler runs: berth doctor";
     return answer;

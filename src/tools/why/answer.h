@@ -34,6 +34,8 @@ struct Answer {
   // Those of its pods' nodes on which jobs keep failing.
   std::vector<std::string> avoided_nodes;
   std::vector<std::string> remedies;
+  // The annotations that cannot be read, each with the cause.
+  std::vector<std::string> unreadable;
   // The latest first.
   std::vector<PastEviction> evictions;
   // What the answer could not take into account.

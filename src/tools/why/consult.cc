@@ -15,7 +15,6 @@ namespace berth::inspect {
 namespace {
 
 constexpr Duration kPatience = std::chrono::seconds(10);
-// For a caller who has another way.
 constexpr Duration kShortPatience = std::chrono::seconds(2);
 
 Result<inquiry::Reply> AwaitReply(kube::Client& client, const std::string& path, Duration patience) {
@@ -77,11 +76,15 @@ Result<inquiry::Reply> AskScheduler(kube::Client& client, const inquiry::Questio
   return Inquire(client, question, kPatience);
 }
 
+Result<inquiry::Reply> AskSchedulerBriefly(kube::Client& client, const inquiry::Question& question) {
+  return Inquire(client, question, kShortPatience);
+}
+
 Result<inquiry::Reply> Consult(kube::Client& client, const inquiry::Question& question) {
   if (question.ns.empty()) return AnswerHere(client, question);
   if (!client.Call(kube::ListRequest({"v1", "nodes"}, {.metadata_only = true}, {.limit = 1})).ok())
     return AskScheduler(client, question);
-  Result<inquiry::Reply> told = Inquire(client, question, kShortPatience);
+  Result<inquiry::Reply> told = AskSchedulerBriefly(client, question);
   if (told) return told;
   Result<inquiry::Reply> own = AnswerHere(client, question);
   return !own && IsForbidden(own.error()) ? std::move(told) : std::move(own);

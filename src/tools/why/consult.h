@@ -11,6 +11,8 @@ namespace berth::inspect {
 
 // Through an Inquiry in the question's namespace. It waits a few seconds for the reply.
 Result<inquiry::Reply> AskScheduler(kube::Client& client, const inquiry::Question& question);
+// The same for a caller who has another way, and so waits less.
+Result<inquiry::Reply> AskSchedulerBriefly(kube::Client& client, const inquiry::Question& question);
 
 // Asks the scheduler. If that fails, or the question is about every namespace, it reads the cluster itself.
 Result<inquiry::Reply> Consult(kube::Client& client, const inquiry::Question& question);

@@ -149,22 +149,31 @@ std::optional<Answer> AnswerFromJob(kube::Client& client, const Target& target) 
   return std::nullopt;
 }
 
-// For someone who may not read the whole cluster.
-void HeedScheduler(kube::Client& client, const Party& party, Answer& answer) {
-  if (!party.gang) return;
-  Result<inquiry::Reply> reply = AskScheduler(client, {.ns = party.gang->ns, .gang = party.gang});
-  if (!reply) {
-    answer.caveat = "who holds what needs a view of the whole cluster, and " + reply.error().message;
-    return;
-  }
-  if (!reply->diagnosis) return;
-  answer.diagnosis = std::move(reply->diagnosis);
-  answer.only_borrows = std::ranges::any_of(reply->view.queues, &core::QueueView::only_borrows);
+void TakeDiagnosis(inquiry::Reply reply, const Party& party, Answer& answer) {
+  if (!reply.diagnosis) return;
+  answer.diagnosis = std::move(reply.diagnosis);
+  answer.only_borrows = std::ranges::any_of(reply.view.queues, &core::QueueView::only_borrows);
+  answer.caveat.clear();
   // A pod may have a cause of its own, but a PodGroup's condition has only Volcano's two reasons.
   const core::WaitView& wait = answer.diagnosis->wait;
   if (!party.waiting.empty() && !answer.reason.empty() && answer.reason != wait.reason) return;
   answer.reason = wait.reason;
   answer.message = wait.message;
+}
+
+// For someone who may not read the whole cluster.
+void HeedScheduler(kube::Client& client, const Party& party, Answer& answer) {
+  if (!party.gang) return;
+  Result<inquiry::Reply> reply = AskScheduler(client, {.ns = party.gang->ns, .gang = party.gang});
+  if (reply) return TakeDiagnosis(*std::move(reply), party, answer);
+  answer.caveat = "who holds what needs a view of the whole cluster, and " + reply.error().message;
+}
+
+// For a job that a new engine would start. The scheduler remembers more, such as who has a reservation.
+void PreferScheduler(kube::Client& client, const Party& party, Answer& answer) {
+  if (!party.gang) return;
+  Result<inquiry::Reply> reply = AskSchedulerBriefly(client, {.ns = party.gang->ns, .gang = party.gang});
+  if (reply) TakeDiagnosis(*std::move(reply), party, answer);
 }
 
 }  // namespace
@@ -175,12 +184,18 @@ Result<Answer> AnswerFromCluster(kube::Client& client, const Target& target, con
   if (!nearby) return std::unexpected(nearby.error());
   const Instant now = client.loop().Now();
   std::optional<Answer> answer = AnswerFromStatus(*nearby, target, now);
+  // A job that has no pods goes before a pod of its name.
+  if (answer && target.kind == "job" && answer->subject.starts_with("pod ")) {
+    if (std::optional<Answer> job = AnswerFromJob(client, target)) return *std::move(job);
+  }
   if (answer && answer->state == "Waiting") {
     if (Result<api::Manifests> whole = Capture(client)) {
       Result<Snapshot> snapshot = TakeSnapshot(*std::move(whole), config_file, now, warn);
       if (!snapshot) return std::unexpected(snapshot.error());
       snapshot->past = CapturePast(client, warn);
       answer = AnswerFromEngine(*snapshot, target);
+      if (answer && answer->state == "Waiting" && !answer->diagnosis && !answer->reason.empty())
+        PreferScheduler(client, FindParty(*nearby, target), *answer);
     } else if (IsForbidden(whole.error())) {
       HeedScheduler(client, FindParty(*nearby, target), *answer);
     } else {

@@ -1,7 +1,5 @@
 #include "tools/why/snapshot.h"
 
-#include <set>
-
 #include "scheduler/inputs/config.h"
 #include "scheduler/inputs/volcano_policy.h"
 
@@ -36,19 +34,6 @@ std::string PublishedConfig(const api::Manifests& manifests) {
   return text;
 }
 
-// An engine applies the monthly budgets only as it decides, so this one is given nothing to decide on.
-std::set<std::string> QueuesThatOnlyBorrow(const Snapshot& snapshot) {
-  core::Engine engine(snapshot.policy);
-  engine.Recall(snapshot.past);
-  ForEach<api::Queue>(snapshot.cluster.objects, [&](const api::Queue& queue) { engine.Put(queue); });
-  (void)engine.Decide(snapshot.now);
-  std::set<std::string> names;
-  for (const core::QueueView& queue : engine.DescribeQueues(snapshot.now)) {
-    if (queue.only_borrows) names.insert(queue.name);
-  }
-  return names;
-}
-
 }  // namespace
 
 Result<Snapshot> TakeSnapshot(api::Manifests manifests, const std::string& config_file, Instant now,
@@ -71,13 +56,11 @@ Result<Snapshot> TakeSnapshot(api::Manifests manifests, const std::string& confi
 }
 
 core::Overview AsItStands(Snapshot snapshot) {
-  const std::set<std::string> borrowers = QueuesThatOnlyBorrow(snapshot);
   core::Engine engine(snapshot.policy);
   engine.Recall(snapshot.past);
   for (api::Object& object : snapshot.cluster.objects) engine.Put(std::move(object));
-  core::Overview overview = engine.Describe(snapshot.now);
-  for (core::QueueView& queue : overview.queues) queue.only_borrows = borrowers.contains(queue.name);
-  return overview;
+  engine.ApplyBudgets(snapshot.now);
+  return engine.Describe(snapshot.now);
 }
 
 std::vector<core::Effects> Rehearse(core::Engine& engine, std::vector<api::Object> objects, Instant now) {

@@ -120,6 +120,14 @@ Party FindParty(const std::vector<api::Object>& objects, const Target& target) {
     if (!party.is_pod && family.Includes(*pod)) party.pods.push_back(pod);
   }
 
+  // A pod that nothing owns is a job by itself.
+  const auto bare = std::ranges::find(neighbours, target.name,
+                                      [](const api::Pod* pod) -> const std::string& { return pod->meta.name; });
+  if (party.pods.empty() && family.Group() == nullptr && bare != neighbours.end() && !(*bare)->meta.controller) {
+    party.pods.push_back(*bare);
+    party.is_pod = true;
+  }
+
   const auto first = std::ranges::find_if(party.pods, [](const api::Pod* pod) { return AwaitsNode(*pod); });
   if (first != party.pods.end()) {
     party.gang = family.GangOf(**first);
@@ -130,6 +138,8 @@ Party FindParty(const std::vector<api::Object>& objects, const Target& target) {
   } else if (!party.is_pod) {
     party.group = family.Group();
     if (party.group != nullptr) party.gang = GangOfGroup(*party.group);
+  } else if (!party.pods.empty()) {
+    party.group = family.GroupOf(family.GangOf(*party.pods.front()));
   }
   return party;
 }

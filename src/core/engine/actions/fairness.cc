@@ -103,8 +103,8 @@ std::optional<EquivalenceClass::Sleep> Fairness::OverUserLimit(const Equivalence
   const Allowance allowance = equals.ask.gpus > 0 ? AllowanceOf(gang) : Allowance();
   if (allowance.queue == nullptr) return std::nullopt;
   const Quantity limit = *allowance.queue->limits.max_gpus_per_user;
-  const std::string rule =
-      fmt::format("queue \"{}\" allows each user {} GPUs", allowance.queue->name, limit.ToString());
+  const std::string rule = fmt::format("queue \"{}\" allows each user {} GPU{}", allowance.queue->name,
+                                       limit.ToString(), limit == Quantity::Units(1) ? "" : "s");
   const auto refuse = [&](const std::string& cause, bool hopeless) {
     return EquivalenceClass::Sleep{.verdict = {.kind = Refusal::Kind::kUserLimit, .message = rule + cause},
                                    .hopeless = hopeless};

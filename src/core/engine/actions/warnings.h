@@ -30,6 +30,8 @@ class Warnings {
   // The pods that have been warned for no gang. One that has since been claimed by a gang, or gone, may be listed.
   std::set<api::Ref>& unclaimed() { return unclaimed_; }
   [[nodiscard]] bool any_unclaimed() const { return !unclaimed_.empty(); }
+  // Whether a pod has ever been warned for a gang.
+  [[nodiscard]] bool ever_claimed() const { return !awaited_.empty(); }
 
  private:
   void SetAsk(GangInfo& gang, Amounts ask);

@@ -8,6 +8,7 @@
 #include "core/engine/cache/shapes.h"
 #include "core/engine/gang/persisted_state.h"
 #include "model/workload/standing.h"
+#include "model/workload/trait_settings.h"
 
 namespace berth::core {
 namespace {
@@ -104,6 +105,7 @@ void PodCache::Erase(std::string_view key) {
   changes_.demand = changes_.demand || !pod.evicted;
   if (pod.evicted) cache_.budgets().ForgetEviction(pod.object);
   Detach(pod);
+  unreadable_.erase(entry->first);
   pods_.erase(entry);
 }
 
@@ -165,6 +167,7 @@ void PodCache::Attach(Pod& pod) {
   if (const std::optional<Duration> most = pod.gang != nullptr ? pod.membership.run_limit : std::nullopt) {
     pod.traits.run_limit = std::min(pod.traits.run_limit.value_or(*most), *most);
   }
+  if (ours && pod.gang != nullptr) TellUnreadable(pod);
   // Another scheduler's pod is never evicted.
   pod.traits.essential = pod.traits.essential || !ours;
   if (pod.traits.movable == true) ++movable_;
@@ -178,6 +181,19 @@ void PodCache::Attach(Pod& pod) {
   } else if (pod.gang != nullptr && pod.pending()) {
     AttachPending(pod);
   }
+}
+
+void PodCache::TellUnreadable(const Pod& pod) {
+  const api::Meta& meta = pod.object.meta;
+  const std::vector<std::string> problems =
+      workload::UnreadableTraits(meta, pod.gang->object ? &pod.gang->object->meta : nullptr);
+  if (problems.empty()) return;
+  const std::vector<std::string> told = std::exchange(unreadable_[meta.key()], problems);
+  std::string message;
+  for (const std::string& problem : problems) message += (message.empty() ? "" : "; ") + problem;
+  if (told != problems)
+    cache_.findings().notices.push_back(
+        {.pod = meta.ref(), .reason = "InvalidAnnotation", .message = std::move(message)});
 }
 
 void PodCache::AttachPlaced(Pod& pod, bool ours) {

@@ -59,8 +59,11 @@ class PodCache : CachePart {
   void Detach(Pod& pod);
   void Attach(Pod& pod);
   void AttachPlaced(Pod& pod, bool ours);
+  void TellUnreadable(const Pod& pod);
 
   StringTable<Pod> pods_;
+  // By key, what each pod has last been told of its annotations.
+  StringMap<std::vector<std::string>> unreadable_;
   // Keys, since a pod may be erased before the next Settle.
   std::vector<std::string> stale_pods_;
   std::unordered_set<Pod*> pending_with_volumes_;

@@ -10,6 +10,7 @@
 #include "core/engine/actions/move.h"
 #include "core/engine/cache/dry_run.h"
 #include "core/engine/report/blockers.h"
+#include "core/engine/report/user_limits.h"
 #include "core/engine/report/views.h"
 #include "core/placement/eligibility.h"
 
@@ -210,6 +211,37 @@ void FindCordons(Context& context, const GangInfo& gang, Diagnosis& diagnosis) {
   }
 }
 
+// Under the limit that leaves its user least.
+void AddOwnJobs(Context& context, const GangInfo& gang, Diagnosis& diagnosis) {
+  const Queue* under = nullptr;
+  Quantity least;
+  for (const Queue* queue = gang.queue; queue != nullptr; queue = queue->parent) {
+    if (!queue->limits.max_gpus_per_user) continue;
+    const Quantity left = LeftToUser(context, *queue, gang.user);
+    if (under != nullptr && left >= least) continue;
+    under = queue;
+    least = left;
+  }
+  const ResourceId key = AcceleratorKey(context, gang);
+  if (under == nullptr || !key.valid()) return;
+  diagnosis.user_limited = true;
+  diagnosis.limiting_queue = under->name;
+  diagnosis.resource = context.ledger.names().Name(key);
+  diagnosis.needed = Quantity::Millis(gang.filing.equals->ask.gpus);
+  diagnosis.free = std::max(least, Quantity());
+  for (const auto& [name, other] : context.cache.gangs().all()) {
+    const Metered& held = other.metered;
+    if (held.granted.gpus == 0 || held.user != gang.user || !other.queue->IsUnder(*under)) continue;
+    diagnosis.holders.push_back({.name = other.title(),
+                                 .queue = held.queue,
+                                 .amount = Quantity::Millis(held.granted.gpus),
+                                 .since = held.since.value_or(other.created),
+                                 .without_pods = Quantity::Millis(held.granted.gpus - other.gpus)});
+    diagnosis.in_use += diagnosis.holders.back().amount;
+  }
+  std::ranges::stable_sort(diagnosis.holders, std::greater(), &Diagnosis::Holder::amount);
+}
+
 void AddShortage(Context& context, const GangInfo& gang, Diagnosis& diagnosis) {
   Ledger& ledger = context.ledger;
   const EquivalenceClass& equals = *gang.filing.equals;
@@ -304,7 +336,7 @@ std::optional<Diagnosis> DiagnosisOf(Context& context, GangInfo& gang) {
   const Refusal& verdict = gang.filing.equals->sleep->verdict;
   diagnosis.ranking = RankingOf(context, gang);
   if (verdict.kind == Refusal::Kind::kNoRoom && !verdict.limit) diagnosis.moves = MovesFor(context, gang);
-  AddShortage(context, gang, diagnosis);
+  AwaitsOwnJobs(*gang.filing.equals) ? AddOwnJobs(context, gang, diagnosis) : AddShortage(context, gang, diagnosis);
   return diagnosis;
 }
 

@@ -40,7 +40,9 @@ NamespaceView NamespaceViewOf(Context& context, const std::string& ns) {
   for (const WaitView& wait : lines.waits) {
     if (ns.empty() || wait.gang.ns == ns) waits.emplace(wait.gang, &wait);
   }
-  NamespaceView view{.queue = std::string(context.cache.catalog().QueueOf(ns)), .queues = std::move(lines.queues)};
+  NamespaceView view{.queue = std::string(context.cache.catalog().QueueOf(ns)),
+                     .queues = std::move(lines.queues),
+                     .scheduler_names = context.policy.scheduler_names};
   for (const auto& [key, gang] : context.cache.gangs().all()) {
     if ((!ns.empty() && key.ns != ns) || gang.queue == nullptr || (gang.members.empty() && !gang.object)) continue;
     GangLine line{.ns = key.ns,

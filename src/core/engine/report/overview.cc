@@ -5,6 +5,7 @@
 
 #include "core/engine/actions/holds.h"
 #include "core/engine/gang/readiness.h"
+#include "core/engine/report/forecast.h"
 #include "core/engine/report/idle_quotas.h"
 #include "core/engine/report/views.h"
 #include "core/placement/selection.h"
@@ -152,7 +153,8 @@ Quantity QueueView::Borrowed(std::string_view key) const {
 std::optional<WaitView> WaitOf(Context& context, const GangInfo& gang) {
   const Refusal* refusal = ObstacleOf(gang);
   if (refusal == nullptr || !IsWaiting(gang)) return std::nullopt;
-  const std::optional<StartEstimate>& start = gang.reported.estimated_start;
+  const std::optional<StartEstimate> start =
+      gang.nominated.empty() ? gang.reported.estimated_start : EndOfNotices(context, gang);
   return WaitView{
       .gang = gang.key,
       .queue = gang.queue->name,

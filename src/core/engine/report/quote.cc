@@ -92,7 +92,8 @@ std::string RefusalOf(Context& context, const Proposal& proposal, const std::str
 
 Newcomer NewcomerOf(Context& context, const Proposal& proposal, const Quote& quote) {
   Ledger& ledger = context.ledger;
-  Newcomer newcomer{.queue = &ledger.queues().Named(quote.queue)};
+  Newcomer newcomer{.queue = &ledger.queues().Named(quote.queue),
+                    .user = proposal.user.empty() ? proposal.ns : proposal.user};
   const Quantity gpus = Quantity::Units(proposal.gpus);
   FeasibleNodes::Key where{.node_groups = NodeGroupsOf(*newcomer.queue), .accelerated = gpus.positive()};
   for (const auto& [label, values] : quote.labels) {
@@ -120,6 +121,7 @@ Newcomer NewcomerOf(Context& context, const Proposal& proposal, const Quote& quo
                             .cpu = workload::AmountOf(of_node, workload::kCpu),
                             .memory = workload::AmountOf(of_node, workload::kMemory)});
   const Queue& queue = *newcomer.queue;
+  newcomer.pinned = !DefaultsOf(queue).preemptable.value_or(true);
   std::optional<Duration> limit = proposal.run_time ? proposal.run_time : DefaultsOf(queue).run_time;
   if (!limit) limit = MaxRunTime(queue);
   if (!context.cache.bookings().all().empty()) {
@@ -141,7 +143,16 @@ std::string ObstacleOf(Context& context, const Newcomer& newcomer) {
   for (const Queue* queue = newcomer.queue; queue != nullptr; queue = queue->parent) {
     if (const std::optional<Quantity>& most = queue->limits.max_gpus_per_user;
         most && kind.gpus.Times(kind.count) > *most)
-      return fmt::format("queue \"{}\" allows a user {} GPUs", queue->name, most->ToString());
+      return fmt::format("queue \"{}\" allows each user {} GPU{}", queue->name, most->ToString(),
+                         *most == Quantity::Units(1) ? "" : "s");
+    for (const auto& [key, needed] : newcomer.amounts) {
+      const std::optional<Quantity> bound = newcomer.pinned ? ledger.queues().PinnedBound(*queue, key) : std::nullopt;
+      if (bound && needed > *bound) {
+        return OverLimit({.kind = Limit::Kind::kPinned, .queue = queue, .key = key, .room = *bound}, needed,
+                         ledger.names())
+            .message;
+      }
+    }
   }
   const Bitset& allowed = Survey(ledger, *kind.feasible, context.StartTerms().exclusive_accelerators).nodes;
   const int64_t fitting = std::ranges::count_if(ledger.nodes(), [&](const Node* node) {

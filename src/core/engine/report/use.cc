@@ -84,7 +84,17 @@ std::optional<int64_t> StatedGpus(const Amounts& stated, const ResourceNames& na
   return std::ranges::max(ways);
 }
 
-void Divide(const Queue& parent, int64_t gpus, const ResourceNames& names, StringMap<int64_t>& shares) {
+// A spent budget takes away what the queue deserves for now, and not its fair share.
+Amounts StatedBy(const Queue& queue, ResourceNames& names, const Policy& policy) {
+  if (!queue.only_borrows) return queue.stated;
+  if (policy.quota_model == Policy::QuotaModel::kProportion) return {};
+  Amounts stated = names.Intern(queue.spec().deserved);
+  const Amounts guarantee = names.Intern(queue.spec().guarantee);
+  for (auto& [key, value] : stated) value = std::max(value, workload::AmountOf(guarantee, key));
+  return stated;
+}
+
+void Divide(const Queue& parent, int64_t gpus, ResourceNames& names, const Policy& policy, StringMap<int64_t>& shares) {
   shares[parent.name] = gpus;
   // `default` always exists, and would take a share from clusters that never use it.
   const auto is_idle_default = [](const Queue& queue) {
@@ -95,9 +105,9 @@ void Divide(const Queue& parent, int64_t gpus, const ResourceNames& names, Strin
   std::vector<const Queue*> weighted;
   for (const Queue* child : parent.children) {
     if (!child->exists) continue;
-    if (const std::optional<int64_t> stated = StatedGpus(child->stated, names)) {
+    if (const std::optional<int64_t> stated = StatedGpus(StatedBy(*child, names, policy), names)) {
       left -= *stated;
-      Divide(*child, *stated, names, shares);
+      Divide(*child, *stated, names, policy, shares);
     } else {
       weighted.push_back(child);
       if (!is_idle_default(*child)) weights += std::max(child->spec().weight, 1);
@@ -107,7 +117,7 @@ void Divide(const Queue& parent, int64_t gpus, const ResourceNames& names, Strin
     const int64_t weight = std::max(child->spec().weight, 1);
     const int64_t among = weights + (is_idle_default(*child) ? weight : 0);
     const double part = static_cast<double>(weight) / static_cast<double>(among);
-    Divide(*child, static_cast<int64_t>(static_cast<double>(std::max<int64_t>(left, 0)) * part), names, shares);
+    Divide(*child, static_cast<int64_t>(static_cast<double>(std::max<int64_t>(left, 0)) * part), names, policy, shares);
   }
 }
 
@@ -152,11 +162,11 @@ std::vector<OpenJob> OpenJobs(Cache& cache, const std::string& ns, const std::st
   return jobs;
 }
 
-StringMap<int64_t> FairGpus(Ledger& ledger) {
+StringMap<int64_t> FairGpus(Ledger& ledger, const Policy& policy) {
   int64_t gpus = 0;
   for (const Node* node : ledger.nodes()) gpus += node->open ? int64_t{node->accelerators} * 1000 : 0;
   StringMap<int64_t> shares;
-  Divide(ledger.queues().root(), gpus, ledger.names(), shares);
+  Divide(ledger.queues().root(), gpus, ledger.names(), policy, shares);
   return shares;
 }
 

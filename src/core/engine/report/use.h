@@ -13,6 +13,6 @@ namespace berth::core {
 
 std::optional<PodUse> UseOf(Cache& cache, const api::Ref& ref);
 std::vector<OpenJob> OpenJobs(Cache& cache, const std::string& ns, const std::string& group);
-StringMap<int64_t> FairGpus(Ledger& ledger);
+StringMap<int64_t> FairGpus(Ledger& ledger, const Policy& policy);
 
 }  // namespace berth::core
