@@ -10,16 +10,20 @@
 namespace berth::cli {
 namespace {
 
-// As kubectl apply would leave them: a changed object keeps its identity and its age.
+// As kubectl apply would leave them: a changed object keeps its identity and its age, and a Reservation its nodes.
 void InheritIdentities(std::vector<api::Object>& applied, const std::vector<api::Object>& stored) {
-  std::map<std::pair<size_t, std::string>, api::Meta*> metas;
-  for (api::Object& object : applied) metas[{object.index(), api::MetaOf(object).key()}] = &api::MetaOf(object);
+  std::map<std::pair<size_t, std::string>, api::Object*> by_name;
+  for (api::Object& object : applied) by_name[{object.index(), api::MetaOf(object).key()}] = &object;
   for (const api::Object& object : stored) {
     const api::Meta& old = api::MetaOf(object);
-    api::Meta** meta = Find(metas, std::pair(object.index(), old.key()));
-    if (meta == nullptr || !(*meta)->uid.empty()) continue;
-    (*meta)->uid = old.uid;
-    (*meta)->created = old.created;
+    api::Object** changed = Find(by_name, std::pair(object.index(), old.key()));
+    if (changed == nullptr) continue;
+    if (auto* booking = std::get_if<api::Reservation>(*changed))
+      booking->status = std::get<api::Reservation>(object).status;
+    api::Meta& meta = api::MetaOf(**changed);
+    if (!meta.uid.empty()) continue;
+    meta.uid = old.uid;
+    meta.created = old.created;
   }
 }
 
