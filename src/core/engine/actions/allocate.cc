@@ -410,6 +410,7 @@ void Allocator::RetryNomination(GangInfo& gang, bool thorough) {
     return false;
   });
   if (in_vain) context_.cache.gangs().DropNomination(gang);
+  if (thorough && !gang.nominated.empty()) evictor_.HurryLeavers(gang);
 }
 
 }  // namespace berth::core

@@ -300,11 +300,22 @@ void Evictor::Nominate(GangInfo& gang, RoomPlan plan, EvictionPlan evictions) {
 
 void Evictor::HurryLeavers(const GangInfo& gang) {
   if (context_.cache.standings().slow_leavers().empty() || mode() != Policy::Eviction::kOn ||
-      !grounds_->For(gang).reclaim)
+      context_.policy.reclaim == Policy::Reclaim::kOff || gang.queue->suspect || !gang.MayEvict()) {
     return;
+  }
   context_.ledger.queues().SettleShares();
-  const Keys entitled = EntitlementOf(gang);
-  const Unit next = NextPods(gang);
+  Keys entitled;
+  Unit next;
+  if (gang.nominated.empty()) {
+    entitled = EntitlementOf(gang);
+    next = NextPods(gang);
+  } else {
+    // What it waits for may turn out to be slow only after the plan was made. Its pods are charged already.
+    for (const Unit& unit : gang.nominated) next.insert(next.end(), unit.begin(), unit.end());
+    for (const auto& [key, value] : next.front()->shape->key.nominal) {
+      if (gang.queue->usage.used[key] <= StatedShare(*gang.queue, key)) entitled.push_back(key);
+    }
+  }
 
   const auto borrowed = [&](const Pod& pod) {
     const Queue& queue = *pod.gang->queue;
@@ -320,6 +331,7 @@ void Evictor::HurryLeavers(const GangInfo& gang) {
   };
   const auto of_use = [&](const Node& node) {
     return node.exists && std::ranges::any_of(next, [&](const Pod* pod) {
+             if (pod->assignment) return pod->assignment->node == &node;
              return Survey(context_.ledger, *pod->shape->key.feasible, context_.StartTerms().exclusive_accelerators)
                  .nodes.Test(node.rank);
            });
