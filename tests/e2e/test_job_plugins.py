@@ -176,3 +176,31 @@ def test_the_defaults_that_volcano_needs_can_be_added_without_harm(cluster, sche
     }
     stays(lambda: jobs.state("j"), ("Pending", 0, 0))
     assert jobs.creations() == {"j-default0-0": 1, "j-default0-1": 1}
+
+
+def test_the_export_keeps_the_namespaces_queue_and_names_what_volcano_ignores(cluster, scheduler):
+    amounts = {"deserved": {"gpu/h100": "2"}, "guarantee": {"resource": {"gpu/all": "1"}}}
+    team = o.queue("team", **amounts)
+    team["metadata"]["annotations"] = {"berth.dev/allowed-namespaces": "b", "berth.dev/max-run-time": "1h"}
+    nightly = {"schedule": "@yearly", "jobTemplate": {"spec": job("c", task())["spec"]}}
+    cluster.patch("Namespace", "default", {"metadata": {"annotations": {o.QUEUE_ANNOTATION: "team"}}})
+    cluster.create(o.node("n"), team, o.queue("other"), job("j", task()), job("k", task(), queue="other"))
+    cluster.create(o.manifest("batch.volcano.sh/v1alpha1", "CronJob", "c", spec=nightly))
+    process = scheduler.start()
+    eventually(lambda: len(cluster.bindings()), 2)
+    process.terminate()
+
+    exported = run_berth("export", "volcano", "-o", "json", "--kubeconfig", cluster.kubeconfig)
+    cluster.kubectl("replace", "-f", "-", stdin=exported.stdout)
+    for kind in ("VolcanoJob", "PodGroup"):
+        assert [each["spec"]["queue"] for each in cluster.items(kind)] == ["team", "other"]
+    (cron,) = (each for each in json.loads(exported.stdout)["items"] if each["kind"] == "CronJob")
+    assert cron["spec"]["jobTemplate"]["spec"]["queue"] == "team"
+    for loss in (
+        "Volcano ignores berth.dev/allowed-namespaces",
+        "Volcano ignores berth.dev/max-run-time",
+        "Volcano does not enforce the deserved amount gpu/h100",
+        "Volcano does not enforce the guarantee gpu/all",
+        "namespace default names it",
+    ):
+        assert f"Queue team: {loss}" in exported.stderr

@@ -190,9 +190,15 @@ void KueueImport::ForbidUncovered(Holder& holder) const {
 }
 
 std::string KueueImport::QueueNameOf(const Holder& holder) const {
-  if (!holder.cohort) return holder.name == "root" ? "root-queue" : holder.name;
-  const bool taken = holder.name == "root" || holder.name == "default" || cluster_queues_.contains(holder.name);
-  return taken ? holder.name + "-cohort" : holder.name;
+  const bool taken =
+      holder.name == "root" || (holder.cohort && (holder.name == "default" || cluster_queues_.contains(holder.name)));
+  if (!taken) return holder.name;
+  const std::string stem = holder.name + (holder.cohort ? "-cohort" : "-queue");
+  std::string name = stem;
+  for (int number = 2; cluster_queues_.contains(name) || cohorts_.contains(name); ++number) {
+    name = fmt::format("{}-{}", stem, number);
+  }
+  return name;
 }
 
 void KueueImport::Emit(Holder& holder, const Holder* parent, std::vector<nlohmann::json>& queues) const {
@@ -242,6 +248,11 @@ Result<std::vector<nlohmann::json>> KueueImport::TakeQueues() {
     for (const Holder* each = holder; !each->parent.empty(); each = &cohorts_.at(each->parent)) {
       if (++depth > kDeepestCohort)
         return Fail(fmt::format("{}: its parents form a cycle, or are more than {}", holder->title(), kDeepestCohort));
+    }
+    if (const std::string name = QueueNameOf(*holder); name != holder->name) {
+      losses_.insert(fmt::format("{}: another Queue has that name, so it becomes Queue {}", holder->title(), name));
+    } else if (name == "default") {
+      losses_.insert(holder->title() + ": it replaces berth's Queue default, which takes the jobs that name no queue");
     }
     if (!holder->cohort && !local_queues_.contains(holder->name)) {
       losses_.insert(holder->title() + ": no LocalQueue was given for it, so its Queue is open to every namespace");
