@@ -261,6 +261,24 @@ def test_a_job_replaces_a_pod_on_a_lost_node_unless_its_volume_has_one_writer(cl
     jobs.reach("writer", "Restarting")
 
 
+def test_a_job_says_that_a_finalizer_keeps_its_lost_pod(cluster, scheduler, jobs):
+    cluster.create(job("kept", task(pod={"terminationGracePeriodSeconds": 1})))
+    scheduler.start()
+    jobs.reach("kept", "Running", running=1)
+    cluster.patch("Pod", "kept-w-0", {"metadata": {"finalizers": ["example.com/keep"]}})
+    cluster.create(o.node("spare"))
+    cluster.patch(
+        "Node", "n", {"spec": {"taints": [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]}}
+    )
+    cluster.delete("Pod", "kept-w-0", grace_seconds=None)
+    cause = "pod kept-w-0 was deleted, and cannot be replaced until its finalizer example.com/keep is removed"
+    eventually(lambda: events(cluster, "StuckOnFinalizer"), [("kept", cause)])
+    jobs.reach("kept", "Pending")
+    assert jobs.status("kept")["state"]["message"] == cause
+    cluster.patch("Pod", "kept-w-0", {"metadata": {"finalizers": None}})
+    jobs.reach("kept", "Running", running=1)
+
+
 def test_killing_berth_makes_no_second_pod_and_counts_no_retry_twice(cluster, scheduler, jobs):
     names = [f"j{index}" for index in range(6)]
     chance = random.Random(6)

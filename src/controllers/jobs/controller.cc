@@ -224,6 +224,7 @@ class JobController final : public live::Controller {
     const Result<> deleted = co_await calls_.ForceDelete(tracker_.pods().resource(), pod);
     if (PodState* state = tracker_.FindPod(pod); deleted && state != nullptr && state->uid == pod.uid) {
       state->grace_end.reset();
+      if (!state->finalizer.empty()) co_return deleted;
       Tell(*tracked->job, true, "PodGivenUp",
            fmt::format("removed pod {}, since its grace period is over and node {} is unreachable", pod.name, node));
     }
@@ -265,9 +266,20 @@ class JobController final : public live::Controller {
     return true;
   }
 
+  // One event stands for the pods that get stuck together.
+  void TellOfStuckPods(Tracked& tracked, const Job& job) {
+    std::string news;
+    for (const auto& [name, pod] : tracked.observed.pods) {
+      if (!pod.stuck(loop_.Now()) || pod.phase == PodPhase::kSucceeded) continue;
+      if (tracked.stuck.insert(pod.uid).second && news.empty()) news = DescribeStuckPod(name, pod);
+    }
+    if (!news.empty()) Tell(job, true, "StuckOnFinalizer", std::move(news));
+  }
+
   live::Attempt ClearAway(Tracked* tracked, const Job* job, const Status* status, const Chores* chores) {
     std::vector<live::Attempt> attempts;
     GiveUpPredecessors(*tracked, *job, *chores, attempts);
+    if (IsActive(status->phase)) TellOfStuckPods(*tracked, *job);
     bool rejected = false;
     for (const std::string& name : chores->dismiss) {
       const PodState& pod = tracked->observed.pods.at(name);

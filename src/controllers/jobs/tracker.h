@@ -48,6 +48,8 @@ struct Tracked {
   Duration resting_until{};
   // The uids of the pods that have been told why they are left on a lost node.
   std::set<std::string> left_alone;
+  // And of those that a finalizer is known to keep.
+  std::set<std::string> stuck;
 };
 
 // Keeps the Volcano Jobs, with their pods and PodGroups and the health of their nodes, as the watches bring them.

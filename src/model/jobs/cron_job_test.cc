@@ -65,6 +65,7 @@ TEST(Schedule, NamesWhatIsWrong) {
            std::pair("0 0 0 * * *", "needs five fields"),
            std::pair("60 * * * *", "the minute \"60\" is not from 0 to 59"),
            std::pair("*/0 * * * *", "must be above 0"),
+           std::pair("@every 0s", "must be above 0"),
            std::pair(", * * * *", "the minute has no value"),
            std::pair("* 9-5 * * *", "ends before it begins"),
            std::pair("0 0 30 2 *", "has such a day"),

@@ -91,6 +91,7 @@ class Hearing {
     if (IsFinal(status_.phase) && job_.ttl && status_.changed + *job_.ttl > now_) WakeBy(status_.changed + *job_.ttl);
     for (const auto& [name, pod] : observed_.pods) {
       if (pod.given_up_at() > now_) WakeBy(*pod.given_up_at());
+      if (pod.stuck_from > now_) WakeBy(pod.stuck_from.value_or(now_));
     }
     verdict_.decisive = status_ != stored_ && (decided_ || IsNews(before, record_));
     verdict_.status = std::move(status_);
@@ -280,7 +281,7 @@ class Hearing {
       Enter(Phase::kRunning);
       record_.interrupted.reset();
     } else if ((counts.pending > 0 && started + counts.terminating + counts.unknown < job_.min_available) ||
-               (observed_.group && !IsAdmitted(*observed_.group))) {
+               (observed_.group && !IsAdmitted(*observed_.group)) || !StuckPod().empty()) {
       Enter(Phase::kPending);
     }
     const std::optional<Outcome> outcome = OutcomeOf(job_, tasks_, status_.phase == Phase::kRunning);
@@ -300,7 +301,17 @@ class Hearing {
     return true;
   }
 
+  // Describes a pod whose name its replacement needs. Empty if there is none.
+  [[nodiscard]] std::string StuckPod() const {
+    for (const auto& [name, pod] : observed_.pods) {
+      if (pod.stuck(now_) && !pod.finished()) return DescribeStuckPod(name, pod);
+    }
+    return {};
+  }
+
   void Explain() {
+    if (std::string stuck = StuckPod(); !stuck.empty())
+      return Enter(status_.phase, "StuckOnFinalizer", std::move(stuck));
     if (observed_.refusal) return Enter(status_.phase, "CannotCreate", observed_.refusal->message);
     if (status_.phase == Phase::kRunning) return Enter(status_.phase);
     if (observed_.group && IsAdmitted(*observed_.group)) {

@@ -1,5 +1,7 @@
 #include "model/jobs/pod_state.h"
 
+#include <fmt/core.h>
+
 #include <array>
 #include <chrono>
 #include <utility>
@@ -15,6 +17,9 @@ namespace berth::jobs {
 namespace {
 
 constexpr std::array<std::string_view, 5> kPodPhaseNames = {"Pending", "Running", "Succeeded", "Failed", "Unknown"};
+
+// Most finalizers are removed within a moment.
+constexpr Duration kFinalizerPatience = std::chrono::seconds(5);
 
 bool EndedAfter(const std::vector<api::Json>& containers, Instant time) {
   for (const api::Json& container : containers) {
@@ -55,6 +60,10 @@ PodState ReadAfresh(api::Json pod) {
     state.grace_end = grace_end;
     if (pod["spec"]["volumes"]) state.volumes = api::DecodePod(pod, {}).spec.volumes;
   }
+  if (const std::vector<api::Json> finalizers = meta["finalizers"].Items(); grace_end && !finalizers.empty()) {
+    state.finalizer = finalizers.front().String();
+    state.stuck_from = *grace_end + kFinalizerPatience;
+  }
   if (const api::Json due = meta["annotations"][workload::kEvictAt]) {
     if (const Result<Instant> time = ParseTime(due.View())) state.evict_at = *time;
     state.asks_for_notice = meta["annotations"][workload::kEvictionNotice] || meta["labels"][workload::kEvictionNotice];
@@ -90,7 +99,14 @@ PodState ReadPodState(api::Json pod, const PodState* before) {
   leaving.node = state.node;
   leaving.grace_end = state.grace_end;
   leaving.volumes = state.volumes;
+  leaving.finalizer = state.finalizer;
+  leaving.stuck_from = state.stuck_from;
   return leaving;
+}
+
+std::string DescribeStuckPod(std::string_view name, const PodState& pod) {
+  return fmt::format("pod {} was deleted, and cannot be replaced until its finalizer {} is removed", name,
+                     pod.finalizer);
 }
 
 void Settle(const PodStates& seen, PodStates& pods) {

@@ -48,6 +48,9 @@ struct PodState {
   // While its kubelet is to confirm its deletion: by when, and what it may be writing to until then.
   std::optional<Instant> grace_end;
   std::vector<api::PodVolume> volumes;
+  // Of a deleted pod: a finalizer that it has, and from when that is taken to keep it from being replaced.
+  std::string finalizer;
+  std::optional<Instant> stuck_from;
   // When the scheduler has said that it will evict it, and whether the pod itself has asked to be told.
   std::optional<Instant> evict_at;
   bool asks_for_notice = false;
@@ -64,6 +67,9 @@ struct PodState {
       return std::nullopt;
     return *grace_end + std::chrono::seconds(1);
   }
+  [[nodiscard]] bool stuck(Instant now) const {
+    return presence == Presence::kTerminating && stuck_from && *stuck_from <= now;
+  }
   bool operator==(const PodState&) const = default;
 };
 
@@ -72,6 +78,9 @@ using PodStates = StringMap<PodState>;
 
 // `before` is what was known under the pod's name, or null. Throws FieldError.
 PodState ReadPodState(api::Json pod, const PodState* before);
+
+// Says what keeps a pod that is stuck, and what to do about it.
+std::string DescribeStuckPod(std::string_view name, const PodState& pod);
 
 // Notes that the pods which were leaving in `seen` have been dealt with, and forgets those that are gone.
 void Settle(const PodStates& seen, PodStates& pods);

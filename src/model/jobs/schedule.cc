@@ -130,6 +130,7 @@ Result<Schedule> Schedule::Parse(std::string_view text, std::string_view zone) {
   if (words.size() == 2 && words.front() == "@every") {
     const Result<Duration> every = ParseDuration(words.back());
     if (!every) return std::unexpected(every.error());
+    if (*every == Duration::zero()) return Fail("the time after @every must be above 0");
     schedule.every_ = std::max(std::chrono::floor<std::chrono::seconds>(*every), std::chrono::seconds(1));
     return schedule;
   }
