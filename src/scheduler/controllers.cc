@@ -2,6 +2,7 @@
 
 #include "controllers/admission/controller.h"
 #include "controllers/admission/interruptions.h"
+#include "controllers/admission/run_time.h"
 #include "controllers/cleanup/controller.h"
 #include "controllers/domains/controller.h"
 #include "controllers/jobs/controller.h"
@@ -52,6 +53,7 @@ std::vector<std::unique_ptr<live::Controller>> MakeControllers(const live::Servi
     if (!config.controllers_off.contains(each.name))
       controllers.push_back(each.make({services, config, policy, unrivalled}));
   }
+  if (!config.controllers_off.contains("admission")) controllers.push_back(admission::MakeRunTimeController(services));
   controllers.push_back(admission::MakeInterruptionController(services, policy.scheduler_names));
   return controllers;
 }

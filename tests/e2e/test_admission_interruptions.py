@@ -92,6 +92,36 @@ def test_a_job_that_outruns_its_queues_limit_is_not_run_for_ever(cluster, schedu
     eventually(lambda: failures(cluster, "a"), 1, timeout=90)
 
 
+def test_kueues_limit_counts_the_runs_of_a_job_and_not_its_wait(cluster, scheduler):
+    cluster.start_controller_manager(["job-controller"])
+    limited = {"labels": {"kueue.x-k8s.io/max-exec-time-seconds": "7"}}
+    cluster.create(o.node("n", gpus=1), o.queue("q"), o.priority_class("urgent", 100))
+    cluster.create(job("a", 1, metadata=limited, spec={"backoffLimit": 0}, gpus=1))
+    process = scheduler.start()
+
+    def ran_for():
+        return cluster.get("Job", "a")["metadata"]["annotations"].get("berth.dev/ran-for")
+
+    def failed():
+        return [
+            each["reason"] for each in status(cluster, "Job", "a").get("conditions", []) if each["type"] == "Failed"
+        ]
+
+    eventually(lambda: running(cluster), {"a": 1}, timeout=90)
+    stays(ran_for, None, seconds=2)
+    cluster.create(urgent("top", 1))
+    eventually(lambda: running(cluster), {"top": 1})
+    eventually(ran_for)
+    process.kill()
+    scheduler.start()
+    stays(lambda: (ran_for(), failed()), (ran_for(), []), seconds=6)
+    cluster.delete("Pod", "top")
+    eventually(lambda: running(cluster), {"a": 1})
+    eventually(failed, ["DeadlineExceeded"])
+    assert ran_for() in ("7s", "8s")
+    assert [name for name, _ in events(cluster, "RunTimeExceeded")] == ["a"]
+
+
 def test_a_ray_job_that_loses_its_head_is_suspended_and_admitted_again(cluster, scheduler):
     install_ray_crds(cluster)
     spec = {"suspend": True, "shutdownAfterJobFinishes": True, "rayClusterSpec": ray_cluster_spec(gpus=1)}

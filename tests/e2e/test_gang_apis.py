@@ -8,6 +8,7 @@ from harness import ROOT, eventually, run_berth, stays
 from harness import gang_apis as g
 from harness import objects as o
 from observations import events, status, why
+from test_admission import job as suspended_job
 
 EXAMPLES = ROOT / "examples/workloads"
 
@@ -127,16 +128,27 @@ def test_kueues_queues_are_imported_and_its_jobs_are_admitted_once_it_is_gone(cl
     kinds = {"ResourceFlavor": "Cluster", "ClusterQueue": "Cluster", "LocalQueue": "Namespaced"}
     for kind, scope in kinds.items():
         g.install_crd(cluster, api, kind, scope)
-    *kueues, job = example("kueue.yaml")
+    *kueues, segment = example("kueue.yaml")
     cluster.kubectl("create", "--validate=false", "-f", "-", stdin=yaml.safe_dump_all(kueues))
     imported = run_berth("import", "kueue", "--kubeconfig", cluster.kubeconfig)
     assert imported.stdout == run_berth("import", "kueue", "-f", EXAMPLES / "kueue.yaml").stdout
     cluster.kubectl("create", "-f", "-", stdin=imported.stdout)
-    job["spec"]["suspend"] = True
-    cluster.create(o.node("n", gpus=8, labels={"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"}), job)
+    segment["spec"]["suspend"] = True
+    cluster.create(o.node("n", gpus=8, labels={"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"}), segment)
     scheduler.start()
     stays(lambda: cluster.items("PodGroup"), [], seconds=1.5)
 
     cluster.delete("CustomResourceDefinition", "clusterqueues.kueue.x-k8s.io")
     eventually(lambda: events(cluster, "Admitted"), [("segment", 'admitted by queue "vision"')], timeout=60)
-    assert cluster.get("Job", "segment")["spec"]["activeDeadlineSeconds"] == 3600
+    assert "activeDeadlineSeconds" not in cluster.get("Job", "segment")["spec"]
+
+
+def test_a_label_that_cannot_be_followed_is_told_on_the_object(cluster, scheduler):
+    timed = suspended_job("timed", metadata={"labels": {"kueue.x-k8s.io/max-exec-time-seconds": "1m"}})
+    pods = [o.pod(name, labels={"kai.scheduler/queue": name}) for name in ("q", "typo")]
+    cluster.create(o.node("n"), o.queue("q"), timed, *pods)
+    scheduler.start()
+    cause = 'kueue.x-k8s.io/max-exec-time-seconds is "1m", which is not a whole number of seconds above 0'
+    eventually(lambda: events(cluster, "FailedAdmission"), [("timed", cause)])
+    eventually(lambda: bound(cluster), ["q", "typo"])
+    eventually(lambda: [name for name, _ in events(cluster, "UnknownQueue")], ["typo"])

@@ -27,6 +27,10 @@ def plan(*objects):
     ]
 
 
+def complaints(*objects, command=("plan",)):
+    return run_berth(*command, "-f", "-", stdin=json.dumps({"items": objects})).stderr
+
+
 def bound(*objects):
     return plan(*objects)[0]
 
@@ -94,6 +98,52 @@ def test_why_and_simulate_take_a_jobset_as_one_job():
     assert "1 of 2 pods" in run("why", "jobset/b", objects=cluster)["message"]
     replay = run("simulate", objects=cluster)
     assert (replay["started"], replay["windowSeconds"]) == (2, 7200)
+
+
+def test_simulate_plays_every_step_of_a_jobset():
+    parts = [
+        g.replicated_job("a", 2, gpus=1),
+        g.replicated_job("b", after={"a": "Complete"}, gpus=2),
+        g.replicated_job("c", 2, after={"b": "Complete"}, gpus=1),
+    ]
+    steps = g.jobset("t", *parts, annotations={"berth.dev/duration": "1h"})
+    replay = run("simulate", objects=[o.node("n", gpus=2), steps])
+    assert (replay["started"], replay["windowSeconds"]) == (1, 3 * 3600)
+
+
+def test_plan_says_what_it_cannot_follow():
+    node = o.node("n", gpus=1)
+    for each in (g.jobset("s", g.replicated_job("a")), batch_job("s", 1)):
+        each["spec"]["suspend"] = True
+        assert "it is suspended and has no scheduling.volcano.sh/queue-name" in complaints(node, each)
+    urgent = native_group("g", 1, 1, priorityClassName="high")
+    assert 'PodGroup default/g: spec.priorityClassName: there is no PriorityClass "high"' in complaints(node, *urgent)
+    assert not complaints(node, o.priority_class("high", 1), *urgent)
+    both = native_group("g", 1, schedulingPolicy={"basic": {}, "gang": {"minCount": 1}})
+    assert "spec.schedulingPolicy: must have only one of basic and gang" in complaints(node, *both)
+    assert "leaderWorkerTemplate.size: must be at least 1" in complaints(node, g.leader_worker_set("s", 0, 0))
+    for label in ("kai.scheduler/queue", "kueue.x-k8s.io/queue-name"):
+        labelled = with_meta(batch_job("j", 2), {label: "q"})
+        assert complaints(node, labelled).count('says "q", and no Queue answers to that; queue "default" is used') == 1
+        assert not complaints(node, o.queue("q"), labelled)
+
+
+@pytest.mark.parametrize("label", ["max-exec-time-seconds", "job-min-parallelism"])
+def test_a_mistyped_number_in_kueues_label_is_named(label):
+    job = with_meta(batch_job("j", 1), {"kueue.x-k8s.io/queue-name": "q", f"kueue.x-k8s.io/{label}": "1m"})
+    assert (
+        f'kueue.x-k8s.io/{label} is "1m", which is not a whole number' in plan(o.node("n"), o.queue("q"), job)[1]["j-0"]
+    )
+
+
+def test_a_queue_that_is_imported_under_another_name_is_told():
+    api = "kueue.x-k8s.io/v1beta2"
+    queues = [
+        o.manifest(api, "ClusterQueue", name, spec={"cohortName": "lab"}) for name in ("lab", "lab-cohort", "root")
+    ]
+    told = complaints(*queues, command=("import", "kueue"))
+    assert "Cohort lab: another Queue has that name, so it becomes Queue lab-cohort-2" in told
+    assert "ClusterQueue root: another Queue has that name, so it becomes Queue root-queue" in told
 
 
 def test_a_mistake_in_a_jobset_names_its_field():

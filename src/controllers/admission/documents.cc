@@ -9,9 +9,10 @@
 #include <utility>
 
 #include "base/hash.h"
+#include "controllers/admission/run_time.h"
 #include "k8s/api/encode.h"
-#include "model/workload/adapters/kueue.h"
 #include "model/workload/annotations.h"
+#include "model/workload/foreign_labels.h"
 #include "model/workload/membership.h"
 #include "model/workload/requests.h"
 #include "model/workload/sharing.h"
@@ -211,15 +212,12 @@ std::string DraftResume(const Applicant& applicant, const std::vector<std::strin
   json after = before;
   for (const Part& part : PartsOf(applicant, after["spec"])) JoinGroup(applicant, schedulers, *part.pod);
   after["spec"]["suspend"] = false;
-  const std::optional<int32_t> limit = workload::ReadInt(workload::Setting(applicant.meta, workload::kKueueRunTime));
-  if (applicant.kind == Kind::kJob && limit > 0) {
-    after["spec"]["activeDeadlineSeconds"] =
-        std::min<int64_t>(*limit, FieldOr<int64_t>(before, "/spec/activeDeadlineSeconds", *limit));
-  }
   after["metadata"]["resourceVersion"] = applicant.meta.resource_version;
   json& annotations = after["metadata"]["annotations"];
   annotations[std::string(kAdmitted)] = applicant.meta.uid;
   annotations.erase(std::string(kRequeued));
+  // The copy of a Job that has run begins afresh.
+  for (const std::string_view key : {kRanFor, kCountedUntil}) annotations.erase(std::string(key));
   return json::diff(before, after).dump();
 }
 
@@ -282,6 +280,10 @@ Result<T> FromTemplates(const Draft& draft) {
 }  // namespace
 
 Result<Demand> DemandOf(const Applicant& applicant, const std::vector<std::string>& schedulers) {
+  if (const std::string mistake = workload::MistakeInKueueLabels(applicant.meta);
+      !mistake.empty() && !applicant.admitted) {
+    return Fail(mistake);
+  }
   return FromTemplates<Demand>([&] { return DraftDemand(applicant, schedulers); });
 }
 

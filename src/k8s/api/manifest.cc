@@ -18,6 +18,8 @@ namespace {
 // The most that Kubernetes supports in one cluster.
 constexpr int64_t kMaxBatchedPods = 150'000;
 constexpr size_t kMaxObjects = 1'000'000;
+constexpr std::string_view kStaysSuspended =
+    "it is suspended and has no scheduling.volcano.sh/queue-name, so its pods are not planned";
 
 std::string_view GroupOf(std::string_view api_version) {
   const size_t slash = api_version.find('/');
@@ -100,6 +102,7 @@ std::string_view CaveatOf(Type type, Json json) {
       "CronJob",     "DaemonSet",  "Job",     "JobFlow",    "MPIJob",
       "PyTorchJob",  "RayCluster", "RayJob",  "RayService", "ReplicationController",
       "StatefulSet", "TFJob",      "TrainJob"};
+  if (IsPodBatch(type, json) && json["spec"]["suspend"].Bool() && !AsksForAdmission(json)) return kStaysSuspended;
   // In a cluster, it has already had its effect on the pods.
   if (json["metadata"]["resourceVersion"] || IsPodBatch(type, json)) return {};
   if (std::ranges::find(kPodMakers, type.kind) != std::end(kPodMakers)) {
@@ -206,6 +209,10 @@ class ManifestReader {
       if (expands) texts = extension.expand(json, meta);
     });
     Heed(doubts, extension.type, json);
+    if (expands && texts.empty() && json["spec"]["suspend"].Bool()) {
+      manifests_.warnings.push_back(
+          Locate(extension.type, json, FieldError(json.Path(), std::string(kStaysSuspended))));
+    }
     size_t bytes = 0;
     for (const std::string& text : texts) bytes += text.size();
     CountBatchedPods(json["spec"], std::ssize(texts), bytes);

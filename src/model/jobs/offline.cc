@@ -6,6 +6,7 @@
 #include "model/jobs/group.h"
 #include "model/jobs/pods.h"
 #include "model/workload/adapters/adapter.h"
+#include "model/workload/loose_ends.h"
 
 namespace berth::jobs {
 namespace {
@@ -25,7 +26,9 @@ void RejectTooMuchText(api::Json json, const Job& job, const std::vector<TaskSta
 Result<api::Manifests> ReadManifests(const std::vector<std::string>& paths, std::string_view default_namespace) {
   std::vector<api::Extension> extensions = workload::AdaptedTypes();
   extensions.push_back({.type = kJobType, .expand = Expand});
-  return api::ReadManifests(paths, default_namespace, extensions);
+  Result<api::Manifests> manifests = api::ReadManifests(paths, default_namespace, extensions);
+  if (manifests) workload::WarnOfLooseEnds(*manifests);
+  return manifests;
 }
 
 std::vector<std::string> Expand(api::Json json, const api::Meta& meta) {

@@ -7,6 +7,7 @@
 
 #include "model/workload/adapters/adapter.h"
 #include "model/workload/annotations.h"
+#include "model/workload/foreign_labels.h"
 #include "model/workload/steering.h"
 
 namespace berth::workload {
@@ -44,6 +45,17 @@ NamedTopology TopologyAround(const GangView& gang, const api::Workload* workload
   return topology;
 }
 
+std::string MistakeAround(const GangView& gang, const api::Workload* workload) {
+  if (gang.spokesman == nullptr || gang.membership == nullptr || gang.membership->foreign_queue.empty()) return {};
+  const api::Meta& pod = gang.spokesman->meta;
+  std::string mistake = MistakeInKueueLabels(pod);
+  for (const api::Workload* owner :
+       {pod.controller ? gang.find(pod.controller->kind, pod.controller->name) : nullptr, workload}) {
+    if (owner != nullptr && mistake.empty()) mistake = MistakeInKueueLabels(owner->meta);
+  }
+  return mistake;
+}
+
 // Evicting any pod then takes the gang below its minimum, and such a gang goes whole.
 void CountEveryPlacedPod(const GangView& gang, api::PodGroupSpec& spec) {
   const auto placed = std::ranges::count_if(gang.members(), [](const api::Pod* pod) {
@@ -77,6 +89,7 @@ GangSpec SpecOf(const GangView& gang) {
       spec.group.problem = each.objection(gang.spokesman->meta);
     }
   }
+  if (spec.group.problem.empty()) spec.group.problem = MistakeAround(gang, workload);
   std::string_view priority_class = gang.group != nullptr ? Setting(gang.group->meta, kPriorityClass) : "";
   if (gang.group == nullptr) priority_class = gang.membership->priority_class;
   if (!priority_class.empty()) spec.group.priority_class = priority_class;

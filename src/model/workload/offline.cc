@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "model/workload/adapters/adapter.h"
+#include "model/workload/steps.h"
 
 namespace berth::workload {
 namespace {
@@ -376,7 +377,9 @@ void AssignDefaultStorageClass(OfflineStore& store) {
 
 }  // namespace
 
-OfflineCluster ApplyOffline(api::Manifests manifests, Instant now) {
+OfflineCluster ApplyOffline(api::Manifests manifests, Instant now, Steps steps) {
+  if (steps == Steps::kFirst)
+    std::erase_if(manifests.objects, [](const api::Object& each) { return StepOf(each) > 0; });
   OfflineStore store(now);
   // A real pod replaces one of its name that an adapter has made, whichever comes first.
   std::ranges::stable_partition(manifests.objects, [](const api::Object& object) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,9 @@ struct OfflineCluster {
   std::vector<Rejection> rejections;
 };
 
+// Whether to make the pods that come only once others have completed.
+enum class Steps : uint8_t { kFirst, kAll };
+
 // Does the work of an API server and its controllers:
 // - makes the pods of Jobs, Deployments and ReplicaSets that have none yet;
 // - adds the namespaces in use, the system PriorityClasses, and the queues root and default;
@@ -30,6 +34,6 @@ struct OfflineCluster {
 // - makes the claims of unscheduled pods from templates and ephemeral volumes. If a template is missing, the pod's
 //   claim_name stays empty.
 // What a cluster has already done to an object is not done again.
-OfflineCluster ApplyOffline(api::Manifests manifests, Instant now);
+OfflineCluster ApplyOffline(api::Manifests manifests, Instant now, Steps steps = Steps::kFirst);
 
 }  // namespace berth::workload

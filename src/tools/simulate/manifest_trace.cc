@@ -14,6 +14,7 @@
 #include "model/workload/membership.h"
 #include "model/workload/offline.h"
 #include "model/workload/requests.h"
+#include "model/workload/steps.h"
 #include "tools/simulate/meter.h"
 
 namespace berth::simulate {
@@ -155,16 +156,26 @@ class JobSorter {
   }
 
   Result<> AddJob(const workload::GangKey& key, const std::vector<const api::Object*>& pods) {
+    if (std::ranges::all_of(pods, [](const api::Object* pod) { return workload::StepOf(*pod) > 0; })) {
+      taken_.insert(pods.begin(), pods.end());
+      trace_.warnings.push_back(
+          fmt::format("pod {} and its gang are left out: they wait for Jobs of another gang to complete",
+                      api::MetaOf(*pods.front()).key()));
+      return {};
+    }
     const api::Object* group = GroupOf(key);
     std::vector<const api::Object*> parts;
     std::vector<const api::Meta*> sources;
     if (group != nullptr) parts.push_back(group);
     if (group != nullptr) sources.push_back(&api::MetaOf(*group));
+    std::map<int32_t, double> gpus_by_step;
     double gpus = 0;
     bool running = false;
     for (const api::Object* object : pods) {
       const auto& pod = std::get<api::Pod>(*object);
-      gpus += AddPod(*object, parts);
+      double& of_step = gpus_by_step[workload::StepOf(*object)];
+      of_step += AddPod(*object, parts);
+      gpus = std::max(gpus, of_step);
       running = running || !pod.spec.node_name.empty();
       sources.push_back(&pod.meta);
       if (const api::Meta* controller = ControllerOf(pod)) sources.push_back(controller);
@@ -213,7 +224,7 @@ class JobSorter {
 
 Result<Trace> TraceOfManifests(api::Manifests manifests, const core::Policy& policy) {
   Trace trace{.origin = OriginOf(manifests), .warnings = std::move(manifests.warnings)};
-  workload::OfflineCluster cluster = workload::ApplyOffline(std::move(manifests), trace.origin);
+  workload::OfflineCluster cluster = workload::ApplyOffline(std::move(manifests), trace.origin, workload::Steps::kAll);
   for (const auto& [pod, cause] : cluster.rejections) {
     trace.warnings.push_back(fmt::format("an API server would not create pod {}: {}", pod.meta.key(), cause));
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 #include <optional>
 #include <set>
@@ -10,6 +11,7 @@
 #include <utility>
 
 #include "model/workload/requests.h"
+#include "model/workload/steps.h"
 #include "tools/simulate/estimates.h"
 #include "tools/simulate/meter.h"
 #include "tools/simulate/virtual_cluster.h"
@@ -86,6 +88,8 @@ class Player {
 
   struct LiveJob {
     std::vector<api::Object> objects;
+    // The pods that wait for those before them to complete, by step.
+    std::map<int32_t, std::vector<api::Object>> later;
     size_t unfinished = 0;
     size_t running = 0;
     Duration waiting_since{};
@@ -197,19 +201,31 @@ class Player {
   void Arrive(size_t index) {
     history_.end = last_news_ = now_;
     if (options_.estimates) watch_.Arrived(index);
-    LiveJob& job = jobs_[index] = {.objects = trace_.jobs[index].objects(), .waiting_since = now_};
-    for (api::Object& object : job.objects) {
+    LiveJob& job = jobs_[index] = {.waiting_since = now_};
+    std::vector<api::Object> first;
+    for (api::Object& object : trace_.jobs[index].objects()) {
+      const int32_t step = workload::StepOf(object);
+      if (step > 0) api::MetaOf(object).created = {};
+      (step > 0 ? job.later[step] : first).push_back(std::move(object));
+    }
+    Submit(index, std::move(first));
+  }
+
+  void Submit(size_t index, std::vector<api::Object> objects) {
+    LiveJob& job = jobs_.at(index);
+    for (api::Object& object : objects) {
       api::Meta& meta = api::MetaOf(object);
       if (meta.created == Instant()) meta.created = clock();
       cluster_.engine().Put(object);
     }
-    for (const api::Object& object : job.objects) {
+    for (const api::Object& object : objects) {
       const auto* pod = std::get_if<api::Pod>(&object);
       if (pod == nullptr) continue;
       ++job.unfinished;
       pods_[pod->meta.key()] = {.job = index, .left = trace_.jobs[index].duration};
       if (!pod->spec.node_name.empty()) NoteStart(pod->meta.key(), Duration());
     }
+    std::ranges::move(objects, std::back_inserter(job.objects));
   }
 
   void Decide() {
@@ -285,6 +301,8 @@ class Player {
     const size_t index = pods_.extract(key).mapped().job;
     LiveJob& job = jobs_.at(index);
     if (--job.unfinished > 0) return;
+    if (!job.later.empty() && !job.given_up)
+      return Submit(index, std::move(job.later.extract(job.later.begin()).mapped()));
     for (const api::Object& object : job.objects) cluster_.engine().Erase(object);
     if (!job.given_up) ++history_.finished;
     jobs_.erase(index);

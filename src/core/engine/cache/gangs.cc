@@ -9,6 +9,7 @@
 #include "core/engine/gang/persisted_state.h"
 #include "core/placement/pod_placer.h"
 #include "model/workload/annotations.h"
+#include "model/workload/foreign_labels.h"
 #include "model/workload/gang_spec.h"
 #include "model/workload/requests.h"
 #include "model/workload/steering.h"
@@ -48,6 +49,19 @@ std::string_view SoleRevision(const GangInfo& gang) {
   if (gang.key.kind != workload::kDeployment || gang.members.empty()) return {};
   const std::optional<api::Owner>& first = (*gang.members.begin())->object.meta.controller;
   return first && first == (*gang.members.rbegin())->object.meta.controller ? std::string_view(first->name) : "";
+}
+
+// The job runs all the same, since Kueue may still be the one to admit it.
+void NoteUnknownQueue(Cache& cache, const Catalog& catalog, const GangInfo& gang, const Pod& pod, const Queue& used) {
+  const workload::Membership& member = pod.membership;
+  if (!pod.pending() || member.foreign_queue.empty() || !member.queue.empty() || member.foreign_queue == used.name ||
+      used.name != catalog.QueueOf(gang.key.ns) ||
+      !catalog.aliases().Resolve(gang.key.ns, member.foreign_queue).empty()) {
+    return;
+  }
+  cache.findings().notices.push_back({.pod = pod.object.meta.ref(),
+                                      .reason = "UnknownQueue",
+                                      .message = workload::DescribeUnknownQueue(member.foreign_queue, used.name)});
 }
 
 }  // namespace
@@ -227,6 +241,7 @@ void GangCache::ResolveQueue(GangInfo& gang, const Pod* member) {
   if (gang.live == 0 && !gang.object) tenancy.started_in = nullptr;
   tenancy.most_live = gang.live == 0 ? 0 : std::max(tenancy.most_live, gang.live);
   tenancy.closed_to_it = catalog_.ClosedTo(gang.key.ns, *queue);
+  if (!tenancy.queue_known && member != nullptr) NoteUnknownQueue(cache_, catalog_, gang, *member, named);
   tenancy.queue_known = true;
   gang.persisted.charged_to = queue != &named ? queue->name : "";
   if (queue != gang.queue) MoveToQueue(gang, *queue);

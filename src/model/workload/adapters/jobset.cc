@@ -14,6 +14,7 @@
 #include "model/workload/adapters/adapter.h"
 #include "model/workload/adapters/templates.h"
 #include "model/workload/annotations.h"
+#include "model/workload/steps.h"
 
 namespace berth::workload {
 namespace jobset {
@@ -128,7 +129,7 @@ api::Object Decode(api::Json json, api::Meta meta, api::Type type) {
                        .detail = std::make_shared<const std::any>(Detail{.digest = digest, .value = std::move(set)})};
 }
 
-// The pods that run together first, as if each had had its turn to be made.
+// The pods of every step, as if each had had its turn to be made.
 std::vector<std::string> Expand(api::Json json, const api::Meta& meta) {
   const std::vector<ReplicatedJob> parts = DecodeParts(json["spec"], meta);
   const bool queued = !QueueNamedBy(meta).empty() || (!parts.empty() && !QueueNamedBy(parts.front().pod.meta).empty());
@@ -138,12 +139,13 @@ std::vector<std::string> Expand(api::Json json, const api::Meta& meta) {
   size_t largest = 0;
   for (size_t i = 0; i < parts.size(); ++i) {
     const ReplicatedJob& part = parts[i];
-    if (part.wave > 0 || part.pods() == 0) continue;
+    if (part.pods() == 0) continue;
     const api::Json pod = items[i]["template"]["spec"]["template"];
     largest = std::max(largest, pod ? pod.Dump().size() : 0);
     RejectTooManyPods(items[i], std::ssize(pods) + part.pods(), largest);
     api::Labels annotations;
     if (!part.exclusive.empty()) annotations[kExclusive] = part.exclusive;
+    if (part.wave > 0) annotations[std::string(kLaterStep)] = std::to_string(part.wave);
     for (int64_t n = 0; n < part.pods(); ++n) {
       const std::string index = std::to_string(n / part.parallelism);
       pods.push_back(PodFromTemplate(

@@ -39,6 +39,7 @@ api::Object DecodeKubernetesGroup(api::Json json, api::Meta meta, api::Type type
       .api_version = type.api_version};
   if (const api::Json priority = spec["priority"]) group.spec.priority = api::DecodeInt32(priority);
   if (policy["gang"] && group.spec.min_member < 1) policy["gang"]["minCount"].Doubt("must be at least 1");
+  if (policy["gang"] && policy["basic"]) policy.Doubt("must have only one of basic and gang");
   const std::vector<api::Json> levels = spec["schedulingConstraints"]["topology"].Items();
   if (!levels.empty()) group.spec.topology = api::NetworkTopology{.node_label = levels.front()["key"].String()};
 

@@ -39,6 +39,7 @@ api::Json LeaderTemplate(api::Json group) {
 api::Object Decode(api::Json json, api::Meta meta, api::Type type) {
   const api::Json group = json["spec"]["leaderWorkerTemplate"];
   if (!group["workerTemplate"]) group["workerTemplate"].Doubt("is required");
+  if (api::DecodeCount(group["size"], 1) < 1) group["size"].Doubt("must be at least 1, since it counts the leader");
   Templates templates{.leader = DecodeTemplate(LeaderTemplate(group), meta),
                       .worker = DecodeTemplate(group["workerTemplate"], meta),
                       .leader_first = api::DecodeChoice(json["spec"]["startupPolicy"], "LeaderCreated",
