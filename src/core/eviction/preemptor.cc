@@ -329,11 +329,23 @@ std::optional<Limit> Preemptor::Overrun() const {
   return std::nullopt;
 }
 
+// A device is charged under several keys. If the cluster is short of it, the key that the queue states decides who
+// borrows.
+ResourceId Preemptor::KeyToRelieve(const Limit& limit) const {
+  if (limit.kind != Limit::Kind::kClusterWithheld || assigned_.empty()) return limit.key;
+  const Shape& shape = *assigned_.front()->shape;
+  const bool of_devices = AmountOf(shape.key.nominal, limit.key) > AmountOf(shape.key.requests, limit.key) ||
+                          std::ranges::count(shape.key.served, limit.key) > 0;
+  if (!of_devices || parts_.ledger.names().IsGpu(limit.key)) return limit.key;
+  const Keys keys = DeviceKeysThatCount(*gang_.queue, shape, parts_.ledger.names());
+  return keys.empty() || std::ranges::count(keys, limit.key) > 0 ? limit.key : keys.front();
+}
+
 bool Preemptor::Relieve() {
   while (const std::optional<Limit> limit = Overrun()) {
     if (limit->kind == Limit::Kind::kPinned) return false;
-    const auto [entry, added] =
-        relief_.try_emplace({limit->queue->id, limit->key}, parts_.rules, *limit->queue, limit->key);
+    const ResourceId key = KeyToRelieve(*limit);
+    const auto [entry, added] = relief_.try_emplace({limit->queue->id, key}, parts_.rules, *limit->queue, key);
     if (!entry->second.RemoveNext()) return false;
   }
   return true;

@@ -66,6 +66,7 @@ class Preemptor {
   bool TakeCheapest(size_t count, const PlacingWay& way);
   [[nodiscard]] Want WantOn(Pod& pod, Node& node);
   [[nodiscard]] Keys KeysOf(const Pod& pod, const Want& want) const;
+  [[nodiscard]] ResourceId KeyToRelieve(const Limit& limit) const;
   [[nodiscard]] Cost CostSince(size_t mark) const;
   [[nodiscard]] bool Blocks(const Vacancy::Entry& entry) const;
   [[nodiscard]] bool IsAssumedHere(const Pod& pod) const { return pod.gang == &gang_ && pod.pending(); }

@@ -384,6 +384,11 @@ void Evictor::PullBack() {
 }
 
 bool Evictor::Expel(GangInfo& gang, const Unit& pods, const Eviction& how) {
+  // One more refusal would void the warning after which a claimant may force it out.
+  const auto claimed = [](const Pod* pod) {
+    return pod->refused_evictions > 0 && pod->warning && pod->warning->for_gang;
+  };
+  if (!how.forced && std::ranges::any_of(pods, claimed)) return false;
   EvictionPlan plan;
   int64_t accelerators = 0;
   for (const Pod* pod : pods) {
