@@ -1,7 +1,9 @@
 """jobs, submit, hold, release, cancel and move, and what the other commands tell someone with one namespace."""
 
 import json
+import re
 import subprocess
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 import yaml
@@ -366,3 +368,29 @@ def test_a_job_under_notice_shows_the_place_that_it_has(cluster, scheduler, ada)
     places = sorted(place for (place,) in ada.jobs("place").values() if place)
     assert places == [1, 2] and ada.jobs("state")["victim"] == ("Running",)
     assert "when the notice ends" in ada("why", "pod/urgent")
+
+
+def test_a_finished_job_keeps_its_user_on_the_dashboard(cluster, scheduler):
+    def shown(process, name):
+        url = eventually(lambda: re.search(r"dashboard on (\S+)", process.log()))[1].rstrip("/")
+        with build_opener(ProxyHandler({})).open(f"{url}/data/state?pod=default/{name}") as answer:
+            found = json.load(answer).get("job") or {}
+        return found.get("kind"), found.get("user"), [pod["state"] for pod in found.get("pods", [])]
+
+    group, member = o.gang("g", 1)
+    owner = {"apiVersion": "example.com/v1", "kind": "Trainer", "name": "g", "uid": "u", "controller": True}
+    group["metadata"] |= {"annotations": {"berth.dev/user": "bob"}, "ownerReferences": [owner]}
+    volcano = one_gpu("v")
+    volcano["metadata"]["annotations"] = {"berth.dev/user": "ann"}
+    cluster.create(o.node("n", gpus=1), group, member, volcano)
+    process = scheduler.start()
+    Jobs(cluster).reach("v", "Running", running=1)
+    cluster.finish_pod("g-0")
+    eventually(lambda: shown(process, "g-0"), ("Trainer", "bob", ["Succeeded"]))
+    cluster.delete("PodGroup", "g")
+    Jobs(cluster).set_container("v-w-0", "Succeeded", exit_code=0)
+    eventually(lambda: cluster.items("PodGroup", "default"), [])
+    eventually(lambda: shown(process, "g-0"), ("PodGroup", "bob", ["Succeeded"]))
+    eventually(lambda: shown(process, "v-w-0")[1:], ("ann", ["Succeeded"]))
+    # A scheduler that starts later has only the pod to go by.
+    assert cluster.get("Pod", "v-w-0")["metadata"]["annotations"]["berth.dev/user"] == "ann"

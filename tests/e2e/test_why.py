@@ -4,8 +4,10 @@ import json
 import os
 import pty
 import subprocess
+from datetime import UTC, datetime, timedelta
 
 from harness import BERTH, ROOT, eventually, run_berth, stays
+from harness import gang_apis as g
 from harness import objects as o
 from harness.jobs import Jobs, job, on, task
 from observations import annotation, why
@@ -70,6 +72,64 @@ def test_why_says_why_a_pod_was_evicted(cluster, scheduler):
     eventually(cluster.bindings, {"urgent": "n"})
     for target in ("pod/low-0", "job/low"):
         assert "Preempted: job default/urgent needs" in berth(cluster, "why", target)
+
+
+def test_why_shows_only_real_evictions_of_the_jobs_own_pods(cluster):
+    def event(pod, reason, message, minutes):
+        at = f"{datetime.now(UTC) + timedelta(minutes=minutes):%FT%TZ}"
+        about = {"kind": "Pod", "namespace": "default", "name": pod}
+        fields = {"involvedObject": about, "reason": reason, "message": message, "lastTimestamp": at}
+        return o.manifest("v1", "Event", f"{pod}.{minutes}", **fields)
+
+    def evictions(target):
+        return [each["message"] for each in json.loads(berth(cluster, "why", target, "-o", "json"))["evictions"]]
+
+    cluster.create(job("vj"), *o.gang("vj-2", 1), o.pod("bare"))
+    cluster.create(
+        event("vj-w-0", "Evict", "of an earlier job", -5),
+        event("bare", "Evict", "of an earlier pod", -5),
+        event("vj-w-0", "Evict", "its own", 1),
+        event("vj-w-0", "TaintManagerEviction", "Marking for deletion Pod default/vj-w-0", 2),
+        event("vj-w-0", "TaintManagerEviction", "Cancelling deletion of Pod default/vj-w-0", 3),
+        event("vj-2-1", "Evict", "of another job", 4),
+    )
+    assert evictions("job/vj") == ["Marking for deletion Pod default/vj-w-0", "its own"]
+    assert (evictions("job/vj-2"), evictions("pod/bare")) == (["of another job"], [])
+
+
+def test_why_explains_the_part_of_a_job_that_cannot_start():
+    groups = g.leader_worker_set("l", 3, 2, gpus=4)
+    answer = offline("job/l", o.node("a", gpus=8), o.node("b", gpus=8), groups)
+    assert (answer["reason"], answer["need"]["amount"], answer["changes"]) == ("Unschedulable", "8", [])
+    assert answer["note"] == "4 of its pods fit now; this answer is about pod l-2, which does not"
+    assert "the job fits now" in offline("job/l", o.node("a", gpus=24), groups)["note"]
+
+
+def test_why_blames_the_topology_that_keeps_out_a_groups_last_pod():
+    spec = {"schedulingPolicy": {"basic": {}}, "schedulingConstraints": {"topology": [{"key": "rack"}]}}
+    objects = [o.manifest("scheduling.k8s.io/v1beta1", "PodGroup", "p", spec=spec)]
+    objects += [o.node(name, gpus=8, labels={"rack": name}) for name in "ab"]
+    objects += [o.pod(f"p-{index}", gpus=4, schedulingGroup={"podGroupName": "p"}) for index in range(3)]
+    for target in ("job/p", "pod/p-2"):
+        answer = offline(target, *objects)
+        assert "within one rack domain" in answer["message"]
+        assert answer["changes"] == ["fits without its PodGroup's topology constraint on rack"]
+
+
+def test_why_says_that_a_later_step_can_never_fit():
+    steps = g.jobset("s", g.replicated_job("a", gpus=1), g.replicated_job("b", pods=3, after={"a": "Complete"}, gpus=8))
+    nodes = [o.node(name, gpus=8) for name in "abc"]
+    assert offline("job/s", *nodes[:2], steps)["message"] == (
+        f"the job would not fit even if the cluster were empty: its largest step needs 24 {GPU}, and the nodes have 16"
+    )
+    other = o.pod("other", gpus=1, nodeName="a", schedulerName="default-scheduler")
+    assert offline("job/s", *nodes, other, steps)["message"].startswith("the job cannot be admitted: ")
+
+
+def test_why_says_what_to_ask_in_place_of_another_kind():
+    for kind, advice in (("cronjob", "berth jobs"), ("jobflow", "berth jobs"), ("mpijob", "as job/x")):
+        done = run_berth("why", f"{kind}/x", "-n", "a", "-f", "-", stdin="")
+        assert done.returncode == 1 and advice in done.stderr and "namespace" not in done.stderr
 
 
 def test_why_finds_the_selector_clause():
@@ -236,6 +296,17 @@ def test_queues_shows_the_tree(cluster):
     assert b"\x1b[1mQUEUE" in os.read(ours, 4096)
     os.close(ours)
     os.close(theirs)
+
+
+def test_queues_shows_what_terminating_pods_hold(cluster):
+    cluster.create(o.node("n", gpus=8), o.queue("a"), o.pod("slow", gpus=6, queue="a", nodeName="n"))
+    assert "TERMINATING" not in berth(cluster, "queues")
+    cluster.delete("Pod", "slow", grace_seconds=600)
+    queues = json.loads(berth(cluster, "queues", "-o", "json"))["queues"]
+    amounts = {each["name"]: (each["used"].get(GPU), each["terminating"].get(GPU)) for each in queues}
+    assert amounts == {"root": (None, "6"), "a": (None, "6"), "default": (None, None)}
+    held = berth(cluster, "queues").partition("STILL HELD BY TERMINATING PODS")[2]
+    assert held.split() == ["root", GPU, "6", "a", GPU, "6"]
 
 
 def test_a_live_plan_and_a_dump_agree_and_use_the_schedulers_configuration(cluster, scheduler, tmp_path):

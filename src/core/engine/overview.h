@@ -45,6 +45,8 @@ struct QueueView {
   std::vector<std::string> bounded;
   // It or a queue above it has used its GPU-hours for the month.
   bool only_borrows = false;
+  // What terminating pods of it and its descendants still hold. No part of `used`.
+  api::ResourceList terminating;
 
   // What it uses of that key beyond what it deserves.
   [[nodiscard]] Quantity Borrowed(std::string_view key) const;

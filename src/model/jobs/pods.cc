@@ -28,6 +28,8 @@ void AddMetadata(const Job& job, const Task& task, int32_t index, const Status& 
   annotations["volcano.sh/job-retry-count"] = std::to_string(status.retry_count);
   annotations["volcano.sh/template-uid"] = job.meta.name + "-" + task.name;
   if (!task.topology_policy.empty()) annotations["volcano.sh/numa-topology-policy"] = task.topology_policy;
+  // The pods outlive the PodGroup, which names the user until then.
+  if (const std::string* user = Find(job.meta.annotations, "berth.dev/user")) annotations["berth.dev/user"] = *user;
   for (const char* key : {"volcano.sh/preemptable", "volcano.sh/cooldown-time"}) {
     if (const std::string* value = Find(job.meta.labels, key)) labels[key] = *value;
     if (const std::string* value = Find(job.meta.annotations, key)) annotations[key] = *value;

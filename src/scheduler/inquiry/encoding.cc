@@ -29,7 +29,7 @@ void Fields(Is<core::QueueView> auto& x, auto& f) {
   f("name", x.name)("parent", x.parent)("depth", x.depth)("weight", x.weight)("closed", x.closed)("problem", x.problem)
    ("warning", x.warning)("used", x.used)("waiting", x.waiting)("holds", x.holds)("runningGangs", x.running_gangs)
    ("waitingGangs", x.waiting_gangs)("deserved", x.deserved)("guarantee", x.guarantee)("capability", x.capability)
-   ("bounded", x.bounded)("onlyBorrows", x.only_borrows);
+   ("bounded", x.bounded)("onlyBorrows", x.only_borrows)("terminating", x.terminating);
 }
 void Fields(Is<core::GangLine> auto& x, auto& f) {
   f("namespace", x.ns)("group", x.group)("pod", x.pod)("queue", x.queue)("user", x.user)("reason", x.reason)

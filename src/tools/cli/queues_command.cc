@@ -34,7 +34,7 @@ bool CountsDevices(std::string_view key) {
 std::set<std::string> DevicesIn(const Queues& queues) {
   std::set<std::string> names;
   for (const core::QueueView& queue : queues) {
-    for (const api::ResourceList* list : {&queue.used, &queue.waiting, &queue.deserved}) {
+    for (const api::ResourceList* list : {&queue.used, &queue.terminating, &queue.waiting, &queue.deserved}) {
       for (const auto& [name, amount] : *list) {
         if (amount.positive() && CountsDevices(name)) names.insert(name);
       }
@@ -61,8 +61,8 @@ std::string MainResource(const core::QueueView& queue, std::set<std::string> dev
   };
   return *std::ranges::max_element(devices, {}, [&](const std::string& name) {
     return std::tuple(std::ranges::count(queue.bounded, name), name == workload::kAllGpus,
-                      amount(queue.used, name) + amount(queue.waiting, name), amount(queue.deserved, name),
-                      !name.starts_with("deviceclass/"));
+                      amount(queue.used, name) + amount(queue.terminating, name) + amount(queue.waiting, name),
+                      amount(queue.deserved, name), !name.starts_with("deviceclass/"));
   });
 }
 
@@ -99,6 +99,20 @@ std::string HoldsAsText(const Queues& queues, const Choice& resources_of) {
   return any ? "\n" + table.Text() : "";
 }
 
+std::string TerminatingAsText(const Queues& queues, const Choice& resources_of) {
+  cmdline::Table table({"QUEUE", "RESOURCE", "STILL HELD BY TERMINATING PODS"});
+  bool any = false;
+  for (const core::QueueView& queue : queues) {
+    for (const std::string& name : resources_of(queue)) {
+      const Quantity* amount = Find(queue.terminating, name);
+      if (amount == nullptr || !amount->positive()) continue;
+      table.Add({std::string(2 * queue.depth, ' ') + queue.name, name, Readable(*amount)});
+      any = true;
+    }
+  }
+  return any ? "\n" + table.Text() : "";
+}
+
 std::string StateOf(const core::QueueView& queue) {
   if (!queue.problem.empty()) return "Invalid: " + queue.problem;
   if (queue.closed) return "Closed";
@@ -129,7 +143,7 @@ std::string QueuesAsText(const Queues& queues, const Choice& resources_of, bool 
                  {first ? state : "", state == "Open" ? Colour::kNone : Colour::kRed}});
     }
   }
-  return table.Text() + HoldsAsText(queues, resources_of);
+  return table.Text() + TerminatingAsText(queues, resources_of) + HoldsAsText(queues, resources_of);
 }
 
 std::string QueuesAsJson(const Queues& queues) {
@@ -154,6 +168,7 @@ std::string QueuesAsJson(const Queues& queues) {
                     {"onlyBorrows", queue.only_borrows},
                     {"weight", queue.weight},
                     {"used", amounts(queue.used)},
+                    {"terminating", amounts(queue.terminating)},
                     {"deserved", amounts(queue.deserved)},
                     {"borrowed", amounts(borrowed)},
                     {"waiting", amounts(queue.waiting)},

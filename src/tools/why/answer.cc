@@ -94,7 +94,7 @@ Answer Describe(const Party& party, const Target& target, Instant now) {
     }
     return answer;
   }
-  const api::Pod& pod = **std::ranges::find_if(party.pods, [](const api::Pod* each) { return AwaitsNode(*each); });
+  const api::Pod& pod = *party.focus;
   answer.summary = "has waited for " + Age(now - pod.meta.created);
   if (party.pods.size() > 1)
     answer.summary += fmt::format(", with {} of its {} pods pending", waiting, party.pods.size());
@@ -105,13 +105,25 @@ Answer Describe(const Party& party, const Target& target, Instant now) {
   return answer;
 }
 
-bool StartsAnyOf(const std::vector<core::Effects>& steps, const api::Pod& pod) {
+Prospects ProspectsAfter(const std::vector<core::Effects>& steps, core::Engine& engine) {
+  Prospects prospects;
   for (const core::Effects& effects : steps) {
     for (const core::Start& start : effects.starts) {
-      if (std::ranges::count(start.bindings, pod.meta.ref(), &core::Binding::pod) > 0) return true;
+      for (const core::Binding& binding : start.bindings) prospects.starting.insert(binding.pod);
     }
   }
-  return false;
+  prospects.makes_room = [&engine](const workload::GangKey& gang) {
+    const std::optional<core::Diagnosis> diagnosis = engine.Diagnose(gang);
+    return diagnosis && diagnosis->wait.reason == "WaitingForEviction";
+  };
+  return prospects;
+}
+
+// Empty unless a part of the job starts without the focus.
+std::string NoteOnParts(const Party& party) {
+  if (party.is_pod || party.focus == nullptr || party.starting.empty()) return "";
+  return fmt::format("{} of its pods {} now; this answer is about pod {}, which does not", party.starting.size(),
+                     party.starting.size() == 1 ? "fits" : "fit", party.focus->meta.name);
 }
 
 // The pod's own cause, where that is not its gang's.
@@ -139,29 +151,30 @@ std::optional<Answer> AnswerFromStatus(const std::vector<api::Object>& objects, 
 }
 
 std::optional<Answer> AnswerFromEngine(const Snapshot& snapshot, const Target& target) {
-  const Party party = FindParty(snapshot.cluster.objects, target);
-  if (party.empty()) return std::nullopt;
+  std::optional<Answer> known = AnswerFromStatus(snapshot.cluster.objects, target, snapshot.now);
+  if (!known || known->state != "Waiting") return known;
+
+  core::Engine engine(snapshot.policy);
+  engine.Recall(snapshot.past);
+  const std::vector<core::Effects> steps = Rehearse(engine, snapshot.cluster.objects, snapshot.now);
+  const Party party = FindParty(snapshot.cluster.objects, target, ProspectsAfter(steps, engine));
   Answer answer = Describe(party, target, snapshot.now);
-  if (answer.state != "Waiting") return answer;
-  const auto first = std::ranges::find_if(party.pods, [](const api::Pod* pod) { return AwaitsNode(*pod); });
-  const api::Pod* pod = first != party.pods.end() ? *first : nullptr;
+  const api::Pod* pod = party.focus;
   if (pod != nullptr && std::ranges::count(snapshot.policy.scheduler_names, pod->spec.scheduler_name) == 0) {
     answer.caveat = fmt::format("the pod's schedulerName is {}, and berth schedules only {}", pod->spec.scheduler_name,
                                 fmt::join(snapshot.policy.scheduler_names, " and "));
     return answer;
   }
 
-  core::Engine engine(snapshot.policy);
-  engine.Recall(snapshot.past);
-  const std::vector<core::Effects> steps = Rehearse(engine, snapshot.cluster.objects, snapshot.now);
   answer.diagnosis = engine.Diagnose(*party.gang);
-  if (pod != nullptr ? StartsAnyOf(steps, *pod) : !answer.diagnosis) {
+  if (pod != nullptr ? party.starting.contains(pod->meta.ref()) : !answer.diagnosis) {
     answer.diagnosis.reset();
     answer.caveat = pod == nullptr && answer.reason.empty()
                         ? "the queue admits the job, whose controller has yet to create the pods"
                         : "the job fits now. If it does not start, check that a scheduler runs: berth doctor";
     return answer;
   }
+  answer.caveat = NoteOnParts(party);
   // The scheduler remembers what keeps it from evicting, such as its cap, and a new engine does not.
   if (answer.diagnosis && answer.diagnosis->wait.reason == "WaitingForEviction" &&
       answer.message.contains("evicting")) {

@@ -13,6 +13,7 @@
 #include "scheduler/inputs/sources.h"
 #include "tools/why/capture.h"
 #include "tools/why/consult.h"
+#include "tools/why/evictions.h"
 
 namespace berth::inspect {
 namespace {
@@ -37,23 +38,6 @@ Result<std::vector<api::Object>> ReadNamespace(kube::Client& client, const std::
     }
   }
   return objects;
-}
-
-// An evicted pod is gone, so a job's are known by their names.
-std::vector<PastEviction> ReadEvictions(kube::Client& client, const Target& target, bool is_pod) {
-  std::vector<PastEviction> evictions;
-  // berth's own, kube-scheduler's, the kubelet's and the node controller's.
-  for (const char* reason : {"Evict", "Preempted", "Evicted", "TaintManagerEviction"}) {
-    const kube::Selection selection{.ns = target.ns, .field_selector = fmt::format("reason={}", reason)};
-    (void)client.List({"v1", "events"}, selection, [&](api::Json event) {
-      const std::string pod = event["involvedObject"]["name"].String();
-      if (pod != target.name && (is_pod || !pod.starts_with(target.name + "-"))) return;
-      const Instant created = event["metadata"]["creationTimestamp"].Time().value_or(Instant());
-      evictions.push_back({pod, event["lastTimestamp"].Time().value_or(created), event["message"].String()});
-    });
-  }
-  std::ranges::stable_sort(evictions, std::greater(), &PastEviction::at);
-  return evictions;
 }
 
 // Only the scheduler remembers failures, so its events are all there is to go by.
@@ -206,12 +190,12 @@ Result<Answer> AnswerFromCluster(kube::Client& client, const Target& target, con
   if (answer && answer->subject.starts_with("job ")) HeedVolcanoJob(client, target, *answer);
   if (!answer && target.kind != "pod") answer = AnswerFromJob(client, target);
 
-  std::vector<PastEviction> evictions =
-      ReadEvictions(client, target, answer ? answer->subject.starts_with("pod ") : target.kind == "pod");
+  const Party party = FindParty(*nearby, target);
+  std::vector<PastEviction> evictions = ReadEvictions(client, *nearby, target, party);
   if (!answer && evictions.empty())
     return Fail(fmt::format("there is no {}, and no record of an eviction", target.Describe()));
   if (!answer) answer = {.subject = target.Describe(), .state = "Gone", .summary = "no longer exists"};
-  answer->avoided_nodes = ReadAvoidedNodes(client, FindParty(*nearby, target));
+  answer->avoided_nodes = ReadAvoidedNodes(client, party);
   answer->evictions = std::move(evictions);
   return *std::move(answer);
 }

@@ -66,7 +66,10 @@ void AddForTopology(const Ask& ask, LooseningList& list) {
     });
   }
   const api::PodGroupSpec& spec = ask.group->spec;
-  if (spec.topology && spec.topology->hard) {
+  if (spec.topology && spec.topology->hard && !spec.topology->node_label.empty()) {
+    list.Add("without its PodGroup's topology constraint on " + spec.topology->node_label,
+             [](Ask& changed) { changed.group->spec.topology.reset(); });
+  } else if (spec.topology && spec.topology->hard) {
     if (const int32_t tier = spec.topology->highest_tier.value_or(INT32_MAX); tier < INT32_MAX) {
       list.Add(fmt::format("with highestTierAllowed {} instead of {}", tier + 1, tier),
                [tier](Ask& changed) { changed.group->spec.topology->highest_tier = tier + 1; });

@@ -185,7 +185,7 @@ std::vector<std::string> FindRemedies(WhatIf& what_if, const core::Diagnosis& di
   constexpr size_t kMostRemedies = 3;
   if (const Outcome as_it_is = what_if.Try(what_if.ask()); as_it_is != Outcome::kWaits) {
     // Only what its group asks beyond its pods stands in the way.
-    if (!what_if.ask().group || diagnosis.wait.waiting_pods == 0) return {};
+    if (!what_if.has_min_resources() || diagnosis.wait.waiting_pods == 0) return {};
     return {WithOutcome("fits if its PodGroup's minResources is no more than its pods need", as_it_is)};
   }
   std::vector<Remedy> cuts;

@@ -75,6 +75,31 @@ class Family {
   std::map<workload::GangKey, const api::Object*> groups_;
 };
 
+const api::Pod* FocusOf(const std::vector<const api::Pod*>& pods, const Family& family, const Prospects& prospects) {
+  const api::Pod* starts = nullptr;
+  const api::Pod* evicts = nullptr;
+  std::set<workload::GangKey> evicting;
+  for (const api::Pod* pod : pods) {
+    if (!AwaitsNode(*pod)) continue;
+    if (prospects.starting.contains(pod->meta.ref())) {
+      if (starts == nullptr) starts = pod;
+      continue;
+    }
+    const workload::GangKey gang = family.GangOf(*pod);
+    if (evicting.contains(gang)) continue;
+    if (!prospects.makes_room || !prospects.makes_room(gang)) return pod;
+    evicting.insert(gang);
+    if (evicts == nullptr) evicts = pod;
+  }
+  return evicts != nullptr ? evicts : starts;
+}
+
+std::string AdviceOnKind(std::string_view kind, std::string_view name) {
+  if (kind == "cronjob" || kind == "cj" || kind == "cronvcjob" || kind == "jobflow" || kind == "jf")
+    return "that only makes jobs; find them with berth jobs, and ask about one as job/NAME";
+  return fmt::format("not pod/NAME or job/NAME; ask about a workload of any kind as job/{}", name);
+}
+
 }  // namespace
 
 std::string Target::Describe() const { return fmt::format("{} {}/{}", kind.empty() ? "pod or job" : kind, ns, name); }
@@ -86,14 +111,14 @@ Result<Target> ParseTarget(std::string_view text, std::string_view ns) {
   const size_t slash = text.find('/');
   Target target{.ns = std::string(ns), .name = std::string(text.substr(slash + 1))};
   if (target.name.empty() || target.name.contains('/')) {
-    return Fail(fmt::format("{}: not pod/NAME or job/NAME; give a namespace with -n", text));
+    return Fail(fmt::format("{}: not pod/NAME or job/NAME; a namespace goes after -n, and not in the name", text));
   }
   if (slash == std::string_view::npos) return target;
   std::string kind(text.substr(0, std::min(slash, text.find('.'))));
   for (char& letter : kind) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   if (kind.ends_with('s') && !workloads.contains(kind)) kind.pop_back();
   if (kind != "pod" && kind != "po" && !workloads.contains(kind)) {
-    return Fail(fmt::format("{}: not pod/NAME or job/NAME; give a namespace with -n", text));
+    return Fail(fmt::format("{}: {}", text, AdviceOnKind(kind, target.name)));
   }
   target.kind = workloads.contains(kind) ? "job" : "pod";
   return target;
@@ -101,7 +126,7 @@ Result<Target> ParseTarget(std::string_view text, std::string_view ns) {
 
 bool AwaitsNode(const api::Pod& pod) { return pod.spec.node_name.empty() && !pod.finished() && !pod.meta.deleted; }
 
-Party FindParty(const std::vector<api::Object>& objects, const Target& target) {
+Party FindParty(const std::vector<api::Object>& objects, const Target& target, const Prospects& prospects) {
   const Family family(objects, target);
   std::vector<const api::Pod*> neighbours;
   ForEach<api::Pod>(objects, [&](const api::Pod& pod) {
@@ -128,12 +153,20 @@ Party FindParty(const std::vector<api::Object>& objects, const Target& target) {
     party.is_pod = true;
   }
 
-  const auto first = std::ranges::find_if(party.pods, [](const api::Pod* pod) { return AwaitsNode(*pod); });
-  if (first != party.pods.end()) {
-    party.gang = family.GangOf(**first);
+  party.focus = FocusOf(party.pods, family, prospects);
+  if (party.focus != nullptr) {
+    for (const api::Pod* pod : party.pods) {
+      if (prospects.starting.contains(pod->meta.ref())) party.starting.insert(pod->meta.ref());
+    }
+    party.gang = family.GangOf(*party.focus);
     party.group = family.GroupOf(*party.gang);
     for (const api::Pod* pod : neighbours) {
-      if (AwaitsNode(*pod) && family.GangOf(*pod) == party.gang) party.waiting.push_back(pod);
+      if (!AwaitsNode(*pod) || family.GangOf(*pod) != party.gang) continue;
+      if (prospects.starting.contains(pod->meta.ref())) {
+        party.starting.insert(pod->meta.ref());
+      } else {
+        party.waiting.push_back(pod);
+      }
     }
   } else if (!party.is_pod) {
     party.group = family.Group();

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,17 +29,29 @@ Result<Target> ParseTarget(std::string_view text, std::string_view ns);
 struct Party {
   // The pods asked about.
   std::vector<const api::Pod*> pods;
-  // The gang of the first of them that waits, or else the group that has no pods yet.
+  // The waiting one that the answer is about, if any waits.
+  const api::Pod* focus = nullptr;
+  // Its gang, or else the group that has no pods yet.
   std::optional<workload::GangKey> gang;
   // Its PodGroup, if it has one, and its pods that wait.
   const api::Object* group = nullptr;
   std::vector<const api::Pod*> waiting;
+  // Those of `pods` and of that gang that are about to start. They are not among `waiting`.
+  std::set<api::Ref> starting;
   bool is_pod = false;
 
   [[nodiscard]] bool empty() const { return pods.empty() && group == nullptr; }
 };
 
-Party FindParty(const std::vector<api::Object>& objects, const Target& target);
+// What the scheduler's next step does for waiting pods.
+struct Prospects {
+  std::set<api::Ref> starting;
+  // Whether pods are being evicted for that gang.
+  std::function<bool(const workload::GangKey&)> makes_room;
+};
+
+// The focus is the first of the pods with the worst prospects.
+Party FindParty(const std::vector<api::Object>& objects, const Target& target, const Prospects& prospects = {});
 
 bool AwaitsNode(const api::Pod& pod);
 

@@ -32,6 +32,11 @@ WhatIf::WhatIf(const Snapshot& snapshot, const Party& party)
   AddClaims();
 }
 
+bool WhatIf::has_min_resources() const {
+  const auto* group = std::get_if<api::PodGroup>(party_.group);
+  return group != nullptr && !group->spec.min_resources.empty();
+}
+
 void WhatIf::AddDescribedPods() {
   const api::Meta& group = ask_.group->meta;
   const std::string* text = Find(group.annotations, workload::kPodSets);
@@ -99,13 +104,19 @@ WhatIf::Outcome WhatIf::Try(Ask ask) {
 
   core::Engine engine(snapshot_.policy);
   engine.Recall(snapshot_.past);
+  bool starts = false;
+  std::set<api::Ref> displaced = party_.starting;
   for (const core::Effects& effects : Rehearse(engine, std::move(changed), snapshot_.now)) {
     for (const core::Start& start : effects.starts) {
       for (const core::Binding& binding : start.bindings) {
-        if (wanted.contains(binding.pod.key())) return Outcome::kStarts;
+        starts = starts || wanted.contains(binding.pod.key());
+        displaced.erase(binding.pod);
       }
     }
   }
+  // Taking the room of the job's other pods is no help.
+  if (!displaced.empty()) return Outcome::kWaits;
+  if (starts) return Outcome::kStarts;
   const std::optional<core::Diagnosis> diagnosis = engine.Diagnose(*party_.gang);
   // A group with no pods starts by being admitted.
   if (!diagnosis) return wanted.empty() ? Outcome::kStarts : Outcome::kWaits;

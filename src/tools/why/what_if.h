@@ -33,6 +33,8 @@ class WhatIf {
   // Each try reads the whole cluster, so their number is bounded by its size. After that, every ask waits.
   Outcome Try(Ask ask);
   [[nodiscard]] bool exhausted() const { return tries_left_ == 0; }
+  // Whether its group has minResources, which the ask leaves out if it has pods.
+  [[nodiscard]] bool has_min_resources() const;
 
  private:
   void AddDescribedPods();

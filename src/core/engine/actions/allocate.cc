@@ -83,7 +83,9 @@ std::optional<Refusal> Allocator::Admit(GangInfo& gang) {
   for (const auto& [key, least] : gang.min_resources) {
     if (const std::optional<Limit> limit = context_.ledger.queues().Excess({.queue = gang.queue}, key, true)) {
       Refusal refusal = OverLimit(*limit, least, context_.ledger.names());
-      refusal.message = "the job's minResources cannot be admitted: " + refusal.message;
+      // What is worked out from a job's pods is not what its user wrote.
+      refusal.message =
+          fmt::format("the job{} cannot be admitted: {}", gang.pod_sets ? "" : "'s minResources", refusal.message);
       return refusal;
     }
   }

@@ -58,6 +58,28 @@ bool HasStrandedClaim(const Pod* pod) {
          std::ranges::any_of(pod->claims, [](const Claim* claim) { return claim->allocation && claim->users == 0; });
 }
 
+// The pods of later steps are not placed beforehand, so only their sum shows that they can never run.
+std::optional<Refusal> WhyLaterStepNeverFits(Ledger& ledger, const GangInfo& gang) {
+  if (!gang.staged() || gang.pod_sets->stages->later.empty()) return std::nullopt;
+  for (const auto& [key, least] : gang.min_resources) {
+    if (ledger.names().IsGpu(key) || least <= ledger.queues().Capacity(key).value_or(least)) continue;
+    // The capacity leaves out closed nodes and what other schedulers' pods have, which may come back.
+    const std::string& name = ledger.names().Name(key);
+    const std::string* device_class = ledger.inventory().ClassServing(name);
+    const api::ResourceList& devices = ledger.inventory().Totals();
+    const Quantity* of_devices = Find(devices, device_class != nullptr ? "deviceclass/" + *device_class : name);
+    Quantity total = of_devices != nullptr ? *of_devices : Quantity();
+    for (const Node* node : ledger.nodes()) total += node->allocatable[key];
+    if (least <= total) continue;
+    return Refusal{
+        .kind = Refusal::Kind::kNeverFits,
+        .message = fmt::format("the job would not fit even if the cluster were empty: its largest step needs "
+                               "{} {}, and the nodes have {}",
+                               least.ToString(), name, total.ToString())};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 EquivalenceClass::Sleep SleepUnder(const GangInfo& gang, Refusal refusal) {
@@ -120,7 +142,9 @@ void CheckEmptyCluster(Context& context, EquivalenceClass& equals, EquivalenceCl
   const uint64_t epoch = context.ledger.epoch();
   if (equals.head().whole() || sleep.verdict.kind != Refusal::Kind::kNoRoom || equals.feasible_in == epoch) return;
   if (equals.head().summary.blocked > 0 && std::ranges::any_of(equals.head().members, HasStrandedClaim)) return;
-  if (std::optional<Refusal> never = WhyNeverFits(context.ledger, equals.head(), context.StartTerms())) {
+  std::optional<Refusal> never = WhyNeverFits(context.ledger, equals.head(), context.StartTerms());
+  if (!never) never = WhyLaterStepNeverFits(context.ledger, equals.head());
+  if (never) {
     sleep = {.verdict = *std::move(never), .hopeless = true};
   } else {
     equals.feasible_in = epoch;

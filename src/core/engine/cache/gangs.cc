@@ -265,8 +265,13 @@ void GangCache::Resolve(GangInfo& gang) {
 
   std::string_view user = gang.object ? workload::UserNamedBy(gang.object->meta) : "";
   if (user.empty() && member != nullptr) user = member->membership.user;
+  // Finished pods may outlive the PodGroup that named their user.
+  if (user.empty() && !gang.object && gang.live == 0 &&
+      std::ranges::all_of(gang.members, [](const Pod* pod) { return pod->object.finished(); })) {
+    user = gang.user;
+  }
   // What runs stays counted to the user that it started under.
-  if (gang.live == 0 || gang.user.empty()) gang.user = user.empty() ? std::string_view(gang.key.ns) : user;
+  if (gang.live == 0 || gang.user.empty()) gang.user = user.empty() ? gang.key.ns : std::string(user);
   Summary& summary = gang.summary;
   summary.ran_its_course = RanItsCourse(gang);
   if (summary.ran_its_course) Unadmit(gang);

@@ -33,7 +33,8 @@ void AddQueues(Ledger& ledger, const Queue& queue, std::vector<QueueView>& views
                  .promised = Named(queue.usage.promised.Entries(), names),
                  .guarantee = Named(queue.guarantee.Entries(), names),
                  .capability = Named(queue.capability, names),
-                 .only_borrows = queue.only_borrows};
+                 .only_borrows = queue.only_borrows,
+                 .terminating = Named(queue.usage.leaving.Entries(), names)};
   for (size_t i = 0; i < names.size(); ++i) {
     const ResourceId key(i);
     if (ledger.queues().Capacity(key) || workload::FindAmount(queue.stated, key) != nullptr) {
@@ -49,7 +50,8 @@ void AddQueues(Ledger& ledger, const Queue& queue, std::vector<QueueView>& views
   std::vector<const Queue*> children(queue.children.begin(), queue.children.end());
   // Work can name a queue that does not exist.
   std::erase_if(children, [](const Queue* each) {
-    return !each->exists && each->usage.used == Totals() && each->usage.wanted == Totals();
+    return !each->exists && each->usage.used == Totals() && each->usage.wanted == Totals() &&
+           each->usage.leaving == Totals();
   });
   std::ranges::sort(children, {}, &Queue::name);
   for (const Queue* child : children) AddQueues(ledger, *child, views);
